@@ -1,0 +1,1 @@
+"""Keeps long LLM conversations inside the context window."""

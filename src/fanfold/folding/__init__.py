@@ -1,0 +1,1 @@
+"""Pure functions: when to fold, where to cut and what the fold says."""
