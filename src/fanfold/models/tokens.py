@@ -1,0 +1,89 @@
+"""Token counts, in the o200k encoding. Other tokenizers are a multiple of it."""
+
+import re
+import threading
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from fanfold.items import Item
+from fanfold.models.traits import claude_release
+
+if TYPE_CHECKING:
+    import tiktoken
+
+VOCABULARY = Path(__file__).with_name("data") / "o200k.msgpack.z"
+FRAMING = 4  # what a provider wraps around each part
+
+# How o200k splits text before it merges bytes; part of the encoding (see data/NOTICE).
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_PIECE = (
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+# tiktoken panics on very long runs, so it gets slices. No token spans a seam, so the sum is exact.
+_SLICE = 12_000
+_SEAM_REACH = 4_000
+_SEAM = re.compile(r'\S(?= )|[^\W_](?=[\n\t,.;:"/+，。])')
+
+_loading = threading.Lock()
+_loaded: "tiktoken.Encoding | None" = None
+
+
+def count_text(text: str) -> int:
+    """The number of o200k tokens in a text. Special tokens count as the plain text they are."""
+    if not text:
+        return 0
+    encode = (_loaded or _load()).encode_ordinary
+    if len(text) <= _SLICE:
+        return len(encode(text))
+    return sum(len(encode(piece)) for piece in _slices(text))
+
+
+def count_item(item: Item) -> int:
+    """The size of a message in o200k tokens, counted once and then remembered."""
+    if item.tokens is None:
+        item.tokens = sum(
+            FRAMING + count_text(part.text) + count_text(part.name) + part.tokens
+            for part in item.parts
+        )
+    return item.tokens
+
+
+def prior_scale(model: str) -> float:
+    """Provider tokens for each o200k token, until the provider's own usage says better."""
+    if release := claude_release(model):
+        return 1.5 if release.version >= (4, 7) else 1.2
+    return 1.0 if re.search(r"gpt-(?:4o|4\.|[5-9]|oss)|\bo[1-9]\b", model.lower()) else 1.1
+
+
+def _slices(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = start + _SLICE
+        seam = _SEAM.search(text, end, end + _SEAM_REACH)
+        end = seam.end() if seam else end + _SEAM_REACH
+        yield text[start:end]
+        start = end
+
+
+def _load() -> "tiktoken.Encoding":
+    global _loaded
+    with _loading:
+        if _loaded is None:
+            import tiktoken
+
+            tokens = msgspec.msgpack.decode(zlib.decompress(VOCABULARY.read_bytes()))
+            ranks = dict(zip(tokens, range(len(tokens)), strict=True))
+            _loaded = tiktoken.Encoding(
+                "o200k", pat_str=_PIECE, mergeable_ranks=ranks, special_tokens={}
+            )
+            ranks.clear()  # the encoder has made its own copy
+        return _loaded

@@ -1,0 +1,36 @@
+"""What a model's name says about its behaviour."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_FAMILY = r"(?P<family>opus|sonnet|haiku|fable|mythos)"
+_VERSION = r"(?P<major>\d{1,2})(?:[-._ ](?P<minor>\d))?(?!\d)"
+_FAMILY_FIRST = re.compile(rf"{_FAMILY}[-._ ]?{_VERSION}")
+_VERSION_FIRST = re.compile(rf"claude[-._ ]{_VERSION}[-._ ]{_FAMILY}")
+
+
+class Release(NamedTuple):
+    family: str
+    version: tuple[int, int]
+
+
+@lru_cache(maxsize=256)
+def claude_release(model: str) -> Release | None:
+    """Which Claude this is, however a cloud or gateway spells it. None for other models.
+
+    A Claude whose version can't be read is taken for one newer than all that are known.
+    """
+    name = model.lower()
+    if match := _VERSION_FIRST.search(name) or _FAMILY_FIRST.search(name):
+        return Release(match["family"], (int(match["major"]), int(match["minor"] or 0)))
+    return Release("", (99, 0)) if "claude" in name else None
+
+
+def binds_thinking(model: str) -> bool:
+    """Whether thinking is signed against all that precedes it, so that a fold invalidates it.
+
+    True unless the model is known not to: a stale block fails a request, a missing one doesn't.
+    """
+    release = claude_release(model)
+    return release is None or release.version > (5, 0)
