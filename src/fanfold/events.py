@@ -1,0 +1,71 @@
+"""What happened to a conversation. Every door reads the same events."""
+
+import msgspec
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """One call's tokens, in the same terms for every dialect."""
+
+    input: int = 0  # the whole prompt, cached tokens included
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0  # every write, the long-lived ones included
+    cache_write_long: int = 0
+    context: int = 0  # the prompt's size, where server tools made `input` a sum of several passes
+
+    @property
+    def prompt(self) -> int:
+        return self.context or self.input
+
+
+class _Event(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="kind"):
+    conversation: str | None = None
+    at: float = 0.0
+
+
+class Compacted(_Event, frozen=True):
+    before: int
+    after: int
+    fold: str = ""  # its handle
+
+    def __str__(self) -> str:
+        reduction = round(100 * (self.before - self.after) / max(1, self.before))
+        sizes = f"{self.before:,} → {self.after:,} tokens"
+        return f"Auto-compacted context: {sizes} ({reduction}% reduction)"
+
+
+class Notice(_Event, frozen=True):
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Summarizing(_Event, frozen=True):
+    """A turn has begun to wait for a summary."""
+
+    def __str__(self) -> str:
+        return "Context summarizing…"
+
+
+class Summarized(_Event, frozen=True):
+    """The summary is saved, and the reply has not continued yet."""
+
+    def __str__(self) -> str:
+        return "Context summarized, resuming…"
+
+
+class Interrupted(_Event, frozen=True):
+    def __str__(self) -> str:
+        return "Context summarization interrupted"
+
+
+class Resumed(_Event, frozen=True):
+    """The reply has continued, so no status is shown any more."""
+
+    def __str__(self) -> str:
+        return ""
+
+
+Status = Summarizing | Summarized | Interrupted | Resumed
+Event = Compacted | Notice | Status
