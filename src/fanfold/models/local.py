@@ -1,0 +1,228 @@
+"""Asks a model server on this machine or network for the window that it really runs with."""
+
+import ipaddress
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+Kind = Literal["llama.cpp", "ollama", "vllm", "lmstudio"]
+
+OLLAMA_WINDOW = 4_096  # its smallest default
+_TIMEOUT = 2.0
+_MAX_REPLY_BYTES = 4_000_000
+_LOCAL_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa", ".ts.net")
+_CREDENTIALS = ("authorization", "x-api-key", "api-key")
+
+# Seconds for which an answer stands.
+_KNOWN_FOR = 60.0
+_NOT_LOCAL_FOR = 3_600.0
+_SILENT_FOR = 30.0
+
+
+class LocalServer(msgspec.Struct, frozen=True):
+    kind: Kind
+    window: int | None
+    assumed: bool = False  # Ollama tells a window only once the model is loaded
+
+
+class _Listing(msgspec.Struct, frozen=True):
+    """What a server said: windows by model, and the window for any other name."""
+
+    kind: Kind
+    windows: dict[str, int] = {}
+    otherwise: int | None = None
+
+    def describe(self, model: str) -> LocalServer | None:
+        window = self.windows.get(_plain(model), self.otherwise)
+        if self.kind != "ollama":
+            return LocalServer(self.kind, window)
+        if is_ollama_cloud(model):
+            return None
+        return LocalServer(self.kind, window or OLLAMA_WINDOW, assumed=window is None)
+
+
+class _Upstream:
+    def __init__(self) -> None:
+        self.asking = threading.Lock()
+        self.path: str | None = None  # the route that answered last time
+        self.listing: _Listing | None = None
+        self.fresh_until = -1.0
+        self.silent_until = -1.0
+
+
+class _NotReadyError(Exception):
+    """The server is down or still starting, and said so at once."""
+
+
+class _SilentError(Exception):
+    """The server is too slow, or won't tell this caller."""
+
+
+class LocalServers:
+    """Recognises llama.cpp, Ollama, vLLM and LM Studio, and remembers what they said."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._upstreams: dict[str, _Upstream] = {}
+
+    def look(self, upstream: str, model: str, headers: Mapping[str, str]) -> LocalServer | None:
+        """The local server behind an upstream, if it is one. Blocks only when it has to ask."""
+        root = _local_root(upstream)
+        if root is None:
+            return None
+        known = self._upstreams.get(root) or self._upstreams.setdefault(root, _Upstream())
+        if self._must_ask(known, model):
+            with known.asking:
+                if self._must_ask(known, model):
+                    self._ask(root, known, headers)
+        return known.listing.describe(model) if known.listing else None
+
+    def _must_ask(self, known: _Upstream, model: str) -> bool:
+        now = self._clock()
+        if now < known.silent_until:
+            return False
+        server = known.listing.describe(model) if known.listing else None
+        return now >= known.fresh_until or bool(server and (server.assumed or not server.window))
+
+    def _ask(self, root: str, known: _Upstream, headers: Mapping[str, str]) -> None:
+        credentials = {name: text for name, text in headers.items() if name.lower() in _CREDENTIALS}
+        try:
+            known.path, listing = _identify(root, known.path, credentials)
+        except _NotReadyError:
+            return
+        except _SilentError:
+            known.silent_until = self._clock() + _SILENT_FOR
+            return
+        if listing and known.listing and listing.kind == known.listing.kind:
+            # An idle model is unloaded, but comes back with the window that it had.
+            windows = known.listing.windows | listing.windows
+            listing = msgspec.structs.replace(listing, windows=windows)
+        known.listing = listing
+        known.fresh_until = self._clock() + (_KNOWN_FOR if listing else _NOT_LOCAL_FOR)
+
+
+def is_ollama_cloud(model: str) -> bool:
+    """Ollama relays these to its own paid service."""
+    return model.lower().endswith(("-cloud", ":cloud"))
+
+
+@lru_cache(maxsize=256)
+def _local_root(upstream: str) -> str | None:
+    """The server's address without `/v1`, or None if the host is out on the internet."""
+    try:
+        parts = urlsplit(upstream)
+    except ValueError:
+        return None
+    host = parts.hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+        local = not address.is_global and not address.is_link_local
+    except ValueError:
+        local = bool(host) and ("." not in host or host.endswith(_LOCAL_SUFFIXES))
+    path = parts.path.rstrip("/").removesuffix("/v1")
+    return f"{parts.scheme}://{parts.netloc}{path}" if local else None
+
+
+def _identify(
+    root: str, first: str | None, credentials: dict[str, str]
+) -> tuple[str | None, _Listing | None]:
+    import httpx2
+
+    seen: list[Any] = []
+    try:
+        with httpx2.Client(headers=credentials, timeout=_TIMEOUT, trust_env=False) as client:
+            for path in sorted(_READERS, key=lambda path: path != first):
+                with client.stream("GET", root + path) as response:
+                    if response.status_code == 503:
+                        raise _NotReadyError
+                    if response.status_code in (401, 403) and not seen:
+                        raise _SilentError
+                    document = _document(response)
+                # A gateway that answers every path alike is none of these servers.
+                if document not in seen and (listing := _read(path, document)):
+                    return path, listing
+                seen.append(document)
+    except httpx2.ConnectError as error:
+        raise _NotReadyError from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        raise _SilentError from error
+    return None, None
+
+
+def _document(response: Any) -> Any:
+    body, deadline = bytearray(), time.monotonic() + _TIMEOUT
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > _MAX_REPLY_BYTES or time.monotonic() > deadline:
+            return None
+    try:
+        return msgspec.json.decode(body) if response.is_success else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _read(path: str, document: Any) -> _Listing | None:
+    try:
+        return _READERS[path](document)
+    except (LookupError, TypeError, AttributeError):  # another server's shape
+        return None
+
+
+def _plain(model: str) -> str:
+    return model.lower().removesuffix(":latest")
+
+
+def _size(value: Any) -> int | None:
+    return value if type(value) is int and value > 0 else None
+
+
+def _sizes(by_name: Mapping[str, Any]) -> dict[str, int]:
+    return {_plain(name): size for name, value in by_name.items() if (size := _size(value))}
+
+
+def _openai_list(document: Any) -> _Listing | None:
+    """vLLM and recent llama.cpp give the window in their list of models."""
+    models = document["data"]
+    kind: Kind
+    if all("max_model_len" in model or model.get("owned_by") == "vllm" for model in models):
+        kind, windows = "vllm", _sizes({m["id"]: m.get("max_model_len") for m in models})
+    elif all(model.get("owned_by", "llamacpp") == "llamacpp" for model in models):
+        kind, windows = "llama.cpp", _sizes({m["id"]: m["meta"]["n_ctx"] for m in models})
+    else:
+        return None
+    # Both serve other names too: llama.cpp any, vLLM its adapters.
+    return _Listing(kind, windows, min(windows.values())) if windows else None
+
+
+def _llama_props(document: Any) -> _Listing:
+    return _Listing("llama.cpp", otherwise=_size(document["default_generation_settings"]["n_ctx"]))
+
+
+def _ollama_running(document: Any) -> _Listing | None:
+    if set(document) != {"models"}:
+        return None
+    running = document["models"] or ()
+    windows = {m.get("name") or m["model"]: m.get("context_length") for m in running}
+    return _Listing("ollama", _sizes(windows))
+
+
+def _lmstudio_list(document: Any) -> _Listing | None:
+    windows: dict[str, Any] = {}
+    for model in document["models"]:
+        for instance in model["loaded_instances"]:
+            window = instance["config"].get("context_length")
+            windows |= {model.get("key", ""): window, instance.get("id", ""): window}
+    return _Listing("lmstudio", _sizes(windows)) if document["models"] else None
+
+
+_READERS: dict[str, Callable[[Any], _Listing | None]] = {
+    "/v1/models": _openai_list,
+    "/api/ps": _ollama_running,
+    "/props": _llama_props,
+    "/api/v1/models": _lmstudio_list,
+}

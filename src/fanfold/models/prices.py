@@ -1,0 +1,94 @@
+"""What a call costs."""
+
+import msgspec
+
+from fanfold.events import Usage
+from fanfold.models import price_list
+from fanfold.models.local import is_ollama_cloud
+from fanfold.models.names import own_settings, spellings
+from fanfold.models.table import Rates, find_row, make_rates
+from fanfold.settings import Settings
+from fanfold.settings.schema import ModelSettings
+
+_LOCAL_PREFIXES = ("ollama/", "ollama_chat/", "lm_studio/", "lmstudio/")
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """Dollars, by kind of token. `input` is the part of the prompt outside the cache."""
+
+    input: float = 0.0
+    cache_read: float = 0.0
+    cache_write: float = 0.0
+    output: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.input + self.cache_read + self.cache_write + self.output
+
+
+class Prices(msgspec.Struct, frozen=True):
+    tiers: tuple[Rates, ...]  # the ordinary rates, then those for ever longer prompts
+    source: str
+
+    def rates(self, prompt_tokens: int = 0) -> Rates:
+        """The rates for a prompt of this size. A long-context tier reprices the whole request."""
+        return next((t for t in reversed(self.tiers) if prompt_tokens > t.above), self.tiers[0])
+
+    def breakdown(self, usage: Usage) -> Cost:
+        rates = self.rates(usage.prompt)
+        fresh = max(0, usage.input - usage.cache_read - usage.cache_write)
+        short = max(0, usage.cache_write - usage.cache_write_long)
+        written = short * rates.cache_write + usage.cache_write_long * rates.cache_write_long
+        return Cost(
+            input=fresh * rates.input / 1e6,
+            cache_read=usage.cache_read * rates.cache_read / 1e6,
+            cache_write=written / 1e6,
+            output=usage.output * rates.output / 1e6,
+        )
+
+    def cost(self, usage: Usage) -> float:
+        """Dollars for one call. Summed usage could land in a tier that no call reached."""
+        return self.breakdown(usage).total
+
+
+FREE = Prices((make_rates(0, 0, 0),), "local model")
+
+
+def find_prices(model: str, settings: Settings, local: bool = False) -> Prices | None:
+    """A model's prices, or None if nobody knows them. `local` says that a local server runs it."""
+    prices = FREE if is_local(model, local) else _listed(model)
+    for name, own in reversed(own_settings(model, settings)):
+        prices = _corrected(prices, own, f"models.{name} in the settings")
+    return prices
+
+
+def is_local(model: str, local_server: bool = False) -> bool:
+    """Whether the user's own hardware runs a model, as found or as a gateway's name for it says."""
+    return (local_server or model.startswith(_LOCAL_PREFIXES)) and not is_ollama_cloud(model)
+
+
+def _listed(model: str) -> Prices | None:
+    if refreshed := price_list.load():
+        for name in (model.lower(), *spellings(model)):
+            if tiers := refreshed.models.get(name):
+                return Prices(tiers, "refreshed price list")
+    row = find_row(model)
+    return Prices(row.tiers, "bundled table") if row and row.tiers else None
+
+
+def _corrected(listed: Prices | None, own: ModelSettings, source: str) -> Prices | None:
+    """The user's prices, with any gaps filled from the listed ones in proportion."""
+    given = (own.input_price, own.output_price, own.cache_read_price, own.cache_write_price)
+    if all(price is None for price in given):
+        return listed
+    input, output, read, write = given
+    if listed:
+        base = listed.rates()
+        input = base.input if input is None else input
+        output = base.output if output is None else output
+        if base.input:
+            read = base.cache_read * input / base.input if read is None else read
+            write = base.cache_write * input / base.input if write is None else write
+    if input is None or output is None:
+        return None
+    return Prices((make_rates(0, input, output, read, write),), source)
