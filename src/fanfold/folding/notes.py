@@ -1,0 +1,135 @@
+"""Reads each message of a history once, and files what a fold may need."""
+
+from collections.abc import Sequence
+
+from fanfold.folding import words
+from fanfold.folding.actions import Action, action_in, action_of, exit_code, was_refused
+from fanfold.folding.passages import LONGEST_SOURCE, bounded, unnumbered, unwrapped
+from fanfold.folding.quoting import one_line
+from fanfold.folding.sayings import Sayings
+from fanfold.folding.secrets import mask
+from fanfold.folding.shelf import CAPACITY, MOST_SOURCES, Shelf
+from fanfold.folding.work import Work
+from fanfold.items import Item, Part
+
+_MOST_OPEN_CALLS = 256
+_LONG_PASTE = 2_000
+
+
+class Notes:
+    def __init__(self) -> None:
+        self.sayings, self.work, self.shelf = Sayings(), Work(), Shelf()
+        self.count = 0  # messages read
+        self.last: Item | None = None
+        self._calls: dict[str, Part] = {}
+        self._fenced: Action | None = None
+
+    def follows(self, items: Sequence[Item]) -> bool:
+        """Whether a history carries on from what was read. Its last message may have grown."""
+        if self.last is None:
+            return True
+        if len(items) < self.count:
+            return False
+        now = items[self.count - 1]
+        return now.role == self.last.role and now.parts[: len(self.last.parts)] == self.last.parts
+
+    def read(self, items: Sequence[Item]) -> None:
+        if self.last and (gained := items[self.count - 1].parts[len(self.last.parts) :]):
+            self._read(self.count - 1, Item(self.last.role, gained))
+        recent = _start_of_recent(items, self.count)
+        for position in range(self.count, recent):
+            self._skim(position, items[position])
+        for position in range(recent, len(items)):
+            self._read(position, items[position])
+        self.count, self.last = len(items), items[-1] if items else None
+
+    def _skim(self, position: int, item: Item) -> None:
+        """Of a message too old for the shelf, only what the user said matters."""
+        for part in item.parts:
+            if part.kind == "call":
+                self._open(part)
+            elif part.kind == "result":
+                self._close(position, part)
+        if item.role == "user" or item.has("summary"):
+            self.sayings.hear(position, list(words.speeches(item)))
+
+    def _read(self, position: int, item: Item) -> None:
+        for part in item.parts:
+            if part.kind == "call":
+                self._open(part)
+            elif part.kind == "result":
+                call = self._close(position, part)
+                planning = self.work.planned(position, call, part.text)
+                if not planning:
+                    self._acted(position, action_of(call), part)
+            elif part.kind == "media":
+                self.work.saw(position, part.text)
+            elif part.kind == "opaque":
+                self.shelf.add("output", position, one_line(part.name, 60), part.text)
+            elif part.kind == "text" and item.role == "assistant":
+                self._fenced = action_in(bounded(part.text))
+                self.shelf.add("reply", position, "the assistant", part.text)
+        speeches = list(words.speeches(item))
+        self.sayings.hear(position, speeches)
+        for voice, text in speeches:
+            if voice == "output":
+                self._acted(position, self._fenced or Action("a command"), Part("result", text))
+            elif voice == "user":
+                self.shelf.use(position, text, by_user=True)
+                if len(text) > _LONG_PASTE:
+                    self.shelf.add("context", position, "a long message", text)
+            elif voice == "record":
+                self.shelf.add("context", position, "an earlier summary", text)
+            elif voice == "notice":
+                self.shelf.add("context", position, "a notice from the client", text)
+            self._fenced = None
+
+    def _open(self, call: Part) -> None:
+        self._calls[call.id] = call
+        if len(self._calls) > _MOST_OPEN_CALLS:
+            del self._calls[next(iter(self._calls))]
+
+    def _close(self, position: int, result: Part) -> Part:
+        call = self._calls.pop(result.id, None) or Part("call", name="a tool")
+        if words.is_relayed(call.name, result.text):
+            self.sayings.relay(position, call.name, words.without_reminders(result.text))
+        return call
+
+    def _acted(self, position: int, action: Action, result: Part) -> None:
+        shelf = self.shelf
+        output = unwrapped(words.without_reminders(bounded(result.text)))
+        title = one_line(mask((action.command or f"{action.tool} {action.text}")[:1000]), 80)
+        on_file = action.reads or action.changes
+        refused = on_file and (was_refused(result) or (action.command and exit_code(result.text)))
+        if action.changes and not refused and exit_code(result.text[:200]):
+            refused = True
+        for change in action.changes:
+            text = f"{change.path}\n{change.old or ''}\n{change.new}"
+            shelf.use(position, text, change.path, edit=True)
+            if refused:
+                shelf.add("call", position, f"an edit of {change.path} that failed", change.new)
+            else:
+                shelf.change(position, change)
+        if not action.changes:
+            shelf.use(position, action.text or action.reads, action.reads)
+            shelf.add("call", position, one_line(action.tool, 60), action.text)
+        if action.reads and not refused:
+            shelf.add("read", position, action.reads, unnumbered(output), action.reads)
+        elif refused or not action.changes:
+            shelf.add("output", position, title, output)
+        if not refused:
+            self.work.did(position, action, result, output)
+
+
+def _start_of_recent(items: Sequence[Item], first: int) -> int:
+    """Where the messages begin that the shelf has room for."""
+    characters = 0
+    for position in range(len(items) - 1, first, -1):
+        characters += sum(
+            min(len(part.text), LONGEST_SOURCE)
+            for part in items[position].parts
+            if part.kind != "thinking"
+        )
+        if characters > CAPACITY or len(items) - position > MOST_SOURCES:
+            return position
+    return first

@@ -1,0 +1,122 @@
+"""Cuts text into passages: stretches short enough to rank and long enough to read."""
+
+import re
+from array import array
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from fanfold.folding.quoting import GAP
+
+Origin = Literal[
+    "read",  # a file's text, as a tool showed it
+    "written",  # a file's text, as the agent wrote it
+    "call",  # a command, or another call's arguments
+    "output",  # any other tool result
+    "reply",  # the assistant's prose
+    "context",  # notices, earlier summaries, and long pastes
+]
+
+LONGEST_SOURCE = 96_000
+_FEWEST_LINES, _MOST_LINES, _MOST_CHARACTERS = 4, 10, 600
+_LINE = re.compile(
+    r"^[ \t]*+(?:(?:[\w./-]{1,200}+[:-])?\d++[:\t→|-])?[+-]?[ \t]*+(\S.{18,}\S)", re.MULTILINE
+)
+_NAME = re.compile(
+    r"\b(?=\w{5,79}\b)(?:[A-Za-z]*+[\d_]|[A-Z]*+[a-z]++[A-Z])\w*+|(?<=/)[\w-]{2,60}+\.[a-z]{1,4}\b",
+    re.ASCII,
+)
+_FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
+_LINE_NUMBER = re.compile(r"^ {0,8}\d{1,7}(?:→|\t|\| ?|: |:?$)", re.MULTILINE)
+_WRAPPING = re.compile(
+    r"(?:Command: [^\0]{0,8000}?\n)?Chunk ID: .*\n(?:.*\n){1,4}?Output:\n(?:Total output.*\n\n)?"
+    r"|Exit code: \d+\nWall time: .*\n(?:.*\n)??Output:\n"
+    r"|<returncode>-?\d+</returncode>\n(?:<output>\n)?"
+    r"|Here's the result of running `cat -n`.*\n"
+)
+_CONTROL = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|[\x00-\x08\x0e-\x1f]")
+
+
+class Passage(msgspec.Struct, eq=False, gc=False):
+    text: str  # with its line break, so that neighbours join up exactly
+    lines: "array[int]"  # hashes of its telling lines
+    names: str  # separated by spaces
+    position: int  # the message as of which it holds
+    edited: bool = False  # the agent's edit was applied to it
+    tokens: int = 0  # counted when it is first chosen
+
+
+class Source(msgspec.Struct, eq=False, gc=False):
+    """One text from one message, such as a file that was read."""
+
+    origin: Origin
+    position: int
+    title: str  # a path, a command or a tool's name
+    path: str
+    passages: list[Passage]
+    characters: int
+
+
+def lines_in(text: str) -> list[int]:
+    """Hashes of the lines long enough to recognise, without indent, line number or diff mark."""
+    return list(map(hash, dict.fromkeys(_LINE.findall(text))))
+
+
+def names_in(text: str) -> list[str]:
+    """Identifiers, ids and file names: the words that can't be guessed."""
+    return list(dict.fromkeys(_NAME.findall(text) + _FILE_NAME.findall(text)))
+
+
+def bounded(text: str) -> str:
+    if len(text) <= LONGEST_SOURCE:
+        return text
+    return f"{text[: LONGEST_SOURCE * 3 // 4]}\n{GAP}\n{text[-LONGEST_SOURCE // 4 :]}"
+
+
+def unwrapped(output: str) -> str:
+    """A tool's output without its harness's header, colours and control characters."""
+    if header := _WRAPPING.match(output):
+        output = output[header.end() :].removesuffix("</output>")
+    return _CONTROL.sub("", output)
+
+
+def unnumbered(text: str) -> str:
+    """A file's text as it can be pasted into an edit."""
+    bare, numbered = _LINE_NUMBER.subn("", text)
+    return bare if numbered > 0.8 * text.count("\n") else text
+
+
+def cut_up(text: str, position: int, edited: bool = False) -> list[Passage]:
+    return [
+        Passage(piece, array("q", lines_in(piece)), " ".join(names_in(piece)), position, edited)
+        for piece in _pieces(text)
+    ]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Ends a piece at a blank line where it can, and inside a line only if that is very long."""
+    start = end = count = 0
+    for line in text.split("\n"):
+        if len(line) > _MOST_CHARACTERS:
+            if start < end:
+                yield text[start:end]
+            start, end, count = end, end + len(line) + 1, 0
+            while end - start > _MOST_CHARACTERS:
+                far = start + _MOST_CHARACTERS
+                near = far - _MOST_CHARACTERS // 2
+                breaks = (
+                    text.rfind(mark, near, far) + len(mark) for mark in ("}, ", ". ", ",", " ")
+                )
+                stop = next((found for found in breaks if found > near), far)
+                yield text[start:stop]
+                start = stop
+        else:
+            end += len(line) + 1
+        count += 1
+        paragraph = count >= _FEWEST_LINES and not line.strip()
+        if paragraph or count >= _MOST_LINES or end - start >= _MOST_CHARACTERS:
+            yield text[start:end]
+            start, count = end, 0
+    if start < len(text):
+        yield text[start:]

@@ -1,0 +1,53 @@
+"""Puts other people's text into a fold so that it stays a quotation."""
+
+import re
+
+from fanfold.models.tokens import count_text
+
+GAP = "[…]"
+_BACKTICKS = re.compile(r"```+")
+_MOST_CHARACTERS_PER_TOKEN = 16
+
+
+def fenced(text: str) -> str:
+    """The text inside a fence longer than any run of backticks in it."""
+    fence = "`" * (max(map(len, _BACKTICKS.findall(text)), default=2) + 1)
+    return f"{fence}\n{text}\n{fence}"
+
+
+def one_line(text: str, characters: int) -> str:
+    """The start of a text, with no line break in it."""
+    line = " ".join(text[: characters * 4].split())
+    whole = len(line) <= characters and len(text) <= characters * 4
+    return line if whole else f"{line[:characters]}…"
+
+
+def size(text: str, limit: int) -> int:
+    """The tokens of a text on a line of its own; a text far over the limit isn't counted."""
+    if len(text) > _MOST_CHARACTERS_PER_TOKEN * max(limit, 1):
+        return max(limit, 0) + 1
+    return count_text(text) + 1
+
+
+def shortened(text: str, tokens: int, head: float = 0.6) -> str:
+    """The text if it fits, else its start and end around a marked gap, else nothing."""
+    if size(text, tokens) <= tokens:
+        return text
+    characters = min(len(text), tokens * 4)
+    while characters >= 40:
+        front = int(characters * head)
+        start, end = text[:front], text[len(text) - (characters - front) :]
+        # Break at a line's or a word's end where one is near.
+        for space in "\n ":
+            if start.rfind(space) > 0.7 * len(start):
+                start = start[: start.rfind(space)]
+                break
+        for space in "\n ":
+            if 0 <= end.find(space) < 0.3 * len(end):
+                end = end[end.find(space) + 1 :]
+                break
+        short = f"{start}\n{GAP}\n{end}".rstrip()
+        if (found := count_text(short) + 1) <= tokens:
+            return short
+        characters = int(characters * 0.95 * tokens / found)
+    return ""

@@ -1,0 +1,129 @@
+"""Finds credentials in text. Hashes, UUIDs and order ids are not credentials."""
+
+import re
+from collections.abc import Iterator
+
+MASK = "[credential]"
+
+# Each pattern opens with a literal, which the engine can skip to; `find` checks the word boundary.
+_ISSUED = tuple(
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"sk-(?=[\w-]{0,60}[0-9A-Z])[\w-]{16,}",
+        r"sk_(?:live|test)_\w{12,}",
+        r"rk_(?:live|test)_\w{12,}",
+        r"whsec_\w{20,}",
+        r"gh[pousr]_[A-Za-z0-9]{20,}",
+        r"github_pat_\w{20,}",
+        r"glpat-[\w-]{16,}",
+        r"gsk_[A-Za-z0-9]{20,}",
+        r"xox[abeprs]-[\w-]{10,}",
+        r"xai-[A-Za-z0-9]{30,}",
+        r"hf_[A-Za-z0-9]{30,}",
+        r"npm_[A-Za-z0-9]{30,}",
+        r"pypi-[\w-]{50,}",
+        r"A[KS]IA[A-Z0-9]{16}\b",
+        r"AIza[\w-]{30,}",
+        r"ya29\.[\w-]{20,}",
+        r"SG\.[\w-]{16,64}\.[\w-]{16,}",
+        r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}",
+    )
+)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*+((?:[^-]|-(?!----)){16,8000}+)"
+)
+# The rest are matched in lower case.
+_VALUE = r"""(?:\\?["'`]([^\s"'`\\]{6,}+)|([^\s"'`\\,;&<>(){}\[\]]{6,}+)(?![(\[{]))"""
+_IS = r"""(?:\\?["'`])?(?:[ \t]{0,8}(?::=|=>|[:=])[ \t]{0,8}| is:? )"""
+_LABELS = ("key", "token", "secret", "pass(?:word|wd|phrase)?", "pwd", "credentials?")
+_LABELLED = tuple(
+    re.compile(label + _IS + _VALUE.replace("{6,}", "{6,2000}"), re.ASCII) for label in _LABELS
+)
+_SECRET_KEY = re.compile(
+    r"(?:api|access|secret|private|auth|signing|encryption|master|license|account|service"
+    r"|admin|app|client|subscription)[ _-]?$"
+)
+_IN_CONTEXT = tuple(
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"://[^\s/:@]{0,100}+:([^\s/@]{3,200}+)@",
+        r"bearer ((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{12,})",
+        r"authorization[\"']?[:=] ?[\"']?(?:basic|token) ([\w+/=-]{8,})",
+        r"--(?:password|token|api-key) ((?=\S{0,40}\d)[^\s\"'$-][^\s\"']{5,})",
+        r"hooks\.slack\.com/services/([\w/]{20,})",
+    )
+)
+_PLACEHOLDER = re.compile(
+    r"[$<{%*\[/~.]|(?i:your|x{4}|redacted|https?:|os\.|process\.|env\.|self\.)|.*(?:\.\.\.|…)$"
+)
+_CODE = re.compile(r"[*&]?[A-Za-z_]+(?:[.:-]+[A-Za-z_]\w*)*[.!?:]?")
+
+
+def spans(text: str) -> list[tuple[int, int]]:
+    """Where the credentials in a text start and end, in order and without overlaps."""
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(_find(text)):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def credentials(text: str) -> list[str]:
+    """The distinct credentials in a text, in order."""
+    return list(dict.fromkeys(text[start:end] for start, end in spans(text)))
+
+
+def mask(text: str) -> str:
+    """The text with each credential replaced by `MASK`."""
+    pieces, done = [], 0
+    for start, end in spans(text):
+        pieces += [text[done:start], MASK]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _find(text: str) -> Iterator[tuple[int, int]]:
+    for pattern in _ISSUED:
+        for match in pattern.finditer(text):
+            before = text[max(0, match.start() - 2) : match.start()]
+            if not (before[-1:].isalnum() and before.isascii()) or before == "\\n":
+                yield match.span()
+    for match in _PRIVATE_KEY.finditer(text):
+        yield match.start(1), match.start(1) + len(match[1].rstrip())
+    # Unlike str.lower, this keeps every offset.
+    lower = text.encode("ascii", "replace").lower().decode()
+    for pattern in _IN_CONTEXT:
+        for match in pattern.finditer(lower):
+            if not _PLACEHOLDER.match(text[slice(*match.span(1))]):
+                yield match.span(1)
+    for pattern in _LABELLED:
+        for match in pattern.finditer(lower):
+            start, end = match.span(match.lastindex or 0)
+            value = text[start:end].rstrip(".") if match.lastindex == 2 else text[start:end]
+            if _is_secret(text, match, value):
+                yield start, start + len(value)
+
+
+def _is_secret(text: str, match: re.Match[str], value: str) -> bool:
+    """Whether what follows a label such as `token =` is a secret, and not code or prose."""
+    if _PLACEHOLDER.match(value) or not value.isascii():
+        return False
+    start, quoted = match.start(), match.lastindex == 1
+    before = match.string[max(0, start - 16) : start]
+    variable = text[start : start + 3].isupper() and "=" in match[0] and " " not in match[0]
+    if match[0].startswith(("pass", "pwd")):
+        if not match[0].startswith(("passw", "passp")) and not before.endswith("_"):
+            return False  # a test that passed, or the working directory
+        return quoted or variable or not _CODE.fullmatch(value)
+    if match[0].startswith("key") and not variable and not _SECRET_KEY.search(before):
+        return False
+    if before.endswith(("page_", "page", "next_", "next", "public_", "cache_", "idempotency_")):
+        return False
+    has_digit = any(map(str.isdigit, value))
+    if variable:
+        return len(value) >= 8 and not value.isdigit()
+    if quoted:
+        return len(value) >= 8 and (has_digit or len(value) >= 20)
+    return len(value) >= 8 and has_digit and (len(value) >= 20 or "." not in value)

@@ -1,0 +1,125 @@
+"""Tells the user's own words from everything else that arrives in the user role."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from fanfold.items import Item
+
+MARKER = "[fanfold]"
+
+Voice = Literal[
+    "user",  # typed by the user, as far as anyone can tell
+    "instructions",  # a project's standing instructions, such as AGENTS.md
+    "record",  # an earlier fold or a client's own summary
+    "output",  # what a command or a sub-agent printed
+    "notice",  # the client talking
+]
+
+
+class Speech(NamedTuple):
+    voice: Voice
+    text: str
+
+
+_RECORDS = (
+    MARKER,
+    "[rousseau-compressed]",
+    "This session is being continued from a previous",
+    "Another language model started to solve",
+    "The conversation history before this point was compacted",
+)
+_INSTRUCTIONS = ("# AGENTS.md instructions", "<user_instructions>")
+_PROJECT_FILE = re.compile(r"# claudeMd|Contents of \S{0,300}(?:CLAUDE|AGENTS)[\w.]{0,8}\.md")
+# Output can hold anything, a closing tag too, so all that follows its opening is output.
+_OUTPUT = re.compile(
+    r"<(?:returncode|tool_response|tool_result|tool_output|function_results|observation"
+    r"|bash-stdout|bash-stderr|local-command-stdout|local-command-stderr|task-notification"
+    r"|subagent_notification|user_shell_command)>"
+    r"|<exception>[^\n]{0,2000}\n<returncode>|\{\s{0,8}\"returncode\":|OBSERVATION:\n"
+    r"|EXECUTION RESULT of \[|The last command <command>|\[\w{1,40} for '[^\n]{0,500}\] Result:"
+)
+_NOTICE = re.compile(
+    r"\[Request interrupted by user[^\]\n]{0,40}\]$|Please always provide EXACTLY ONE action"
+    r"|Tool call error:|CRITICAL: Respond with TEXT ONLY|Continue if you have next steps"
+    r"|The previous request exceeded the provider|You are performing a CONTEXT CHECKPOINT"
+)
+_NOTICE_TAG = re.compile(
+    r"<(system-reminder|environment_context|environment_details|turn_aborted|local-command-caveat"
+    r"|command-message|ide_opened_file|ide_selection|ide_diagnostics|user-prompt-submit-hook"
+    r"|permissions instructions|collaboration_mode|personality_spec|model_switch|info-msg"
+    r"|(?:skills|apps|plugins)_instructions)>"
+)
+_CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
+_SLASH_COMMAND = re.compile(r"<command-name>([^<]{1,200})</command-name>")
+_RELAYED = re.compile(
+    r"The user doesn't want to (?:proceed|take this action)|User has answered your question"
+    r"|(?:Error: )?The user (?:rejected|denied|has declined)|User (?:has approved|rejected)"
+)
+_ASKING_TOOL = re.compile(r"ask_?(?:user|human|followup)|user_?input|^question$", re.IGNORECASE)
+_MOST_NOTICES = 64
+
+
+def user_words(item: Item) -> str:
+    """What the user typed in a message: "" if it is all harness text or tool output."""
+    return "\n\n".join(text for voice, text in speeches(item) if voice == "user")
+
+
+def speeches(item: Item) -> Iterator[Speech]:
+    """The text of a user-role message, by who is speaking. When unsure, it is the user."""
+    for part in item.parts:
+        if part.kind == "summary" and part.text.strip():
+            yield Speech("record", part.text.strip())
+        elif part.kind == "text" and item.role == "user":
+            yield from _split(part.text.strip())
+
+
+def is_relayed(tool: str, result: str) -> bool:
+    """Whether a tool result passes on the user's answer or refusal."""
+    return bool(_RELAYED.match(result) or _ASKING_TOOL.search(tool))
+
+
+def without_reminders(result: str) -> str:
+    """A tool result without the notices that a client appended to it."""
+    return _peel_end(result)[0] if result.rstrip().endswith("</system-reminder>") else result
+
+
+def _split(text: str) -> Iterator[Speech]:
+    # Only whole blocks at either end are the client's: a user may well quote one in a sentence.
+    for _ in range(_MOST_NOTICES):
+        tag = _NOTICE_TAG.match(text)
+        block, closed, rest = text.partition(f"</{tag[1]}>") if tag else ("", "", "")
+        if not closed:
+            break
+        yield _notice(block + closed)
+        text = rest.lstrip()
+    if text.startswith(_RECORDS):
+        yield Speech("record", text)
+    elif _OUTPUT.match(text):
+        yield Speech("output", text)
+    elif _NOTICE.match(text):
+        yield Speech("notice", text)
+    elif command := _SLASH_COMMAND.match(text):
+        arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
+        yield Speech("user", f"{command[1]} {arguments}") if arguments else Speech("notice", text)
+    else:
+        text, blocks = _peel_end(text)
+        if text:
+            yield Speech("instructions" if text.startswith(_INSTRUCTIONS) else "user", text)
+        yield from map(_notice, blocks)
+
+
+def _peel_end(text: str) -> tuple[str, list[str]]:
+    text = text.rstrip()
+    blocks: list[str] = []
+    while len(blocks) < _MOST_NOTICES and (tag := _CLOSING_TAG.search(text[-44:])):
+        start = text.rfind(f"\n<{tag[1]}>") + 1
+        if not start or not _NOTICE_TAG.match(text, start):
+            break
+        blocks.insert(0, text[start:])
+        text = text[:start].rstrip()
+    return text, blocks
+
+
+def _notice(block: str) -> Speech:
+    return Speech("instructions" if _PROJECT_FILE.search(block, 0, 600) else "notice", block)
