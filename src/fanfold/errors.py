@@ -11,3 +11,7 @@ class InputError(FanfoldError, ValueError):
 
 class ArchiveError(FanfoldError):
     """The archive can't be opened, read or written."""
+
+
+class NewerArchiveError(ArchiveError):
+    """The archive was written by a later release."""

@@ -48,6 +48,7 @@ class Item(msgspec.Struct, eq=False, gc=False):
     parts: tuple[Part, ...]
     raw: bytes = b""
     tokens: int | None = None  # filled in when first counted
+    marked: bool = False  # it may carry a cache marker
 
     def has(self, kind: Kind) -> bool:
         return any(part.kind == kind for part in self.parts)

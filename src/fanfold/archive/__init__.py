@@ -1,0 +1,1 @@
+"""The database of originals, folds, notes, events and usage."""

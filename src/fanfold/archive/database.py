@@ -1,0 +1,173 @@
+"""Opening the archive, and its transactions."""
+
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from fanfold.archive import tables
+from fanfold.errors import ArchiveError, NewerArchiveError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+T = TypeVar("T")
+
+LOCK_WAIT = 3  # seconds
+_BATCH = 2_000
+
+
+class Archive:
+    """A SQLite file, a database URL or, with no location, a database in memory."""
+
+    def __init__(self, location: str | Path | None = None) -> None:
+        if location is not None and "://" in str(location):
+            url = sa.make_url(str(location))
+        else:
+            path = location and str(Path(location).expanduser().absolute())
+            url = sa.URL.create("sqlite", database=path or None)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.in_memory = self.is_sqlite and url.database in (None, "", ":memory:")
+        self.path = Path(url.database or "") if self.is_sqlite and not self.in_memory else None
+        self.name = "memory" if self.in_memory else str(self.path or url)
+        self.created = False  # whether this process made it
+        self._engine = _sqlite(url, self.in_memory) if self.is_sqlite else sa.create_engine(url)
+        self._lock = threading.RLock()
+        self._ready = False
+
+    def open(self) -> None:
+        """Make the archive or check its version. Reading and writing do so by themselves."""
+        with self._lock, self._errors():
+            if self._ready:
+                return
+            if self.path:
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not self.path.exists():  # SQLite gives its side files the same mode
+                    self.path.touch(mode=0o600)
+            with self._engine.connect() as db:
+                version = _version(db)
+            if version is None:
+                with self._transaction() as db:
+                    version = _version(db) or self._create(db)
+            if version > tables.VERSION:
+                raise NewerArchiveError(
+                    f"the archive {self.name} has format version {version}, and this fanfold "
+                    f"reads up to {tables.VERSION}: upgrade fanfold"
+                )
+            self._ready = True
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        if not self._ready:
+            self.open()
+        # In memory there is only one connection.
+        turn = self._lock if self.in_memory else nullcontext()
+        with turn, self._errors(), self._engine.connect() as db:
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        if not self._ready:
+            self.open()
+        turn = self._lock if self.is_sqlite else nullcontext()
+        with turn, self._errors(), self._transaction() as db:
+            yield db
+
+    def scrub(self) -> None:
+        """After a deletion, empty the write-ahead log, which still has the old pages."""
+        if self.path:
+            with self.reading() as db:
+                busy = db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            if busy:
+                raise ArchiveError(
+                    f"deleted, but another program has {self.name} busy, so old pages stay in "
+                    "its -wal file until that program closes it"
+                )
+
+    def size(self) -> int:
+        """The bytes in use, for SQLite."""
+        with self.reading() as db:
+            pages, free, size = (
+                db.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+                for name in ("page_count", "freelist_count", "page_size")
+            )
+        return int((pages - free) * size)
+
+    def close(self) -> None:
+        if not self.in_memory:
+            self._engine.dispose()
+
+    def _create(self, db: sa.Connection) -> int:
+        tables.metadata.create_all(db)
+        db.execute(tables.schema.insert().values(version=tables.VERSION))
+        self.created = True
+        return tables.VERSION
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self._engine.begin() as db:
+            if self.is_sqlite:  # a reader that turns into a writer would fail without waiting
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, OSError, zstd.ZstdError, msgspec.DecodeError) as error:
+            # The driver's own message: SQLAlchemy's adds the statement and its values.
+            cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
+            raise ArchiveError(f"the archive {self.name} can't be used: {cause}") from None
+
+
+def _sqlite(url: sa.URL, in_memory: bool) -> sa.Engine:
+    pool: dict[str, Any] = {"poolclass": sa.StaticPool} if in_memory else {"max_overflow": -1}
+    options = {"timeout": LOCK_WAIT, "isolation_level": None, "check_same_thread": False}
+    engine = sa.create_engine(url, connect_args=options, **pool)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _version(db: sa.Connection) -> int | None:
+    return db.scalar(tables.schema.select()) if sa.inspect(db).has_table("schema") else None
+
+
+def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An insert that can say what to do on a conflict."""
+    return (sqlite.insert if db.dialect.name == "sqlite" else postgresql.insert)(table)
+
+
+def records(kind: type[T], rows: sa.Result[Any]) -> list[T]:
+    mappings: Iterable[Mapping[Any, Any]] = rows.mappings()
+    return [msgspec.convert(dict(row), kind) for row in mappings]
+
+
+def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Databases limit how many values one statement may have."""
+    return (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
+
+
+_compressors = threading.local()
+
+
+def compress(data: bytes) -> bytes:
+    if not hasattr(_compressors, "zstd"):  # making one costs more than compressing a message
+        _compressors.zstd = zstd.ZstdCompressor()
+    return bytes(_compressors.zstd.compress(data, zstd.ZstdCompressor.FLUSH_FRAME))
+
+
+def decompress(data: bytes) -> bytes:
+    return zstd.decompress(data)

@@ -1,0 +1,93 @@
+"""Folds, and the notes that wait for the next one."""
+
+import time
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from fanfold.archive.conversations import lineage
+from fanfold.archive.database import batches, compress, decompress, insert, records
+from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
+from fanfold.archive.tables import folds, notes
+from fanfold.folding.fold import Fold
+
+_ANCHORS: sa.BindParameter[bytes] = sa.bindparam("anchors", expanding=True)
+_ENTRIES = sa.select(*(folds.c[name] for name in FoldEntry.__struct_fields__))
+_FOLDS_FOR = _ENTRIES.where(
+    folds.c.anchor.in_(_ANCHORS) | (folds.c.conversation_id == sa.bindparam("conversation")),
+    folds.c.length >= sa.bindparam("length"),
+)
+_NOTES_FOR = notes.select().where(
+    notes.c.anchor.in_(_ANCHORS) | (notes.c.conversation_id == sa.bindparam("conversation")),
+    notes.c.id > sa.bindparam("after"),
+)
+
+
+def save_fold(db: sa.Connection, conversation: str, fold: Fold) -> Fold:
+    """Commit a fold. If another server was first with this history, its fold is the one to send."""
+    row = {
+        "handle": fold.handle,
+        "conversation_id": conversation,
+        "anchor": fold.anchor,
+        "length": fold.length,
+        "number": fold.number,
+        "data": compress(msgspec.json.encode(fold)),
+        "created": time.time(),
+    }
+    attempt = insert(db, folds).on_conflict_do_nothing().returning(folds.c.handle)
+    if db.scalar(attempt, row):
+        return fold
+    same = (folds.c.anchor == fold.anchor, folds.c.number == fold.number)
+    return _decoded(db.execute(sa.select(folds.c.data).where(*same)).scalar_one())
+
+
+def read_fold(db: sa.Connection, handle: str) -> Fold | None:
+    data = db.scalar(sa.select(folds.c.data).where(folds.c.handle == handle))
+    return _decoded(data) if data else None
+
+
+def find_fold(db: sa.Connection, handle: str) -> FoldEntry | None:
+    return next(
+        iter(records(FoldEntry, db.execute(_ENTRIES.where(folds.c.handle == handle)))), None
+    )
+
+
+def list_folds(db: sa.Connection, conversation: Conversation) -> list[FoldEntry]:
+    """A conversation's folds, those that it inherited included, oldest first."""
+    query = _ENTRIES.order_by(folds.c.length, folds.c.number)
+    return [
+        entry
+        for stretch in lineage(db, conversation)
+        for entry in records(
+            FoldEntry, db.execute(query.where(folds.c.conversation_id == stretch.conversation))
+        )
+        if entry.length <= stretch.end
+    ]
+
+
+def look_up(
+    db: sa.Connection, anchors: Sequence[bytes], conversation: str | None, fold: Fold | None
+) -> tuple[list[FoldEntry], list[Note]]:
+    """The folds and notes, from `fold` on, that are at these anchors or in this conversation."""
+    since = {"length": fold.length if fold else 0, "after": fold.last_note if fold else 0}
+    found: tuple[list[FoldEntry], list[Note]] = [], []
+    for batch in batches(anchors):
+        values = {"anchors": batch, "conversation": conversation, **since}
+        found[0].extend(FoldEntry(*row) for row in db.execute(_FOLDS_FOR, values))
+        found[1].extend(records(Note, db.execute(_NOTES_FOR, values)))
+    return found
+
+
+def save_note(
+    db: sa.Connection, conversation: str, anchor: bytes, length: int, kind: NoteKind, text: str
+) -> Note:
+    row = {"anchor": anchor, "length": length, "kind": kind, "text": text, "created": time.time()}
+    saved = db.execute(
+        notes.insert().returning(notes.c.id), {"conversation_id": conversation, **row}
+    )
+    return Note(saved.scalar_one(), anchor, length, kind, text)
+
+
+def _decoded(data: bytes) -> Fold:
+    return msgspec.json.decode(decompress(data), type=Fold)

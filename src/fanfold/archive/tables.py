@@ -1,0 +1,154 @@
+"""The schema. A change to it needs a new `VERSION` and a migration from the last."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+VERSION = 1
+
+metadata = MetaData()
+
+
+def _serial() -> Column[int]:
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _conversation(**options: Any) -> Column[str]:
+    return Column("conversation_id", Text, ForeignKey("conversations.id"), **options)
+
+
+schema = Table("schema", metadata, _required("version", Integer))
+
+# Each distinct message of an owner, once: its exact JSON, compressed with zstd.
+originals = Table(
+    "originals",
+    metadata,
+    _serial(),
+    _required("digest", LargeBinary, unique=True),
+    _required("data", LargeBinary),
+)
+
+# One branch of history. Its first `shared` messages are its parent's.
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("owner", Text),
+    Column("parent_id", Text, index=True),
+    Column("relation", Text),  # to the parent: fork, subagent or compacted
+    _required("shared", Integer),
+    _required("length", Integer),
+    _required("head", LargeBinary),  # the link of its last message
+    _required("envelope", LargeBinary, index=True),  # the original that holds the other fields
+    Column("session", Text, index=True),  # a hash of the client's session id
+    _required("title", Text),
+    _required("dialect", Text),
+    _required("model", Text),
+    _required("upstream", Text),
+    _required("tokens", Integer),  # of the latest view, like the next two
+    _required("window", Integer),
+    _required("due", Integer),
+    _required("created", Double),
+    _required("updated", Double),
+    Index("ix_conversations_recent", "owner", "updated"),
+)
+
+# A link is a hash of the owner and of the whole history up to and including this message.
+messages = Table(
+    "messages",
+    metadata,
+    _serial(),
+    _conversation(nullable=False),
+    _required("position", Integer),
+    _required("link", LargeBinary, unique=True),
+    _required("digest", LargeBinary, index=True),
+    UniqueConstraint("conversation_id", "position"),
+    sqlite_autoincrement=True,
+)
+
+folds = Table(
+    "folds",
+    metadata,
+    Column("handle", Text, primary_key=True),
+    _conversation(nullable=False, index=True),
+    _required("anchor", LargeBinary),
+    _required("length", Integer),
+    _required("number", Integer),
+    _required("data", LargeBinary),  # the whole record, as compressed JSON
+    _required("created", Double),
+    UniqueConstraint("anchor", "number"),  # of two servers that fold at once, one wins
+)
+
+# What the next fold has to take into account: pins, narratives, and requests to compact or undo.
+notes = Table(
+    "notes",
+    metadata,
+    _serial(),
+    _conversation(nullable=False, index=True),
+    _required("anchor", LargeBinary, index=True),
+    _required("length", Integer),
+    _required("kind", Text),
+    _required("text", Text),
+    _required("created", Double),
+    sqlite_autoincrement=True,  # a fold remembers the last id that it saw
+)
+
+events = Table(
+    "events",
+    metadata,
+    _serial(),
+    _conversation(nullable=False, index=True),
+    _required("data", Text),
+    sqlite_autoincrement=True,
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    _serial(),
+    _required("owner", Text),
+    _conversation(index=True),  # null where the provider holds the history
+    _required("at", Double),
+    _required("model", Text),
+    _required("purpose", Text),
+    _required("local", Boolean),
+    _required("subscription", Boolean),
+    *(
+        _required(name, Integer)
+        for name in ("input", "output", "cache_read", "cache_write", "cache_write_long")
+    ),
+    *(_required(name, Integer) for name in ("tokens", "unfolded", "window", "due", "fold")),
+    # Dollars, at the prices of the day; null where the price is unknown.
+    *(Column(f"{kind}_cost", Double) for kind in ("input", "cache_read", "cache_write", "output")),
+    Index("ix_calls_recent", "owner", "at"),
+)
+
+# What has been learned about one model behind one upstream.
+routes = Table(
+    "routes",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("upstream", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    _required("scale", Double),
+    _required("accepted", Integer),
+    Column("limit", Integer),
+    _required("learned", Double),
+)

@@ -1,0 +1,52 @@
+"""The flags that stand for settings. They are plain text here: the settings check them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from fanfold.settings import fields
+
+# Shown in every command's help; the other settings work as flags too.
+COMMON = ("budget", "context_limit", "context_cap", "threshold", "strategy", "preset")
+
+
+def with_settings(*shown: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for every setting. It gets those that were used as `given`, a dict."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "given"]
+        taken = {parameter.name for parameter in own}
+        names = {name.replace(".", "_"): name for name in fields() if name not in taken}
+
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            flags = {name: values.pop(parameter) for parameter, name in names.items()}
+            command(
+                given={name: value for name, value in flags.items() if value is not None}, **values
+            )
+
+        flags = [
+            _flag(parameter, name, name in (*COMMON, *shown)) for parameter, name in names.items()
+        ]
+        run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
+        return run
+
+    return decorate
+
+
+def _flag(parameter: str, name: str, shown: bool) -> inspect.Parameter:
+    option = typer.Option(
+        f"--{parameter.replace('_', '-')}",
+        help=fields()[name].help,
+        hidden=not shown,
+        metavar="VALUE",
+        rich_help_panel="Settings (any other works as a flag too)",
+    )
+    annotation = Annotated[str | None, option]
+    return inspect.Parameter(
+        parameter, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

@@ -1,0 +1,53 @@
+"""Writing to a terminal. A conversation's text is shown, never obeyed."""
+
+import logging
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """The text with its control characters, such as ESC, spelled out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def console(stderr: bool = False) -> "Console":
+    """It reads no markup: style goes in `rich.text.Text`, users' text through `harmless`."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "") -> None:
+    print(harmless(text))
+
+
+def complain(text: str) -> None:
+    print(f"fanfold: {harmless(text)}", file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def start_log(verbose: bool = False, file: Path | None = None) -> None:
+    """Send fanfold's log to standard error or to a file, with credentials masked."""
+    from fanfold.folding.secrets import mask
+
+    class Safe(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return harmless(mask(super().format(record)))
+
+    handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler()
+    handler.setFormatter(Safe("%(asctime)s %(message)s", "%H:%M:%S"))
+    log = logging.getLogger("fanfold")
+    log.handlers = [handler]
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -1,0 +1,149 @@
+"""What a dialect has to provide, and the parts that all three share."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from fanfold.dialects.media import read_media
+from fanfold.events import Usage
+from fanfold.items import Item, Part, Role
+
+Json = dict[str, Any]
+
+# fold: may start a fold. reuse: may only use the fold in force. stored: the provider holds the
+# history, and the request has only what is new.
+Mode = Literal["fold", "reuse", "stored"]
+
+_UNREADABLE = {"encrypted_content", "encrypted_index", "signature", "fingerprint", "data"}
+_UNSTABLE = {"cache_control", "prompt_cache_breakpoint", "id", "status"}
+
+
+class Edit(msgspec.Struct, frozen=True):
+    """The only changes that a kept message may undergo."""
+
+    results: Mapping[str, str] = {}  # shortened results, by call id
+    drop_thinking: bool = False
+    drop_citations: bool = False  # they number documents, and some were folded away
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    path: ClassVar[str]  # below an upstream's /v1
+    history_field: ClassVar[str] = "messages"
+    instruction_fields: ClassVar[tuple[str, ...]]  # the other fields that the model reads
+    reply_fields: ClassVar[tuple[str, ...]]  # the fields that cap the reply's length
+
+    @abstractmethod
+    def recognises(self, message: Json) -> bool:
+        """Whether the message could have come from this dialect only."""
+
+    @abstractmethod
+    def read(self, message: Json) -> tuple[Role, list[Part]]: ...
+
+    @abstractmethod
+    def edit(self, message: Json, edit: Edit) -> Json | None:
+        """The edited message, or None if nothing is left of it."""
+
+    @abstractmethod
+    def usage(self, reported: Json) -> Usage: ...
+
+    def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
+        return "fold"
+
+    def state(self, folded: Sequence[Item]) -> list[Item]:
+        """The folded items that are settings and not chat, and so must outlive the cut."""
+        return [item for item in folded if item.role == "system"]
+
+    def arrange(
+        self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
+    ) -> list[Any]:
+        """The view after its instructions. `kept` pairs each item with the entry to send."""
+        return [*user_message(fold), *state, *(entry for _, entry in kept)]
+
+    def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
+        return {"error": {"message": message, "type": kind, "param": None, "code": code or None}}
+
+
+def user_message(text: str) -> list[Json]:
+    return [{"role": "user", "content": text}] if text else []
+
+
+def role_of(message: Json) -> Role:
+    match message.get("role"):
+        case "system" | "developer":
+            return "system"
+        case "assistant":
+            return "assistant"
+        case "tool" | "function":
+            return "tool"
+        case "user":
+            return "user"
+    raise ValueError(f"a message has the role {message.get('role')!r}")
+
+
+def blocks_of(content: Any) -> list[Any]:
+    """A string is the same as one text block."""
+    if isinstance(content, list):
+        return content
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    return [] if content is None else [content]
+
+
+def block_types(message: Json) -> list[str]:
+    blocks = blocks_of(message.get("content"))
+    return [str(block.get("type")) for block in blocks if isinstance(block, dict)]
+
+
+def read_block(block: Any) -> Part:
+    """Text, an image, a document, or something unknown that travels with its turn."""
+    if not isinstance(block, dict):
+        return Part("text", str(block))
+    if isinstance(text := block.get("text"), str):
+        return Part("text", text)
+    return read_media(block) or opaque(block)
+
+
+def read_result(call_id: Any, content: Any, failed: bool = False, late: bool = False) -> list[Part]:
+    """A result, followed by any images in it."""
+    parts = [read_block(block) for block in blocks_of(content)]
+    text = "\n".join(part.text for part in parts if part.kind != "media")
+    result = Part("result", text, str(call_id), failed=failed, late=late)
+    return [result, *(part for part in parts if part.kind == "media")]
+
+
+def read_call(call_id: Any, name: Any, arguments: Any, late: bool = False) -> Part:
+    """Clients re-serialise arguments, so their spacing must not matter."""
+    if isinstance(arguments, str):
+        try:
+            arguments = msgspec.json.decode(arguments)
+        except (msgspec.DecodeError, RecursionError):
+            return Part("call", arguments, str(call_id), str(name), late=late)
+    return Part("call", msgspec.json.encode(arguments).decode(), str(call_id), str(name), late=late)
+
+
+def opaque(block: Json) -> Part:
+    stable = {key: value for key, value in block.items() if key not in _UNSTABLE}
+    digest = hashlib.sha256(msgspec.json.encode(stable, order="sorted")).hexdigest()[:16]
+    return Part("opaque", readable(stable), digest, str(block.get("type")))
+
+
+def readable(value: Any) -> str:
+    """A block as JSON, without the signatures and encoded data that are not text."""
+    return msgspec.json.encode(_without_unreadable(value)).decode()
+
+
+def _without_unreadable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _without_unreadable(v) for k, v in value.items() if k not in _UNREADABLE}
+    return [_without_unreadable(v) for v in value] if isinstance(value, list) else value
+
+
+def count(source: Any, *path: str) -> int:
+    """A number in a provider's usage, where any level may be null or missing."""
+    for key in path:
+        source = source.get(key) if isinstance(source, dict) else None
+    return source if isinstance(source, int) else 0

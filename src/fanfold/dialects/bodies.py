@@ -1,0 +1,40 @@
+"""Request bodies as they come over HTTP: compressed or not, and never past the limit."""
+
+import gzip
+import io
+import sys
+import zlib
+
+from fanfold.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MOST_BYTES = 256 * 1024 * 1024
+_PIECE = 1 << 20
+
+
+class TooLargeError(InputError):
+    def __init__(self) -> None:
+        super().__init__(f"the request is larger than fanfold's limit of {MOST_BYTES >> 20} MB")
+
+
+def decode_body(body: bytes, encoding: str) -> bytes | None:
+    """None if it can't be decoded, in which case the provider has to judge it."""
+    encoding = encoding.strip().lower()
+    if encoding in ("", "identity"):
+        return body
+    if encoding not in ("gzip", "x-gzip", "zstd"):
+        return None
+    decoded = io.BytesIO()
+    try:
+        with (zstd if encoding == "zstd" else gzip).open(io.BytesIO(body)) as stream:
+            while piece := stream.read(_PIECE):
+                if decoded.tell() + len(piece) > MOST_BYTES:
+                    raise TooLargeError
+                decoded.write(piece)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        return None
+    return decoded.getvalue()

@@ -1,0 +1,66 @@
+"""OpenAI's Chat Completions, which most other providers and local servers speak too."""
+
+from fanfold.dialects.base import (
+    Dialect,
+    Edit,
+    Json,
+    block_types,
+    blocks_of,
+    count,
+    read_block,
+    read_call,
+    read_result,
+    role_of,
+)
+from fanfold.events import Usage
+from fanfold.items import Part, Role
+
+_OWN_BLOCKS = ("image_url", "file")
+_LEGACY_CALL = "function_call"  # the older form has no ids, and one call at a time
+
+
+class Chat(Dialect):
+    name = "chat"
+    path = "/chat/completions"
+    instruction_fields = ("tools", "functions", "response_format")
+    reply_fields = ("max_completion_tokens", "max_tokens")
+
+    def recognises(self, message: Json) -> bool:
+        return (
+            message.get("role") in ("tool", "function")
+            or "tool_calls" in message
+            or any(kind in _OWN_BLOCKS for kind in block_types(message))
+        )
+
+    def read(self, message: Json) -> tuple[Role, list[Part]]:
+        role = role_of(message)
+        if role == "tool":
+            return role, read_result(_answered(message), message.get("content"))
+        parts = [read_block(block) for block in blocks_of(message.get("content"))]
+        if isinstance(reasoning := message.get("reasoning_content"), str):
+            parts.insert(0, Part("thinking", reasoning))
+        for call in message.get("tool_calls") or ():
+            tool = call.get("function") or call.get("custom") or {}
+            arguments = tool.get("arguments", tool.get("input"))
+            parts.append(read_call(call.get("id") or _LEGACY_CALL, tool.get("name"), arguments))
+        if tool := message.get("function_call"):
+            parts.append(read_call(_LEGACY_CALL, tool.get("name"), tool.get("arguments")))
+        return role, parts
+
+    def edit(self, message: Json, edit: Edit) -> Json | None:
+        # Reasoning always stays: DeepSeek refuses a tool loop without it.
+        shortened = edit.results.get(_answered(message))
+        return message if shortened is None else {**message, "content": shortened}
+
+    def usage(self, reported: Json) -> Usage:
+        return Usage(
+            input=count(reported, "prompt_tokens"),
+            output=count(reported, "completion_tokens"),
+            cache_read=count(reported, "prompt_tokens_details", "cached_tokens")
+            or count(reported, "prompt_cache_hit_tokens"),
+            cache_write=count(reported, "prompt_tokens_details", "cache_write_tokens"),
+        )
+
+
+def _answered(message: Json) -> str:
+    return str(message.get("tool_call_id") or _LEGACY_CALL)

@@ -1,0 +1,63 @@
+"""Which URL paths carry a history, and what a request's headers say about its session."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fanfold.dialects import CHAT, MESSAGES, RESPONSES, Dialect
+
+
+class Endpoint(NamedTuple):
+    dialect: Dialect
+    generates: bool = True  # counting tokens and the provider's own compaction start no fold
+    model: str = ""  # where the path names it and the body does not
+
+
+class Session(NamedTuple):
+    """Hashes of a client's ids. They only link conversations, and never identify one."""
+
+    own: str | None = None
+    parent: str | None = None
+
+
+_SUFFIXES = {
+    "/chat/completions": Endpoint(CHAT),
+    "/responses": Endpoint(RESPONSES),
+    "/responses/input_tokens": Endpoint(RESPONSES, generates=False),
+    "/responses/compact": Endpoint(RESPONSES, generates=False),
+    "/messages": Endpoint(MESSAGES),
+    "/messages/count_tokens": Endpoint(MESSAGES, generates=False),
+}
+_VERTEX = re.compile(r"/publishers/anthropic/models/([^/:]+):(?:streamR|r)awPredict$")
+_AZURE = re.compile(r"/deployments/([^/]+)/")
+
+
+def find_endpoint(method: str, path: str) -> Endpoint | None:
+    if method != "POST":
+        return None
+    for suffix, endpoint in _SUFFIXES.items():
+        if path.rstrip("/").endswith(suffix):
+            deployment = _AZURE.search(path)
+            return endpoint._replace(model=deployment[1]) if deployment else endpoint
+    vertex = _VERTEX.search(path)
+    return Endpoint(MESSAGES, vertex[1] != "count-tokens", vertex[1]) if vertex else None
+
+
+def find_session(headers: Mapping[str, str]) -> Session:
+    """`headers` has lower-case names."""
+    names = ("x-claude-code-session-id", "thread-id", "x-session-id", "agent-session-id")
+    own = next((headers[name] for name in (*names, "session-id") if name in headers), None)
+    parent = headers.get("x-codex-parent-thread-id") or headers.get("x-parent-session-id")
+    if own and (agent := headers.get("x-claude-code-agent-id")):
+        own, parent = f"{own}/{agent}", own
+    return Session(_hashed(own), _hashed(parent))
+
+
+def is_signed(headers: Mapping[str, str]) -> bool:
+    """A SigV4 signature covers the body, which therefore can't change."""
+    return headers.get("authorization", "").startswith("AWS4-HMAC-SHA256")
+
+
+def _hashed(value: str | None) -> str | None:
+    return hashlib.sha256(value.encode(errors="replace")).hexdigest()[:32] if value else None

@@ -1,0 +1,66 @@
+"""The refusals that a different request can cure, in each provider's wording."""
+
+import re
+
+import msgspec
+
+
+class Overflow(msgspec.Struct, frozen=True):
+    limit: int | None = None  # the most that the prompt may take, if the error says
+    sent: int | None = None
+    excess: int | None = None
+    of_bytes: bool = False  # too many bytes or images, which says nothing about the window
+
+
+class StaleThinking(msgspec.Struct, frozen=True):
+    """A thinking block was signed against another prefix."""
+
+
+class UsageOptionRefused(msgspec.Struct, frozen=True):
+    """The server doesn't know `stream_options`."""
+
+
+Refusal = Overflow | StaleThinking | UsageOptionRefused
+
+# A status of 200 stands for an error inside a successful response.
+CURABLE_STATUSES = (200, 400, 413, 422)
+_READ = 20_000  # an error that echoes the request says what matters first
+
+_TOKENS = re.compile(
+    r"context_length_exceeded|exceed_context_size_error|contextwindowexceedederror"
+    r"|prompt is too long|input is too long|input tokens exceeded|exceed context limit"
+    r"|exceeds the (?:context window|available context size|maximum number of tokens)"
+    r"|maximum context length|configured limit of|exceeded max context length"
+    r"|longer than the context length|context size has been exceeded"
+    r"|context length of only|n_ctx[\": (]"
+)
+_BYTES = re.compile(
+    r"request_too_large|too (?:many|much) (?:images|media)|maximum of \d+ pdf pages"
+)
+_LIMIT = re.compile(
+    r"(?:maximum context length is|configured limit of|context length of only|tokens allowed"
+    r"|n_ctx|available context size|tokens >|\+ \d{1,9} >)[\": (]{1,4}(\d[\d,]{2,12})"
+)
+_SENT = re.compile(
+    r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count|exceed context limit)"
+    r"[\": (]{1,4}(\d[\d,]{0,12})|\((\d{1,9}) in the messages"
+)
+_EXCESS = re.compile(r"exceeded max context length by (\d{1,9})")
+
+
+def read_refusal(status: int, body: bytes) -> Refusal | None:
+    if status not in CURABLE_STATUSES:
+        return None  # rate limits speak of tokens too
+    text = body[:_READ].decode(errors="replace").lower().replace(r"\u003e", ">")
+    if "the block is bound to a different conversation" in text:
+        return StaleThinking()
+    if _TOKENS.search(text):
+        return Overflow(_number(_LIMIT, text), _number(_SENT, text), _number(_EXCESS, text))
+    if status == 413 or _BYTES.search(text):
+        return Overflow(of_bytes=True)
+    return UsageOptionRefused() if "stream_options" in text or "include_usage" in text else None
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    match = pattern.search(text)
+    return int(match[match.lastindex or 1].replace(",", "")) if match else None

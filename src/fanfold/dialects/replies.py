@@ -1,0 +1,124 @@
+"""Watches a reply go by, for its usage and for a refusal, and says which bytes may go on."""
+
+import re
+
+import msgspec
+
+from fanfold.dialects import MESSAGES
+from fanfold.dialects.base import Dialect, Json
+from fanfold.dialects.refusals import Overflow, Refusal, read_refusal
+from fanfold.events import Usage
+
+_EVENT = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
+_DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
+# Inside a JSON string a quote is escaped, so a model's own text can't match.
+_NOTABLE = re.compile(rb'"(?:usage|error)": ?[{"]|"type": ?"error"')
+_OPENING = re.compile(rb'"type": ?"response\.(?:created|queued|in_progress)"')
+
+
+class _Payload(msgspec.Struct):
+    id: str | None = None
+    type: str | None = None
+    usage: Json | None = None
+    error: Json | str | None = None
+    choices: list[msgspec.Raw] | None = None
+    message: "_Payload | str | None" = None
+    response: "_Payload | None" = None
+
+
+_PAYLOAD = msgspec.json.Decoder(_Payload)
+
+
+class Reply:
+    """Feed it the decoded body. Until it first lets bytes go, the request can be tried again."""
+
+    def __init__(
+        self, dialect: Dialect, status: int, streamed: bool, hold: bool, drop_usage: bool
+    ) -> None:
+        self.id: str | None = None
+        self.status = status
+        self.refusal: Refusal | None = None
+        self.streamed = streamed
+        self.begun = False
+        self._dialect = dialect
+        self._hold = hold  # keep the opening events back, in case a refusal follows them
+        self._drop_usage = drop_usage  # fanfold asked for the usage chunk, and the client didn't
+        self._reported: Json = {}
+        self._first_pass = 0
+        self._unread: list[bytes] = []
+        self._held = b""
+
+    @property
+    def usage(self) -> Usage | None:
+        if not self._reported:
+            return None
+        usage = self._dialect.usage(self._reported)
+        if 0 < self._first_pass < usage.input and not usage.context:
+            return msgspec.structs.replace(usage, context=self._first_pass)
+        return usage
+
+    def feed(self, chunk: bytes) -> bytes:
+        """The bytes that may go to the client now: whole events, or nothing yet."""
+        self._unread.append(chunk)
+        if not self.streamed or b"\n" not in chunk:
+            return b""
+        data = b"".join(self._unread)
+        end = len(data) if data.endswith(b"\n\n") else _end_of_events(data)
+        self._unread = [data[end:]] if end < len(data) else []
+        return self._pass(data[:end]) if end else b""
+
+    def end(self) -> bytes:
+        """What is left once the body has ended. After a refusal, that is all of it."""
+        rest = b"".join(self._unread)
+        self._unread = []
+        if self.streamed:
+            rest = self._pass(rest)
+        elif self.status >= 400:
+            self.refusal = read_refusal(self.status, rest)
+        else:
+            self._read(rest)
+        return self.release() + rest
+
+    def release(self) -> bytes:
+        """Stop holding the opening events back."""
+        held, self._held, self._hold = self._held, b"", False
+        return held
+
+    def _pass(self, events: bytes) -> bytes:
+        if _NOTABLE.search(events):
+            events = b"".join(event for event in _EVENT.split(events) if self._keeps(event))
+        if self.begun:
+            return events
+        self._held += events
+        if self._hold and all(_OPENING.search(e) for e in _EVENT.split(events) if e):
+            return b""
+        if isinstance(self.refusal, Overflow):
+            return b""
+        self.begun = True
+        return self.release()
+
+    def _keeps(self, event: bytes) -> bool:
+        payload = self._read(b"\n".join(_DATA.findall(event))) if _NOTABLE.search(event) else None
+        return not (self._drop_usage and payload and payload.usage and not payload.choices)
+
+    def _read(self, data: bytes) -> _Payload | None:
+        try:
+            outer = _PAYLOAD.decode(data)
+        except (ValueError, RecursionError):
+            return None
+        inner = outer.response or outer.message
+        payload = inner if isinstance(inner, _Payload) else outer
+        self.id = self.id or payload.id
+        if payload.error or outer.type == "error":
+            self.refusal = read_refusal(200, msgspec.json.encode(payload.error or outer.message))
+        if payload.usage:
+            self._reported |= {k: v for k, v in payload.usage.items() if v is not None}
+            if self._dialect is MESSAGES and outer.type == "message_start":
+                self._first_pass = MESSAGES.usage(payload.usage).input
+        return outer
+
+
+def _end_of_events(data: bytes) -> int:
+    return max(
+        (at + len(gap) for gap in (b"\n\n", b"\n\r\n") if (at := data.rfind(gap)) >= 0), default=0
+    )

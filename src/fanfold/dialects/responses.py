@@ -1,0 +1,168 @@
+"""OpenAI's Responses."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from fanfold.dialects.base import (
+    Dialect,
+    Edit,
+    Json,
+    Mode,
+    block_types,
+    blocks_of,
+    count,
+    opaque,
+    read_block,
+    read_call,
+    read_result,
+    readable,
+    role_of,
+    user_message,
+)
+from fanfold.dialects.media import UNSEEN_IMAGE
+from fanfold.events import Usage
+from fanfold.items import Item, Part, Role
+
+_UPDATE = "configuration_update"
+_SETTINGS = ("additional_tools", _UPDATE)
+_NEWEST_ONLY = ("compaction", "reasoning_deadline")
+_TOOL_SEARCH = "tool_search_call"
+_ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
+
+
+class Responses(Dialect):
+    name = "responses"
+    path = "/responses"
+    history_field = "input"
+    instruction_fields = ("instructions", "tools", "text")
+    reply_fields = ("max_output_tokens",)
+
+    def recognises(self, message: Json) -> bool:
+        if message.get("type") == "message" and "stop_reason" in message:
+            return False  # a Messages reply, appended whole
+        own = ("input_text", "output_text", "input_image", "input_file")
+        return "type" in message or any(kind in own for kind in block_types(message))
+
+    def read(self, message: Json) -> tuple[Role, list[Part]]:
+        kind = message.get("type") or ("message" if "role" in message else "item_reference")
+        if kind == "message":
+            parts = [read_block(block) for block in blocks_of(message.get("content"))]
+            return role_of(message), parts
+        if kind == "reasoning":
+            return "assistant", [Part("thinking")]
+        if kind in _SETTINGS:
+            return "system", [opaque(message)]
+        if kind == "item_reference":
+            return "assistant", [Part("opaque", id=str(message["id"]), name=kind)]
+        if kind == "image_generation_call":
+            return "assistant", [Part("media", "image", str(message.get("id")), "", UNSEEN_IMAGE)]
+        if kind in ("compaction", "compaction_trigger", "agent_message"):
+            return "user", [opaque(message)]
+        return _read_tool_item(kind, message)
+
+    def edit(self, message: Json, edit: Edit) -> Json | None:
+        # Reasoning always stays: the provider drops what no longer matches by itself.
+        shortened = edit.results.get(str(message.get("call_id") or message.get("id")))
+        if shortened is None:
+            return message
+        if message["type"] == "shell_call_output":
+            outcome = message["output"][-1]["outcome"]
+            return {**message, "output": [{"stdout": shortened, "stderr": "", "outcome": outcome}]}
+        field = "result" if message["type"] == "program_output" else "output"
+        is_text = isinstance(message.get(field), str | list)
+        return {**message, field: shortened} if is_text else message
+
+    def usage(self, reported: Json) -> Usage:
+        return Usage(
+            input=count(reported, "input_tokens"),
+            output=count(reported, "output_tokens"),
+            cache_read=count(reported, "input_tokens_details", "cached_tokens"),
+            cache_write=count(reported, "input_tokens_details", "cache_write_tokens"),
+        )
+
+    def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
+        if fields.get("previous_response_id") or fields.get("conversation"):
+            return "stored"
+        return "reuse" if last and _type(last) == "compaction_trigger" else "fold"
+
+    def state(self, folded: Sequence[Item]) -> list[Item]:
+        newest = {_type(item): item for item in folded if _type(item) in _NEWEST_ONLY}
+        return [
+            item
+            for item in folded
+            if item.role == "system"
+            or _type(item) in (_TOOL_SEARCH, "tool_search_output", "mcp_list_tools")
+            or newest.get(_type(item)) is item
+        ]
+
+    def arrange(
+        self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
+    ) -> list[Any]:
+        # A compaction item stands for all before it, and an update goes before a user message.
+        before = [item for item in state if item.get("type") == "compaction"]
+        if updates := [item for item in state if item.get("type") == _UPDATE]:
+            before.append(_merged(updates))
+        after = [
+            # With its id, a call would need the reasoning item that was folded.
+            {k: v for k, v in item.items() if k != "id" or item.get("type") != _TOOL_SEARCH}
+            for item in state
+            if item.get("type") not in ("compaction", _UPDATE)
+        ]
+        return [*before, *user_message(fold), *after, *(entry for _, entry in kept)]
+
+
+def _type(item: Item) -> str:
+    """The type of an item that holds state. A tool's name must not pass for one."""
+    named = (p.name for p in item.parts if p.kind != "call" or p.name == _TOOL_SEARCH)
+    return next(named, "")
+
+
+def _read_tool_item(kind: str, item: Json) -> tuple[Role, list[Part]]:
+    call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id")
+    if kind == "tool_search_output":
+        return "tool", [Part("result", readable(item.get("tools")), str(call_id), kind)]
+    if kind.endswith(("_output", "_response")):
+        return "tool", read_result(call_id, item.get("output", item.get("result")))
+    if "call_id" in item or kind in ("mcp_approval_request", "mcp_call", _TOOL_SEARCH):
+        arguments: Any = next((item[key] for key in _ARGUMENTS if item.get(key)), {})
+        name, late = item.get("name") or kind, bool(item.get("async")) or kind == "program"
+        if kind != "mcp_call":
+            return "assistant", [read_call(call_id, name, arguments, late)]
+        # The provider ran it. If it was approved first, it belongs with that approval.
+        result = read_result(call_id, item.get("output"))
+        approved = item.get("approval_request_id")
+        return "assistant", result if approved else [read_call(call_id, name, arguments), *result]
+    return "assistant", [opaque(item)]
+
+
+def _merged(updates: list[Json]) -> Json:
+    merged: Json = {"type": _UPDATE}
+    for update in updates:
+        for setting in ("reasoning", "text"):
+            if update.get(setting):
+                merged[setting] = {**merged.get(setting, {}), **update[setting]}
+        if update.get("tools"):
+            merged["tools"] = _merged_tools(merged.get("tools", {}), update["tools"])
+    return merged
+
+
+def _merged_tools(earlier: Json, later: Json) -> Json:
+    if "replace" in later:
+        return later
+    added, removed = later.get("add") or [], later.get("remove") or []
+    changed = {_tool_key(tool) for tool in (*added, *removed)}
+
+    def unchanged(field: str) -> list[Json]:
+        return [tool for tool in earlier.get(field) or () if _tool_key(tool) not in changed]
+
+    if "replace" in earlier:
+        return {"replace": unchanged("replace") + added}
+    both = {"add": unchanged("add") + added, "remove": unchanged("remove") + removed}
+    return {field: tools for field, tools in both.items() if tools}
+
+
+def _tool_key(tool: Json) -> bytes:
+    names = [tool.get(key) for key in ("namespace", "server_label", "name")]
+    return msgspec.json.encode(names if any(names) else tool.get("type"))

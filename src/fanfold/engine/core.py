@@ -1,0 +1,99 @@
+"""The parts that all of a `Context`'s requests share."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from fanfold.archive.database import Archive
+from fanfold.archive.erasure import erase, idle_since, median_use
+from fanfold.archive.records import Deleted
+from fanfold.engine.chores import Chores
+from fanfold.engine.journal import Journal
+from fanfold.engine.routes import Routes
+from fanfold.engine.threads import Threads
+from fanfold.errors import ArchiveError, NewerArchiveError
+from fanfold.events import Compacted, Event, Notice
+from fanfold.models.local import LocalServers
+from fanfold.settings import Settings
+
+log = logging.getLogger("fanfold")
+
+DAY = 24 * 3600
+MEMORY_ARCHIVE = 64_000_000  # bytes; past this, the conversations idle longest make way
+_PRUNE_EVERY = 3600
+_MOST_TOLD = 1_000
+
+
+class Core:
+    def __init__(self, settings: Settings, archive: Archive) -> None:
+        self.settings = settings
+        self.archive = archive
+        self.journal = Journal(archive)
+        self.threads = Threads(self.journal.drop)
+        self.routes = Routes(self.journal)
+        self.servers = LocalServers()
+        self.chores = Chores()
+        self.listeners: list[Callable[[Event], object]] = []
+        self._told: set[str] = set()
+        self._next_prune = 0.0
+        try:
+            archive.open()
+        except NewerArchiveError:
+            raise
+        except ArchiveError:
+            pass  # the first request that needs it reports it, and goes on without
+        if archive.created and not archive.in_memory:
+            log.info(
+                "fanfold keeps your conversations' messages, folds and token usage in %s, and "
+                "never their headers. `fanfold delete` and `fanfold prune` remove them.",
+                archive.name,
+            )
+
+    def close(self) -> None:
+        if not self.archive.in_memory:
+            self.journal.attempt(self.journal.flush)
+        self.archive.close()
+
+    def announce(self, event: Event) -> None:
+        if isinstance(event, Compacted | Notice):
+            log.log(logging.WARNING if isinstance(event, Notice) else logging.INFO, "%s", event)
+        for listener in tuple(self.listeners):
+            try:
+                listener(event)
+            except Exception:
+                log.exception("A listener failed.")
+
+    def tell_once(self, text: str) -> None:
+        if text not in self._told:
+            if len(self._told) >= _MOST_TOLD:
+                self._told.clear()
+            self._told.add(text)
+            self.announce(Notice(text, at=time.time()))
+
+    def write_soon(self) -> None:
+        """In memory nothing can be lost, so there the journal waits until someone asks."""
+        if not self.archive.in_memory:
+            self.chores.add("write", lambda: self.journal.attempt(self._write))
+
+    def delete(self, choose: Callable[..., Deleted]) -> Deleted:
+        self.journal.flush()
+        deleted = self.journal.change(choose)
+        gone = set(deleted.conversations)
+        self.threads.forget(lambda thread: thread.conversation in gone)
+        if gone:
+            self.archive.scrub()
+        return deleted
+
+    def prune(self, seconds: float, owner: str | None = None) -> Deleted:
+        return self.delete(lambda db: erase(db, idle_since(db, time.time() - seconds, owner)))
+
+    def trim(self) -> None:
+        """Keep an archive in memory bounded. The caller's list still has the originals."""
+        if self.archive.in_memory and self.archive.size() > MEMORY_ARCHIVE:
+            self.journal.change(lambda db: erase(db, idle_since(db, median_use(db))))
+
+    def _write(self) -> None:
+        self.journal.flush()
+        if (days := self.settings.archive.keep_days) and time.time() >= self._next_prune:
+            self._next_prune = time.time() + _PRUNE_EVERY
+            self.prune(days * DAY)

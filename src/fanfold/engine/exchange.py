@@ -1,0 +1,210 @@
+"""A request over HTTP, from the client's bytes to the provider's last. It does no I/O of its own.
+
+A door sends `body` (or the client's bytes if that is None), feeds the response to the `Reply`
+from `watch` until that lets bytes go or the response ends, and asks `retry`. If that is true
+it sends again. If not, it relays the rest and calls `finish`.
+"""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from fanfold.dialects import CHAT, MESSAGES, Json
+from fanfold.dialects.endpoints import Endpoint, is_signed
+from fanfold.dialects.refusals import Overflow, Refusal, StaleThinking, UsageOptionRefused
+from fanfold.dialects.replies import Reply
+from fanfold.dialects.request import Request
+from fanfold.engine import records
+from fanfold.engine.core import Core
+from fanfold.engine.turn import Turn
+from fanfold.engine.upstream import Upstream
+from fanfold.errors import InputError
+
+log = logging.getLogger("fanfold")
+
+MOST_RETRIES = 4
+SILENTLY_CUT = 0.6  # Ollama reports less than this share of the estimate only if it dropped some
+_REMEMBERED = 10_000
+
+
+class WireMemory:
+    """What exchanges learn for later ones."""
+
+    def __init__(self) -> None:
+        self.refuses_usage_option: set[str] = set()
+        # For each reply in a thread that the provider holds: its size, and where a fold is due.
+        self.thread_limits: OrderedDict[tuple[str, str], tuple[int, int]] = OrderedDict()
+
+
+class Exchange:
+    def __init__(
+        self, core: Core, memory: WireMemory, endpoint: Endpoint, owner: str, upstream: Upstream
+    ) -> None:
+        self.body: bytes | None = None
+        self.answer: tuple[int, Json] | None = None  # set if fanfold itself has to answer
+        self.turn: Turn | None = None
+        self._core = core
+        self._memory = memory
+        self._endpoint = endpoint
+        self._owner = owner
+        self._upstream = upstream
+        self._request: Request | None = None
+        self._asks_usage = False
+        self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
+        self._retries = 0
+
+    def prepare(self, body: bytes, **options: Any) -> None:
+        """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""
+        self._guarded(lambda: self._prepare(body, options))
+        self._guarded(self._encode)
+
+    def watch(self, status: int, content_type: str) -> Reply:
+        streamed = status < 400 and content_type.startswith("text/event-stream")
+        turn = self.turn
+        # Only a view larger than any accepted so far is likely to be refused.
+        hold = bool(
+            streamed and turn and len(turn.history) > 1 and turn.tokens > turn.route.accepted
+        )
+        return Reply(self._endpoint.dialect, status, streamed, hold, self._asks_usage)
+
+    def may_retry(self, reply: Reply) -> bool:
+        """A quick test, so that a door needs a thread for `retry` only if this is true."""
+        ollama = self.turn and self.turn.server and self.turn.server.kind == "ollama"
+        return bool(reply.refusal or ollama) and not reply.begun
+
+    def retry(self, reply: Reply) -> bool:
+        """Whether there is something else to do than to relay: send `body`, or give `answer`."""
+        if not self.may_retry(reply) or self._retries >= MOST_RETRIES:
+            return False
+        self._retries += 1
+        if not self._guarded(lambda: self._cure(reply)):
+            return False
+        self._guarded(self._encode)
+        return True
+
+    def finish(self, reply: Reply) -> None:
+        """Call this even if the client left: the provider bills what it has begun."""
+        self._guarded(lambda: self._finish(reply))
+
+    def _prepare(self, body: bytes, options: dict[str, Any]) -> None:
+        endpoint = self._endpoint
+        if is_signed(self._upstream.headers):
+            self._core.tell_once(
+                "A signed request can't be changed, so it isn't folded. Use a bearer key, or "
+                "fanfold's middleware for the Anthropic SDK."
+            )
+            return
+        request = self._request = Request.parse(body, endpoint.dialect, endpoint.model)
+        if request.dialect.mode(request.fields, None) == "stored":
+            self._continue_stored(request)
+            return
+        generates = endpoint.generates
+        turn = Turn(
+            self._core, request, self._owner, self._upstream, preview=not generates, **options
+        )
+        self.turn = turn
+        self._asks_usage = (
+            request.dialect is CHAT
+            and request.fields.get("stream") is True
+            and "stream_options" not in request.fields
+            and turn.settings.enabled
+            and self._upstream.base not in self._memory.refuses_usage_option
+        )
+        turn.prepare(may_fold=generates)
+
+    def _encode(self) -> None:
+        turn, self.body = self.turn, None
+        if turn and (turn.fold or self._asks_usage):
+            option = {"stream_options": {"include_usage": True}} if self._asks_usage else {}
+            self.body = turn.request.encode(turn.entries(), **option)
+
+    def _continue_stored(self, request: Request) -> None:
+        if request.dialect is not MESSAGES:
+            self._core.tell_once(
+                "This conversation's history lives on the provider (previous_response_id or "
+                "conversation), so it can't be folded. Send the whole history as `input`, with "
+                "store=false."
+            )
+            return
+        previous = (self._owner, str(request.fields["thread"].get("previous_message_id")))
+        size, self._due_at = self._memory.thread_limits.get(previous, (0, None))
+        if self._due_at is None:
+            self._core.tell_once(
+                "This thread began before fanfold saw it, so it is folded only once the provider "
+                "finds it too long. Start a new thread, or send the history without `thread`."
+            )
+        elif size >= self._due_at:
+            self._ask_for_history()
+
+    def _ask_for_history(self) -> None:
+        """On this error, clients send a thread's whole history again, which can be folded."""
+        text = "fanfold needs this thread's whole history to fold it. Send it again."
+        self.answer = 404, MESSAGES.error(text, "not_found_error", "thread_not_found")
+
+    def _cure(self, reply: Reply) -> bool:
+        turn, refusal = self.turn, reply.refusal or self._silent_overflow(reply)
+        if not turn:
+            in_thread = self._request and self._request.fields.get("thread")
+            if in_thread and isinstance(refusal, Overflow) and self._core.settings.enabled:
+                self._ask_for_history()
+            return self.answer is not None
+        if turn.preview:
+            return False
+        match refusal:
+            case UsageOptionRefused() if self._asks_usage:
+                self._memory.refuses_usage_option.add(self._upstream.base)
+                self._asks_usage = False
+                return True
+            case StaleThinking():
+                return turn.drop_thinking()
+            case Overflow() if turn.overflowed(refusal):
+                turn.bill(reply.usage, turn.request.model, "reply")
+                return True
+        return False
+
+    def _silent_overflow(self, reply: Reply) -> Refusal | None:
+        turn, usage = self.turn, reply.usage
+        if not (turn and usage and turn.server and turn.server.kind == "ollama"):
+            return None
+        if not 0 < usage.prompt < turn.tokens * SILENTLY_CUT - 200:
+            return None
+        turn.route.accepted = max(turn.route.accepted, usage.prompt)
+        return Overflow()
+
+    def _finish(self, reply: Reply) -> None:
+        turn, request, usage = self.turn, self._request, reply.usage
+        if not request or not self._endpoint.generates or reply.status >= 400:
+            return
+        due = self._due_at
+        if not turn:
+            if usage:
+                fields = {"owner": self._owner, "model": request.model}
+                call = records.priced(self._core.settings, usage, **fields)
+                self._core.journal.add(None, call=call)
+                self._core.write_soon()
+        elif isinstance(refusal := reply.refusal or self._silent_overflow(reply), Overflow):
+            if reply.begun:  # too late for this request, but not for the next
+                turn.learn(refusal)
+            turn.bill(usage, request.model, "reply")
+        else:
+            turn.observe(usage)
+            if "thread" in request.fields and turn.settings.enabled:
+                due = max(turn.gauge.due or turn.window, turn.thread.stalled_at)
+        if due and usage and reply.id:
+            limits = self._memory.thread_limits
+            limits[self._owner, reply.id] = usage.prompt + usage.output, due
+            if len(limits) > _REMEMBERED:
+                with suppress(KeyError):
+                    limits.popitem(last=False)
+
+    def _guarded(self, work: Callable[[], bool | None]) -> bool:
+        """A fault in fanfold must not fail a request that would have worked without it."""
+        try:
+            return bool(work())
+        except InputError as error:
+            log.info("A request goes out as it came: %s", error)
+        except Exception:
+            log.exception("Folding failed, so a request goes out without a new fold.")
+        return False

@@ -1,0 +1,142 @@
+"""The engine's way to the archive. Writes wait here, off the request path; only folds don't."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from fanfold.archive import activity
+from fanfold.archive.database import Archive
+from fanfold.archive.filing import file_history
+from fanfold.archive.records import Call, Filing, Route
+from fanfold.engine.threads import Thread
+from fanfold.errors import ArchiveError
+from fanfold.events import Event
+
+T = TypeVar("T")
+
+log = logging.getLogger("fanfold")
+
+REST = 15.0  # seconds for which requests leave a failing archive alone
+_MOST_WAITING = 2_000
+
+
+@dataclass
+class _Waiting:
+    """Of a thread's histories only the latest is kept, since it holds all the others."""
+
+    filing: Callable[[], Filing] | None = None
+    length: int = 0
+    calls: list[Callable[[], Call]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    route: Route | None = None
+
+
+class Journal:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._changes = 0
+        self._waiting: dict[Thread | None, _Waiting] = {}
+        self._lock = threading.Lock()
+        self._flushing = threading.Lock()
+        self._failed_at: float | None = None
+
+    @property
+    def revision(self) -> int | None:
+        """Changes whenever folds or notes do. None if other programs may change them too."""
+        return self._changes if self.archive.in_memory else None
+
+    def add(
+        self,
+        thread: Thread | None,
+        filing: Callable[[], Filing] | None = None,
+        length: int = 0,
+        *,
+        call: Callable[[], Call] | None = None,
+        event: Event | None = None,
+        route: Route | None = None,
+    ) -> None:
+        """Records come as functions, so that making them costs the request nothing."""
+        with self._lock:
+            waiting = self._waiting.setdefault(thread, _Waiting())
+            if length >= waiting.length:
+                waiting.filing, waiting.length = filing, length
+            waiting.calls += [call] if call else []
+            waiting.events += [event] if event else []
+            waiting.route = route or waiting.route
+            del waiting.calls[:-_MOST_WAITING]
+
+    def drop(self, thread: Thread) -> None:
+        """An evicted thread must not live on here for want of an archive to take it."""
+        if self.archive.in_memory or self._failed_at is not None:
+            with self._lock:
+                self._waiting.pop(thread, None)
+
+    def flush(self, only: Thread | None = None) -> None:
+        with self._flushing:
+            with self._lock:
+                threads = [t for t in self._waiting if only is None or t is only]
+                taken = {thread: self._waiting.pop(thread) for thread in threads}
+            try:
+                self._write(taken)
+            except ArchiveError:
+                self._put_back(taken)
+                raise
+
+    def change(self, write: Callable[[sa.Connection], T]) -> T:
+        """A transaction that adds or removes folds or notes."""
+        try:
+            with self.archive.writing() as db:
+                return write(db)
+        finally:
+            self._changes += 1
+
+    def read(self, read: Callable[[sa.Connection], T]) -> T:
+        with self.archive.reading() as db:
+            return read(db)
+
+    def attempt(self, work: Callable[[], T], writes: bool = True) -> T | None:
+        """Work that a request can do without. None if the archive fails, which is logged once."""
+        failed_at = self._failed_at
+        if writes and failed_at is not None and time.monotonic() - failed_at < REST:
+            return None
+        try:
+            result = work()
+        except ArchiveError as error:
+            if self._failed_at is None:
+                log.warning("%s. Until it works again, folds are kept in memory only.", error)
+            if writes or self._failed_at is None:
+                self._failed_at = time.monotonic()
+            return None
+        if writes:
+            self._failed_at = None
+        return result
+
+    def _write(self, taken: dict[Thread | None, _Waiting]) -> None:
+        if not taken:
+            return
+        filings = {thread: w.filing() for thread, w in taken.items() if w.filing}
+        calls = {thread: [call() for call in w.calls] for thread, w in taken.items()}
+        with self.archive.writing() as db:
+            filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
+            for thread, waiting in taken.items():
+                activity.save_calls(db, filed.get(thread), calls[thread])
+                if thread in filed:
+                    activity.save_events(db, filed[thread], waiting.events)
+                if waiting.route:
+                    activity.save_route(db, waiting.route)
+        for thread, conversation in filed.items():
+            if thread:
+                thread.conversation = conversation
+
+    def _put_back(self, taken: dict[Thread | None, _Waiting]) -> None:
+        with self._lock:
+            for thread, earlier in taken.items():
+                later = self._waiting.setdefault(thread, earlier)
+                if later is not earlier:
+                    later.calls[:0] = earlier.calls
+                    later.events[:0] = earlier.events

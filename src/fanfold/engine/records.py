@@ -1,0 +1,96 @@
+"""What the archive keeps of a turn. Each record is made later, when it is written."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from fanfold.archive.records import Call, Filing, Purpose
+from fanfold.dialects.endpoints import find_session
+from fanfold.events import Usage
+from fanfold.folding.secrets import mask
+from fanfold.folding.words import speeches, user_words
+from fanfold.models.prices import find_prices
+from fanfold.settings import Settings
+
+if TYPE_CHECKING:
+    from fanfold.engine.turn import Turn
+
+_TITLE = 80
+_OPENING = 12  # messages; the first words and any client's summary come this early
+_SERVER_SECRETS = ("authorization_token", "authorization", "headers")
+
+
+def filing(turn: "Turn") -> Callable[[], Filing]:
+    history = turn.history
+
+    def title() -> str:
+        words = next(filter(None, map(user_words, history.items[:_OPENING])), "")
+        return " ".join(mask(words[:2_000]).split())[:_TITLE]
+
+    def follows_compaction() -> bool:
+        said = (speech for item in history.items[:_OPENING] for speech in speeches(item))
+        return any(speech.voice == "record" for speech in said)
+
+    return lambda: Filing(
+        owner=turn.owner,
+        items=history.items,
+        links=history.links,
+        earlier_links=history.earlier_links,
+        envelope=_envelope(turn),
+        title=title,
+        dialect=turn.request.dialect.name,
+        model=turn.request.model,
+        upstream=turn.route.upstream,
+        gauge=turn.gauge,
+        at=turn.at,
+        session=find_session(turn.upstream.headers),
+        follows_compaction=follows_compaction,
+    )
+
+
+def call(turn: "Turn", usage: Usage, model: str, purpose: Purpose) -> Callable[[], Call]:
+    """It holds on to numbers only: many calls may wait for one write."""
+    fold, limits = turn.fold, turn.limits
+    return priced(
+        turn.settings,
+        usage,
+        owner=turn.owner,
+        model=model,
+        purpose=purpose,
+        local=turn.server is not None,
+        subscription=turn.upstream.subscription,
+        unfolded=usage.prompt + (fold.saved if fold else 0),
+        window=limits.window,
+        due=limits.due,
+        fold=fold.number if fold else 0,
+    )
+
+
+def priced(settings: Settings, usage: Usage, **fields: Any) -> Callable[[], Call]:
+    at = time.time()
+
+    def make() -> Call:
+        prices = find_prices(fields["model"], settings, fields.get("local", False))
+        costs = msgspec.structs.asdict(prices.breakdown(usage)) if prices else {}
+        counts = msgspec.structs.asdict(usage)
+        del counts["context"]
+        costs = {f"{kind}_cost": cost for kind, cost in costs.items()}
+        return Call(at=at, tokens=usage.prompt, **counts, **costs, **fields)
+
+    return make
+
+
+def _envelope(turn: "Turn") -> bytes:
+    """The request without its history, and without the keys that it holds for MCP servers."""
+    request = turn.request
+    cleaned = {
+        name: [{k: v for k, v in entry.items() if k not in _SERVER_SECRETS} for entry in entries]
+        for name in ("mcp_servers", "tools")
+        if name in request.fields
+        and any(f'"{key}'.encode() in bytes(request.fields.raw[name]) for key in _SERVER_SECRETS)
+        and isinstance(entries := request.fields[name], list)
+        and all(isinstance(entry, dict) for entry in entries)
+    }
+    return request.encode([msgspec.Raw(item.raw) for item in turn.instructions.items], **cleaned)

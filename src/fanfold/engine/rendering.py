@@ -1,0 +1,59 @@
+"""Builds the view from a history and its fold, the same way on every request."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from fanfold.dialects import Dialect, Json
+from fanfold.dialects.base import Edit
+from fanfold.dialects.request import Request, read_item, to_json
+from fanfold.engine.history import History
+from fanfold.folding.fold import Fold
+from fanfold.items import Item
+from fanfold.models.tokens import count_item
+
+
+def render(request: Request, lead: int, history: History, fold: Fold | None) -> list[Any]:
+    """The entries to send. Those that need no change are the request's own."""
+    entries = request.entries
+    if not fold:
+        return list(entries)
+    dialect = request.dialect
+    kept: list[tuple[Item, Any]] = [
+        (item, edited or entries[lead + history.places[position]])
+        for position, item, edited in _kept(dialect, history, fold)
+    ]
+    later = entries[lead + history.places[fold.length - 1] + 1 :]
+    # Entries outnumber items where a client adds a note that it moves every time.
+    kept += zip(history.items[fold.length :], later, strict=False)
+    folded = history.items[: fold.cut]
+    for position in reversed(fold.carried):
+        del folded[position]
+    state = [msgspec.json.decode(message) for message in fold.state]
+    moved = later[len(history) - fold.length :]
+    return [*entries[:lead], *dialect.arrange(fold.text, state, kept, folded), *moved]
+
+
+def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
+    """The o200k tokens of the anchor's messages that go out, as edited."""
+    return sum(
+        count_item(read_item(dialect, to_json(edited), edited) if edited else item)
+        for _, item, edited in _kept(dialect, history, fold)
+    )
+
+
+def _kept(
+    dialect: Dialect, history: History, fold: Fold
+) -> Iterator[tuple[int, Item, Json | None]]:
+    for position in (*fold.carried, *range(fold.cut, fold.length)):
+        item = history.items[position]
+        edit = Edit(
+            fold.clips.get(position, {}),
+            drop_thinking=position < fold.watermark and item.has("thinking"),
+            drop_citations=fold.drops_citations and b'"citations"' in item.raw,
+        )
+        if edit == Edit():
+            yield position, item, None
+        elif edited := dialect.edit(msgspec.json.decode(item.raw), edit):
+            yield position, item, edited

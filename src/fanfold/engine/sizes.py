@@ -1,0 +1,131 @@
+"""How large a view is: the provider's last word on it, plus an estimate of what is new."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import msgspec
+import xxhash
+
+from fanfold.archive.records import Route
+from fanfold.dialects.request import Request, instruction_text
+from fanfold.engine.history import History
+from fanfold.folding.fold import Fold
+from fanfold.items import Item
+from fanfold.models.tokens import FRAMING, count_item, count_text
+
+T = TypeVar("T")
+
+SCALES = (0.5, 2.5)  # outside these, a provider counted something other than the view
+_TELLING = 300  # in a smaller request, the provider's fixed overhead would pass for a scale
+_REMEMBERED = 4_096
+
+_instruction_sizes: dict[int, int] = {}  # by hash, so that nobody's text lingers here
+
+
+class Instructions:
+    """The system prompt and tool schemas. They come with every request and rarely change."""
+
+    def __init__(self, request: Request, lead: list[Item]) -> None:
+        self.items = lead
+        self.fields = request.instructions()
+        self.most = sum(map(_most, lead)) + sum(map(len, self.fields))
+
+    @cached_property
+    def tokens(self) -> int:
+        messages = (_once(item.raw, count_item, item) for item in self.items)
+        return sum(messages) + sum(_once(field, _count_field, field) for field in self.fields)
+
+
+class Estimate:
+    """A view's size in o200k tokens. Counting takes time, so it waits until it matters."""
+
+    def __init__(
+        self, instructions: Instructions, history: History, fold: Fold | None, enough: int
+    ) -> None:
+        self.instructions = instructions
+        self.history = history
+        self.fold = fold
+        self._enough = enough  # past this, the rest is judged by its length
+        self._base, start = (fold.tokens, fold.length - 1) if fold else (0, 0)
+        if history.summaries and history.summaries[-1] >= start:
+            self._base, start = 0, history.summaries[-1]  # the provider reads nothing before it
+        self._items = history.items[start:]
+
+    @property
+    def most(self) -> int:
+        """An upper bound that needs no counting."""
+        return self.instructions.most + self._base + sum(map(_most, self._items))
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.instructions.tokens + self._base + count_items(self._items, self._enough)
+
+
+class Reading(msgspec.Struct, frozen=True):
+    """What the provider said that a view held."""
+
+    estimate: Estimate
+    reported: int
+    route: Route
+
+    def credible(self) -> bool:
+        return self.reported >= self.estimate.tokens * SCALES[0]
+
+    def calibrate(self) -> None:
+        ratio = self.reported / max(1, self.estimate.tokens)
+        if self.estimate.tokens >= _TELLING and SCALES[0] <= ratio <= SCALES[1]:
+            self.route.scale = ratio
+
+    def precedes(self, later: Estimate, route: Route) -> bool:
+        """Whether the later view is this one with more messages."""
+        earlier = self.estimate
+        same = earlier.fold is later.fold and route is self.route
+        return same and later.history.extends(earlier.history)
+
+
+def provider_tokens(estimate: Estimate, reading: Reading | None, route: Route) -> int:
+    if reading:
+        reading.calibrate()
+        if reading.precedes(estimate, route) and reading.credible():
+            new = estimate.tokens - reading.estimate.tokens
+            return reading.reported + round(new * route.scale)
+    return round(estimate.tokens * route.scale)
+
+
+def count_items(items: Sequence[Item], enough: int) -> int:
+    """Exact up to `enough` tokens from the end. The rest is taken to be as dense as those."""
+    counted, at = 0, len(items)
+    while at and counted <= enough:
+        at -= 1
+        counted += count_item(items[at])
+    if not at:
+        return counted
+    text, fixed = _measure(items[at:])
+    rest_text, rest_fixed = _measure([item for item in items[:at] if item.tokens is None])
+    known = sum(item.tokens or 0 for item in items[:at])
+    return counted + known + rest_fixed + round(rest_text * (counted - fixed) / max(1, text))
+
+
+def _measure(items: Sequence[Item]) -> tuple[int, int]:
+    parts = [part for item in items for part in item.parts]
+    return sum(len(part.text) for part in parts), sum(FRAMING + part.tokens for part in parts)
+
+
+def _most(item: Item) -> int:
+    if item.tokens is not None:
+        return item.tokens
+    return len(item.raw) + sum(part.tokens for part in item.parts)  # a token is at least a byte
+
+
+def _count_field(field: msgspec.Raw) -> int:
+    return FRAMING + count_text(instruction_text(field))
+
+
+def _once(raw: bytes | msgspec.Raw, count: Callable[[T], int], value: T) -> int:
+    key = xxhash.xxh3_128_intdigest(raw)
+    if (tokens := _instruction_sizes.get(key)) is None:
+        if len(_instruction_sizes) >= _REMEMBERED:
+            _instruction_sizes.clear()
+        tokens = _instruction_sizes[key] = count(value)
+    return tokens

@@ -1,0 +1,23 @@
+"""Where a request is going, and in whose name."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+LOCAL_OWNER = "local"
+OWNER_HEADER = "x-fanfold-owner"
+
+
+class Upstream(msgspec.Struct, frozen=True):
+    base: str = ""  # the server's address; learned limits belong to it
+    url: str = ""  # this request's own
+    headers: Mapping[str, str] = {}  # as they go out, with lower-case names; never stored
+
+    def __repr__(self) -> str:
+        return "Upstream(...)"  # any of its fields may hold a key
+
+    @property
+    def subscription(self) -> bool:
+        """A Claude or ChatGPT login, which pays by the month and not by the token."""
+        claude = self.headers.get("authorization", "").startswith("Bearer sk-ant-oat")
+        return claude or "chatgpt-account-id" in self.headers

@@ -1,0 +1,143 @@
+"""When to fold, where to cut, and how the room is shared."""
+
+import bisect
+from collections.abc import Sequence
+
+import msgspec
+
+from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
+from fanfold.folding.cuts import Cuts
+from fanfold.items import Item
+from fanfold.models.tokens import count_item
+from fanfold.settings import Settings, Strategy
+
+DEPTH = 0.5  # a fold and its tail start at this share of the room
+TAIL, TAIL_SHARE = 2_500, 0.2  # the tail takes the smaller of these, but always the last exchange
+LEDGER_SHARE = 0.25  # what the ledger keeps beside a long tail
+WORDS_SHARE = 0.7  # how far the user's words may stretch a fold and its tail
+CLIPPED_SHARE = 0.4  # what a tail gets once its results have to be shortened
+SMALLEST_FOLD = 150
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Sizes of a whole request, in the provider's tokens."""
+
+    window: int
+    fits: int  # the window, less the room that the reply needs
+    threshold: int  # where a fold is due without a budget
+    due: int
+    crowded: bool  # the instructions alone fill the threshold, which was raised to leave some room
+
+
+def find_limits(settings: Settings, window: int, reply_room: int, instructions: int) -> Limits:
+    fits = window - min(reply_room, window // 4)
+    # Even with the first tier off, a fold that the second tier makes needs a size to aim under.
+    threshold = min(fits, int(window * (settings.threshold or 0.8)))
+    if crowded := threshold - instructions < 2 * SMALLEST_FOLD:
+        threshold = max(threshold, min(fits, instructions + int((fits - instructions) * 0.8)))
+    due = min(threshold, instructions + (settings.effective_budget or window))
+    return Limits(window, fits, threshold, due, crowded)
+
+
+class Room(msgspec.Struct, frozen=True):
+    """Tokens for fold and tail together."""
+
+    usual: int  # up to where the next fold is due
+    most: int  # up to where the request stops fitting
+
+
+class Plan(msgspec.Struct, frozen=True):
+    cut: int
+    carried: tuple[int, ...]  # messages before the cut that still go out whole
+    ledger: int
+    spare: int
+    clip_to: int | None  # the most that one result in the tail may take
+
+
+def plan_fold(
+    items: Sequence[Item],
+    room: Room,
+    *,
+    earliest: int = 0,
+    strategy: Strategy = "summarize",
+    keep_recent: int | None = None,
+    request: int | None = None,
+) -> Plan | None:
+    """None if the newest message could never fit. `request` is a message that must stay in view."""
+    cuts = Cuts(items)
+    if not (legal := [cut for cut in cuts.legal if cut >= earliest]):
+        return None
+    if strategy in ("truncate", "clear"):
+        cut = _drop_cut(items, legal, room, strategy, request)
+    elif keep_recent:
+        cut = legal[max(0, bisect.bisect_right(legal, len(items) - keep_recent) - 1)]
+        cut = max(cut, _reach(items, legal, int(room.usual * WORDS_SHARE)))
+    else:
+        cut = _reach(items, legal, min(TAIL, int(room.usual * TAIL_SHARE)))
+        cut = _before_a_reply(items, legal, cut, room)
+    plan = _share(items, cuts, cut, room, request)
+    if not plan and cuts.closed and not any(part.kind == "text" for part in items[-1].parts):
+        # The last call is itself too large. Nobody's words are lost by folding it too.
+        return _share(items, cuts, len(items), room, request)
+    return plan
+
+
+def _reach(items: Sequence[Item], legal: list[int], tokens: int) -> int:
+    """The earliest cut whose tail takes at most `tokens`, or else the last cut."""
+    position = len(items)
+    while position > legal[0] and (tokens := tokens - count_item(items[position - 1])) >= 0:
+        position -= 1
+    return legal[min(bisect.bisect_left(legal, position), len(legal) - 1)]
+
+
+def _before_a_reply(items: Sequence[Item], legal: list[int], cut: int, room: Room) -> int:
+    """Start the tail with the assistant, so that roles alternate and an answer has its question."""
+    if cut >= len(items) or items[cut].role == "assistant":
+        return cut
+    furthest = _reach(items, legal, int(room.usual * TAIL_SHARE * 1.5))
+    replies = [c for c in legal if c >= furthest and items[c].role == "assistant"]
+    return min(replies, key=lambda c: abs(c - cut), default=cut)
+
+
+def _drop_cut(
+    items: Sequence[Item], legal: list[int], room: Room, strategy: Strategy, request: int | None
+) -> int:
+    cut = _reach(items, legal, int(room.usual * (WORDS_SHARE if strategy == "truncate" else DEPTH)))
+    if request is None or request < cut:
+        return cut if strategy == "truncate" else legal[-1]
+    turns = [c for c in legal if cut <= c <= request and items[c].role == "user"]
+    return turns[0 if strategy == "truncate" else -1] if turns else cut
+
+
+def _share(
+    items: Sequence[Item], cuts: Cuts, cut: int, room: Room, request: int | None
+) -> Plan | None:
+    carried = cuts.carried(cut, request)
+    kept = [*(items[position] for position in carried), *items[cut:]]
+    tail = sum(map(count_item, kept))
+    least = int(room.usual * LEDGER_SHARE) if cut else 0
+    clip_to = None
+    results = _result_sizes(items[cut:])
+    if results and (tail > room.usual or tail + least > room.most * 0.9):
+        others = max(0, tail - sum(results))
+        clip_to = _level(results, max(int(room.usual * CLIPPED_SHARE) - others, room.usual // 8))
+        tail = others + sum(min(size, clip_to) for size in results)
+    free = room.most - tail
+    if free < (SMALLEST_FOLD if cut else 0):
+        return None
+    ledger = min(free, max(SMALLEST_FOLD, least, int(room.usual * DEPTH) - tail))
+    spare = max(0, min(free, int(room.usual * WORDS_SHARE) - tail) - ledger)
+    return Plan(cut, carried, ledger, spare, clip_to)
+
+
+def _result_sizes(tail: Sequence[Item]) -> list[int]:
+    return [size for item in tail for _, size in result_sizes(item)]
+
+
+def _level(sizes: list[int], total: int) -> int:
+    """The cap at which the sizes add up to `total`: small results stay whole."""
+    for left, size in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
+        if size * left > total:
+            return max(SMALLEST_CLIP, total // left)
+        total -= size
+    return max(sizes)

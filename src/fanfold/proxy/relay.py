@@ -1,0 +1,216 @@
+"""Carries one request to its upstream and the reply back, folding on the way."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import aiohttp
+import msgspec
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from fanfold.dialects import CHAT, Dialect, Json
+from fanfold.dialects.bodies import MOST_BYTES, TooLargeError, decode_body
+from fanfold.dialects.endpoints import find_endpoint
+from fanfold.dialects.replies import Reply
+from fanfold.engine.context import Context
+from fanfold.engine.exchange import Exchange
+from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.proxy.routing import Router
+
+T = TypeVar("T")
+
+log = logging.getLogger("fanfold")
+
+SILENCE = 900  # seconds; longer than the SDKs wait, so that they are the ones to give up
+HOLD = 2.0  # seconds that a stream's opening events may wait for a refusal
+_WORKERS = 64  # a turn that waits for a summary holds one
+
+_HOP_BY_HOP = (
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", "content-length"),
+)
+
+
+class Relay:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._router = Router(context.settings)
+        self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=SILENCE),
+            cookie_jar=aiohttp.DummyCookieJar(),  # one client's cookies are not another's
+            skip_auto_headers=("user-agent", "content-type", "accept"),
+            max_field_size=65_536,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+        self._workers.shutdown(wait=False)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        endpoint = find_endpoint(request.method, request.path)
+        dialect = endpoint.dialect if endpoint else CHAT
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            return refuse(426, "fanfold folds over HTTP, not over a WebSocket.")
+        if not (route := self._router.route(request.raw_path)):
+            return refuse(404, self._router.explain(), dialect, "not_found_error")
+        headers = _end_to_end(request.headers)
+        owner = headers.pop(OWNER_HEADER, None) or LOCAL_OWNER
+        base, url = route
+        try:
+            if not endpoint:
+                return await self._pass_through(request, url, headers)
+            headers.popall("accept-encoding", None)  # the reply has to be readable here
+            upstream = Upstream(base, url, {name.lower(): value for name, value in headers.items()})
+            exchange = self._context.exchange(endpoint, upstream, owner)
+            return await self._fold(request, exchange, url, headers)
+        except TooLargeError as error:
+            return refuse(413, str(error), dialect, "request_too_large")
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # The error's own text may quote the URL, and a key with it.
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            text = f"fanfold got no answer from {URL(base).host}: {cause}"
+            log.warning("%s", text)
+            return refuse(
+                504 if isinstance(error, TimeoutError) else 502, text, dialect, "api_error"
+            )
+
+    async def _pass_through(
+        self, request: web.Request, url: str, headers: CIMultiDict[str]
+    ) -> web.StreamResponse:
+        if request.content_length is not None:
+            headers["content-length"] = str(request.content_length)
+        headers.setdefault("accept-encoding", "identity")
+        body = request.content if request.body_exists else None
+        async with self._send(request, url, headers, body, decode=False) as response:
+            relayed = _end_to_end(response.headers)
+            if "content-length" in response.headers:
+                relayed["content-length"] = response.headers["content-length"]
+            return await _stream(request, response, relayed, response.content.iter_any())
+
+    async def _fold(
+        self, request: web.Request, exchange: Exchange, url: str, headers: CIMultiDict[str]
+    ) -> web.StreamResponse:
+        original = await _read(request)
+        await self._off_loop(_prepare, exchange, original, headers.get("content-encoding", ""))
+        plain_headers = _without(headers, "content-encoding")
+        while not exchange.answer:
+            outgoing = (plain_headers, exchange.body) if exchange.body else (headers, original)
+            async with self._send(request, url, *outgoing, decode=True) as response:
+                reply = exchange.watch(response.status, response.content_type)
+                opening = await _opening(response, reply)
+                if exchange.may_retry(reply) and await self._off_loop(exchange.retry, reply):
+                    continue
+                relayed = _without(_end_to_end(response.headers), "content-encoding")
+                if not reply.streamed:
+                    exchange.finish(reply)
+                    return web.Response(status=response.status, headers=relayed, body=opening)
+                return await _stream(
+                    request, response, relayed, _rest(response, exchange, reply, opening)
+                )
+        return _json(*exchange.answer)
+
+    def _send(
+        self, request: web.Request, url: str, headers: CIMultiDict[str], body: Any, decode: bool
+    ) -> Any:
+        return self._session.request(
+            request.method,
+            URL(url, encoded=True),
+            headers=headers,
+            data=body,
+            allow_redirects=False,
+            auto_decompress=decode,
+        )
+
+    async def _off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._workers, work, *arguments)
+
+
+def refuse(
+    status: int, text: str, dialect: Dialect = CHAT, kind: str = "invalid_request_error"
+) -> web.Response:
+    return _json(status, dialect.error(text, kind))
+
+
+def _json(status: int, body: Json) -> web.Response:
+    encoded = msgspec.json.encode(body)
+    return web.Response(status=status, body=encoded, content_type="application/json")
+
+
+def _prepare(exchange: Exchange, body: bytes, encoding: str) -> None:
+    if (decoded := decode_body(body, encoding)) is not None:
+        exchange.prepare(decoded)
+
+
+async def _read(request: web.Request) -> bytes:
+    if (request.content_length or 0) > MOST_BYTES:
+        raise TooLargeError
+    pieces, size = [], 0
+    async for piece, _ in request.content.iter_chunks():
+        pieces.append(piece)
+        if (size := size + len(piece)) > MOST_BYTES:
+            raise TooLargeError
+    return b"".join(pieces)
+
+
+async def _opening(response: aiohttp.ClientResponse, reply: Reply) -> bytes:
+    """Read until the reply lets its first bytes go, or ends."""
+    try:
+        async with asyncio.timeout(None) as patience:
+            async for chunk in response.content.iter_any():
+                if opening := reply.feed(chunk):
+                    return opening
+                if reply.streamed and patience.when() is None:
+                    patience.reschedule(asyncio.get_running_loop().time() + HOLD)
+    except TimeoutError:
+        if not patience.expired():
+            raise
+        reply.begun = True
+        return reply.release()
+    return reply.end()
+
+
+async def _rest(
+    response: aiohttp.ClientResponse, exchange: Exchange, reply: Reply, opening: bytes
+) -> AsyncIterator[bytes]:
+    reply.begun = True
+    try:
+        yield opening
+        async for chunk in response.content.iter_any():
+            yield reply.feed(chunk)
+        yield reply.end()
+    finally:
+        exchange.finish(reply)
+
+
+async def _stream(
+    request: web.Request,
+    response: aiohttp.ClientResponse,
+    headers: CIMultiDict[str],
+    chunks: AsyncIterator[bytes],
+) -> web.StreamResponse:
+    relayed = web.StreamResponse(status=response.status, headers=headers)
+    await relayed.prepare(request)
+    try:
+        async for chunk in chunks:
+            if chunk:
+                await relayed.write(chunk)
+    except (aiohttp.ClientError, TimeoutError, ConnectionError):
+        # Ending it cleanly would pass half a reply off as a whole one.
+        if request.transport:
+            request.transport.abort()
+    return relayed
+
+
+def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    named = {name.strip() for name in headers.get("connection", "").lower().split(",")}
+    return _without(headers, *_HOP_BY_HOP, *named)
+
+
+def _without(headers: Mapping[str, str], *names: str) -> CIMultiDict[str]:
+    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in names])

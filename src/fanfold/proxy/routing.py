@@ -1,0 +1,51 @@
+"""Which upstream a path belongs to, and who may use the proxy."""
+
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from fanfold.settings import PROVIDERS, Settings
+
+LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
+_ALWAYS_NAMED = ("openai", "anthropic")
+
+
+class Router:
+    """A key goes only where the path or the settings say, never by a guess."""
+
+    def __init__(self, settings: Settings) -> None:
+        built_in = {name: PROVIDERS[name] for name in _ALWAYS_NAMED}
+        self._named = built_in | settings.upstreams
+        self._default = settings.upstream
+
+    def route(self, target: str) -> tuple[str, str] | None:
+        """The upstream's address, and the URL there for a path with its query."""
+        name, slash, rest = target[1:].partition("/")
+        if slash and name in self._named:
+            return self._named[name], join(self._named[name], f"/{rest}")
+        return (self._default, join(self._default, target)) if self._default else None
+
+    def explain(self) -> str:
+        prefixes = ", ".join(f"/{name}/" for name in self._named)
+        return (
+            "fanfold doesn't know where to send this request. Start the path with one of "
+            f"{prefixes} or run `fanfold serve` with --upstream URL."
+        )
+
+
+def join(base: str, target: str) -> str:
+    """An upstream may be given with or without its /v1."""
+    address, _, query = base.partition("?")
+    address = address.rstrip("/")
+    if target.startswith("/v1/") and address.endswith("/v1"):
+        target = target.removeprefix("/v1")
+    return address + target + (("&" if "?" in target else "?") + query if query else "")
+
+
+def is_foreign(headers: Mapping[str, str], hosts: frozenset[str]) -> bool:
+    """Whether a web page may have sent the request, directly or by DNS rebinding."""
+    try:
+        origin = headers.get("origin")
+        names = [f"//{headers.get('host', '')}", *([] if origin is None else [origin])]
+        return any(urlsplit(name).hostname not in hosts for name in names)
+    except ValueError:
+        return True

@@ -1,0 +1,69 @@
+"""The listening side of the proxy."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fanfold.engine.context import Context
+from fanfold.errors import InputError
+from fanfold.models.tokens import count_text
+from fanfold.proxy.relay import SILENCE, Relay, refuse
+from fanfold.proxy.routing import LOOPBACK_HOSTS, is_foreign
+
+HOST = "127.0.0.1"
+
+
+@asynccontextmanager
+async def running(
+    context: Context, port: int = 0, extend: Callable[[web.Application], None] | None = None
+) -> AsyncIterator[str]:
+    """Serve until the block ends, then finish the open requests. `extend` adds other routes."""
+    relay = Relay(context)
+    app = web.Application(middlewares=[_only_local])
+    if extend:
+        extend(app)
+    app.router.add_route("*", "/{path:.*}", relay.handle)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,  # a client that leaves closes its upstream call
+        auto_decompress=False,
+        read_bufsize=1 << 22,
+        max_field_size=65_536,
+        shutdown_timeout=SILENCE,
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, HOST, port, backlog=1024).start()
+        except OSError as error:
+            raise InputError(f"can't listen on port {port}: {error.strerror}") from error
+        context.core.chores.add("warm up", lambda: count_text("load the vocabulary"))
+        yield f"http://{HOST}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+        await relay.close()
+
+
+async def until_stopped() -> None:
+    """Wait for SIGTERM or Ctrl-C. A second one ends the program at once."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    signals = (signal.SIGTERM, signal.SIGINT)
+    with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels the task instead
+        for number in signals:
+            loop.add_signal_handler(number, stop.set)
+    await stop.wait()
+    for number in signals:
+        loop.remove_signal_handler(number)
+
+
+@web.middleware
+async def _only_local(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if is_foreign(request.headers, LOOPBACK_HOSTS):
+        text = "fanfold answers only programs on this machine: the Host or Origin is foreign."
+        return refuse(403, text, kind="permission_error")
+    return await handler(request)
