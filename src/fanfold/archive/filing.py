@@ -138,8 +138,8 @@ def _replaced(db: sa.Connection, filing: Filing) -> str | None:
     replies = (item for item in filing.items[:50] if item.role == "assistant")
     kept = [_digest(filing.owner, item.raw) for item in replies if len(item.raw) > _DISTINCTIVE]
     query = sa.select(messages.c.conversation_id).where(messages.c.digest.in_(kept))
-    found = db.scalar(query.order_by(messages.c.id.desc()).limit(1))
-    return found
+    holder: str | None = db.scalar(query.order_by(messages.c.id.desc()).limit(1))
+    return holder
 
 
 def _store(db: sa.Connection, owner: str, raws: list[bytes]) -> list[bytes]:
