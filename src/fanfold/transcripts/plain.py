@@ -1,0 +1,76 @@
+"""A request body, a list of messages, or JSON Lines with a message on each."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from fanfold.dialects.request import Request
+from fanfold.errors import InputError
+from fanfold.events import Usage
+from fanfold.transcripts.records import UNKNOWN, Records
+from fanfold.transcripts.transcript import Call, Compaction, Transcript
+
+_ANNOTATIONS = ("id", "source", "license", "usage", "meta", "questions")
+
+
+def recognises(record: Any) -> bool:
+    if isinstance(record, dict):
+        return "role" in record or "call_id" in record or has_history(record)
+    return isinstance(record, list)
+
+
+def has_history(record: Any) -> bool:
+    if not isinstance(record, dict) or "call_id" in record:
+        return False
+    return isinstance(record.get("messages"), list) or isinstance(record.get("input"), list | str)
+
+
+def read(records: Records) -> list[Transcript]:
+    whole = records.document
+    if not whole or not (isinstance(whole.value, list) or has_history(whole.value)):
+        return [_from_lines(records)]
+    transcript = Transcript(Request.parse(whole.raw))
+    transcript.items()  # settles the dialect, and refuses what isn't a message
+    if isinstance(whole.value, dict) and isinstance(whole.value.get("usage"), list):
+        _annotate(transcript, whole.value)
+    return [transcript]
+
+
+def _from_lines(records: Records) -> Transcript:
+    entries: list[Raw] = []
+    request = Request(None, {}, entries, "")
+    for value, raw in records:
+        entries.append(Raw(raw))
+        if not (_is_message(value) and _can_read_last(request)):
+            entries.pop()
+            records.skipped[UNKNOWN] += 1
+    return Transcript(request)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and (
+        "role" in value or "call_id" in value or value.get("type") == "reasoning"
+    )
+
+
+def _can_read_last(request: Request) -> bool:
+    try:
+        request.read(len(request.entries) - 1)
+    except InputError:
+        return False
+    return True
+
+
+def _annotate(transcript: Transcript, document: dict[str, Any]) -> None:
+    """Usage and compactions listed beside the messages, each with its message's index."""
+    meta = document.get("meta") or {}
+    for reading in (*document["usage"], *meta.get("usage_after_compaction", ())):
+        transcript.calls[reading["index"]] = Call(Usage(input=reading["input_tokens"]))
+    transcript.compactions = [
+        Compaction(entry["index"], entry.get("summary") or "")
+        for entry in meta.get("native_compactions", ())
+    ]
+    transcript.id = str(document.get("id") or "")
+    fields = transcript.request.fields.raw
+    for name in (*_ANNOTATIONS, *(name for name, value in document.items() if value is None)):
+        fields.pop(name, None)

@@ -1,0 +1,48 @@
+"""A recorded conversation, whatever wrote it. Indexes count `request.entries` from 0."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from fanfold.dialects.request import Request
+from fanfold.events import Usage
+from fanfold.items import Item
+
+
+class Call(NamedTuple):
+    """What the provider reported for one model call."""
+
+    usage: Usage
+    model: str = ""
+
+
+class Compaction(NamedTuple):
+    """The client replaced its history with a summary, just before the entry at `index`."""
+
+    index: int
+    summary: str = ""  # empty where the client can't read it either
+    kept_from: int | None = None  # the first entry that stayed in view, if any did
+
+
+class Parent(NamedTuple):
+    id: str
+    relation: Literal["branch", "sub-agent"]
+    shared: int = 0  # leading entries that were copied from the parent, and not paid for again
+
+
+@dataclass
+class Transcript:
+    request: Request  # the whole history, as if the client had never compacted it
+    id: str = ""  # the client's own name for it, else the file's
+    client: str = "plain"
+    title: str = ""
+    calls: dict[int, Call] = field(default_factory=dict)  # by the index where the reply begins
+    times: dict[int, float] = field(default_factory=dict)  # seconds since 1970, by index
+    compactions: list[Compaction] = field(default_factory=list)
+    parent: Parent | None = None
+    sent: list[Request] = field(default_factory=list)  # from a request log: each one, in order
+    skipped: Counter[str] = field(default_factory=Counter)  # on a file's first transcript
+
+    def items(self) -> list[Item]:
+        """Every entry, leading instructions included."""
+        return [self.request.read(index)[0] for index in range(len(self.request.entries))]
