@@ -15,3 +15,11 @@ class ArchiveError(FanfoldError):
 
 class NewerArchiveError(ArchiveError):
     """The archive was written by a later release."""
+
+
+class SummaryError(FanfoldError):
+    """The provider's fault: a summary that a turn had to wait for failed or was rejected."""
+
+
+class TurnCancelled(FanfoldError):
+    """The caller left while the turn was waiting. Nothing was changed."""

@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
 from fanfold.archive.database import Archive
 from fanfold.archive.erasure import erase, idle_since, median_use
 from fanfold.archive.records import Deleted
 from fanfold.engine.chores import Chores
 from fanfold.engine.journal import Journal
+from fanfold.engine.narration import Narrator
 from fanfold.engine.routes import Routes
 from fanfold.engine.threads import Threads
 from fanfold.errors import ArchiveError, NewerArchiveError
@@ -25,7 +27,9 @@ _MOST_TOLD = 1_000
 
 
 class Core:
-    def __init__(self, settings: Settings, archive: Archive) -> None:
+    def __init__(
+        self, settings: Settings, archive: Archive, summariser: Callable[[str], Any] | None = None
+    ) -> None:
         self.settings = settings
         self.archive = archive
         self.journal = Journal(archive)
@@ -33,6 +37,7 @@ class Core:
         self.routes = Routes(self.journal)
         self.servers = LocalServers()
         self.chores = Chores()
+        self.narrator = Narrator(summariser)
         self.listeners: list[Callable[[Event], object]] = []
         self._told: set[str] = set()
         self._next_prune = 0.0
@@ -50,6 +55,7 @@ class Core:
             )
 
     def close(self) -> None:
+        self.narrator.close()
         if not self.archive.in_memory:
             self.journal.attempt(self.journal.flush)
         self.archive.close()

@@ -6,6 +6,7 @@ it sends again. If not, it relays the rest and calls `finish`.
 """
 
 import logging
+import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +21,7 @@ from fanfold.engine import records
 from fanfold.engine.core import Core
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import Upstream
-from fanfold.errors import InputError
+from fanfold.errors import InputError, SummaryError, TurnCancelled
 
 log = logging.getLogger("fanfold")
 
@@ -54,6 +55,7 @@ class Exchange:
         self._asks_usage = False
         self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
         self._retries = 0
+        self._cancelled = threading.Event()
 
     def prepare(self, body: bytes, **options: Any) -> None:
         """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""
@@ -63,6 +65,8 @@ class Exchange:
     def watch(self, status: int, content_type: str) -> Reply:
         streamed = status < 400 and content_type.startswith("text/event-stream")
         turn = self.turn
+        if turn and status < 400:
+            turn.clear_status()
         # Only a view larger than any accepted so far is likely to be refused.
         hold = bool(
             streamed and turn and len(turn.history) > 1 and turn.tokens > turn.route.accepted
@@ -88,6 +92,12 @@ class Exchange:
         """Call this even if the client left: the provider bills what it has begun."""
         self._guarded(lambda: self._finish(reply))
 
+    def close(self) -> None:
+        """However the exchange ends: stops any wait for a summary, and clears the status."""
+        self._cancelled.set()
+        if self.turn:
+            self.turn.clear_status()
+
     def _prepare(self, body: bytes, options: dict[str, Any]) -> None:
         endpoint = self._endpoint
         if is_signed(self._upstream.headers):
@@ -101,6 +111,7 @@ class Exchange:
             self._continue_stored(request)
             return
         generates = endpoint.generates
+        options = {"cancelled": self._cancelled, **options}
         turn = Turn(
             self._core, request, self._owner, self._upstream, preview=not generates, **options
         )
@@ -203,6 +214,10 @@ class Exchange:
         """A fault in fanfold must not fail a request that would have worked without it."""
         try:
             return bool(work())
+        except (SummaryError, TurnCancelled) as error:
+            # A status that the SDKs don't retry.
+            self.answer = 424, self._endpoint.dialect.error(f"fanfold: {error}", "api_error")
+            return True
         except InputError as error:
             log.info("A request goes out as it came: %s", error)
         except Exception:

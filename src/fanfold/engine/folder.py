@@ -34,6 +34,11 @@ class Folder:
         self._items = turn.history.items
         self._base = orders.base or self._blank()
 
+    @property
+    def cut(self) -> int:
+        """Where the fold that this one follows cuts."""
+        return self._base.cut
+
     def plan(self, strategy: Strategy, room: Room) -> Plan | None:
         """Where a new fold would cut. None if nothing could make the request fit."""
         turn, base = self._turn, self._base
@@ -83,6 +88,7 @@ class Folder:
             room=(plan.ledger, plan.spare),
             previous=self._base.handle or None,
             undone=False,
+            by_hand=bool(self._orders.compact),
         )
         return self._written(fold)
 
@@ -92,18 +98,22 @@ class Folder:
         edited = orders.narrative if orders.narrative and orders.narrative.edited else None
         narrative = edited or base.narrative
         fold = self._succeed(
-            _new_handle(), refs, narrative=narrative, undone=orders.undone or base.undone
+            _new_handle(),
+            refs,
+            narrative=narrative,
+            undone=orders.undone or base.undone,
+            by_hand=base.by_hand or not self._turn.settings.enabled,
         )
         if strip_thinking:
             fold = replace(fold, watermark=fold.length)
         unchanged = (fold.pins, fold.narrative, refs) == (base.pins, base.narrative, base.archived)
         if unchanged:
             return self._measured(fold)
-        # The ledger makes way for what a person added, unless it has too little to give.
-        added = sum(map(count_text, [*fold.pins, narrative.text if narrative else ""]))
-        return self._written(
-            replace(fold, room=(max(base.room[0], added + PIN_FRAMING), base.room[1]))
-        )
+        # What a person adds doesn't push anything out of the ledger.
+        added = [pin for pin in fold.pins if pin not in base.pins]
+        added += [narrative.text] if narrative and narrative != base.narrative else []
+        room = max(base.room[0], PIN_FRAMING) + sum(count_text(text) + FRAMING for text in added)
+        return self._written(replace(fold, room=(room, base.room[1])))
 
     def _blank(self) -> Fold:
         return Fold(handle="", anchor=b"", length=0, number=0)

@@ -63,7 +63,7 @@ class Journal:
         """Records come as functions, so that making them costs the request nothing."""
         with self._lock:
             waiting = self._waiting.setdefault(thread, _Waiting())
-            if length >= waiting.length:
+            if filing and length >= waiting.length:
                 waiting.filing, waiting.length = filing, length
             waiting.calls += [call] if call else []
             waiting.events += [event] if event else []
@@ -124,14 +124,14 @@ class Journal:
         with self.archive.writing() as db:
             filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
             for thread, waiting in taken.items():
-                activity.save_calls(db, filed.get(thread), calls[thread])
-                if thread in filed:
-                    activity.save_events(db, filed[thread], waiting.events)
+                conversation = filed.get(thread) or (thread.conversation if thread else None)
+                activity.save_calls(db, conversation, calls[thread])
+                if conversation:
+                    activity.save_events(db, conversation, waiting.events)
                 if waiting.route:
                     activity.save_route(db, waiting.route)
-        for thread, conversation in filed.items():
-            if thread:
-                thread.conversation = conversation
+        for thread in filter(None, filed):
+            thread.conversation = filed[thread]
 
     def _put_back(self, taken: dict[Thread | None, _Waiting]) -> None:
         with self._lock:

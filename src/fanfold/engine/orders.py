@@ -9,15 +9,36 @@ from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
 
 
+class Compaction(msgspec.Struct, frozen=True):
+    """A person's order to fold."""
+
+    length: int  # of the history at the time; a narrative that covers as much is fresh
+    focus: str = ""
+    room: int = 0  # the most for fold and tail, if it was known
+
+
 class Orders(msgspec.Struct):
     base: Fold | None  # the fold to go on from: the one in force, unless that was undone
     pins: tuple[str, ...] = ()
     narrative: Narrative | None = None  # the newest finished one
     last_note: int = 0
-    compact: bool = False
-    focus: str = ""
+    compact: Compaction | None = None
     undone: bool = False
     restate: bool = False  # the fold's text must change, though not its cut
+
+    @property
+    def focus(self) -> str:
+        return self.compact.focus if self.compact else ""
+
+    def compacting(self, length: int, focus: str) -> "Orders":
+        return msgspec.structs.replace(self, compact=Compaction(length, focus))
+
+    def undo(self, load: Callable[[str], Fold | None]) -> None:
+        if self.compact:  # it had not taken effect yet
+            self.compact = None
+        elif self.base:
+            self.base = load(self.base.previous) if self.base.previous else None
+            self.undone = True
 
 
 def read_orders(
@@ -30,12 +51,9 @@ def read_orders(
             case "pin" if note.text not in orders.pins:
                 orders.pins, orders.restate = (*orders.pins, note.text), True
             case "compact":
-                orders.compact, orders.focus = True, note.text
-            case "undo" if orders.compact:  # it had not taken effect yet
-                orders.compact, orders.focus = False, ""
-            case "undo" if orders.base:
-                orders.base = load(orders.base.previous) if orders.base.previous else None
-                orders.undone = True
+                orders.compact = msgspec.json.decode(note.text, type=Compaction)
+            case "undo":
+                orders.undo(load)
             case "edited":
                 orders.narrative, orders.restate = Narrative(note.text, note.length, True), True
             case "narrative":
@@ -43,8 +61,6 @@ def read_orders(
     return orders
 
 
-def newer(current: Narrative | None, other: Narrative | None) -> Narrative | None:
+def newer(current: Narrative | None, other: Narrative) -> Narrative:
     """A narrative written before a person's edit must not replace it."""
-    if not current or not other:
-        return current or other
-    return other if other.covers >= current.covers + current.edited else current
+    return current if current and other.covers < current.covers + current.edited else other

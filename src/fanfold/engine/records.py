@@ -50,7 +50,9 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
     )
 
 
-def call(turn: "Turn", usage: Usage, model: str, purpose: Purpose) -> Callable[[], Call]:
+def call(
+    turn: "Turn", usage: Usage, model: str, purpose: Purpose, local: bool
+) -> Callable[[], Call]:
     """It holds on to numbers only: many calls may wait for one write."""
     fold, limits = turn.fold, turn.limits
     return priced(
@@ -59,7 +61,7 @@ def call(turn: "Turn", usage: Usage, model: str, purpose: Purpose) -> Callable[[
         owner=turn.owner,
         model=model,
         purpose=purpose,
-        local=turn.server is not None,
+        local=local,
         subscription=turn.upstream.subscription,
         unfolded=usage.prompt + (fold.saved if fold else 0),
         window=limits.window,

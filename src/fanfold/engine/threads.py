@@ -37,7 +37,7 @@ class Thread:
     revision: int | None = None  # the journal's at that time
     reading: Reading | None = None
     stalled_at: int = 0  # the size at which a fold last would have freed too little
-    told: set[str] = field(default_factory=set)
+    explained_at: int | None = None  # the number of the fold under which a notice was last given
     narration: Any = None  # the narrator's own record
     ledger: Ledger = field(default_factory=Ledger)
     lock: threading.RLock = field(default_factory=threading.RLock)

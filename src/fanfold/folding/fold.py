@@ -27,6 +27,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
 
     previous: str | None = None  # the fold that an undo goes back to
     undone: bool = False  # made by an undo, which suspends the budget
+    by_hand: bool = False  # a person asked for it, so it applies even with folding switched off
     last_note: int = 0  # notes up to this one have taken effect
     archived: bool = True
 
