@@ -1,0 +1,152 @@
+"""What calls used and cost, and what folding saved. Every figure in dollars is an estimate."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from fanfold.archive.database import batches
+from fanfold.archive.tables import calls
+from fanfold.engine.upstream import LOCAL_OWNER
+from fanfold.models import price_list
+from fanfold.models.prices import Cost, is_local
+
+if TYPE_CHECKING:
+    from fanfold.engine.context import Context
+
+K = TypeVar("K")
+
+BASELINE = "a client that compacts by itself at the window"
+_DAY = 86_400
+_TOKENS = ("input", "cache_read", "cache_write", "output")
+
+
+class Totals(msgspec.Struct, frozen=True):
+    """Dollars are None where no call has a price, and all of them with `cost_tracking` off."""
+
+    calls: int = 0
+    input: int = 0  # whole prompts, cached tokens included
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    unpriced: int = 0  # calls that the dollars leave out because their price is unknown
+    subscription: int = 0  # and because a subscription covers them
+    cost: float | None = None
+    by_kind: Cost | None = None
+    saved: float | None = None  # against the baseline, net of summaries and cache rewrites
+    saved_tokens: int = 0  # prompt tokens, likewise
+
+    @property
+    def fresh(self) -> int:
+        """The prompt tokens that were neither read from the cache nor written to it."""
+        return max(0, self.input - self.cache_read - self.cache_write)
+
+    @property
+    def cost_text(self) -> str:
+        """Such as `$1.20`, `unknown`, `$1.20 + unknown` or `subscription`."""
+        parts = [] if self.cost is None else [dollars(self.cost)]
+        parts += ["unknown"] * bool(self.unpriced) + ["subscription"] * bool(self.subscription)
+        return " + ".join(parts)
+
+    @property
+    def saved_text(self) -> str:
+        """In dollars where every call was paid by the token, else in tokens."""
+        if self.saved is None or not self.cost or self.unpriced or self.subscription:
+            return f"{self.saved_tokens:,} tokens"
+        return dollars(self.saved)
+
+
+class Report(msgspec.Struct, frozen=True):
+    total: Totals
+    summaries: Totals  # the part of the total that went on narratives
+    by_model: dict[str, Totals]  # the dearest first
+    by_day: dict[date, dict[str, Totals]]  # local days, oldest first, each by model
+
+
+def report(
+    context: "Context", id: str | None = None, *, owner: str = LOCAL_OWNER, since: float = 0
+) -> Report:
+    """The usage of one conversation or of all, from a moment on. Stale prices get refreshed."""
+    c = calls.c
+    if id is None:
+        chosen = c.owner == owner
+    else:
+        chosen = c.conversation_id == context.conversation(id, owner=owner).id
+    day = (sa.cast(c.at, sa.BigInteger) + time.localtime().tm_gmtoff) // _DAY
+    query = _sums(day.label("day"), c.model, c.purpose, c.local).where(chosen)
+    rows = context.read(lambda db: db.execute(query.where(c.at >= since) if since else query).all())
+    paid = (row.model for row in rows if not (row.subscription or is_local(row.model, row.local)))
+    price_list.refresh_in_background(context.settings, paid)
+
+    def by_model(rows: Iterable[Any]) -> dict[str, Totals]:
+        totals = [(m, total(part)) for m, part in _grouped(rows, lambda row: row.model).items()]
+        return dict(sorted(totals, key=lambda pair: (-(pair[1].cost or 0), -pair[1].input)))
+
+    def total(rows: Sequence[Any]) -> Totals:
+        return _total(rows, context.settings.cost_tracking)
+
+    days = _grouped(rows, lambda row: date(1970, 1, 1) + timedelta(row.day))
+    return Report(
+        total(rows),
+        total([row for row in rows if row.purpose == "summary"]),
+        by_model(rows),
+        {day: by_model(days[day]) for day in sorted(days)},
+    )
+
+
+def by_conversation(context: "Context", ids: Sequence[str]) -> dict[str, Totals]:
+    """The totals of each of these conversations, which are given by their whole ids."""
+    key = calls.c.conversation_id
+    rows = context.read(
+        lambda db: [row for b in batches(ids) for row in db.execute(_sums(key).where(key.in_(b)))]
+    )
+    found = _grouped(rows, lambda row: row.conversation_id)
+    return {id: _total(found.get(id, ()), context.settings.cost_tracking) for id in ids}
+
+
+def dollars(amount: float) -> str:
+    """Cents, or more digits where cents would pass for nothing."""
+    size = abs(amount)
+    digits = 4 if 0.00005 <= size < 0.1 else 2
+    return f"{'-' if round(amount, digits) < 0 else ''}${size:,.{digits}f}"
+
+
+def _sums(*keys: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    c, count = calls.c, sa.func.count
+    summed = (*_TOKENS, "baseline", "baseline_cost", *(f"{kind}_cost" for kind in _TOKENS))
+    return sa.select(
+        *keys,
+        c.subscription,
+        count().label("calls"),
+        count(c.input_cost).label("priced"),
+        *(sa.func.sum(c[name]).label(name) for name in summed),
+    ).group_by(*(key.name for key in keys), c.subscription)
+
+
+def _grouped(rows: Iterable[Any], key: Callable[[Any], K]) -> dict[K, list[Any]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _total(rows: Sequence[Any], with_costs: bool) -> Totals:
+    counts = {name: sum(getattr(row, name) for row in rows) for name in ("calls", *_TOKENS)}
+    if not with_costs:
+        return Totals(**counts)
+    metered = [row for row in rows if not row.subscription]
+    priced = [row for row in metered if row.priced]
+    cost = Cost(**{k: sum(getattr(row, f"{k}_cost") for row in priced) for k in _TOKENS})
+    return Totals(
+        **counts,
+        unpriced=sum(row.calls - row.priced for row in metered),
+        subscription=sum(row.calls for row in rows if row.subscription),
+        cost=cost.total if priced else None,
+        by_kind=cost if priced else None,
+        saved=sum(row.baseline_cost or 0 for row in priced) - cost.total if priced else None,
+        saved_tokens=sum(row.baseline for row in rows) - counts["input"],
+    )
