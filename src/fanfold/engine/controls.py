@@ -56,8 +56,9 @@ def compact(
     room = int(turn.limits.due / turn.route.scale) - turn.instructions.tokens
     order = msgspec.json.encode(Compaction(conversation.length, focus, max(0, room))).decode()
     _note(core, conversation, "compact", order)
-    fold = preview(core, conversation).fold
-    return fold and Outcome(Compacted(fold.before, fold.after), fold, bool(narrative), problem)
+    if not (fold := preview(core, conversation).fold):
+        return None
+    return Outcome(Compacted(fold.before, fold.after), fold, bool(narrative), problem)
 
 
 def summary(core: Core, conversation: Conversation) -> Narrative | None:
