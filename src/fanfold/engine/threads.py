@@ -10,6 +10,7 @@ from typing import Any
 from fanfold.archive.records import Note
 from fanfold.dialects import Dialect
 from fanfold.dialects.request import Request
+from fanfold.engine.baseline import Baseline
 from fanfold.engine.history import History, links_of
 from fanfold.engine.sizes import Reading
 from fanfold.errors import InputError
@@ -39,6 +40,7 @@ class Thread:
     stalled_at: int = 0  # the size at which a fold last would have freed too little
     explained_at: int | None = None  # the number of the fold under which a notice was last given
     narration: Any = None  # the narrator's own record
+    baseline: Baseline = field(default_factory=Baseline)
     ledger: Ledger = field(default_factory=Ledger)
     lock: threading.RLock = field(default_factory=threading.RLock)
     ledger_lock: threading.Lock = field(default_factory=threading.Lock)
@@ -81,6 +83,7 @@ class Threads:
     def forget(self, which: Callable[[Thread], bool]) -> None:
         with self._lock:
             for thread in [thread for thread in self._weights if which(thread)]:
+                thread.erased = True
                 self._remove(thread)
 
     def _keep(self, thread: Thread) -> list[Thread]:
