@@ -41,7 +41,7 @@ class Journal:
         self.archive = archive
         self._changes = 0
         self._waiting: dict[Thread | None, _Waiting] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may close a stream inside it
         self._flushing = threading.Lock()
         self._failed_at: float | None = None
 
@@ -61,6 +61,8 @@ class Journal:
         route: Route | None = None,
     ) -> None:
         """Records come as functions, so that making them costs the request nothing."""
+        if thread and thread.erased:  # a reply that ends after a deletion must not undo it
+            return
         with self._lock:
             waiting = self._waiting.setdefault(thread, _Waiting())
             if filing and length >= waiting.length:

@@ -1,6 +1,6 @@
 """Where a request is going, and in whose name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -12,6 +12,9 @@ class Upstream(msgspec.Struct, frozen=True):
     base: str = ""  # the server's address; learned limits belong to it
     url: str = ""  # this request's own
     headers: Mapping[str, str] = {}  # as they go out, with lower-case names; never stored
+    # An SDK's own way to send another request there, signed and with its TLS settings:
+    # (body, extra headers, timeout) to (status, body).
+    post: Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]] | None = None
 
     def __repr__(self) -> str:
         return "Upstream(...)"  # any of its fields may hold a key
