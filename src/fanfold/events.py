@@ -41,26 +41,30 @@ class Notice(_Event, frozen=True):
         return self.text
 
 
-class Summarizing(_Event, frozen=True):
+class _Status(_Event, frozen=True):
+    process: str = ""  # a status ends with the process that showed it
+
+
+class Summarizing(_Status, frozen=True):
     """A turn has begun to wait for a summary."""
 
     def __str__(self) -> str:
         return "Context summarizing…"
 
 
-class Summarized(_Event, frozen=True):
+class Summarized(_Status, frozen=True):
     """The summary is saved, and the reply has not continued yet."""
 
     def __str__(self) -> str:
         return "Context summarized, resuming…"
 
 
-class Interrupted(_Event, frozen=True):
+class Interrupted(_Status, frozen=True):
     def __str__(self) -> str:
         return "Context summarization interrupted"
 
 
-class Resumed(_Event, frozen=True):
+class Resumed(_Status, frozen=True):
     """The reply has continued, so no status is shown any more."""
 
     def __str__(self) -> str:

@@ -96,10 +96,12 @@ class Exchange:
         """However the exchange ends: stops any wait for a summary, and clears the status."""
         self._cancelled.set()
         if self.turn:
-            self.turn.clear_status()
+            self.turn.close()
 
     def _prepare(self, body: bytes, options: dict[str, Any]) -> None:
         endpoint = self._endpoint
+        if self._upstream.headers.get("x-fanfold-purpose") == "summary":
+            return  # another fanfold's own call
         if is_signed(self._upstream.headers):
             self._core.tell_once(
                 "A signed request can't be changed, so it isn't folded. Use a bearer key, or "

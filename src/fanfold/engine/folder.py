@@ -152,7 +152,9 @@ class Folder:
             recall_tool=self._recall_tool(),
             clipped=frozenset(fold.clips),
         )
-        if turn.settings.ledger:
+        # Without a ledger the narrative is all that remains, so a missing one brings it back.
+        told = fold.narrative and fold.narrative.covers >= fold.cut
+        if turn.settings.ledger or (turn.settings.summary.enabled and not told):
             with turn.thread.ledger_lock:
                 written = turn.thread.ledger.write(items, brief)
         else:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fanfold.archive.folds import read_fold, save_fold, save_note
 from fanfold.archive.records import Conversation, Gauge, Note, Purpose
+from fanfold.archive.tables import conversations
 from fanfold.dialects.refusals import Overflow
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records
@@ -70,6 +71,7 @@ class Turn:
         self.window = self._find_window()
         self.reading = self.thread.reading
         self._reported = 0
+        self._ended = False  # after this, what is recorded doesn't file the history again
         self._use(None)
 
     # What the view is
@@ -87,6 +89,10 @@ class Turn:
     def gauge(self) -> Gauge:
         automatic = self.settings.enabled and self.settings.threshold
         return Gauge(self.tokens, self.window, self.limits.due if automatic else 0)
+
+    @property
+    def messages_left(self) -> int | None:
+        return policy.messages_until_due(self)
 
     def entries(self) -> list[Any]:
         return render(self.request, len(self.instructions.items), self.history, self.fold)
@@ -171,9 +177,17 @@ class Turn:
             self.thread.reading = Reading(self.estimate, usage.prompt, self.route)
         learn_accepted(self.route, self.tokens)
         self.bill(usage, self.request.model, "reply")
+        self._ended = True
         self.core.narrator.reply_ended(self)
         if not self.core.archive.in_memory:
             self.core.chores.add(self.thread, self._read_along)
+
+    def close(self) -> None:
+        """However the request ended."""
+        self.clear_status()
+        if not self._ended and not self.preview:
+            self._ended = True
+            self.core.narrator.request_ended(self)
 
     # What is kept of it
 
@@ -220,7 +234,7 @@ class Turn:
             self._journal()
 
     def _journal(self, **more: Any) -> None:
-        filing = None if self.preview else records.filing(self)
+        filing = None if self.preview or self._ended else records.filing(self)
         self.core.journal.add(self.thread, filing, len(self.history), route=self.route, **more)
         self.core.write_soon()
 
@@ -228,10 +242,14 @@ class Turn:
         """Write something that refers to this history, after the history itself."""
         journal, thread = self.core.journal, self.thread
 
-        def commit() -> T:
+        def unless_deleted(db: Any) -> T | None:
+            found = db.scalar(conversations.select().filter_by(id=thread.conversation))
+            return write(db, found) if found else None
+
+        def commit() -> T | None:
             self.core.trim()
             journal.flush(thread)
-            return journal.change(lambda db: write(db, str(thread.conversation)))
+            return journal.change(unless_deleted)
 
         self.record()
         return journal.attempt(commit)

@@ -7,6 +7,7 @@ class Narrative(msgspec.Struct, frozen=True):
     text: str
     covers: int  # how many messages of the history it was written from
     edited: bool = False  # a person wrote or changed it
+    own: str = ""  # the sentences that a person wrote, which later narratives keep
 
 
 class Brief(msgspec.Struct, frozen=True, kw_only=True):
