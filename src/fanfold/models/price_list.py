@@ -71,25 +71,20 @@ def refresh(settings: Settings) -> PriceList:
 
 
 def refresh_in_background(settings: Settings, paid_models: Iterable[str]) -> bool:
-    """Start a refresh if the list is missing or a week old, and paid models are in use.
+    """Start a refresh if the prices are a week old and paid models are in use.
 
     It runs as a process of its own, so a short command neither waits for it nor cuts it off.
     """
     if settings.offline or not settings.cost_tracking or not any(paid_models):
         return False
-    if (prices := load()) and prices.age < STALE_AFTER:
-        return False
     import subprocess
 
     try:
-        attempt = make_home() / "prices.attempt"
-        if attempt.exists() and time.time() - attempt.stat().st_mtime < _RETRY_AFTER:
+        if not _claim_turn(settings):
             return False
-        attempt.touch(0o600)
-        chosen = {"FANFOLD_PRICES_URL": settings.prices.url, "FANFOLD_OFFLINE": "0"}
         subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
-            env={**os.environ, **chosen},
+            env={**os.environ, "FANFOLD_PRICES_URL": settings.prices.url, "FANFOLD_OFFLINE": "0"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -98,6 +93,21 @@ def refresh_in_background(settings: Settings, paid_models: Iterable[str]) -> boo
     except (OSError, InputError):
         return False
     return True
+
+
+def _claim_turn(settings: Settings) -> bool:
+    """Whether to try now. A stamp's time holds the next try back, also after a failed one."""
+    prices = load()
+    if prices and prices.age < STALE_AFTER:
+        return False
+    stamp, now = make_home() / "prices.next", time.time()
+    if stamp.exists() and now < stamp.stat().st_mtime:
+        return False
+    # The bundled prices serve for the first week, unless the user has named a list.
+    due = bool(prices) or stamp.exists() or settings.chosen("prices.url")
+    stamp.touch(0o600)
+    os.utime(stamp, (now, now + (_RETRY_AFTER if due else STALE_AFTER)))
+    return due
 
 
 @lru_cache(maxsize=1)
@@ -148,7 +158,8 @@ def _parse(body: bytes) -> dict[str, tuple[Rates, ...]]:
 def _tiers(pricing: dict[str, Any]) -> tuple[Rates, ...]:
     tiers = [_rates(0, pricing)]
     for override in pricing.get("overrides") or ():
-        if above := override.get("min_prompt_tokens"):
+        timed = any(condition.startswith("utc") for condition in override)
+        if not timed and (above := override.get("min_prompt_tokens")):
             tiers.append(_rates(int(above), pricing | override))
     return tuple(sorted(tiers, key=lambda rates: rates.above))
 

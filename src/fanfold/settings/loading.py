@@ -11,7 +11,15 @@ from fanfold.errors import InputError
 from fanfold.settings.paths import settings_path
 from fanfold.settings.presets import PRESETS
 from fanfold.settings.reading import check, read_toml, suggestion
-from fanfold.settings.schema import GIVEN, Layer, ModelSettings, Settings, Source, fields
+from fanfold.settings.schema import (
+    GIVEN,
+    Layer,
+    ModelSettings,
+    Settings,
+    Source,
+    fields,
+    variable_for,
+)
 
 Found = dict[str, tuple[Any, Source]]
 
@@ -28,19 +36,31 @@ def load_settings(**given: Any) -> Settings:
     from_file, from_caller = _from_file(), _labelled(check(given), GIVEN)
     key_variable, _ = (from_file | from_caller).get("summary.key_variable", (None, None))
     found = from_file | _from_variables(key_variable) | from_caller
-    if "preset" in found:
-        found = _from_preset(found["preset"][0]) | found
-    return _assemble(Settings(), found)
+    preset, _ = found.get("preset", (None, None))
+    for name, entry in _from_preset(preset).items():
+        if name not in found or found[name][1].layer < entry[1].layer:
+            found[name] = entry
+    return _assemble(found)
 
 
 def override(settings: Settings, **given: Any) -> Settings:
     """A copy with some values changed, checked like any others. Reads no file or variable."""
+    kept = {
+        name: (settings.value(name), settings.origin(name))
+        for name in settings.names()
+        if settings.chosen(name)
+    }
     found = _labelled(check(given), GIVEN)
     if "preset" in found:
-        preset = _from_preset(found["preset"][0])
-        unset = {n: preset[n] for n in preset if settings.origin(n).layer <= Layer.PRESET}
-        found = unset | found
-    return _assemble(settings, found)
+        kept = {name: entry for name, entry in kept.items() if entry[1].layer > Layer.PRESET}
+        kept = _preset_values(found["preset"][0]) | kept
+    return _assemble(kept | found)
+
+
+def overriding_variable(name: str) -> str | None:
+    """The variable that is set and so hides what the settings file says about a setting."""
+    variable = variable_for(name)
+    return variable if os.environ.get(variable, "").strip() else None
 
 
 def _labelled(checked: Mapping[str, Any], source: Source) -> Found:
@@ -55,7 +75,7 @@ def _from_file() -> Found:
 
 
 def _from_variables(key_variable: str | None) -> Found:
-    names = {field.variable: field.name for field in fields().values()}
+    names = {variable_for(name): name for name in fields()}
     keys = (key_variable, os.environ.get("FANFOLD_SUMMARY_KEY_VARIABLE"))
     found: Found = {}
     for variable in sorted(os.environ):
@@ -74,25 +94,46 @@ def _from_variables(key_variable: str | None) -> Found:
     return found
 
 
-def _from_preset(preset: str) -> Found:
+def _preset_values(preset: str) -> Found:
     return _labelled(PRESETS[preset], Source(Layer.PRESET, f"preset {preset}"))
 
 
-def _assemble(base: Settings, found: Found) -> Settings:
-    replace = msgspec.structs.replace
-    changes: dict[str, Any] = {"models": dict(base.models), "upstreams": dict(base.upstreams)}
+def _from_preset(preset: str | None) -> Found:
+    if preset is None:
+        return {}
+    return _preset_values(preset) | (_from_goose() if preset == "goose" else {})
+
+
+def _from_goose() -> Found:
+    """goose's variables rank with fanfold's own, just below them, and its file with the preset."""
+    from fanfold.settings import foreign
+
+    path = foreign.goose_config_path()
+    config = foreign.read_document(path) if os.path.exists(path) else {}
+    translation = foreign.from_goose(config, os.environ)
+    found: Found = {}
+    for name, key in translation.keys.items():
+        if os.environ.get(key, "").strip():
+            source = Source(Layer.VARIABLE, key)
+        else:
+            source = Source(Layer.PRESET, f"{key} in goose's {path.name}")
+        found[name] = (translation.values[name], source)
+    return found
+
+
+def _assemble(found: Found) -> Settings:
+    replace, defaults = msgspec.structs.replace, Settings()
+    changes: dict[str, Any] = {"models": {}, "upstreams": {}}
     for name, (value, _) in found.items():
         head, _, rest = name.partition(".")
         if head == "upstreams":
             changes[head][rest] = value
         elif head == "models":
             model, _, key = rest.rpartition(".")
-            changes[head][model] = replace(
-                changes[head].get(model, ModelSettings()), **{key: value}
-            )
+            table = changes[head].get(model, ModelSettings())
+            changes[head][model] = replace(table, **{key: value})
         elif rest:
-            changes[head] = replace(changes.get(head, getattr(base, head)), **{rest: value})
+            changes[head] = replace(changes.get(head, getattr(defaults, head)), **{rest: value})
         else:
             changes[head] = value
-    sources = base.sources | {name: source for name, (_, source) in found.items()}
-    return replace(base, sources=sources, **changes)
+    return Settings(sources={name: source for name, (_, source) in found.items()}, **changes)

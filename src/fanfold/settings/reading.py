@@ -11,6 +11,7 @@ from fanfold.settings import values
 from fanfold.settings.schema import ModelSettings, fields
 
 MAX_FILE_BYTES = 1_000_000
+_LONGEST_NAME = 200
 _RESERVED_PREFIXES = ("v1", "api", "fanfold")
 
 
@@ -30,6 +31,8 @@ def check(written: Mapping[str, Any], where: str = "") -> dict[str, Any]:
     for name, value in flatten(written):
         try:
             name, read = find_setting(name)
+            if value is not None and name in checked:
+                raise InputError(f"{name} is set twice")
             if value is not None:
                 checked[name] = read_value(name, read, value)
         except InputError as error:
@@ -42,7 +45,7 @@ def check(written: Mapping[str, Any], where: str = "") -> dict[str, Any]:
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         name = f"{prefix}{key}"
-        if isinstance(value, Mapping) and name not in fields():
+        if isinstance(value, Mapping) and name not in fields() and len(name) < _LONGEST_NAME:
             yield from flatten(value, f"{name}.")
         elif value is not None or name not in _tables():
             yield name, value

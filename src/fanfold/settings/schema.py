@@ -201,6 +201,14 @@ class Settings(Section, frozen=True):
 
     sources: dict[str, Source] = {}
 
+    def names(self) -> Iterator[str]:
+        """The dotted name of every setting, with those of the named upstreams and models."""
+        yield from fields()
+        yield from (f"upstreams.{name}" for name in self.upstreams)
+        for model, table in self.models.items():
+            keys = (key for key in fields(ModelSettings) if getattr(table, key) is not None)
+            yield from (f"models.{model}.{key}" for key in keys)
+
     def value(self, name: str) -> Any:
         """A setting by its dotted name, such as `summary.words` or `upstreams.groq`."""
         head, _, rest = name.partition(".")
@@ -240,10 +248,6 @@ class Field(NamedTuple):
     read: v.Reader
     help: str
 
-    @property
-    def variable(self) -> str:
-        return "FANFOLD_" + self.name.upper().replace(".", "_")
-
 
 @cache
 def fields(section: type[Section] = Settings) -> dict[str, Field]:
@@ -251,9 +255,8 @@ def fields(section: type[Section] = Settings) -> dict[str, Field]:
     return {field.name: field for field in _walk(section, "")}
 
 
-def explain(name: str) -> str:
-    """A setting's line of help, for a flag or a form."""
-    return fields()[name].help
+def variable_for(name: str) -> str:
+    return "FANFOLD_" + name.upper().replace(".", "_").replace("-", "_")
 
 
 def _walk(section: type[Section], prefix: str) -> Iterator[Field]:

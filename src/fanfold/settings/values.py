@@ -1,4 +1,5 @@
 """Readers for values, typed or as text. Each raises ValueError with what it wants instead."""
+
 import math
 import os
 import re
@@ -106,7 +107,7 @@ def one_of(*choices: str) -> Reader:
 
 def without_secrets(address: str) -> str:
     """A URL fit to print: its login and the values in its query are masked."""
-    if "://" not in address:
+    if not re.match(r"[\w+.-]{1,40}://", address):
         return address
     scheme, _, rest = address.partition("://")
     login, _, place = rest.rpartition("@")

@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fanfold.cli.options import with_settings
+from fanfold.cli.terminal import print_json, say
+from fanfold.settings import (
+    Settings,
+    load_settings,
+    overriding_variable,
+    save_settings,
+    settings_path,
+    without_secrets,
+)
+
+app = typer.Typer()
+Name = Annotated[str, typer.Argument(help="A setting, such as budget or summary.model.")]
+
+
+@app.callback(invoke_without_command=True)
+@with_settings()
+def show(
+    given: dict[str, Any],
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show each setting and where its value came from, or change the settings file."""
+    if context.invoked_subcommand:
+        return
+    settings = load_settings(**given)
+    rows = {name: _in_force(settings, name) for name in settings.names()}
+    if as_json:
+        print_json({name: {"value": v, "source": source} for name, (v, source) in rows.items()})
+        return
+    path = settings_path()
+    say(f"Settings file: {path}{'' if path.exists() else ' (not there yet)'}\n")
+    name_width, source_width = max(map(len, rows)), max(len(s) for _, s in rows.values())
+    for name, (value, source) in rows.items():
+        say(f"{name:{name_width}}  {source:{source_width}}  {_written(value)}")
+
+
+@app.command("set", context_settings={"ignore_unknown_options": True})
+def set_value(name: Name, value: str) -> None:
+    """Save a value in the settings file."""
+    _save({name: value})
+
+
+@app.command()
+def unset(name: Name) -> None:
+    """Remove a value from the settings file."""
+    _save({name: None})
+
+
+@app.command("path")
+def print_path() -> None:
+    """Print where the settings file is."""
+    say(str(settings_path()))
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[
+        Path, typer.Argument(help="A settings file of goose, rousseau or agentsfleet.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Save nothing.")] = False,
+) -> None:
+    """Translate another tool's settings into the settings file, and list what has no equivalent."""
+    from fanfold.settings.foreign import translate_file
+
+    result = translate_file(file)
+    values = {"preset": result.preset} | result.values
+    replaced = {} if dry_run else save_settings(values)
+    say(f"{'Would save' if dry_run else 'Saved'} in {settings_path()}:")
+    for name, value in values.items():
+        notes = [f"from {result.keys[name]}"] if name in result.keys else []
+        notes += [f"was {_written(replaced[name])}"] if name in replaced else []
+        line = f"{name} is the preset's" if value is None else f"{name} = {_written(value)}"
+        say(f"  {line}  ({'; '.join(notes)})" if notes else f"  {line}")
+    if values.get("enabled") is False:
+        say("Folding is off, as it was there. `fanfold config unset enabled` turns it on.")
+    if result.left:
+        say("Not translated:")
+    for key, reason in result.left.items():
+        say(f"  {key}: {reason}")
+
+
+def _save(change: dict[str, Any]) -> None:
+    replaced = save_settings(change)
+    was = "".join(f" (was {_written(value)})" for value in replaced.values())
+    say(f"Saved in {settings_path()}{was}")
+    for variable in filter(None, map(overriding_variable, change)):
+        say(f"{variable} is set, and wins over the file.")
+
+
+def _in_force(settings: Settings, name: str) -> tuple[Any, str]:
+    value, source = settings.value(name), settings.source(name)
+    if name == "budget" and value and not settings.effective_budget:
+        return 0, "off: threshold is set"
+    return without_secrets(value) if isinstance(value, str) else value, source
+
+
+def _written(value: Any) -> str:
+    if value is None:
+        return "not set"
+    shown = without_secrets(value) if isinstance(value, str) else value
+    return json.dumps(shown, ensure_ascii=False, default=str)

@@ -1,0 +1,49 @@
+from typing import Annotated, Any
+
+import typer
+
+from fanfold.cli.options import with_settings
+from fanfold.cli.terminal import print_json, say
+from fanfold.settings import load_settings
+
+app = typer.Typer()
+
+
+@app.callback(invoke_without_command=True)
+def show(
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show how old the prices are, or refresh them."""
+    if context.invoked_subcommand:
+        return
+    from fanfold.models import price_list, table
+
+    listed, bundled = price_list.load(), table.bundled()
+    priced = sum(bool(row.tiers) for row in bundled.models.values())
+    if as_json:
+        refreshed = listed and {"url": listed.url, "models": listed.count, "age": listed.age}
+        print_json({"refreshed": refreshed, "bundled": {"from": bundled.origin, "models": priced}})
+        return
+    if listed:
+        say(f"Refreshed {_ago(listed.age)}: {listed.count:,} models from {listed.url}")
+    else:
+        say("Never refreshed. `fanfold prices refresh` fetches today's prices.")
+    say(f"Bundled: {priced:,} models from {bundled.origin}")
+
+
+@app.command()
+@with_settings("prices.url")
+def refresh(given: dict[str, Any]) -> None:
+    """Fetch today's prices. If that fails, the old ones stay."""
+    from fanfold.models import price_list
+
+    listed = price_list.refresh(load_settings(**given))
+    say(f"Read the prices of {listed.count:,} models from {listed.url}")
+
+
+def _ago(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if number := int(seconds // length):
+            return f"{number} {unit}{'s' * (number > 1)} ago"
+    return "just now"
