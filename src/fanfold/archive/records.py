@@ -98,6 +98,8 @@ class Call(msgspec.Struct, frozen=True, kw_only=True):
     cache_read_cost: float | None = None
     cache_write_cost: float | None = None
     output_cost: float | None = None
+    baseline: int = 0  # the prompt tokens of a client that compacts by itself
+    baseline_cost: float | None = None
 
 
 class Route(msgspec.Struct):

@@ -135,8 +135,10 @@ calls = Table(
         for name in ("input", "output", "cache_read", "cache_write", "cache_write_long")
     ),
     *(_required(name, Integer) for name in ("tokens", "unfolded", "window", "due", "fold")),
+    _required("baseline", Integer),
     # Dollars, at the prices of the day; null where the price is unknown.
     *(Column(f"{kind}_cost", Double) for kind in ("input", "cache_read", "cache_write", "output")),
+    Column("baseline_cost", Double),
     Index("ix_calls_recent", "owner", "at"),
 )
 
