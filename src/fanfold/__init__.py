@@ -1,1 +1,31 @@
 """Keeps long LLM conversations inside the context window."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fanfold.engine.context import Context
+    from fanfold.engine.view import View
+    from fanfold.errors import FanfoldError, InputError
+
+__all__ = ["Context", "FanfoldError", "InputError", "View"]
+
+# Each name is imported when first used, so that `import fanfold` costs next to nothing.
+_HOMES = {
+    "Context": "engine.context",
+    "View": "engine.view",
+    "FanfoldError": "errors",
+    "InputError": "errors",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept every misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fanfold' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"fanfold.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,49 +1,79 @@
 """The engine's one door."""
 
+import os
+import threading
 import weakref
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 
 from fanfold.archive import activity, conversations, erasure, folds
 from fanfold.archive.database import Archive
-from fanfold.archive.records import Conversation, Deleted, NoteKind
+from fanfold.archive.records import Conversation, Deleted
 from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects.refusals import Overflow, StaleThinking
 from fanfold.dialects.request import Request
+from fanfold.engine import arguments, controls
+from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
-from fanfold.engine.exchange import Exchange, WireMemory
+from fanfold.engine.exchange import MOST_RETRIES, Exchange, WireMemory
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import LOCAL_OWNER, Upstream
+from fanfold.engine.usage import Report, report
 from fanfold.engine.view import View
+from fanfold.engine.waiting import BlockingSummariser, Summariser, awaitable, off_loop
 from fanfold.errors import InputError
-from fanfold.events import Event, Usage
+from fanfold.events import Event
+from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
 from fanfold.settings import Settings, home, load_settings, override
 
 T = TypeVar("T")
+
+History = Sequence[Any] | Mapping[str, Any] | Request
+Which = View | str  # a conversation: any view of it, its id, the start of its id, or "last"
+
+_NOWHERE = Upstream()  # the caller sends the request, so the engine has no model to call
 
 
 class Context:
     """Keeps conversations inside their windows. One serves many conversations, threads and owners.
 
     Keyword arguments are settings. With no `archive` (a path or URL), nothing is written to disk.
+    A `summariser` is given a prompt and returns the narrative; it may be async.
     """
 
     def __init__(
-        self, *, archive: str | Path | None = None, settings: Settings | None = None, **given: Any
+        self,
+        *,
+        archive: str | os.PathLike[str] | None = None,
+        summariser: Summariser | None = None,
+        settings: Settings | None = None,
+        **given: Any,
     ) -> None:
-        settings = override(settings, **given) if settings else load_settings(**given)
-        self.core = Core(settings, Archive(archive or settings.database))
+        if settings is None:
+            settings = load_settings(**given)
+        else:
+            settings = override(expect("settings", settings, Settings, "a Settings"), **given)
+        if not (summariser is None or callable(summariser)):
+            raise InputError("summariser must be a function; name a model with summary_model=")
+        if not (archive is None or (archive and isinstance(archive, str | os.PathLike))):
+            raise InputError(f"archive must be a path or a URL, not {archive!r:.60}")
+        self._summariser = BlockingSummariser(summariser) if summariser else None
+        location = os.fspath(archive) if archive else settings.database
+        self.core = Core(settings, Archive(location), self._summariser)
         self._wire = WireMemory()
         self._close = weakref.finalize(self, self.core.close)
 
     @classmethod
     def stored(cls, **given: Any) -> Self:
         """A context on the archive that the commands use."""
+        summariser = given.pop("summariser", None)
         settings = load_settings(**given)
-        return cls(archive=settings.database or home() / "archive.db", settings=settings)
+        archive = settings.database or home() / "archive.db"
+        return cls(archive=archive, summariser=summariser, settings=settings)
 
     @property
     def settings(self) -> Settings:
@@ -55,23 +85,51 @@ class Context:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
     def close(self) -> None:
         """Finish writing. It happens by itself when the program ends."""
         self._close()
 
     # Requests
 
-    def prepare(self, messages: Any, *, owner: str = LOCAL_OWNER) -> View:
+    def prepare(
+        self, messages: History, *, owner: str = LOCAL_OWNER, dialect: str | None = None
+    ) -> View:
         """The view to send for a list of messages or a whole request, which is never changed."""
-        model = self.settings.model or ""
-        request = messages if isinstance(messages, Request) else Request.of(messages, model=model)
-        turn = Turn(self.core, request, owner, Upstream())
-        turn.prepare()
-        return View(turn)
+        return self._prepare(messages, owner, dialect, threading.Event())
 
-    def observe(self, view: View, usage: Usage) -> None:
-        """Feed back what the provider reported for a view."""
-        view.turn.observe(usage)
+    async def aprepare(
+        self, messages: History, *, owner: str = LOCAL_OWNER, dialect: str | None = None
+    ) -> View:
+        cancelled = threading.Event()
+        self.use_running_loop()
+        try:
+            return await off_loop(self._prepare, messages, owner, dialect, cancelled)
+        except BaseException:
+            cancelled.set()
+            raise
+
+    def observe(self, view: View, usage: Any) -> None:
+        """Feed back the provider's response to a view, its usage, or the prompt's size."""
+        self._own(view).turn.observe(arguments.read_usage(usage))
+
+    def recover(self, view: View, error: Exception | str) -> View:
+        """Another view after the provider refused this one. Raises the error if none would help."""
+        refused, refusal = self._own(view).turn, arguments.read_error(error)
+        if isinstance(refusal, Overflow | StaleThinking) and view.retries < MOST_RETRIES:
+            turn = Turn(self.core, refused.request, refused.owner, _NOWHERE)
+            with closing(turn):
+                turn.prepare(may_fold=False)
+                if _cured(turn, refusal):
+                    return View(turn, view.fields, view.retries + 1)
+        if isinstance(error, Exception):
+            raise error
+        raise InputError(f"no other view would cure this error: {error!r:.200}")
 
     def exchange(
         self, endpoint: Endpoint, upstream: Upstream, owner: str = LOCAL_OWNER
@@ -79,70 +137,154 @@ class Context:
         """For doors that speak HTTP."""
         return Exchange(self.core, self._wire, endpoint, owner, upstream)
 
+    def use_running_loop(self) -> None:
+        """For async doors: an async summariser will run on the loop that calls this."""
+        if self._summariser:
+            self._summariser.use_running_loop()
+
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], None]:
         """Hear every event, on the thread where it happens. Returns the way to stop."""
+        if not callable(listener):
+            raise InputError(f"listener must be a function, not {type(listener).__name__}")
         self.core.listeners.append(listener)
         return lambda: self.core.listeners.remove(listener)
 
-    # Stored conversations. An id may be cut short, or be `last`.
+    # Reading. A view knows its owner; an id needs one, unless it is the local user's.
 
     def conversations(self, *, owner: str = LOCAL_OWNER) -> list[Conversation]:
-        return self.read(lambda db: conversations.list_conversations(db, owner))
+        return self.read(lambda db: conversations.list_conversations(db, read_owner(owner)))
 
-    def conversation(self, id: str, *, owner: str = LOCAL_OWNER) -> Conversation:
-        return self.read(lambda db: conversations.find_conversation(db, owner, id))
+    def conversation(self, which: Which, *, owner: str | None = None) -> Conversation:
+        if isinstance(which, View):
+            name, own = self._own(which).conversation or "", which.turn.owner
+            self.core.journal.flush(which.turn.thread)
+        else:
+            name, own = expect("a conversation", which, str, "a view or an id"), LOCAL_OWNER
+            self.core.journal.flush()
+        owner = own if owner is None else read_owner(owner)
+        return self.core.journal.read(lambda db: conversations.find_conversation(db, owner, name))
 
-    def history(self, id: str, *, owner: str = LOCAL_OWNER) -> Request:
+    def history(self, which: Which, *, owner: str | None = None) -> Request:
         """The originals, as the client last sent them."""
-        found = self.conversation(id, owner=owner)
-        return self.read(lambda db: conversations.read_request(db, found))
+        found = self.conversation(which, owner=owner)
+        return self.core.journal.read(lambda db: conversations.read_request(db, found))
 
-    def folds(self, id: str, *, owner: str = LOCAL_OWNER) -> list[Fold]:
-        found = self.conversation(id, owner=owner)
-        entries = self.read(lambda db: folds.list_folds(db, found))
-        return self.read(lambda db: [f for e in entries if (f := folds.read_fold(db, e.handle))])
+    def folds(self, which: Which, *, owner: str | None = None) -> list[Fold]:
+        found, read = self.conversation(which, owner=owner), self.core.journal.read
+        entries = read(lambda db: folds.list_folds(db, found))
+        return read(lambda db: [f for e in entries if (f := folds.read_fold(db, e.handle))])
 
-    def events(self, id: str, *, owner: str = LOCAL_OWNER) -> list[Event]:
-        found = self.conversation(id, owner=owner)
-        return self.read(lambda db: activity.read_events(db, found.id))
+    def events(self, which: Which, *, owner: str | None = None) -> list[Event]:
+        found = self.conversation(which, owner=owner)
+        return self.core.journal.read(lambda db: activity.read_events(db, found.id))
 
-    def preview(self, id: str, *, owner: str = LOCAL_OWNER) -> View:
+    def preview(self, which: Which, *, owner: str | None = None) -> View:
         """The view that the model gets, with any pin, edit, compaction or undo that is waiting."""
-        found = self.conversation(id, owner=owner)
-        request = self.history(found.id, owner=owner)
-        turn = Turn(self.core, request, owner, Upstream(), preview=True)
-        turn.resume(found)
-        return View(turn)
+        return View(controls.preview(self.core, self.conversation(which, owner=owner)))
 
-    def pin(self, id: str, text: str, *, owner: str = LOCAL_OWNER) -> None:
-        """Keep a text in every later fold."""
-        if not text.strip():
-            raise InputError("there is nothing to pin: the text is empty")
-        self.note(id, "pin", text, owner=owner)
+    def summary(self, which: Which, *, owner: str | None = None) -> Narrative | None:
+        """The newest narrative: the one in the fold, or one that waits for the next."""
+        return controls.summary(self.core, self.conversation(which, owner=owner))
 
-    def delete(self, id: str, *, owner: str = LOCAL_OWNER) -> Deleted:
-        """Erase a conversation and its descendants."""
-        found = self.conversation(id, owner=owner)
-        return self.core.delete(lambda db: erasure.erase(db, [found.id]))
-
-    def delete_owner(self, owner: str) -> Deleted:
-        deleted = self.core.delete(lambda db: erasure.erase_owner(db, owner))
-        self.core.threads.forget(lambda thread: thread.owner == owner)
-        self.core.routes.forget(owner)
-        return deleted
-
-    def prune(self, older_than: float, *, owner: str | None = None) -> Deleted:
-        """Erase the conversations that have been idle for this many seconds."""
-        return self.core.prune(older_than, owner)
-
-    def note(self, id: str, kind: NoteKind, text: str = "", *, owner: str = LOCAL_OWNER) -> None:
-        """Leave an order for the conversation's next request, whichever program serves it."""
-        found = self.conversation(id, owner=owner)
-        self.core.journal.change(
-            lambda db: folds.save_note(db, found.id, found.head, found.length, kind, text)
-        )
+    def usage(
+        self, which: Which | None = None, *, owner: str | None = None, since: float = 0
+    ) -> Report:
+        """Tokens, cost and saving of one conversation or all of an owner's, since a Unix time."""
+        id, owner = self._scope(which, owner)
+        return report(self, id, owner=owner, since=read_number("since", since))
 
     def read(self, query: Callable[[sa.Connection], T]) -> T:
         """Run a query on the archive, with everything that has happened so far in it."""
+        self.core.trim()
         self.core.journal.flush()
         return self.core.journal.read(query)
+
+    # Orders. Each takes effect at the conversation's next request, whichever program serves it.
+
+    def compact(
+        self, which: Which, focus: str = "", *, owner: str | None = None
+    ) -> controls.Outcome | None:
+        """Fold now, with a fresh narrative if there is a summariser. None if it frees nothing."""
+        found = self.conversation(which, owner=owner)
+        return controls.compact(self.core, found, read_text("focus", focus))
+
+    async def acompact(
+        self, which: Which, focus: str = "", *, owner: str | None = None
+    ) -> controls.Outcome | None:
+        self.use_running_loop()
+        return await off_loop(self.compact, which, focus, owner=owner)
+
+    def edit_summary(self, which: Which, text: str, *, owner: str | None = None) -> None:
+        """Replace the narrative. Later ones keep what a person wrote."""
+        found = self.conversation(which, owner=owner)
+        controls.edit_summary(self.core, found, read_text("text", text))
+
+    def pin(self, which: Which, text: str, *, owner: str | None = None) -> None:
+        """Keep a text in every later fold."""
+        controls.pin(self.core, self.conversation(which, owner=owner), read_text("text", text))
+
+    def undo(self, which: Which, *, owner: str | None = None) -> View:
+        """Go back one fold, and suspend the budget. Returns the view that results."""
+        return View(controls.undo(self.core, self.conversation(which, owner=owner)))
+
+    # Deleting
+
+    def delete(self, which: Which, *, owner: str | None = None) -> Deleted:
+        """Erase a conversation and its descendants."""
+        found = self.conversation(which, owner=owner)
+        return self.core.delete(lambda db: erasure.erase(db, [found.id]))
+
+    def delete_owner(self, owner: str) -> Deleted:
+        """Erase all of an owner's conversations and usage."""
+        owner = read_owner(owner)
+        self.core.threads.forget(lambda thread: thread.owner == owner)
+        self.core.routes.forget(owner)
+        return self.core.delete(lambda db: erasure.erase_owner(db, owner))
+
+    def prune(self, older_than: float, *, owner: str | None = None) -> Deleted:
+        """Erase the conversations, one owner's or all, that have been idle this many seconds."""
+        seconds = read_number("older_than", older_than)
+        return self.core.prune(seconds, None if owner is None else read_owner(owner))
+
+    aclose = awaitable(close)
+    arecover = awaitable(recover)
+    aconversations = awaitable(conversations)
+    aconversation = awaitable(conversation)
+    ahistory = awaitable(history)
+    afolds = awaitable(folds)
+    aevents = awaitable(events)
+    apreview = awaitable(preview)
+    asummary = awaitable(summary)
+    ausage = awaitable(usage)
+    aedit_summary = awaitable(edit_summary)
+    apin = awaitable(pin)
+    aundo = awaitable(undo)
+    adelete = awaitable(delete)
+    adelete_owner = awaitable(delete_owner)
+    aprune = awaitable(prune)
+
+    def _prepare(
+        self, given: History, owner: str, dialect: str | None, cancelled: threading.Event
+    ) -> View:
+        request = arguments.read_request(given, dialect, self.settings.model or "")
+        turn = Turn(self.core, request, read_owner(owner), _NOWHERE, cancelled=cancelled)
+        with closing(turn):
+            turn.prepare()
+        self.core.narrator.reply_ended(turn)  # the caller may never feed the reply back
+        return View(turn, dict(given) if isinstance(given, Mapping) else None)
+
+    def _own(self, view: View) -> View:
+        if expect("view", view, View, "what prepare returned").turn.core is not self.core:
+            raise InputError("this view was prepared by another Context")
+        return view
+
+    def _scope(self, which: Which | None, owner: str | None) -> tuple[str | None, str]:
+        """A conversation's id, or None for all, and the owner."""
+        if which is None:
+            return None, LOCAL_OWNER if owner is None else read_owner(owner)
+        found = self.conversation(which, owner=owner)
+        return found.id, found.owner
+
+
+def _cured(turn: Turn, refusal: Overflow | StaleThinking) -> bool:
+    return turn.overflowed(refusal) if isinstance(refusal, Overflow) else turn.drop_thinking()

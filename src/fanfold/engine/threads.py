@@ -39,6 +39,7 @@ class Thread:
     reading: Reading | None = None
     stalled_at: int = 0  # the size at which a fold last would have freed too little
     explained_at: int | None = None  # the number of the fold under which a notice was last given
+    erased: bool = False  # a reply that ends after a deletion must not file it again
     narration: Any = None  # the narrator's own record
     baseline: Baseline = field(default_factory=Baseline)
     ledger: Ledger = field(default_factory=Ledger)

@@ -1,5 +1,6 @@
 """What `Context.prepare` returns."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,22 +15,29 @@ from fanfold.folding.fold import Fold
 class View:
     """What the provider should get: the instructions, at most one fold, and the tail."""
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(
+        self, turn: Turn, fields: Mapping[str, Any] | None = None, retries: int = 0
+    ) -> None:
         self.turn = turn
+        self.fields = turn.request.fields if fields is None else fields
+        self.retries = retries
+
+    def __repr__(self) -> str:
+        folded = f", {self.fold.cut} folded" if self.fold else ""
+        return f"<View of {len(self.turn.history)} messages{folded}, {self.tokens:,} tokens>"
 
     @property
     def messages(self) -> list[Any]:
         """A new list. Messages that needed no change are the caller's own objects."""
-        return [
-            msgspec.json.decode(entry) if isinstance(entry, msgspec.Raw) else entry
-            for entry in self.turn.entries()
-        ]
+        entries = self.turn.entries()
+        if not isinstance(self.turn.request.entries[0], msgspec.Raw):
+            return entries
+        return [msgspec.json.decode(e) if isinstance(e, msgspec.Raw) else e for e in entries]
 
     @property
     def request(self) -> dict[str, Any]:
         """The whole request, with `messages` for its history."""
-        request = self.turn.request
-        return {**request.fields, request.dialect.history_field: self.messages}
+        return {**self.fields, self.turn.request.dialect.history_field: self.messages}
 
     @property
     def tokens(self) -> int:
@@ -53,6 +61,9 @@ class View:
     @cached_property
     def conversation(self) -> str | None:
         """The conversation's id, which survives folds. None only if the archive has failed."""
-        journal, thread = self.turn.core.journal, self.turn.thread
-        journal.attempt(lambda: journal.flush(thread))
+        core, thread = self.turn.core, self.turn.thread
+        core.trim()
+        if not thread.conversation:
+            self.turn.record()  # it may have left memory before anyone asked
+        core.journal.attempt(lambda: core.journal.flush(thread))
         return thread.conversation

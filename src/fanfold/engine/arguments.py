@@ -1,0 +1,105 @@
+"""What callers hand to the library, read into the engine's terms or refused by name."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from fanfold.dialects import DIALECTS, Dialect
+from fanfold.dialects.refusals import Refusal, read_refusal
+from fanfold.dialects.request import Request
+from fanfold.errors import InputError
+from fanfold.events import Usage
+
+T = TypeVar("T")
+
+# The SDKs take these beside a request's fields. They must not reach the archive.
+_CALL_OPTION = re.compile(
+    r"(?:^|_)(?:headers|query|timeout|client|api_key|access_key|secret|credentials"
+    r"|(?:session|auth|ad|identity)_token)(?:_|$)"
+)
+_USAGE_FIELDS = {
+    "prompt_tokens": "chat",
+    "prompt_eval_count": "ollama",
+    "input_tokens_details": "responses",
+    "input_tokens": "messages",
+}
+_USAGE_HOLDERS = ("usage", "usage_metadata", "response", "message")
+
+
+def expect(name: str, value: Any, kind: type[T], what: str) -> T:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {what}, not {type(value).__name__}")
+    return value
+
+
+def read_text(name: str, value: Any) -> str:
+    return expect(name, value, str, "a string")
+
+
+def read_owner(owner: Any) -> str:
+    if not (read_text("owner", owner) and owner.isprintable()):
+        raise InputError(f"owner must be a name of printable characters, not {owner[:60]!r}")
+    return str(owner)
+
+
+def read_number(name: str, value: Any, least: int = 0) -> float:
+    if isinstance(value, bool) or not (isinstance(value, int | float) and value >= least):
+        raise InputError(f"{name} must be a number of at least {least}, not {value!r:.60}")
+    return value
+
+
+def read_limit(limit: Any) -> int:
+    return expect("limit", read_number("limit", limit, 1), int, "a whole number")
+
+
+def read_dialect(name: Any) -> Dialect:
+    if read_text("dialect", name) not in DIALECTS:
+        raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {name[:60]!r}")
+    return DIALECTS[name]
+
+
+def read_request(given: Any, dialect: str | None, model: str) -> Request:
+    if isinstance(given, Request):
+        return given
+    if isinstance(given, Mapping):
+        given = {name: value for name, value in given.items() if _is_field(name, value)}
+    return Request.of(given, None if dialect is None else read_dialect(dialect), model)
+
+
+def read_usage(given: Any) -> Usage | None:
+    """From a response, a stream's last event, their usage, or the prompt's size in tokens."""
+    if given is None or isinstance(given, Usage):
+        return given
+    if isinstance(given, int):
+        return Usage(input=int(read_number("usage", given)))
+    fields = given if isinstance(given, Mapping) else _attributes(given)
+    if dialect := next((d for field, d in _USAGE_FIELDS.items() if field in fields), None):
+        dumped = given.model_dump(warnings=False) if hasattr(given, "model_dump") else fields
+        return DIALECTS[dialect].usage(dict(dumped))
+    if holder := next((name for name in _USAGE_HOLDERS if name in fields), None):
+        return read_usage(fields[holder])
+    if "choices" in fields:
+        return None  # a server that reports none
+    raise InputError(
+        "usage must be a response, its usage or a number of tokens; "
+        f"this {type(given).__name__} has no token counts"
+    )
+
+
+def read_error(error: Any) -> Refusal | None:
+    """What an SDK's exception, or the text of an error, says is wrong with a request."""
+    if not isinstance(error, Exception):
+        expect("error", error, str, "an exception or its text")
+    status = getattr(error, "status_code", None) or 400
+    said = f"{error} {getattr(error, 'body', None) or ''}"
+    return read_refusal(status, said.encode(errors="replace"))
+
+
+def _is_field(name: Any, value: Any) -> bool:
+    """A class or function, such as a `response_format`, is turned into JSON by the SDK alone."""
+    code = callable(value) or (isinstance(value, list) and value and callable(value[0]))
+    return not (code or _CALL_OPTION.search(read_text("a request's field name", name)))
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    return {**getattr(value, "__dict__", {}), **(getattr(value, "model_extra", None) or {})}
