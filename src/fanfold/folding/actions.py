@@ -39,6 +39,8 @@ class Change(NamedTuple):
     path: str
     old: str | None
     new: str
+    everywhere: bool = False
+    header: str = ""  # how a patch named the file
 
 
 class Action(msgspec.Struct, frozen=True):
@@ -111,7 +113,7 @@ def _changes(fields: dict[str, Any], path: str) -> Iterator[Change]:
     nested = [_fields(e) for e in edits if isinstance(e, dict)] if isinstance(edits, list) else []
     for edit in nested or [fields]:
         if (new := _first(edit, _NEW)) is not None:
-            yield Change(path, _first(edit, _OLD) or "", new)
+            yield Change(path, _first(edit, _OLD) or "", new, edit.get("replaceall") is True)
         elif (content := _first(edit, _CONTENT)) is not None:
             yield Change(path, None, content)
 
@@ -123,14 +125,15 @@ def _patch(text: str) -> Iterator[Change]:
         text = str(Part("call", literal[0]).arguments()) if literal else ""
     pieces = _PATCHED_FILE.split(text.partition("\n*** End Patch")[0])
     for verb, path, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        header = f"*** {verb} File: {path}"
         for hunk in _HUNK.split(body):
             lines = hunk.removesuffix("\n").split("\n")
             old = "\n".join(line[1:] for line in lines if not line.startswith("+"))
             new = "\n".join(line[1:] for line in lines if not line.startswith("-"))
             if verb != "Update":
-                yield Change(path.strip(), None, new)
+                yield Change(path.strip(), None, new, header=header)
             elif old != new:
-                yield Change(path.strip(), old, new)
+                yield Change(path.strip(), old, new, header=header)
 
 
 def _spelled_out(value: Any, key: str = "", depth: int = 0) -> Iterator[str]:

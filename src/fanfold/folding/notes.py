@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fanfold.folding import words
 from fanfold.folding.actions import Action, action_in, action_of, exit_code, was_refused
-from fanfold.folding.passages import LONGEST_SOURCE, bounded, unnumbered, unwrapped
+from fanfold.folding.passages import LONGEST_SOURCE, bounded, by_file, unnumbered, unwrapped
 from fanfold.folding.quoting import one_line
 from fanfold.folding.sayings import Sayings
 from fanfold.folding.secrets import mask
@@ -21,7 +21,7 @@ class Notes:
         self.sayings, self.work, self.shelf = Sayings(), Work(), Shelf()
         self.count = 0  # messages read
         self.last: Item | None = None
-        self._calls: dict[str, Part] = {}
+        self._calls: dict[str, list[tuple[int, Part]]] = {}
         self._fenced: Action | None = None
 
     def follows(self, items: Sequence[Item]) -> bool:
@@ -47,7 +47,7 @@ class Notes:
         """Of a message too old for the shelf, only what the user said matters."""
         for part in item.parts:
             if part.kind == "call":
-                self._open(part)
+                self._open(position, part)
             elif part.kind == "result":
                 self._close(position, part)
         if item.role == "user" or item.has("summary"):
@@ -56,12 +56,14 @@ class Notes:
     def _read(self, position: int, item: Item) -> None:
         for part in item.parts:
             if part.kind == "call":
-                self._open(part)
+                self._open(position, part)
             elif part.kind == "result":
                 call = self._close(position, part)
                 planning = self.work.planned(position, call, part.text)
                 if not planning:
-                    self._acted(position, action_of(call), part)
+                    self._acted(position, action_of(call), part, call.plain())
+                else:
+                    self.shelf.use("talk", position, call.plain())
             elif part.kind == "media":
                 self.work.saw(position, part.text)
             elif part.kind == "opaque":
@@ -69,13 +71,15 @@ class Notes:
             elif part.kind == "text" and item.role == "assistant":
                 self._fenced = action_in(bounded(part.text))
                 self.shelf.add("reply", position, "the assistant", part.text)
+                self.shelf.use("talk", position, part.text)
         speeches = list(words.speeches(item))
         self.sayings.hear(position, speeches)
         for voice, text in speeches:
             if voice == "output":
-                self._acted(position, self._fenced or Action("a command"), Part("result", text))
+                action = self._fenced or Action("a command")
+                self._acted(position, action, Part("result", text), action.text)
             elif voice == "user":
-                self.shelf.use(position, text, by_user=True)
+                self.shelf.use("request", position, text)
                 if len(text) > _LONG_PASTE:
                     self.shelf.add("context", position, "a long message", text)
             elif voice == "record":
@@ -84,18 +88,23 @@ class Notes:
                 self.shelf.add("context", position, "a notice from the client", text)
             self._fenced = None
 
-    def _open(self, call: Part) -> None:
-        self._calls[call.id] = call
+    def _open(self, position: int, call: Part) -> None:
+        # Where a dialect has no ids, results answer the calls in order.
+        waiting = self._calls.get(call.id, [])
+        self._calls[call.id] = [*(w for w in waiting[-63:] if w[0] == position), (position, call)]
         if len(self._calls) > _MOST_OPEN_CALLS:
             del self._calls[next(iter(self._calls))]
 
     def _close(self, position: int, result: Part) -> Part:
-        call = self._calls.pop(result.id, None) or Part("call", name="a tool")
+        waiting = self._calls.pop(result.id, None) or [(position, Part("call", name="a tool"))]
+        (_, call), *others = waiting
+        if others:
+            self._calls[result.id] = others
         if words.is_relayed(call.name, result.text):
             self.sayings.relay(position, call.name, words.without_reminders(result.text))
         return call
 
-    def _acted(self, position: int, action: Action, result: Part) -> None:
+    def _acted(self, position: int, action: Action, result: Part, typed: str) -> None:
         shelf = self.shelf
         output = unwrapped(words.without_reminders(bounded(result.text)))
         title = one_line(mask((action.command or f"{action.tool} {action.text}")[:1000]), 80)
@@ -105,18 +114,19 @@ class Notes:
             refused = True
         for change in action.changes:
             text = f"{change.path}\n{change.old or ''}\n{change.new}"
-            shelf.use(position, text, change.path, edit=True)
+            shelf.use("edit", position, text, change.path)
             if refused:
-                shelf.add("call", position, f"an edit of {change.path} that failed", change.new)
+                shelf.add("failed", position, change.path, change.new, change.path)
             else:
                 shelf.change(position, change)
         if not action.changes:
-            shelf.use(position, action.text or action.reads, action.reads)
+            shelf.use("call", position, typed, action.reads)
             shelf.add("call", position, one_line(action.tool, 60), action.text)
         if action.reads and not refused:
             shelf.add("read", position, action.reads, unnumbered(output), action.reads)
         elif refused or not action.changes:
-            shelf.add("output", position, title, output)
+            for path, text in by_file(output):
+                shelf.add("diff" if path else "output", position, path or title, text, path)
         if not refused:
             self.work.did(position, action, result, output)
 

@@ -12,6 +12,8 @@ from fanfold.folding.quoting import GAP
 Origin = Literal[
     "read",  # a file's text, as a tool showed it
     "written",  # a file's text, as the agent wrote it
+    "failed",  # what an edit would have written, until another edit of the file succeeds
+    "diff",  # changes to a file, as a tool showed them
     "call",  # a command, or another call's arguments
     "output",  # any other tool result
     "reply",  # the assistant's prose
@@ -35,6 +37,9 @@ _WRAPPING = re.compile(
     r"|<returncode>-?\d+</returncode>\n(?:<output>\n)?"
     r"|Here's the result of running `cat -n`.*\n"
 )
+_DIFF = re.compile(
+    r"^diff --git \S++ \w/(\S++)\n(?:(?:index |new file |--- |\+\+\+ ).*+\n)*+", re.MULTILINE
+)
 _CONTROL = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|[\x00-\x08\x0e-\x1f]")
 
 
@@ -55,7 +60,11 @@ class Source(msgspec.Struct, eq=False, gc=False):
     title: str  # a path, a command or a tool's name
     path: str
     passages: list[Passage]
-    characters: int
+    characters: int  # that it holds now
+    size: int  # as it came
+
+
+HOLE = Passage(f"{GAP}\n", array("q"), "", 0)  # stands where text is no longer known
 
 
 def lines_in(text: str) -> list[int]:
@@ -85,6 +94,12 @@ def unnumbered(text: str) -> str:
     """A file's text as it can be pasted into an edit."""
     bare, numbered = _LINE_NUMBER.subn("", text)
     return bare if numbered > 0.8 * text.count("\n") else text
+
+
+def by_file(output: str) -> Iterator[tuple[str, str]]:
+    """Splits the diffs in an output by file. What comes before them has no path."""
+    pieces = _DIFF.split(output)
+    return zip(["", *pieces[1::2]], pieces[::2], strict=True)
 
 
 def cut_up(text: str, position: int, edited: bool = False) -> list[Passage]:

@@ -1,52 +1,49 @@
-"""How likely the agent is to need each passage and each name again."""
+"""How much the agent is expected to need each line and name again: a log-linear model."""
 
-from collections import Counter
-from math import log
+from math import exp
+from typing import NamedTuple
 
 from fanfold.folding.passages import Passage, Source
-from fanfold.folding.shelf import Shelf, same_file
+from fanfold.folding.signals import Signal, Signals
+from fanfold.folding.weights import WEIGHTS
 
-_BY_ORIGIN = {"read": 1.0, "written": 2.0, "call": 2.0, "output": 0.3, "reply": 0.2, "context": 0.1}
+
+class Ranked(NamedTuple):
+    source: Source
+    passage: Passage
+    needs: list[float]  # for each of its lines
 
 
-def rank_passages(shelf: Shelf, floor: int, now: int) -> list[tuple[float, Source, Passage]]:
-    used = Counter(line for use in shelf.uses for line in use.lines)
-    ranked = []
-    for source in shelf.sources:
-        if source.position < floor:
-            continue
-        for passage in source.passages:
-            if passage.lines and not is_replaced(shelf, source, passage):
-                reuse = sum(used[line] for line in passage.lines) / len(passage.lines)
-                worth = _BY_ORIGIN[source.origin] * (1 + reuse) / (now - passage.position + 10)
-                ranked.append((worth, source, passage))
+def family(source: Source) -> str:
+    """Which table of weights applies."""
+    return "file" if source.path else "call" if source.origin == "call" else "other"
+
+
+def rank_passages(signals: Signals) -> list[Ranked]:
+    ranked, notable = [], signals.notable_lines
+    for source in signals.sources:
+        table = WEIGHTS[family(source)]
+        base = _score(signals.of_source(source), table)
+        for passage, signal in signals.of_passages(source):
+            need = exp(base + _score(signal, table))
+            needs = [
+                need * exp(_score(signals.of_line(line), table)) if line in notable else need
+                for line in passage.lines
+            ]
+            ranked.append(Ranked(source, passage, needs))
     return ranked
 
 
-def rank_names(shelf: Shelf, floor: int, now: int) -> list[tuple[str, int]]:
-    """Names, best first, each with the position where it was last seen."""
-    seen: Counter[str] = Counter()
-    last: dict[str, int] = {}
-    for source in shelf.sources:
-        if source.position >= floor:
-            names = dict.fromkeys(
-                " ".join([p.names for p in source.passages]).split(), source.position
-            )
-            seen.update(names.keys())
-            last.update(names)
-    for use in shelf.uses:
-        if use.position >= floor:
-            for name in use.names.split():
-                seen[name] += 3
-                last[name] = max(use.position, last.get(name, 0))
-    return sorted(
-        last.items(), key=lambda e: log(now - e[1] + 10) + log(len(e[0])) - log(seen[e[0]])
-    )
+def rank_names(signals: Signals, known: set[str]) -> list[tuple[float, str]]:
+    """The names that are not yet known, each with its need for a token, the highest first."""
+    table = WEIGHTS["name"]
+    ranked = [
+        (exp(_score(signals.of_name(name), table)) / (len(name) / 5 + 1), name)
+        for name in signals.name_seen_at
+        if name not in known
+    ]
+    return sorted(ranked, reverse=True)
 
 
-def is_replaced(shelf: Shelf, source: Source, passage: Passage) -> bool:
-    for line in shelf.removed.keys() & passage.lines:
-        position, path = shelf.removed[line]
-        if position > passage.position and (not source.path or same_file(source.path, path)):
-            return True
-    return False
+def _score(signal: Signal, table: dict[str, float]) -> float:
+    return sum([table.get(name, 0) * value for name, value in signal.items()])

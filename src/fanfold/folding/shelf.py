@@ -2,30 +2,31 @@
 
 from array import array
 from collections import deque
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fanfold.folding import secrets
 from fanfold.folding.actions import Change
-from fanfold.folding.passages import Origin, Source, bounded, cut_up, lines_in, names_in
+from fanfold.folding.passages import HOLE, Origin, Source, bounded, cut_up, lines_in, names_in
 
-CAPACITY = 1_200_000  # characters
-MOST_SOURCES = 3_000
+CAPACITY = 1_000_000  # characters
+MOST_SOURCES = 2_000
 _MOST_USES = 1_000
 _MOST_REMOVED = 5_000
 _MOST_CREDENTIALS = 100
-_MOST_COPIES = 12
+_MOST_COPIES = 40
 LEFT_OUT = "[a line with a credential is left out here]"
+
+Manner = Literal["edit", "call", "talk", "request"]
 
 
 class Use(NamedTuple):
-    """What the agent typed in one call, or the user in one message."""
+    """What the agent typed in one call, or what either side said in one message."""
 
+    manner: Manner
     position: int
     lines: "array[int]"
     names: str
     path: str
-    by_user: bool = False
-    edit: bool = False
 
 
 class Shelf:
@@ -41,42 +42,46 @@ class Shelf:
         text = self._screened(bounded(text)).strip("\n")
         if not text.strip():
             return
-        source = Source(origin, position, title, path, cut_up(f"{text}\n", position), len(text))
-        self.sources.append(source)
-        self._characters += source.characters
+        source = Source(origin, position, title, path, cut_up(f"{text}\n", position), 0, len(text))
         if path:
+            copies = self._copies(path)
+            if origin == "read":
+                lines = {line for passage in source.passages for line in passage.lines}
+                for older in copies:
+                    self._supersede(older, lines)
+            for older in copies[:-_MOST_COPIES]:
+                self._drop(older)
             self._files.setdefault(file_name(path), []).append(source)
+        self.sources.append(source)
+        self._weigh(source)
         while self._characters > CAPACITY or len(self.sources) > MOST_SOURCES:
             self._drop(self.sources.popleft())
 
-    def use(
-        self, position: int, text: str, path: str = "", *, by_user: bool = False, edit: bool = False
-    ) -> None:
+    def use(self, manner: Manner, position: int, text: str, path: str = "") -> None:
         text = self._screened(bounded(text))
         lines, names = array("q", lines_in(text)), " ".join(names_in(text))
-        self.uses.append(Use(position, lines, names, path, by_user, edit))
+        self.uses.append(Use(manner, position, lines, names, path))
 
     def change(self, position: int, change: Change) -> None:
         """Applies an edit to the copies of its file, so that they show the current text."""
-        path = change.path
-        copies = [s for s in self._files.get(file_name(path), ()) if same_file(s.path, path)]
+        path, copies = change.path, self._copies(change.path)
         new = self._screened(bounded(change.new))
+        applied = False
+        for source in copies:
+            if source.origin == "failed":
+                self._drop(source)
         if change.old is None:
             gone = [line for s in copies for passage in s.passages for line in passage.lines]
             for source in copies:
                 self._drop(source)
-            applied = False
         else:
             old = self._screened(bounded(change.old))
             gone = lines_in(old)
-            for source in copies[:-_MOST_COPIES]:
-                self._drop(source)
-            outcomes = [self._splice(s, position, old, new) for s in copies[-_MOST_COPIES:] if old]
-            applied = any(outcomes)
+            for source in copies:
+                if old and source.origin != "diff":
+                    applied |= self._splice(source, position, change._replace(old=old, new=new))
         still_there = set(lines_in(new))
-        for line in gone:
-            if line not in still_there:
-                self.removed[line] = (position, path)
+        self.removed.update({line: (position, path) for line in gone if line not in still_there})
         if len(self.removed) > _MOST_REMOVED:
             self.removed = dict(list(self.removed.items())[-_MOST_REMOVED // 2 :])
         if not applied:
@@ -90,34 +95,60 @@ class Shelf:
                 text = "\n".join(LEFT_OUT if credential in line else line for line in lines)
         return text
 
-    def _splice(self, source: Source, position: int, old: str, new: str) -> bool:
-        passages = source.passages
+    def _copies(self, path: str) -> list[Source]:
+        return [s for s in self._files.get(file_name(path), ()) if same_file(s.path, path)]
+
+    def _splice(self, source: Source, position: int, change: Change) -> bool:
+        passages, old = source.passages, change.old or ""
         text = "".join([passage.text for passage in passages])
-        start = text.find(old)
+        start, stop = text.find(old), text.rfind(old) + len(old)
         if start < 0:
             return False
-        if text.find(old, start + 1) >= 0:  # which of them changed is not known
-            for index, passage in enumerate(passages):
-                if old in passage.text:
-                    passages[index] = cut_up("\n", position)[0]
-                    passages[index].text = ""
+        if stop - start > len(old) and not change.everywhere:
+            if old not in change.new:  # one of them was replaced, and which is not known
+                passages[:] = [HOLE if old in passage.text else passage for passage in passages]
+                self._weigh(source)
             return False
         first = last = begin = end = 0
-        for last, passage in enumerate(passages):
+        while end < stop:
             if end <= start:
                 first, begin = last, end
-            end += len(passage.text)
-            if end >= start + len(old):
-                break
-        patched = text[begin:start] + new + text[start + len(old) : end]
-        passages[first : last + 1] = cut_up(patched, position, edited=True)
-        source.characters += len(new) - len(old)
-        self._characters += len(new) - len(old)
+            end += len(passages[last].text)
+            last += 1
+        if text.count(old, begin, end) * len(change.new) > 2 * CAPACITY // _MOST_COPIES:
+            passages[first:last] = [HOLE]
+            self._weigh(source)
+            return False
+        patched = text[begin:end].replace(old, change.new)
+        passages[first:last] = cut_up(patched, position, edited=True)
+        self._weigh(source)
         return True
 
+    def _supersede(self, older: Source, lines: set[int]) -> None:
+        """Takes out the stretches that a new read covers, with whatever has changed inside them."""
+        passages = older.passages
+        runs: list[list[int]] = []
+        for index, passage in enumerate(passages):
+            if passage.lines and lines.issuperset(passage.lines):
+                if not runs or index - runs[-1][-1] > 3:
+                    runs.append([])
+                runs[-1].append(index)
+        # A lone match is as likely to be a phrase that the file repeats.
+        for run in reversed([run for run in runs if len(run) > 1 or len(passages) < 3]):
+            passages[run[0] : run[-1] + 1] = [HOLE]
+        if not any(passage.lines or passage.names for passage in passages):
+            self._drop(older)
+        elif runs:
+            self._weigh(older)
+
+    def _weigh(self, source: Source) -> None:
+        characters = sum([len(passage.text) for passage in source.passages])
+        self._characters += characters - source.characters
+        source.characters = characters
+
     def _drop(self, source: Source) -> None:
-        self._characters -= source.characters
-        source.passages, source.characters = [], 0
+        source.passages = []
+        self._weigh(source)
         copies = self._files.get(file_name(source.path), [])
         if source in copies:
             copies.remove(source)

@@ -57,7 +57,7 @@ class Work:
 
     def did(self, position: int, action: Action, result: Part, output: str) -> None:
         for change in action.changes:
-            _note(self._changed, change.path, position, _MOST_FILES)
+            _note(self._changed, change.header or change.path, position, _MOST_FILES)
         if action.reads:
             _note(self._read, action.reads, position, _MOST_FILES)
         elif action.command:
@@ -80,7 +80,13 @@ class Work:
         changed = {path: at for path, at in self._changed.items() if page.covers(at)}
         read = {p: at for p, at in self._read.items() if page.covers(at) and p not in changed}
         if changed:
-            blocks.append(("Files changed, latest first:", _listing(changed), 1.0))
+            blocks.append(
+                (
+                    "Files changed, latest first:",
+                    mask("\n".join(one_line(p, 300) for p in reversed(changed))),
+                    1.0,
+                )
+            )
         runs = {run.command: run for run in self._runs if page.covers(run.position)}
         if latest := sorted(runs.values(), reverse=True)[:_COMMANDS_SHOWN]:
             listed = "\n".join(f"{page.tag(at)}$ {run}\n  → {end}" for at, run, end in latest)

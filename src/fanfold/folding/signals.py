@@ -1,0 +1,170 @@
+"""What is known about each passage, line and name that hints at its being needed again.
+
+No signal names a repository, a programming language or a client.
+"""
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import repeat
+from math import log, log1p
+
+from fanfold.folding.passages import Passage, Source
+from fanfold.folding.shelf import Shelf, Use, file_name, same_file
+
+Signal = dict[str, float]
+
+_RECENT = 20  # messages after which a mention counts a quarter as much
+_COMMAND_START = 16  # characters that similar commands share
+
+
+class Signals:
+    def __init__(self, shelf: Shelf, floor: int, now: int) -> None:
+        self._removed, self._now = shelf.removed, now
+        self.sources = [s for s in shelf.sources if s.position >= floor and s.passages]
+        self.name_seen_at: dict[str, int] = {}
+        self._name_seen: Counter[str] = Counter()
+        self._name_typed: Counter[str] = Counter()
+        self._heat: defaultdict[str, float] = defaultdict(float)  # of names, from recent calls
+        self._echo: defaultdict[str, float] = defaultdict(float)  # and from recent output
+        self._copies: Counter[int] = Counter()
+        self._printed_at: dict[int, int] = {}
+        self._in_edits: Counter[int] = Counter()
+        self._in_calls: Counter[int] = Counter()
+        self._typed_at: dict[int, int] = {}
+        self._commands: Counter[str] = Counter()
+        self._touched_at: dict[str, int] = {}
+        self._requests: list[int] = []
+        self._last_edit = 0
+        self._text_before: dict[Source, int] = {}
+        self._text = 0
+        for source in self.sources:
+            self._note_source(source)
+        for use in shelf.uses:
+            if use.position >= floor:
+                self._note_use(use)
+        for table in (self._heat, self._echo):
+            for name, heat in table.items():
+                table[name] = 4 * min(heat, 2) / (2 + self._name_seen[name]) ** 0.5
+        # Every other line has no signal of its own.
+        self.notable_lines = {line for line, copies in self._copies.items() if copies > 1}
+        self.notable_lines.update(self._typed_at, self._printed_at.keys() & self._copies.keys())
+
+    def of_source(self, source: Source) -> Signal:
+        touched = max(source.position, self._touched_at.get(file_name(source.path), 0))
+        requests = len(self._requests) - bisect.bisect_right(self._requests, touched)
+        similar = 0
+        if source.origin == "call":
+            similar = self._commands[source.passages[0].text[:_COMMAND_START]]
+        return {
+            f"from {source.origin}": 1,
+            "size of the history": log(self._text + 1000),
+            "size of its source": log(source.size),
+            "text since": log(self._text - self._text_before[source] - source.size + 3000),
+            "messages since touched": log(self._now - touched + 4),
+            "requests since touched": log1p(requests),
+            "after the last edit": source.position > self._last_edit,
+            "similar commands": log1p(similar),
+        }
+
+    def of_passages(self, source: Source) -> Iterator[tuple[Passage, Signal]]:
+        """The passages that still hold, each with its own signals."""
+        last = len(source.passages) - 1
+        edited = [index for index, passage in enumerate(source.passages) if passage.edited]
+        near = {
+            at + away: 1 / (1 + abs(away)) for away in (3, -3, 2, -2, 1, -1, 0) for at in edited
+        }
+        for index, passage in enumerate(source.passages):
+            if not passage.lines or self._is_replaced(source, passage):
+                continue
+            names, text, lines = passage.names.split(), passage.text, len(passage.lines)
+            rows = 1 + text.count("\n")
+            signal = {
+                "near an edit": near.get(index, 0),
+                "share typed": sum(map(self._in_edits.__contains__, passage.lines)) / lines,
+                "names in recent calls": log1p(sum(map(self._heat.get, names, repeat(0)))),
+                "names in recent output": log1p(sum(map(self._echo.get, names, repeat(0)))),
+                "names to a line": log1p(len(names) / lines),
+                "lines": log(lines),
+                "line length": log(len(text) / rows),
+                "indented": (text.count("\n ") + text.count("\n\t")) / rows,
+                "starts at the margin": not text[0].isspace(),
+                "ends its source": index == last,
+            }
+            yield passage, signal
+
+    def of_line(self, line: int) -> Signal:
+        typed_at, copies = self._typed_at.get(line), self._copies.get(line, 0)
+        printed_at = self._printed_at.get(line) if copies else None
+        return {
+            "times typed in edits": log1p(self._in_edits.get(line, 0)),
+            "times typed in calls": log1p(self._in_calls.get(line, 0)),
+            "typed in calls twice": self._in_calls.get(line, 0) > 1,
+            "typed recently": 0 if typed_at is None else self._warmth(typed_at) ** 0.5,
+            "copies in files": log(copies or 1),
+            "found by a search": 0 if printed_at is None else self._warmth(printed_at) ** 0.5,
+        }
+
+    def of_name(self, name: str) -> Signal:
+        return {
+            "any name": 1,
+            "messages since seen": log(self._now - self.name_seen_at[name] + 4),
+            "times typed": log1p(self._name_typed.get(name, 0)),
+            "typed": name in self._name_typed,
+            "file name": "." in name,
+            "no digits": name.replace("_", "").isalpha(),
+        }
+
+    def _note_source(self, source: Source) -> None:
+        self._text_before[source] = self._text
+        self._text += source.size
+        names = " ".join([passage.names for passage in source.passages]).split()
+        self._name_seen.update(names)
+        self.name_seen_at.update(zip(names, repeat(source.position)))
+        lines = [line for passage in source.passages for line in passage.lines]
+        if source.path:
+            self._copies.update(lines)
+        elif source.origin == "call":
+            self._commands[source.passages[0].text[:_COMMAND_START]] += 1
+        elif source.origin == "output":
+            self._printed_at.update(zip(lines, repeat(source.position)))
+            if self._now - source.position < 3 * _RECENT:
+                warmth = self._warmth(source.position) / (1 + len(names) / 30)
+                for name in dict.fromkeys(names):
+                    self._echo[name] += warmth
+
+    def _note_use(self, use: Use) -> None:
+        names, warmth = use.names.split(), self._warmth(use.position)
+        for name in names:
+            self._heat[name] += warmth
+            if self.name_seen_at.get(name, -1) < use.position:
+                self.name_seen_at[name] = use.position
+        if use.manner == "request":
+            self._requests.append(use.position)
+        elif use.manner != "talk":
+            self._name_typed.update(names)
+            self._typed_at.update(zip(use.lines, repeat(use.position)))
+            (self._in_edits if use.manner == "edit" else self._in_calls).update(use.lines)
+        if use.manner == "edit":
+            self._last_edit = use.position
+        if use.path:
+            self._touched_at[file_name(use.path)] = use.position
+
+    def _warmth(self, position: int) -> float:
+        return 1 / (1 + (self._now - position) / _RECENT) ** 2
+
+    def _is_replaced(self, source: Source, passage: Passage) -> bool:
+        """Whether it holds a line that a later edit took out, where that edit wasn't applied."""
+        if self._removed.keys().isdisjoint(passage.lines):
+            return False
+        for line in self._removed.keys() & passage.lines:
+            position, path = self._removed[line]
+            if position <= passage.position:
+                continue
+            # A line that stands elsewhere too may have left another place.
+            if source.path and same_file(source.path, path):
+                if self._copies[line] == 1 or source.origin == "diff":
+                    return True
+            elif not source.path and line not in self._copies:
+                return True
+        return False
