@@ -7,6 +7,7 @@ import msgspec
 from fanfold.archive.records import Note
 from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
+from fanfold.folding.narrative import edited, newer
 
 
 class Compaction(msgspec.Struct, frozen=True):
@@ -55,12 +56,10 @@ def read_orders(
             case "undo":
                 orders.undo(load)
             case "edited":
-                orders.narrative, orders.restate = Narrative(note.text, note.length, True), True
+                orders.narrative, orders.restate = (
+                    edited(orders.narrative, note.text, note.length),
+                    True,
+                )
             case "narrative":
                 orders.narrative = newer(orders.narrative, Narrative(note.text, note.length))
     return orders
-
-
-def newer(current: Narrative | None, other: Narrative) -> Narrative:
-    """A narrative written before a person's edit must not replace it."""
-    return current if current and other.covers < current.covers + current.edited else other

@@ -1,0 +1,189 @@
+"""Requests that fanfold makes itself, never streamed, and what their answers say."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from fanfold.dialects import MESSAGES, RESPONSES
+from fanfold.dialects.base import Dialect, Json, blocks_of
+from fanfold.dialects.request import Request, to_json
+from fanfold.events import Usage
+from fanfold.items import Part
+
+PURPOSE_HEADER = "x-fanfold-purpose"
+ANTHROPIC_VERSION = "2023-06-01"
+
+Stop = Literal["end", "length", "refusal"]
+
+_OLLAMA = "ollama"
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "incomplete"), "length"),
+    **dict.fromkeys(("model_context_window_exceeded", "pause_turn", "compaction"), "length"),
+    **dict.fromkeys(("refusal", "content_filter"), "refusal"),
+}
+# What shapes, samples, stores or continues the client's own reply. None of it is in the cache key.
+_OF_THE_REPLY = frozenset(
+    {
+        *("stream", "stream_options", "n", "stop", "stop_sequences", "prediction", "logit_bias"),
+        *("temperature", "top_p", "top_k", "modalities", "audio", "truncation"),
+        *("response_format", "output_format", "format", "grammar", "json_schema"),
+        *("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"),
+        *("store", "background", "thread", "container", "compaction", "resumption"),
+        *("fallback_credit_token", "continue_final_message", "add_generation_prompt"),
+    }
+)
+# How a request is addressed, and where its user lets it be processed.
+_OF_THE_ROUTE = ("anthropic_version", "provider", "inference_geo", "options", "keep_alive")
+# Tools that the provider runs by itself, and that can change something.
+_HOSTED = re.compile(r"mcp|code_(?:execution|interpreter)|shell$|image_generation")
+
+
+class Answer(msgspec.Struct, frozen=True):
+    text: str
+    calls: tuple[Part, ...] = ()
+    stop: Stop = "end"
+    usage: Usage | None = None
+
+
+def address(base: str, dialect: Dialect) -> str:
+    """The URL for a dialect's requests, from a server's address with or without its version."""
+    place, mark, query = base.partition("?")
+    place = place.rstrip("/")
+    if not place.endswith(dialect.path):
+        versioned = dialect.name == _OLLAMA or re.search(r"/v\d", urlsplit(place).path)
+        place += dialect.path if versioned else f"/v1{dialect.path}"
+    return place + mark + query
+
+
+def key_headers(dialect: Dialect, key: str | None) -> dict[str, str]:
+    if dialect is MESSAGES:
+        return {"anthropic-version": ANTHROPIC_VERSION, **({"x-api-key": key} if key else {})}
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def question(
+    dialect: Dialect, model: str, text: str, most: int | None, route: Request | None = None
+) -> bytes:
+    """One user message. `route` is a client's request to the same URL."""
+    fields = route.fields if route else {"model": model}
+    body = {name: fields[name] for name in _OF_THE_ROUTE if name in fields}
+    if "model" in fields:  # else the URL names it
+        body["model"] = model
+    _finish(dialect, body, most, fields)
+    return to_json({**body, dialect.history_field: [{"role": "user", "content": text}]})
+
+
+def follow_up(
+    request: Request, entries: Sequence[Any], text: str, most: int | None, alternate: bool = False
+) -> bytes:
+    """A client's request with one more user message, so that it reads the client's cache.
+
+    It is not stored, and forces no tool and no schema. With `alternate`, no two user messages
+    follow each other, which the chat templates of some local models refuse.
+    """
+    dialect, fields = request.dialect, request.fields
+    body: Json = {name: raw for name, raw in fields.raw.items() if name not in _OF_THE_REPLY}
+    _free_the_reply(dialect, body, fields)
+    _finish(dialect, body, most, fields)
+
+    # A Messages system message must stay last.
+    end = len(entries)
+    while dialect is MESSAGES and _decoded(entries[end - 1]).get("role") == "system":
+        end -= 1
+    before, last = list(entries[:end]), _decoded(entries[end - 1])
+    message: Json = {"role": "user", "content": text}
+    if alternate and last.get("role") == "user" and isinstance(last.get("content"), str):
+        before.pop()
+        message = {**last, "content": f"{last['content']}\n\n{text}"}
+    elif dialect is MESSAGES and _lost_its_marker(request, entries):
+        message["content"] = [{**blocks_of(text)[0], "cache_control": {"type": "ephemeral"}}]
+    return to_json({**body, dialect.history_field: [*before, message, *entries[end:]]})
+
+
+def read_answer(dialect: Dialect, body: bytes) -> Answer:
+    """Raises ValueError if the body is not a model's reply."""
+    try:
+        reply = msgspec.json.decode(body)
+        messages, reason, usage = _opened(dialect, reply)
+        parts = [part for m in messages for part in dialect.read({**m, "role": "assistant"})[1]]
+        declined = any(m.get("refusal") for m in messages)
+        return Answer(
+            "\n".join(part.text for part in parts if part.kind == "text"),
+            tuple(part for part in parts if part.kind == "call"),
+            "refusal"
+            if declined or any(part.name == "refusal" for part in parts)
+            else _STOPS.get(reason, "end"),
+            dialect.usage(usage) if usage else None,
+        )
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"not a {dialect.name} reply") from error
+
+
+def _opened(dialect: Dialect, reply: Json) -> tuple[list[Json], Any, Any]:
+    """A reply's messages, why it stopped, and its usage."""
+    if dialect is MESSAGES:
+        return [{"content": reply["content"]}], reply.get("stop_reason"), reply.get("usage")
+    if dialect is RESPONSES:
+        detail = (reply.get("incomplete_details") or {}).get("reason")
+        return (
+            reply["output"],
+            detail if detail in _STOPS else reply.get("status"),
+            reply.get("usage"),
+        )
+    if dialect.name == _OLLAMA:
+        return [reply["message"]], reply.get("done_reason"), reply
+    choice = reply["choices"][0]
+    return [choice["message"]], choice.get("finish_reason"), reply.get("usage")
+
+
+def _free_the_reply(dialect: Dialect, body: Json, fields: Mapping[str, Any]) -> None:
+    for name in ("tool_choice", "function_call"):
+        choice = fields.get(name)
+        if (choice.get("type") if isinstance(choice, dict) else choice) not in ("auto", "none"):
+            body.pop(name, None)
+    for name in ("text", "output_config"):
+        if isinstance(settings := fields.get(name), dict):
+            body[name] = {key: value for key, value in settings.items() if key != "format"}
+    # Clearing shapes the prompt and so stays; the provider's compaction must not run here.
+    managed = fields.get("context_management")
+    edits = managed.get("edits") or () if isinstance(managed, dict) else ()
+    body.pop("context_management", None)
+    if clearing := [edit for edit in edits if not edit["type"].startswith("compact")]:
+        body["context_management"] = {"edits": clearing}
+    kinds = (str(tool.get("type")) for tool in fields.get("tools") or ())
+    if "mcp_servers" in fields or any(map(_HOSTED.match, kinds)):
+        body["tool_choice"] = {"type": "none"} if dialect is MESSAGES else "none"
+    if dialect is not MESSAGES:
+        body.pop("metadata", None)  # it labels a stored reply
+
+
+def _finish(dialect: Dialect, body: Json, most: int | None, client: Mapping[str, Any]) -> None:
+    """Caps the reply, under the name that the client uses, and turns storing and streaming off."""
+    if dialect is RESPONSES:
+        body["store"] = False
+    if dialect.name == _OLLAMA:
+        options = {k: v for k, v in (client.get("options") or {}).items() if k != "stop"}
+        body |= {"stream": False, "options": {**options, "num_predict": most or -1}}
+    elif most:
+        names = [name for name in dialect.reply_fields if name in client]
+        body |= dict.fromkeys(names or dialect.reply_fields[-1:], most)
+
+
+def _lost_its_marker(request: Request, entries: Sequence[Any]) -> bool:
+    """Whether the client's last cache marker was on a message that is left out."""
+    last = request.entries[-1]
+    return (
+        entries[-1] is not last
+        and any(
+            isinstance(block, dict) and "cache_control" in block
+            for block in blocks_of(_decoded(last).get("content"))
+        )
+        and to_json(entries[-1]).count(b'"cache_control"') == 0
+    )
+
+
+def _decoded(entry: Any) -> Json:
+    return msgspec.json.decode(to_json(entry), type=Json)

@@ -1,0 +1,300 @@
+"""One attempt at a narrative: the calls that it takes, their bills, and the checks."""
+
+import threading
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import CancelledError, Future
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fanfold.dialects import MESSAGES, RESPONSES
+from fanfold.dialects.asking import PURPOSE_HEADER, Answer, follow_up, question, read_answer
+from fanfold.dialects.refusals import Overflow, read_refusal
+from fanfold.engine.narration.line import Line, Response, call_out, post
+from fanfold.engine.narration.summarisers import Summariser
+from fanfold.engine.routes import learn_limit, learned_limit
+from fanfold.errors import SummaryError
+from fanfold.events import Notice
+from fanfold.folding.brief import Narrative
+from fanfold.folding.narrative import in_parts, instruction, transcript, with_transcript
+from fanfold.folding.narrative_checks import bare, objection
+from fanfold.folding.narrative_claims import ground
+from fanfold.folding.quoting import one_line
+from fanfold.folding.secrets import MASK, credentials, mask
+from fanfold.folding.words import user_words
+from fanfold.models.local import LocalServer
+from fanfold.models.tokens import count_item, count_text
+from fanfold.models.windows import find_window
+from fanfold.settings import without_secrets
+
+if TYPE_CHECKING:
+    from fanfold.engine.turn import Turn
+
+T = TypeVar("T")
+
+DEADLINE = 180.0  # seconds for one call
+LOCAL_DEADLINE = 600.0
+MOST_PARTS = 16
+_ROOM_PER_WORD = 16  # tokens of fold and tail; in a small window the narrative shrinks with them
+_TOKENS_PER_WORD = 2  # the least that a reply is given
+_TO_THINK = 2_400  # further tokens, where the window has them
+_LONGEST_REPLY = 16_000
+_SMALLEST_PART = 200
+_HEADERS = {
+    PURPOSE_HEADER: "summary",
+    "content-type": "application/json",
+    "accept": "application/json",
+}
+_STOPS = {"length": "cut off", "refusal": "a refusal"}
+
+
+class Unavailable(SummaryError):
+    """The summariser is in trouble, whatever it is asked."""
+
+    retry_after = 0.0
+
+
+class Refused(SummaryError):
+    """The provider would not take this request."""
+
+    overflow: Overflow | None = None
+
+
+class Draft:
+    """`write` blocks, and raises `SummaryError` or, after `cancel`, `CancelledError`."""
+
+    def __init__(
+        self,
+        turn: "Turn",
+        summariser: Summariser,
+        line: Line,
+        covers: int,
+        focus: str = "",
+        setback: str = "",
+    ) -> None:
+        self.turn = turn
+        self.summariser = summariser
+        self.covers = covers
+        self.cancelled = threading.Event()
+        self._line = line
+        self._fold = turn.fold
+        self._call: Future[Any] | None = None
+        summary = turn.settings.summary
+        room = turn.limits.due / turn.route.scale - turn.instructions.tokens
+        self._words = summary.words
+        if not turn.settings.chosen("summary.words"):
+            self._words = max(40, min(summary.words, int(room / _ROOM_PER_WORD)))
+        self._asked = instruction(self._words, summary.prompt, focus, setback)
+
+    @cached_property
+    def server(self) -> LocalServer | None:
+        to = self.summariser
+        if to.continues:
+            return self.turn.server
+        return self.turn.core.servers.look(to.base, to.model, to.headers) if to.base else None
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+        if self._call:
+            self._call.cancel()
+
+    def write(self, needed: bool) -> Narrative:
+        """Unless it is `needed`, the conversation's own model is not paid to read it in parts."""
+        if self.summariser.unset:
+            raise Unavailable(f"{self.summariser.unset}, the summariser's key, is not set")
+        text = None
+        try:
+            text = self._from_the_view()
+        except Refused as refusal:
+            if not (needed or refusal.overflow):
+                raise
+        if text is None:
+            text = self._from_a_transcript(
+                MOST_PARTS if needed or not self.summariser.continues else 1
+            )
+        return Narrative(self._grounded(text), self.covers)
+
+    # The two ways to ask
+
+    def _from_the_view(self) -> str | None:
+        """None if the view can't take one more message and a reply."""
+        turn, history = self.turn, self.turn.history
+        if not self.summariser.continues or self._has_open_call():
+            return None
+        entries, size = turn.entries(), turn.tokens
+        if self.covers < len(history):
+            first = len(turn.instructions.items) + history.places[self.covers]
+            rest = len(turn.request.entries) - first
+            if rest < len(entries) and entries[-rest] is turn.request.entries[first]:
+                del entries[-rest:]
+                size -= int(sum(map(count_item, history.items[self.covers :])) * turn.route.scale)
+        left = int(turn.window * 0.98 - size - count_text(self._asked) * turn.route.scale)
+        budget = (turn.request.fields.get("thinking") or {}).get("budget_tokens", 0)
+        if left < budget + self._words * _TOKENS_PER_WORD:
+            return None
+        most = self._cap(left, turn.request.reply_room(), budget)
+        body = follow_up(turn.request, entries, self._asked, most, alternate=bool(self.server))
+        return self._accepted(self._ask(body))
+
+    def _from_a_transcript(self, most_parts: int) -> str:
+        turn, to = self.turn, self.summariser
+        passages = self._passages if to.beside else [self._masked(p) for p in self._passages]
+        route = turn.core.routes.find(turn.owner, without_secrets(to.base), to.model)
+        window = turn.window
+        if not (to.continues or to.function):
+            reported = self.server.window if self.server else None
+            window = find_window(to.model, turn.settings, reported).tokens
+        for _ in range(4):
+            window = min(window, learned_limit(route) or window)
+            # Beside a part go the instruction, the summary so far and the reply.
+            reply = min(window // 4, self._words * 4 + _TO_THINK)
+            size = int((window * 0.9 - reply) / route.scale) - count_text(self._asked)
+            size = max(_SMALLEST_PART, size - min(reply, self._words * _TOKENS_PER_WORD))
+            text = prompt = ""
+            try:
+                for part in in_parts(passages, size, most_parts)[-2 * most_parts :]:
+                    prompt = with_transcript(self._asked, text, part)
+                    text = self._accepted(self._ask_alone(prompt, reply))
+                return text
+            except Refused as refusal:
+                if not refusal.overflow or size == _SMALLEST_PART:
+                    raise
+                sent = round(count_text(prompt) * route.scale)
+                if not (to.continues or refusal.overflow.of_bytes):
+                    learn_limit(route, refusal.overflow, sent)
+                window = min(refusal.overflow.limit or sent // 2, window * 3 // 4, sent + reply)
+        raise Refused("the summariser found even small parts too long")
+
+    def _has_open_call(self) -> bool:
+        """A call that a provider's own tool still has to answer allows no message after it."""
+        recent = self.turn.history.items[max(0, self.covers - 2) : self.covers]
+        parts = [part for item in recent for part in item.parts]
+        answered = {part.id for part in parts if part.kind == "result"}
+        return any(p.kind == "call" and not p.late and p.id not in answered for p in parts)
+
+    def _cap(self, left: int, clients: int = 0, budget: int = 0) -> int | None:
+        """The reply's cap. Chat servers disagree on its name, so it is sent only where needed."""
+        dialect = self.summariser.dialect
+        if not (clients or self.server or dialect in (MESSAGES, RESPONSES)):
+            return None
+        wanted = budget + self._words * 4 + _TO_THINK
+        return min(left, max(wanted, min(clients, _LONGEST_REPLY)))
+
+    # Calling
+
+    def _ask_alone(self, prompt: str, reply: int) -> Answer:
+        to = self.summariser
+        if not to.function:
+            route = self.turn.request if to.beside else None
+            return self._ask(question(to.dialect, to.model, prompt, self._cap(reply), route))
+        text = self._wait(call_out(to.function, prompt))
+        if not isinstance(text, str):
+            raise SummaryError(f"the summariser returned a {type(text).__name__}, not text")
+        return Answer(text)
+
+    def _ask(self, body: bytes) -> Answer:
+        to = self.summariser
+        if to.post:
+            response = Response(*self._wait(call_out(to.post, body, _HEADERS, self._deadline)))
+        else:
+            direct = to.direct or bool(self.server)
+            response = self._wait(post(to.url, {**to.headers, **_HEADERS}, body, direct))
+        if response.status != 200:
+            raise _trouble(response)
+        try:
+            answer = read_answer(to.dialect, response.body)
+        except ValueError:
+            raise _trouble(response) from None
+        self.turn.bill(answer.usage, to.model, "summary", local=self.server is not None)
+        return answer
+
+    @property
+    def _deadline(self) -> float:
+        return LOCAL_DEADLINE if self.server else DEADLINE
+
+    def _wait(self, call: Coroutine[Any, Any, T]) -> T:
+        if self.cancelled.is_set():
+            call.close()
+            raise CancelledError
+        future = self._line.start(call)
+        self._call = future
+        try:
+            if self.cancelled.is_set():
+                raise CancelledError
+            return future.result(self._deadline)
+        except CancelledError:
+            raise
+        except TimeoutError:
+            raise Unavailable("the summariser did not answer in time") from None
+        except Exception as error:  # its text may quote a URL, and a key with it
+            raise Unavailable(f"the call failed ({type(error).__name__})") from error
+        finally:
+            future.cancel()
+
+    # Checking
+
+    @cached_property
+    def _passages(self) -> list[str]:
+        fold, items = self._fold, self.turn.history.items
+        if not fold:
+            return transcript("", items[: self.covers])
+        carried = [items[position] for position in fold.carried]
+        return transcript(fold.text, [*carried, *items[fold.cut : self.covers]])
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        """A credential that was labelled once may be repeated bare."""
+        found = {secret for passage in self._passages for secret in credentials(passage)}
+        headers = self.turn.upstream.headers
+        keys = (headers.get(name, "") for name in ("authorization", "x-api-key", "api-key"))
+        found.update(key.split()[-1] for key in keys if len(key.strip()) > 16)
+        return sorted(found, key=len, reverse=True)
+
+    def _masked(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return mask(text)
+
+    def _accepted(self, answer: Answer) -> str:
+        text = bare(answer.text)
+        items = self.turn.history.items
+        source = count_text(self._fold.text) if self._fold else 0
+        for item in reversed(items[self._fold.cut if self._fold else 0 : self.covers]):
+            if (source := source + count_item(item)) > len(text.encode()):
+                break
+        reason = "a tool call" if answer.calls else _STOPS.get(answer.stop)
+        if reason := reason or objection(text, source, user_words(items[self.covers - 1])):
+            raise SummaryError(f"the answer was {reason}")
+        return self._masked(text)
+
+    def _grounded(self, text: str) -> str:
+        text, removed = ground(text, self._originals())
+        if removed:
+            listed = " | ".join(one_line(sentence, 200) for sentence in removed)
+            why = "for naming what occurs nowhere in the conversation"
+            self.turn.emit(Notice(f"Removed from the narrative, {why}: {listed}"))
+        if not any(map(str.isalnum, text)):
+            raise SummaryError("the answer was about things that the conversation doesn't hold")
+        return text
+
+    def _originals(self) -> Iterator[str]:
+        turn = self.turn
+        yield self._asked
+        yield self._fold.text if self._fold else ""
+        yield from (item.plain() for item in reversed(turn.history.items))
+        yield from (item.plain() for item in turn.instructions.items)
+        yield from (bytes(field).decode() for field in turn.instructions.fields)
+
+
+def _trouble(response: Response) -> SummaryError:
+    """The body is not quoted: providers echo requests and keys."""
+    status = response.status
+    refusal = read_refusal(status, response.body)
+    if refusal or status in (400, 422):
+        refused = Refused(f"the provider refused the request (HTTP {status})")
+        refused.overflow = refusal if isinstance(refusal, Overflow) else None
+        return refused
+    failure = Unavailable(
+        "the answer could not be read" if status == 200 else f"the call failed (HTTP {status})"
+    )
+    failure.retry_after = response.retry_after
+    return failure

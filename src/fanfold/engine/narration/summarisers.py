@@ -1,0 +1,150 @@
+"""Who writes a conversation's narrative, and with whose key."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from fanfold.dialects import CHAT, DIALECTS, MESSAGES, Dialect
+from fanfold.dialects.asking import address, key_headers
+from fanfold.dialects.endpoints import find_endpoint
+from fanfold.settings import PROVIDERS, Settings
+
+if TYPE_CHECKING:
+    from fanfold.engine.turn import Turn
+
+Function = Callable[[str], str | Awaitable[str]]
+Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
+
+_KEYED = ("openai", "anthropic", "openrouter")  # each has NAME_API_KEY and NAME_BASE_URL
+_MAKERS = {"anthropic": r"claude", "openai": r"gpt-(?!oss)|o\d"}
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# These describe one request, and would mislead on another.
+_OF_ONE_REQUEST = re.compile(
+    r"content-|accept|host$|.*idempotency|.*request-id|x-stainless-(?:retry|timeout)|x-codex-turn"
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Summariser:
+    """A library user's function, or a model behind a URL."""
+
+    function: Function | None = None
+    model: str = ""
+    dialect: Dialect = CHAT
+    base: str = ""
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    post: Post | None = None  # an SDK's own way to send, in place of `url` and `headers`
+    beside: bool = False  # at the conversation's own endpoint, which has seen all of it
+    continues: bool = False  # and its own model too, so the view can be sent as it is
+    unset: str = ""  # the key variable, if it is named but empty
+
+    @property
+    def direct(self) -> bool:
+        return urlsplit(self.url).hostname in _LOOPBACK
+
+
+def is_possible(turn: "Turn", function: Function | None) -> bool:
+    """A quick test: most turns end with no need for the summariser itself."""
+    summary, upstream = turn.settings.summary, turn.upstream
+    configured = function or summary.url or summary.model
+    reachable = (upstream.url or upstream.post) and not upstream.subscription
+    return summary.enabled and bool(configured or reachable)
+
+
+def find_summariser(
+    turn: "Turn", function: Function | None, by_hand: bool = False
+) -> Summariser | None:
+    """`by_hand` lets a stored conversation use its provider's key from the environment."""
+    settings, upstream = turn.settings, turn.upstream
+    summary = settings.summary
+    if not is_possible(turn, function) and not (by_hand and summary.enabled):
+        return None
+    if function:
+        return Summariser(function)
+    if (upstream.url or upstream.post) and not summary.key_variable:
+        here = not summary.url or _same(summary.url, upstream.base)
+        if here and summary.dialect in (None, turn.request.dialect.name):
+            return _beside(turn)
+    base = summary.url or upstream.base or turn.route.upstream or _home_of(turn)
+    if not base or "***" in base or (settings.offline and not _allowed_offline(settings, base)):
+        return None
+    variable = summary.key_variable or _usual_variable(base)
+    key = os.environ.get(variable, "").strip() if variable else ""
+    model = summary.model or turn.request.model
+    if not model or not (key or summary.url or summary.key_variable or _is_local(turn, base)):
+        return None
+    usual = MESSAGES if _provider(base) == "anthropic" or base.endswith(MESSAGES.path) else CHAT
+    dialect = DIALECTS.get(summary.dialect or "") or (
+        usual if summary.url else turn.request.dialect
+    )
+    return Summariser(
+        model=model,
+        dialect=dialect,
+        base=base,
+        url=address(base, dialect),
+        headers=key_headers(dialect, key),
+        unset="" if key else summary.key_variable or "",
+    )
+
+
+def _beside(turn: "Turn") -> Summariser:
+    upstream, request = turn.upstream, turn.request
+    model = turn.settings.summary.model or request.model
+    url = upstream.url.replace(":streamRawPredict", ":rawPredict")
+    endpoint = find_endpoint("POST", urlsplit(url).path)
+    if endpoint and endpoint.model and model != request.model:
+        url = re.sub(rf"/{re.escape(endpoint.model)}(?=[/:])", lambda _: f"/{model}", url)
+    return Summariser(
+        model=model,
+        dialect=request.dialect,
+        base=upstream.base,
+        url=url,
+        headers={k: v for k, v in upstream.headers.items() if not _OF_ONE_REQUEST.match(k)},
+        post=upstream.post,
+        beside=True,
+        continues=model == request.model,
+    )
+
+
+def _home_of(turn: "Turn") -> str:
+    """Where a conversation that fanfold never sent belongs, if the settings or its model say."""
+    settings = turn.settings
+    if named := settings.upstream or PROVIDERS.get(settings.provider or ""):
+        return named
+    model = settings.summary.model or turn.request.model
+    maker = next((name for name, pattern in _MAKERS.items() if re.match(pattern, model)), None)
+    return _variable(maker, "BASE_URL") or PROVIDERS[maker] if maker else ""
+
+
+def _provider(base: str) -> str | None:
+    for name in _KEYED:
+        if _same(base, PROVIDERS[name]):
+            return name
+    return None
+
+
+def _usual_variable(base: str) -> str | None:
+    """A key goes only to its provider's address, or to where its base-URL variable points."""
+    names = (n for n in _KEYED if _provider(base) == n or _same(base, _variable(n, "BASE_URL")))
+    return next((f"{name.upper()}_API_KEY" for name in names if _variable(name, "API_KEY")), None)
+
+
+def _variable(provider: str, suffix: str) -> str:
+    return os.environ.get(f"{provider.upper()}_{suffix}", "").strip()
+
+
+def _is_local(turn: "Turn", base: str) -> bool:
+    return turn.core.servers.look(base, turn.request.model, {}) is not None
+
+
+def _allowed_offline(settings: Settings, base: str) -> bool:
+    configured = filter(None, [settings.upstream, *settings.upstreams.values()])
+    return urlsplit(base).hostname in _LOOPBACK or any(_same(base, url) for url in configured)
+
+
+def _same(one: str, other: str) -> bool:
+    return one.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
