@@ -7,8 +7,18 @@ if TYPE_CHECKING:
     from fanfold.engine.context import Context
     from fanfold.engine.view import View
     from fanfold.errors import FanfoldError, InputError
+    from fanfold.sdk.clients import async_http_client, http_client
+    from fanfold.sdk.middleware import middleware
 
-__all__ = ["Context", "FanfoldError", "InputError", "View"]
+__all__ = [
+    "Context",
+    "FanfoldError",
+    "InputError",
+    "View",
+    "async_http_client",
+    "http_client",
+    "middleware",
+]
 
 # Each name is imported when first used, so that `import fanfold` costs next to nothing.
 _HOMES = {
@@ -16,6 +26,9 @@ _HOMES = {
     "View": "engine.view",
     "FanfoldError": "errors",
     "InputError": "errors",
+    "http_client": "sdk.clients",
+    "async_http_client": "sdk.clients",
+    "middleware": "sdk.middleware",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept every misspelt name

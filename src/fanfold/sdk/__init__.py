@@ -1,0 +1,1 @@
+"""Folding inside the OpenAI and Anthropic SDKs, with no proxy process."""

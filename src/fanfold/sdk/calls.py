@@ -1,0 +1,63 @@
+"""What the HTTP clients and the middleware both need to set up a call."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any
+
+import httpx2
+
+from fanfold.engine.arguments import expect
+from fanfold.engine.context import Context
+from fanfold.errors import InputError
+
+# Sends a summary request the way that the conversation's own went: see `Upstream.post`.
+Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
+AsyncPost = Callable[[bytes, Mapping[str, str], float], Coroutine[Any, Any, tuple[int, bytes]]]
+
+
+def context_of(context: Context | None, settings: Mapping[str, Any]) -> Context:
+    if context is None:
+        return Context(**settings)
+    if settings:
+        raise InputError(f"{', '.join(settings)} can't be given beside context: set it there")
+    return expect("context", context, Context, "a Context")
+
+
+def on_this_loop(post: AsyncPost) -> Post | None:
+    """For another thread to call. None if the running loop isn't asyncio's."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+    def blocking(body: bytes, headers: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
+        if loop.is_closed():
+            raise ConnectionError("the client's event loop has ended")
+        call = asyncio.run_coroutine_threadsafe(post(body, headers, timeout), loop)
+        try:
+            return call.result(timeout)
+        finally:
+            call.cancel()
+
+    return blocking
+
+
+def with_body(
+    request: httpx2.Request,
+    body: bytes | None,
+    more: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> httpx2.Request:
+    if body is None:
+        return request
+    headers, extensions = request.headers.copy(), dict(request.extensions)
+    for stale in ("content-length", "transfer-encoding"):
+        headers.pop(stale, None)
+    if more:
+        headers.pop("idempotency-key", None)  # this is another call, not the same one again
+        headers.update(more)
+    if timeout:
+        extensions["timeout"] = httpx2.Timeout(timeout).as_dict()
+    return httpx2.Request(
+        request.method, request.url, headers=headers, content=body, extensions=extensions
+    )

@@ -1,0 +1,167 @@
+"""HTTP clients that fold the model calls sent through them, and leave all else alone.
+
+They step in above httpx2's own handling of auth, redirects, proxies and timeouts, so those work
+as they do in any other client.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import httpx2
+
+from fanfold.dialects import MESSAGES
+from fanfold.dialects.endpoints import Endpoint, find_endpoint, is_signed
+from fanfold.engine.arguments import expect, read_owner
+from fanfold.engine.context import Context
+from fanfold.engine.exchange import Exchange
+from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.errors import InputError
+from fanfold.sdk.calls import Post, context_of, on_this_loop, with_body
+from fanfold.sdk.carrier import acarry, carry
+
+# What both SDKs give the client that they make themselves.
+_SDK_DEFAULTS = {
+    "timeout": httpx2.Timeout(600, connect=5),
+    "limits": httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+    "follow_redirects": True,
+}
+_BEDROCK = re.compile(r"/model/.+/(?:invoke|converse)[\w-]*$")
+
+
+def http_client(
+    *,
+    context: Context | None = None,
+    owner: str = LOCAL_OWNER,
+    http: dict[str, Any] | None = None,
+    **settings: Any,
+) -> "Client":
+    """For `OpenAI(http_client=...)` and `Anthropic(http_client=...)`.
+
+    It takes a `context`, or the arguments for a new one. `owner` stands for requests that have
+    no `x-fanfold-owner` header, and `http` holds arguments for `httpx2.Client`.
+    """
+    return Client(context_of(context, settings), owner, http)
+
+
+def async_http_client(
+    *,
+    context: Context | None = None,
+    owner: str = LOCAL_OWNER,
+    http: dict[str, Any] | None = None,
+    **settings: Any,
+) -> "AsyncClient":
+    """`http_client` for `AsyncOpenAI` and `AsyncAnthropic`."""
+    return AsyncClient(context_of(context, settings), owner, http)
+
+
+class _Folding:
+    def __init__(self, context: Context, owner: str, http: dict[str, Any] | None) -> None:
+        self.context = context
+        self._owner = read_owner(owner)
+        self._customised = bool(http)
+        options = {**_SDK_DEFAULTS, **expect("http", http or {}, dict, "a dict")}
+        try:
+            super().__init__(**options)
+        except TypeError as error:
+            raise InputError(f"http must hold arguments for an httpx2 client: {error}") from error
+
+    def _sort(self, request: httpx2.Request) -> tuple[httpx2.Request, Endpoint | None, str]:
+        """The request without its owner's name, the model call that it is, and the owner."""
+        owner, headers = request.headers.get(OWNER_HEADER), request.headers
+        # Taking out a header that was signed would break the signature.
+        if owner is not None and not (
+            is_signed(headers) and OWNER_HEADER in headers["authorization"]
+        ):
+            request = httpx2.Request(
+                request.method,
+                request.url,
+                headers=[pair for pair in headers.multi_items() if pair[0] != OWNER_HEADER],
+                stream=request.stream,
+                extensions=request.extensions,
+            )
+        if _BEDROCK.search(request.url.path):
+            self.context.core.tell_once(
+                "An HTTP client can't fold Bedrock's own API. For Claude, give the Anthropic SDK "
+                "middleware=[fanfold.middleware()] instead."
+            )
+        return request, find_endpoint(request.method, request.url.path), owner or self._owner
+
+    def _exchange(
+        self, request: httpx2.Request, endpoint: Endpoint, owner: str, post: Post | None, auth: Any
+    ) -> Exchange:
+        url = request.url
+        base = url.copy_with(path=url.path.rpartition(endpoint.dialect.path)[0], query=None)
+        headers = dict(request.headers)
+        for name in ("host", "content-length", "connection", "accept-encoding"):
+            headers.pop(name, None)
+        # The engine's own calls can be cancelled and outlive this client, so they are preferred
+        # wherever the URL and the headers are all that it takes.
+        needed = self._customised or auth not in (None, httpx2.USE_CLIENT_DEFAULT)
+        upstream = Upstream(str(base).rstrip("/"), str(url), headers, post if needed else None)
+        return self.context.exchange(endpoint, upstream, owner)
+
+
+class Client(_Folding, httpx2.Client):
+    def send(
+        self, request: httpx2.Request, *, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
+        request, endpoint, owner = self._sort(request)
+        send = super().send
+        if not endpoint:
+            return send(request, stream=stream, **options)
+
+        def post(body: bytes, headers: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
+            response = send(with_body(request, body, headers, timeout), **options)
+            return response.status_code, response.content
+
+        request.read()
+        response = carry(
+            self._exchange(request, endpoint, owner, post, options.get("auth")),
+            request,
+            lambda body: send(with_body(request, body), stream=True, **options),
+            _may_peek(endpoint),
+        )
+        if not stream:
+            try:
+                response.read()
+            finally:
+                response.close()
+        return response
+
+
+class AsyncClient(_Folding, httpx2.AsyncClient):
+    async def send(
+        self, request: httpx2.Request, *, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
+        request, endpoint, owner = self._sort(request)
+        send = super().send
+        if not endpoint:
+            return await send(request, stream=stream, **options)
+
+        async def post(
+            body: bytes, headers: Mapping[str, str], timeout: float
+        ) -> tuple[int, bytes]:
+            response = await send(with_body(request, body, headers, timeout), **options)
+            return response.status_code, response.content
+
+        await request.aread()
+        self.context.use_running_loop()
+        response = await acarry(
+            self._exchange(request, endpoint, owner, on_this_loop(post), options.get("auth")),
+            request,
+            lambda body: send(with_body(request, body), stream=True, **options),
+            _may_peek(endpoint),
+        )
+        if not stream:
+            try:
+                await response.aread()
+            finally:
+                await response.aclose()
+        return response
+
+
+def _may_peek(endpoint: Endpoint) -> bool:
+    """Anthropic's SDK sets a stream's idle timeout once `send` has returned, and it holds only
+    if nothing has been read by then. Its API refuses by status, so no retry is lost."""
+    return endpoint.dialect is not MESSAGES
