@@ -55,23 +55,32 @@ def call(
 ) -> Callable[[], Call]:
     """It holds on to numbers only: many calls may wait for one write."""
     fold, limits = turn.fold, turn.limits
+    saved, instructions = fold.saved if fold else 0, turn.instructions.tokens * turn.route.scale
+    instead = []  # without fanfold there would have been no summary
+    if purpose == "reply":
+        instead = turn.thread.baseline.step(usage, saved, limits.window, round(instructions))
+    elsewhere = purpose == "summary" and turn.settings.summary.model
     return priced(
         turn.settings,
         usage,
+        instead,
         owner=turn.owner,
         model=model,
         purpose=purpose,
         local=local,
-        subscription=turn.upstream.subscription,
-        unfolded=usage.prompt + (fold.saved if fold else 0),
+        subscription=turn.upstream.subscription and not elsewhere,
+        unfolded=usage.prompt + saved,
         window=limits.window,
         due=limits.due,
         fold=fold.number if fold else 0,
     )
 
 
-def priced(settings: Settings, usage: Usage, **fields: Any) -> Callable[[], Call]:
-    at = time.time()
+def priced(
+    settings: Settings, usage: Usage, instead: list[Usage] | None = None, **fields: Any
+) -> Callable[[], Call]:
+    """`instead` is what the baseline would have used, if not the same."""
+    at, baseline = time.time(), [usage] if instead is None else instead
 
     def make() -> Call:
         prices = find_prices(fields["model"], settings, fields.get("local", False))
@@ -79,6 +88,8 @@ def priced(settings: Settings, usage: Usage, **fields: Any) -> Callable[[], Call
         counts = msgspec.structs.asdict(usage)
         del counts["context"]
         costs = {f"{kind}_cost": cost for kind, cost in costs.items()}
+        counts["baseline"] = sum(used.input for used in baseline)
+        costs["baseline_cost"] = sum(map(prices.cost, baseline), 0.0) if prices else None
         return Call(at=at, tokens=usage.prompt, **counts, **costs, **fields)
 
     return make

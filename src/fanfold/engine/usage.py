@@ -65,6 +65,7 @@ class Report(msgspec.Struct, frozen=True):
     summaries: Totals  # the part of the total that went on narratives
     by_model: dict[str, Totals]  # the dearest first
     by_day: dict[date, dict[str, Totals]]  # local days, oldest first, each by model
+    daily: dict[date, Totals]  # the same days, with all models together
 
 
 def report(
@@ -95,6 +96,7 @@ def report(
         total([row for row in rows if row.purpose == "summary"]),
         by_model(rows),
         {day: by_model(days[day]) for day in sorted(days)},
+        {day: total(days[day]) for day in sorted(days)},
     )
 
 
@@ -135,7 +137,7 @@ def _grouped(rows: Iterable[Any], key: Callable[[Any], K]) -> dict[K, list[Any]]
 
 
 def _total(rows: Sequence[Any], with_costs: bool) -> Totals:
-    counts = {name: sum(getattr(row, name) for row in rows) for name in ("calls", *_TOKENS)}
+    counts: dict[str, Any] = {k: sum(getattr(row, k) for row in rows) for k in ("calls", *_TOKENS)}
     if not with_costs:
         return Totals(**counts)
     metered = [row for row in rows if not row.subscription]

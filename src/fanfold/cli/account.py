@@ -1,0 +1,73 @@
+"""Says what a view holds: what a fold kept, and what goes out beside it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fanfold.cli.layout import count, table
+from fanfold.items import ref
+
+if TYPE_CHECKING:
+    from fanfold.engine.turn import Turn
+    from fanfold.folding.fold import Fold
+
+
+def span(start: int, end: int) -> str:
+    return ref(start) if end - start == 1 else f"{ref(start)}–{ref(end - 1)}"
+
+
+def print_view(turn: "Turn") -> None:
+    table([(f"  {part}", size, text) for part, size, text in _parts(turn)], "<>~", header=False)
+
+
+def _parts(turn: "Turn") -> Iterator[tuple[str, str, str]]:
+    from fanfold.models.tokens import count_text
+
+    fold, length, scale = turn.fold, len(turn.history), turn.route.scale
+    rest = turn.tokens
+    if instructions := round(turn.instructions.tokens * scale):
+        rest -= instructions
+        yield "Instructions", f"{instructions:,}", "unchanged"
+    cut = fold.cut if fold else 0
+    if fold and (fold.text or cut):
+        size = round(count_text(fold.text) * scale)
+        rest -= size
+        yield "Fold", f"{size:,}", _stands_for(fold)
+        yield from (("", "", f"· {line}") for line in _kept(fold))
+    whole = [ref(position) for position in fold.carried] if fold else []
+    whole += [span(cut, length)] if cut < length else []
+    if whole:
+        yield "Tail" if cut else "Messages", f"{max(0, rest):,}", f"{', '.join(whole)}, verbatim"
+    if fold and fold.clips:
+        yield "", "", f"· but for long results, shortened: {', '.join(map(ref, fold.clips))}"
+
+
+def _stands_for(fold: "Fold") -> str:
+    if not fold.cut:
+        return "in front of the messages"
+    if fold.floor >= fold.cut:
+        return f"{span(0, fold.cut)} were dropped"
+    dropped = f"; {span(0, fold.floor)} were dropped" if fold.floor else ""
+    return f"stands for {span(fold.floor, fold.cut)}{dropped}, and keeps" + (
+        "" if fold.kept else " nothing"
+    )
+
+
+def _kept(fold: "Fold") -> Iterator[str]:
+    kept = dict(fold.kept)
+    whole = kept.pop("user messages", 0)
+    cut, left_out = (kept.pop(f"user messages {how}", 0) for how in ("shortened", "left out"))
+    if said := whole + cut + left_out:
+        part = f", and {cut:,} in part" if cut else ""
+        yield f"{whole:,} of the user's {count(said, 'message')}, word for word{part}"
+    if pins := kept.pop("pins", 0):
+        yield count(pins, "pin")
+    if kept.pop("narrative", 0) and fold.narrative:
+        author = "a person edited" if fold.narrative.edited else "a model wrote"
+        yield f"a narrative that {author}"
+    if "\n## State of the work" in fold.text:
+        yield "the state of the work"
+    if excerpts := kept.pop("excerpts", 0):
+        yield f"{count(excerpts, 'excerpt')} from reads, edits and commands"
+    if names := kept.pop("names", 0):
+        yield f"{count(names, 'other name')} that came up"
+    yield from (f"{number:,} {what}" for what, number in kept.items())

@@ -1,0 +1,162 @@
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fanfold.cli.account import print_view
+from fanfold.cli.layout import count, heading, paragraph
+from fanfold.cli.options import with_settings
+from fanfold.cli.stored import (
+    LOCAL,
+    NEXT_REQUEST,
+    Output,
+    Owner,
+    Yes,
+    confirm,
+    existing,
+    refuse_overwriting,
+    write_json,
+)
+from fanfold.cli.terminal import complain, say
+from fanfold.errors import InputError
+from fanfold.events import Compacted, Notice
+
+if TYPE_CHECKING:
+    from fanfold.dialects.request import Request
+    from fanfold.engine.context import Context
+    from fanfold.engine.turn import Turn
+    from fanfold.transcripts import Transcript
+
+_ID = re.compile(r"last|[0-9a-fA-F]{1,32}")
+
+
+@with_settings()
+def command(
+    given: dict[str, Any],
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE|ID",
+            help="A saved request, message list or transcript (- is standard input); or a stored "
+            "conversation's id, or `last`.",
+        ),
+    ],
+    output: Output = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the folded request, and the account to stderr.")
+    ] = False,
+    focus: Annotated[
+        str, typer.Option(metavar="TEXT", help="What the narrative should dwell on.")
+    ] = "",
+    yes: Yes = False,
+    owner: Owner = LOCAL,
+) -> None:
+    """Fold a file or a stored conversation now, whatever its size. A file is never changed."""
+    import msgspec
+
+    from fanfold.engine.context import Context
+
+    path = Path("/dev/stdin" if what == "-" else what)
+    is_id = _ID.fullmatch(what) and not path.is_file()
+    refuse_overwriting(output, "the input", None if is_id else path)
+    piped = str(output) == "-"
+    with redirect_stdout(sys.stderr) if as_json or piped else nullcontext():
+        if is_id:
+            with existing(**given) as context:
+                refuse_overwriting(output, "the archive", context.core.archive.path)
+                body = _body(_compact_stored(context, what, owner, focus, yes))
+        else:
+            transcript = _read(path)
+            with Context.stored(**given) as context, _naming(path):
+                refuse_overwriting(output, "the archive", context.core.archive.path)
+                turn = _compact_saved(context, transcript.request, owner, focus)
+                body = _body(turn, transcript.bare)
+        if output and not piped:
+            write_json(msgspec.json.format(body), output)
+            paragraph(f"Wrote the request to {output}.")
+    if as_json or piped:
+        write_json(msgspec.json.format(body), None)
+
+
+def _read(path: Path) -> "Transcript":
+    from fanfold.transcripts import read_transcripts
+
+    main, *others = read_transcripts(path)
+    if others:
+        complain(f"{path} holds {len(others) + 1} conversations; folding the main one")
+    for why, number in main.skipped.items():
+        complain(f"{path}: left out {count(number, 'line')} ({why})")
+    return main
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _compact_saved(context: "Context", request: "Request", owner: str, focus: str) -> "Turn":
+    from fanfold.engine.saved import fold_saved
+
+    request.model = request.model or context.settings.model or ""
+    folded = fold_saved(context.core, request, owner, focus)
+    turn = folded.turn
+    if not _print_account(turn, bool(turn.fold)):
+        return turn
+    if folded.problem:
+        paragraph(f"The fold has no narrative: {folded.problem}")
+    elif not context.settings.summary.model and (focus or not context.settings.ledger):
+        paragraph("The fold has no narrative: for a file, that needs the setting summary.model.")
+    id = folded.conversation
+    paragraph(
+        f"The originals are now in the archive, {context.core.archive.name}, so that the fold's "
+        f"refs resolve. `fanfold show {id}` reads them and `fanfold delete {id}` erases them."
+    )
+    return turn
+
+
+def _compact_stored(context: "Context", id: str, owner: str, focus: str, yes: bool) -> "Turn":
+    from fanfold.engine import controls
+
+    found = context.conversation(id, owner=owner)
+    if not yes:
+        size = f"{count(found.length, 'message')}, {found.tokens:,} tokens in view"
+        confirm(f'{found.id} "{found.title}"\nFold it ({size})? The originals stay.')
+    outcome = controls.compact(context.core, found, focus)
+    turn = controls.preview(context.core, found)
+    if not _print_account(turn, outcome is not None) or not outcome:
+        return turn
+    if outcome.problem:
+        paragraph(f"There is no fresh narrative: {outcome.problem}")
+    elif not outcome.narrated and context.settings.summary.enabled:
+        paragraph(
+            "With no summariser configured and no key for the provider in the environment, the "
+            "narrative comes with the conversation's next request."
+        )
+    paragraph(f"{NEXT_REQUEST} `fanfold undo {found.id}` goes back.")
+    return turn
+
+
+def _print_account(turn: "Turn", folded: bool) -> bool:
+    if not (folded and turn.fold):
+        notices = (str(event) for event in turn.events if isinstance(event, Notice))
+        why = next(notices, "No fold was made: it would free nothing.")
+        paragraph(f"{why} The request stays at {turn.tokens:,} tokens.")
+        return False
+    heading(str(Compacted(turn.fold.before, turn.fold.after)))
+    say()
+    print_view(turn)
+    say()
+    return True
+
+
+def _body(turn: "Turn", bare: bool = False) -> bytes:
+    from fanfold.dialects.request import to_json
+
+    return to_json(turn.entries()) if bare else turn.request.encode(turn.entries())

@@ -1,0 +1,59 @@
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fanfold.cli.layout import ago, paragraph, short, table, width
+from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.terminal import print_json
+
+if TYPE_CHECKING:
+    from fanfold.archive.records import Conversation
+
+SHOWN = 30
+_DEEPEST = 4
+_RELATIONS = {"fork": "fork", "subagent": "sub-agent", "compacted": "continued"}
+
+
+def command(
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help=f"More than the latest {SHOWN}, on a terminal.")
+    ] = False,
+    as_json: AsJson = False,
+    owner: Owner = LOCAL,
+    database: Database = None,
+) -> None:
+    """List conversations, with sub-agents and forks under their parent."""
+    from fanfold.engine.listing import count_folds, in_families
+
+    with existing(database) as context:
+        listed = list(in_families(context.conversations(owner=owner)))
+        folds = context.read(count_folds)
+    if as_json:
+        print_json([{**describe(found), "folds": folds.get(found.id, 0)} for _, found in listed])
+        return
+    if not listed:
+        paragraph("No conversations yet. They appear once a client talks through `fanfold serve`.")
+        return
+    shown = listed if everything or not width() else listed[:SHOWN]
+    rows = [
+        (c.id, _title(c, depth), ago(c.updated), f"{c.length:,}", short(c.tokens), str(folded))
+        for depth, c in shown
+        for folded in [folds.get(c.id, "-")]
+    ]
+    table([("ID", "Title", "Used", "Msgs", "Tokens", "Folds"), *rows], "<~>>>>")
+    if hidden := len(listed) - len(shown):
+        paragraph(f"{hidden:,} more with --all", dim=True)
+
+
+def describe(found: "Conversation") -> dict[str, Any]:
+    same = ("id", "title", "model", "dialect", "relation", "tokens", "window", "created", "updated")
+    described = {name: getattr(found, name) for name in same}
+    return {**described, "parent": found.parent_id, "messages": found.length}
+
+
+def _title(found: "Conversation", depth: int) -> str:
+    title = found.title or "(untitled)"
+    if not depth or not found.relation:
+        return title
+    at = f" at m{found.shared + 1}" if found.relation == "fork" else ""
+    return f"{' ' * (min(depth, _DEEPEST) - 1)}└ {_RELATIONS[found.relation]}{at}: {title}"

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from fanfold.cli.layout import paragraph
+from fanfold.cli.stored import LOCAL, NEXT_REQUEST, Database, Id, Owner, existing
+from fanfold.cli.terminal import say
+
+
+def command(
+    id: Id,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TEXT]", help="What to keep. Without it, the pins are listed."),
+    ] = None,
+    owner: Owner = LOCAL,
+    database: Database = None,
+) -> None:
+    """Keep a text, word for word, in every later fold."""
+    from fanfold.engine import controls
+
+    with existing(database) as context:
+        found = context.conversation(id, owner=owner)
+        if words:
+            controls.pin(context.core, found, " ".join(words))
+            paragraph(f"Pinned in {found.id}. {NEXT_REQUEST}")
+        else:
+            pins = controls.preview(context.core, found, follow_orders=False).orders().pins
+            say("\n".join(f"- {pin}" for pin in pins) or "Nothing is pinned.")

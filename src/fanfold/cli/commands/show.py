@@ -1,0 +1,195 @@
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fanfold.cli.account import print_view, span
+from fanfold.cli.commands.list import describe
+from fanfold.cli.layout import aligned, count, heading, paragraph, short, stamp, table, width
+from fanfold.cli.stored import LOCAL, AsJson, Database, Id, Owner, existing
+from fanfold.cli.terminal import print_json, say
+from fanfold.errors import InputError
+from fanfold.events import Compacted
+from fanfold.items import Item, position_of, ref
+
+if TYPE_CHECKING:
+    from fanfold.archive.records import Conversation
+    from fanfold.engine.turn import Turn
+    from fanfold.folding.fold import Fold
+
+FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
+_GIST = 160
+
+
+def command(
+    id: Id,
+    refs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[REF]...", help="Print these originals, such as m7 or m7-m12."),
+    ] = None,
+    view: Annotated[bool, typer.Option("--view", help="Print all that the model gets.")] = False,
+    fold: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Print the text of the Nth fold.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Print every original in full.")] = False,
+    as_json: AsJson = False,
+    owner: Owner = LOCAL,
+    database: Database = None,
+) -> None:
+    """Show a conversation's history, its folds and the view that the model gets."""
+    import msgspec
+
+    from fanfold.engine import controls
+
+    if sum(map(bool, (refs, view, fold, full))) > 1:
+        raise InputError("choose one of refs, --view, --fold and --full")
+    with existing(database) as context:
+        found = context.conversation(id, owner=owner)
+        turn = controls.preview(context.core, found)
+        folds = context.folds(found.id, owner=owner)
+    items = turn.history.items
+    if refs or full:
+        chosen = [at for text in refs or () for at in _positions(text, len(items))]
+        originals = [(ref(at), items[at]) for at in chosen or range(len(items))]
+        if as_json:
+            print_json([msgspec.Raw(item.raw) for _, item in originals])
+        else:
+            _print_in_full(originals)
+    elif view and as_json:
+        print_json(msgspec.Raw(turn.request.encode(turn.entries())))
+    elif view:
+        _print_in_full(_viewed(turn))
+    elif fold:
+        if fold > len(folds):
+            raise InputError(f"there is no fold {fold}: {found.id} has {count(len(folds), 'fold')}")
+        print_json(_describe_fold(folds[fold - 1])) if as_json else say(folds[fold - 1].text)
+    elif as_json:
+        print_json(
+            {
+                **describe(found),
+                "history": [msgspec.Raw(item.raw) for item in items],
+                "folds": [_describe_fold(made) for made in folds],
+                "view": msgspec.Raw(turn.request.encode(turn.entries())),
+            }
+        )
+    else:
+        _print_overview(found, turn, folds)
+
+
+def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]) -> None:
+    heading(aligned([[found.title or "(untitled)"]], "~")[0])
+    about = [found.id, found.model, found.dialect, f"last used {stamp(found.updated)}"]
+    paragraph(" · ".join(filter(None, about)), dim=True)
+    if found.parent_id:
+        kin = {"fork": "A fork of", "subagent": "A sub-agent of"}.get(found.relation or "")
+        paragraph(f"{kin or 'Continues, after its client compacted,'} {found.parent_id}", dim=True)
+
+    say()
+    heading(f"History: {count(len(turn.history), 'message')}")
+    _print_history(turn, folds)
+    if folds:
+        say()
+        heading("Folds")
+        rows = [
+            (f"  {number}", f"at {ref(made.length - 1)}", _happened(made, before))
+            for number, (before, made) in enumerate(zip([None, *folds], folds, strict=False), 1)
+        ]
+        table(rows, "><~", header=False)
+
+    say()
+    share = round(100 * turn.tokens / max(1, turn.window))
+    heading(f"What the model gets: {turn.tokens:,} tokens, {share}% of {turn.window:,}")
+    print_view(turn)
+    if turn.fold and all(made.handle != turn.fold.handle for made in folds):
+        paragraph("This includes a change that waits for the conversation's next request.")
+    say()
+    paragraph("In full: add --view, --fold N, --full, or refs such as m1 or m1-m5.", dim=True)
+
+
+def _print_history(turn: "Turn", folds: Sequence["Fold"]) -> None:
+    from fanfold.models.tokens import count_item
+
+    items, cut = turn.history.items, turn.fold.cut if turn.fold else 0
+    shown = list(range(len(items)))
+    if width() and len(items) > 2 * (FIRST + LAST):
+        del shown[FIRST:-LAST]
+    made_at = defaultdict(list)
+    for number, made in enumerate(folds, 1):
+        made_at[made.length - 1].append(number)
+    rows = [
+        (f"  {ref(at)}", _speaker(items[at]), _gist(items[at]), short(count_item(items[at])))
+        for at in shown
+    ]
+    lines = aligned(rows, "<<~>")
+    for before, at, line in zip([-1, *shown], shown, lines, strict=False):
+        if at - before > 1:
+            paragraph(f"  ⋮ {count(at - before - 1, 'more message')}", dim=True)
+        if cut and before < cut <= at:
+            paragraph(f"  ── {span(0, cut)} are folded ──")
+        typer.secho(line, dim=at < cut or None)
+
+
+def _happened(fold: "Fold", before: "Fold | None") -> str:
+    sizes = f"{fold.before:,} → {fold.after:,} tokens"
+    if fold.undone and not (before and before.undone and before.cut == fold.cut):
+        return f"Undone: {sizes}"
+    if fold.after < fold.before and (fold.cut or fold.clips):
+        return str(Compacted(fold.before, fold.after))
+    return f"Restated: {sizes}"
+
+
+def _describe_fold(fold: "Fold") -> dict[str, Any]:
+    same = ("handle", "length", "cut", "before", "after", "undone", "kept", "pins", "text")
+    narrative = fold.narrative.text if fold.narrative else None
+    return {**{name: getattr(fold, name) for name in same}, "narrative": narrative}
+
+
+def _speaker(item: Item) -> str:
+    return "tool" if item.has("result") and not item.has("text") else item.role
+
+
+def _gist(item: Item) -> str:
+    from fanfold.folding.quoting import one_line
+    from fanfold.folding.secrets import mask
+    from fanfold.folding.words import user_words
+
+    text = user_words(item) or item.plain() or "(thinking)" * item.has("thinking")
+    return one_line(mask(text[: 25 * _GIST]), _GIST)
+
+
+def _positions(text: str, length: int) -> range:
+    ends = [position_of(f"m{end.removeprefix('m')}") for end in re.split("[-–]", text.lower())]
+    first, last = ends[0], ends[-1]
+    if first is None or last is None or len(ends) > 2 or first > last:
+        raise InputError(f"{text!r} is not a ref such as m7, or a range such as m7-m12")
+    if last >= length:
+        raise InputError(f"there is no {ref(last)}: the conversation ends at {ref(length - 1)}")
+    return range(first, last + 1)
+
+
+def _viewed(turn: "Turn") -> list[tuple[str, Item]]:
+    from fanfold.dialects.request import instruction_text, read_item, to_json
+    from fanfold.items import Part
+
+    request = turn.request
+    fields = [name for name in request.dialect.instruction_fields if name in request.fields]
+    texts = [(name, instruction_text(request.fields.raw[name])) for name in fields]
+    return [
+        *((f"({name})", Item("system", (Part("text", text),))) for name, text in texts),
+        *(("", read_item(request.dialect, to_json(entry))) for entry in turn.entries()),
+    ]
+
+
+def _print_in_full(messages: Sequence[tuple[str, Item]]) -> None:
+    for label, item in messages:
+        heading(" ".join(filter(None, ["──", label, _speaker(item)])))
+        for part in item.parts:
+            if part.kind == "call":
+                say(f"[calls {part.name}] {part.text}")
+            elif part.kind in ("text", "result"):
+                say(part.text)
+            else:
+                say(f"[{part.name or part.kind}] {part.text}")
+        say()

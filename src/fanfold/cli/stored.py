@@ -1,0 +1,94 @@
+"""What the commands on stored conversations have in common."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fanfold.cli.layout import count, paragraph
+from fanfold.cli.terminal import complain, harmless
+from fanfold.errors import InputError
+from fanfold.settings import fields, home, load_settings, replace_file
+
+if TYPE_CHECKING:
+    from fanfold.archive.records import Deleted
+    from fanfold.engine.context import Context
+
+LOCAL = "local"
+NEXT_REQUEST = "It takes effect at the conversation's next request."
+
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="A conversation's id, the start of it, or `last`.")
+]
+Owner = Annotated[str, typer.Option(metavar="NAME", help="Whose conversations to use.")]
+Database = Annotated[str | None, typer.Option(metavar="PATH", help=fields()["database"].help)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the request here.")
+]
+
+# JSON lets these stand unescaped in a string, and a terminal would obey them.
+_UNESCAPED = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def existing(database: str | None = None, **given: object) -> "Context":
+    """A context on the archive. Where there is none yet, looking doesn't make one."""
+    from fanfold.engine.context import Context
+
+    settings = load_settings(**given, **({"database": database} if database else {}))
+    place = settings.database or str(home() / "archive.db")
+    if "://" in place or os.path.lexists(os.path.expanduser(place)):
+        return Context(archive=place, settings=settings)
+    if settings.database:
+        raise InputError(f"there is no archive at {place} ({settings.source('database')})")
+    return Context(settings=settings)
+
+
+def confirm(question: str) -> None:
+    """Goes on only after a yes."""
+    print(f"{harmless(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not (answer and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    if not answer:
+        raise InputError("nothing was changed: there was no answer; add --yes to go ahead")
+    if answer.strip().lower() not in ("y", "yes"):
+        complain("nothing was changed")
+        raise typer.Exit(1)
+
+
+def write_json(body: bytes, output: Path | None) -> None:
+    """To a private file, or else to standard output."""
+    if output is None or str(output) == "-":
+        if sys.stdout.isatty():
+            body = _UNESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
+        sys.stdout.flush()
+        sys.stdout.buffer.write(body + b"\n")
+    elif output.exists() and not output.is_file():  # a pipe or a device stays what it is
+        try:
+            output.write_bytes(body + b"\n")
+        except OSError as error:
+            raise InputError(f"can't write {output}: {error.strerror}") from error
+    else:
+        replace_file(output, body + b"\n")
+
+
+def refuse_overwriting(output: Path | None, what: str, path: Path | None) -> None:
+    if output and path and output.exists() and path.exists() and output.samefile(path):
+        raise InputError(f"{output} is {what}, which is never overwritten: choose another name")
+
+
+def report_deleted(deleted: "Deleted") -> None:
+    gone, sharing = deleted.conversations, deleted.sharing
+    paragraph(f"Deleted {count(len(gone), 'conversation')}: {_some(gone)}.")
+    if sharing:
+        paragraph(f"Some of the same messages are still held by {', '.join(sharing)}.")
+
+
+def _some(ids: list[str], most: int = 10) -> str:
+    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
+    return ", ".join(ids[:most]) + more
