@@ -12,7 +12,7 @@ $(READY): requirements.lock pyproject.toml
 	touch $@
 
 demo: $(READY)
-	$(BIN)/fanfold compact examples/session.json
+	FANFOLD_HOME=.demo $(BIN)/fanfold compact examples/session.json
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
