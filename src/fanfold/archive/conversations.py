@@ -1,16 +1,35 @@
 """Reading conversations and their originals."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from fanfold.archive.database import decompress, records
-from fanfold.archive.records import Conversation
+from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.archive.tables import conversations, messages, originals
 from fanfold.dialects import DIALECTS
-from fanfold.dialects.request import Request
+from fanfold.dialects.request import Request, read_item
 from fanfold.errors import InputError
+from fanfold.items import Item
+
+_STORED = (
+    sa.select(messages.c.position, messages.c.link, originals.c.dialect, originals.c.data)
+    .join(originals, messages.c.digest == originals.c.digest)
+    .where(messages.c.conversation_id == sa.bindparam("conversation"))
+)
+_PICKED = _STORED.where(messages.c.position.in_(sa.bindparam("positions", expanding=True)))
+_RUN = _STORED.where(
+    messages.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+).order_by(messages.c.position)
+_UP_TO = (
+    sa.select(*(column for column in conversations.c if column.name != "length"))
+    .add_columns((messages.c.position + 1).label("length"))
+    .join(messages)
+    .where(messages.c.link == sa.bindparam("link"))
+)
 
 
 class Stretch(NamedTuple):
@@ -66,19 +85,48 @@ def read_originals(
     db: sa.Connection, conversation: Conversation, start: int = 0, end: int | None = None
 ) -> list[bytes]:
     """The exact JSON of the messages at these positions."""
+    return [decompress(row.data) for row in _rows(db, conversation, start, end)]
+
+
+def read_items(
+    db: sa.Connection, conversation: Conversation, start: int = 0, end: int | None = None
+) -> list[tuple[bytes, Item]]:
+    """The messages at these positions, each after its link."""
+    return [(row.link, _item(row)) for row in _rows(db, conversation, start, end)]
+
+
+def pick_items(db: sa.Connection, conversation: str, positions: Sequence[int]) -> dict[int, Item]:
+    """Of the messages that this very conversation stored, those at these positions."""
+    rows = db.execute(_PICKED, {"conversation": conversation, "positions": positions})
+    return {row.position: _item(row) for row in rows}
+
+
+def find_history(db: sa.Connection, link: bytes) -> Conversation | None:
+    """The conversation that stored this link's message, cut short after it."""
+    return next(iter(records(Conversation, db.execute(_UP_TO, {"link": link}))), None)
+
+
+def history_of(db: sa.Connection, fold: FoldEntry) -> Conversation | None:
+    """A fold's anchor. If its last message has since gained a block, the longer one stands in."""
+    query = conversations.select().where(conversations.c.id == fold.conversation_id)
+    return find_history(db, fold.anchor) or next(
+        (replace(found, length=fold.length) for found in records(Conversation, db.execute(query))),
+        None,
+    )
+
+
+def _rows(
+    db: sa.Connection, conversation: Conversation, start: int, end: int | None
+) -> Iterator[Any]:
     end = conversation.length if end is None else end
-    query = sa.select(originals.c.data).join(messages, messages.c.digest == originals.c.digest)
-    return [
-        decompress(data)
-        for stretch in lineage(db, conversation)
-        for data in db.scalars(
-            query.where(
-                messages.c.conversation_id == stretch.conversation,
-                messages.c.position >= max(start, stretch.start),
-                messages.c.position < min(end, stretch.end),
-            ).order_by(messages.c.position)
-        )
-    ]
+    for stretch in lineage(db, conversation):
+        if (first := max(start, stretch.start)) < (last := min(end, stretch.end)):
+            values = {"conversation": stretch.conversation, "first": first, "last": last - 1}
+            yield from db.execute(_RUN, values)
+
+
+def _item(row: Any) -> Item:
+    return read_item(DIALECTS[row.dialect], decompress(row.data))
 
 
 def read_envelope(db: sa.Connection, conversation: Conversation) -> Request:

@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -150,9 +151,20 @@ def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Ins
     return (sqlite.insert if db.dialect.name == "sqlite" else postgresql.insert)(table)
 
 
+def lock_owners(db: sa.Connection, owners: Iterable[str]) -> None:
+    """Until the commit, no other server changes these owners' conversations.
+
+    A transaction names all of its owners at once, so that two can't wait for each other.
+    SQLite has one writer at a time anyway.
+    """
+    if db.dialect.name != "sqlite":
+        for key in sorted({zlib.crc32(owner.encode()) for owner in owners}):
+            db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(key, sa.BigInteger))))
+
+
 def records(kind: type[T], rows: sa.Result[Any]) -> list[T]:
-    mappings: Iterable[Mapping[Any, Any]] = rows.mappings()
-    return [msgspec.convert(dict(row), kind) for row in mappings]
+    names = list(map(str, rows.keys()))  # some are of a subclass, which msgspec refuses
+    return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in rows]
 
 
 def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:

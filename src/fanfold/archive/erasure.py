@@ -41,7 +41,7 @@ def erase(db: sa.Connection, ids: Sequence[str]) -> Deleted:
     digests: set[bytes] = set()
     for batch in batches(doomed):
         digests.update(drop_messages(db, messages.c.conversation_id.in_(batch)))
-        for table in (tables.folds, tables.notes, tables.events, tables.calls):
+        for table in (tables.segments, tables.folds, tables.notes, tables.events, tables.calls):
             db.execute(table.delete().where(table.c.conversation_id.in_(batch)))
         gone = conversations.delete().where(conversations.c.id.in_(batch))
         drop_unused_originals(db, db.scalars(gone.returning(conversations.c.envelope)).all())

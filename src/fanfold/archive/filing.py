@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fanfold.archive.database import batches, compress, insert
+from fanfold.archive.database import batches, compress, insert, lock_owners
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
 from fanfold.archive.records import Filing
-from fanfold.archive.tables import conversations, messages, originals
+from fanfold.archive.tables import conversations, messages, originals, segments
 
 _NEAR = 8  # most requests add fewer messages than this
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
@@ -28,6 +28,7 @@ _UPDATE = conversations.update().where(conversations.c.id == sa.bindparam("conve
 
 def file_history(db: sa.Connection, filing: Filing) -> str:
     """Store what is new in a history, and return the id of its conversation."""
+    lock_owners(db, [filing.owner])
     last = _last_known(db, filing.links)
     known = last.position + 1 if last else 0
     if last and known == len(filing.links):
@@ -41,7 +42,7 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
     conversation = str(branch.id) if branch else _start(db, filing, last)
     new = range(known, len(filing.items))
     for positions in batches(new):
-        digests = _store(db, filing.owner, [filing.items[at].raw for at in positions])
+        digests = _store(db, filing, [filing.items[at].raw for at in positions])
         rows = [
             {"conversation_id": conversation, "position": at, "link": filing.links[at], "digest": d}
             for at, d in zip(positions, digests, strict=True)
@@ -69,6 +70,9 @@ def _grown(db: sa.Connection, filing: Filing, position: int) -> sa.Row[Any] | No
     if not row or row.length != position + 1:
         return None
     drop_messages(db, (messages.c.conversation_id == row.id) & (messages.c.position == position))
+    stale = segments.delete().where(segments.c.conversation_id == row.id, segments.c.end > position)
+    if (start := db.scalar(stale.returning(segments.c.start))) is not None:
+        db.execute(_UPDATE, {"conversation": row.id, "indexed": start})
     return row
 
 
@@ -93,7 +97,7 @@ def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
     if not branch.title:
         db.execute(_UPDATE, {"conversation": branch.id, "title": filing.title()})
     if values["envelope"] != branch.envelope:
-        _store(db, filing.owner, [filing.envelope])
+        _store(db, filing, [filing.envelope])
         drop_unused_originals(db, [branch.envelope])
 
 
@@ -103,7 +107,7 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
         parent, relation = parent or spawner, "subagent"
     elif filing.follows_compaction() and (replaced := parent or _replaced(db, filing)):
         parent, relation = replaced, "compacted"
-    _store(db, filing.owner, [filing.envelope])
+    _store(db, filing, [filing.envelope])
     row = {
         "id": secrets.token_hex(6),
         "owner": filing.owner,
@@ -113,6 +117,7 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
         "session": filing.session.own,
         "title": filing.title(),
         "created": filing.at,
+        "indexed": last.position + 1 if last else 0,
     }
     db.execute(conversations.insert(), {**row, **_latest(filing)})
     return str(row["id"])
@@ -142,9 +147,12 @@ def _replaced(db: sa.Connection, filing: Filing) -> str | None:
     return holder
 
 
-def _store(db: sa.Connection, owner: str, raws: list[bytes]) -> list[bytes]:
-    digests = [_digest(owner, raw) for raw in raws]
-    rows = [{"digest": d, "data": compress(raw)} for d, raw in zip(digests, raws, strict=True)]
+def _store(db: sa.Connection, filing: Filing, raws: list[bytes]) -> list[bytes]:
+    digests = [_digest(filing.owner, raw) for raw in raws]
+    rows = [
+        {"digest": digest, "dialect": filing.dialect, "data": compress(raw)}
+        for digest, raw in zip(digests, raws, strict=True)
+    ]
     db.execute(insert(db, originals).on_conflict_do_nothing(), rows)
     return digests
 

@@ -55,6 +55,7 @@ class Conversation(msgspec.Struct, frozen=True):
     due: int
     created: float
     updated: float
+    indexed: int = 0
 
 
 class Note(msgspec.Struct, frozen=True):

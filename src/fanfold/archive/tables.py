@@ -42,6 +42,7 @@ originals = Table(
     metadata,
     _serial(),
     _required("digest", LargeBinary, unique=True),
+    _required("dialect", Text),
     _required("data", LargeBinary),
 )
 
@@ -67,7 +68,12 @@ conversations = Table(
     _required("due", Integer),
     _required("created", Double),
     _required("updated", Double),
+    _required("indexed", Integer),  # its segments end at this position
     Index("ix_conversations_recent", "owner", "updated"),
+)
+BEHIND = conversations.c.indexed < conversations.c.length
+Index(
+    "ix_conversations_behind", conversations.c.owner, sqlite_where=BEHIND, postgresql_where=BEHIND
 )
 
 # A link is a hash of the owner and of the whole history up to and including this message.
@@ -80,6 +86,22 @@ messages = Table(
     _required("link", LargeBinary, unique=True),
     _required("digest", LargeBinary, index=True),
     UniqueConstraint("conversation_id", "position"),
+    sqlite_autoincrement=True,
+)
+
+# The search index of a run of one conversation's messages. See `search/`.
+segments = Table(
+    "segments",
+    metadata,
+    _serial(),
+    _conversation(nullable=False),
+    _required("owner", Text, index=True),
+    _required("start", Integer),
+    _required("end", Integer),
+    _required("full", Boolean),
+    _required("sieve", LargeBinary),  # before `data`, so that SQLite can read it alone
+    _required("data", LargeBinary),
+    UniqueConstraint("conversation_id", "start"),
     sqlite_autoincrement=True,
 )
 

@@ -1,0 +1,165 @@
+"""Searches one history, or all that an owner has."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from fanfold.archive.conversations import lineage, pick_items
+from fanfold.archive.database import Archive
+from fanfold.archive.records import Conversation
+from fanfold.archive.search.indexing import unpack, unsaved
+from fanfold.archive.search.query import Query, Term
+from fanfold.archive.search.ranking import Candidate, Ranking, rarity
+from fanfold.archive.search.segments import drafts
+from fanfold.archive.search.sieves import Probe
+from fanfold.archive.search.texts import Section, sections
+from fanfold.archive.search.words import plain
+from fanfold.archive.tables import conversations, segments
+from fanfold.items import Item
+
+_READ_AT_ONCE = 32
+_MOST_READ = 320  # messages that have all the words, to see if they have the exact string
+_OPENED_AT_ONCE = 50
+_USUALLY_OPENED = 100  # segments, in a search of everything
+_MOST_OPENED = 1_000
+
+_IN_CONVERSATION = sa.select(segments.c.data).where(
+    segments.c.conversation_id == sa.bindparam("conversation"),
+    segments.c.start < sa.bindparam("end"),
+)
+_SIEVES = sa.select(segments.c.id, segments.c.end - segments.c.start, segments.c.sieve).where(
+    segments.c.owner == sa.bindparam("owner")
+)
+_BY_IDS = sa.select(segments.c.conversation_id, segments.c.data).where(
+    segments.c.id.in_(sa.bindparam("ids", expanding=True))
+)
+
+Reader = Callable[[str, list[int]], dict[int, Item]]
+
+
+class Found(NamedTuple):
+    conversation: str  # the one that stored it, which may be an ancestor of the one searched
+    position: int
+    item: Item
+    sections: list[Section]
+    score: float
+
+
+class Results(NamedTuple):
+    query: Query
+    weights: dict[Term, float]
+    found: list[Found]
+
+
+def search_items(items: Sequence[Item], query: Query, limit: int) -> Results:
+    """A history that isn't in the archive."""
+    ranking = Ranking(query)
+    for draft in drafts(items, 0, 0):
+        ranking.add("", draft.finish(), len(items))
+    return _results(ranking, ranking.best(limit), lambda _, ats: {a: items[a] for a in ats}, limit)
+
+
+def search_history(archive: Archive, history: Conversation, query: Query, limit: int) -> Results:
+    """The first `history.length` messages of a conversation, those that it inherited included."""
+    with archive.reading() as db:
+        ends = {stretch.conversation: stretch.end for stretch in lineage(db, history)}
+    fresh = unsaved(archive, conversations.c.id.in_(ends))
+    ranking = Ranking(query)
+    with archive.reading() as db:
+        for conversation, end in ends.items():
+            stored = db.scalars(_IN_CONVERSATION, {"conversation": conversation, "end": end})
+            for segment in [*map(unpack, stored), *(s for c, s in fresh if c == conversation)]:
+                if segment.start < end:
+                    ranking.add(conversation, segment, end)
+        return _results(ranking, ranking.best(limit), _reader(db), limit)
+
+
+def search_owner(archive: Archive, owner: str, query: Query, limit: int) -> Results:
+    """Opens the most promising segments, and more while no message has had all the words."""
+    fresh = unsaved(archive, conversations.c.owner == owner)
+    ranking, probe = Ranking(query), Probe(query)
+    for conversation, segment in fresh:
+        ranking.add(conversation, segment, segment.end, branch=conversation)
+    with archive.reading() as db:
+        total = sum(len(segment.lengths) for _, segment in fresh)
+        alike: dict[tuple[tuple[int, ...], int], list[int]] = defaultdict(list)
+        for id, length, sieve in db.execute(_SIEVES, {"owner": owner}):
+            total += length
+            alike[probe(sieve)].append(id)
+        waiting = _by_promise(alike, len(query.terms))
+        opened = 0
+        while batch := waiting[opened : opened + _OPENED_AT_ONCE]:
+            hopeless = ranking.complete or not all(batch[0][1]) or opened >= _MOST_OPENED
+            if opened >= _USUALLY_OPENED and hopeless:
+                break
+            rows = db.execute(_BY_IDS.order_by(sa.desc("id")), {"ids": [id for id, _ in batch]})
+            for conversation, data in rows:
+                segment = unpack(data)
+                ranking.add(conversation, segment, segment.end, branch=conversation)
+            opened += len(batch)
+        spread = [
+            (1 + sum(has[term] == 2 for _, has in waiting))
+            / (1 + sum(has[term] == 2 for _, has in waiting[:opened]))
+            for term in range(len(query.terms))
+        ]
+        return _results(ranking, ranking.best(limit, total, spread), _reader(db), limit)
+
+
+def _by_promise(
+    alike: dict[tuple[tuple[int, ...], int], list[int]], terms: int
+) -> list[tuple[int, tuple[int, ...]]]:
+    """The segments that may match, with what they may hold. Among equals, the newest first."""
+    count = sum(map(len, alike.values()))
+    weights = [
+        rarity(sum(len(ids) for (has, _), ids in alike.items() if has[term] == 2), count)
+        for term in range(terms)
+    ]
+    ranked = []
+    for (has, pairs), ids in alike.items():
+        if any(has) or not terms:
+            promise = pairs + sum(w * level for w, level in zip(weights, has, strict=True))
+            ranked += [(all(has), promise, id, has) for id in ids]
+    return [(id, has) for *_, id, has in sorted(ranked, reverse=True)]
+
+
+def _reader(db: sa.Connection) -> Reader:
+    return lambda conversation, positions: pick_items(db, conversation, positions)
+
+
+def _results(ranking: Ranking, ranked: list[Candidate], read: Reader, limit: int) -> Results:
+    """Messages with the exact string come first. Only their text can tell."""
+    query, lift = ranking.query, 2 * sum(ranking.weights) or 1.0
+    found: dict[int, Found] = {}
+    exact = 0
+    possible = [] if query.is_word else [c for c in ranked if c.complete]
+    if query.terms:
+        del possible[max(_MOST_READ, limit) :]
+    for start in range(0, len(possible), _READ_AT_ONCE):
+        for key, one in _read(ranking, possible[start : start + _READ_AT_ONCE], read).items():
+            share = query.exactness(plain("\n".join(map("\n".join, one.sections))))
+            exact += share == 1
+            if share or query.terms:
+                found[key] = one._replace(score=one.score + lift * share)
+        if exact >= limit:
+            break
+    if query.terms:
+        found |= _read(ranking, [c for c in ranked[:limit] if c.key not in found], read)
+    best = sorted(found, key=lambda key: (found[key].score, key), reverse=True)[:limit]
+    weights = dict(zip(query.terms, ranking.weights, strict=True))
+    return Results(query, weights, [found[key] for key in best])
+
+
+def _read(ranking: Ranking, candidates: list[Candidate], read: Reader) -> dict[int, Found]:
+    wanted: dict[str, dict[int, tuple[Candidate, list[str]]]] = defaultdict(dict)
+    for candidate in candidates:
+        conversation, position, sources = ranking.locate(candidate.key)
+        wanted[conversation][position] = candidate, sources
+    found = {}
+    for conversation, places in wanted.items():
+        for position, item in read(conversation, list(places)).items():
+            candidate, sources = places[position]
+            parts = sections(item, sources)
+            found[candidate.key] = Found(conversation, position, item, parts, candidate.score)
+    return found

@@ -1,0 +1,154 @@
+"""The index of a run of messages: each of its words, and the messages that have it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import msgspec
+
+from fanfold.archive.search.query import Term
+from fanfold.archive.search.texts import sections, source_of
+from fanfold.archive.search.words import JOINT, TOKEN, plain
+from fanfold.folding.actions import action_in
+from fanfold.folding.quoting import one_line
+from fanfold.items import Item
+
+MOST_MESSAGES = 255  # an offset is one byte, and the last value is the separator
+MOST_TEXT = 600_000  # characters, after which a segment takes no further message
+_SEPARATOR = b"\xff"
+_MOST_COUNTED = 4  # repeats of a word in one message
+_SLICE = 100_000  # characters split at a time, so that other threads get their turn
+
+
+class Lexicon(msgspec.Struct, array_like=True, dict=True):
+    """Words on lines, so that one `find` also sees inside them.
+
+    For each word, `postings` has the offsets of its messages, once for each occurrence.
+    """
+
+    words: bytes
+    postings: bytes
+
+    @classmethod
+    def of(cls, postings: dict[str, bytearray]) -> "Lexicon":
+        words = sorted(postings)
+        lines = "\n".join(["", *words, ""]).encode()
+        return cls(lines, _SEPARATOR.join(map(postings.__getitem__, words)))
+
+    def find(self, term: Term) -> dict[float, bytes]:
+        """The postings of the words that match, by what the match is worth."""
+        needle = (f"\n{term.root}\n" if term.whole else term.root).encode()
+        words, found = self.words, defaultdict(list)
+        end, line = 0, -1
+        while (at := words.find(needle, end)) >= 0:
+            start = words.rfind(b"\n", 0, at + 1) + 1
+            line += words.count(b"\n", end, start)
+            end = words.find(b"\n", start)
+            if worth := term.worth(words[start:end].decode()):
+                found[worth].append(self._lists[line])
+        return {worth: b"".join(lists) for worth, lists in found.items()}
+
+    @cached_property
+    def _lists(self) -> list[bytes]:
+        return self.postings.split(_SEPARATOR)
+
+
+class Segment(msgspec.Struct, array_like=True, dict=True):
+    start: int  # the position of its first message
+    lengths: list[int]  # in words
+    words: Lexicon
+    compounds: Lexicon
+    sources: msgspec.Raw  # by offset, one for each part; decoded only for hits
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.lengths)
+
+    def find(self, term: Term) -> dict[float, bytes]:
+        return (self.compounds if term.compound else self.words).find(term)
+
+    def sources_at(self, position: int) -> list[str]:
+        return self._sources.get(position - self.start, [])
+
+    @cached_property
+    def _sources(self) -> dict[int, list[str]]:
+        return msgspec.msgpack.decode(self.sources, type=dict[int, list[str]])
+
+
+class Draft:
+    """A segment that is still taking messages."""
+
+    def __init__(self, start: int) -> None:
+        self.start = start
+        self.pairs: set[tuple[str, str]] = set()  # of neighbouring tokens
+        self._size = 0
+        self._lengths: list[int] = []
+        self._tokens: dict[str, bytearray] = defaultdict(bytearray)
+        self._sources: dict[int, list[str]] = {}
+
+    @property
+    def full(self) -> bool:
+        return len(self._lengths) == MOST_MESSAGES or self._size >= MOST_TEXT
+
+    def add(self, item: Item, sources: list[str]) -> None:
+        offset = len(self._lengths)
+        text = "\n".join(piece for section in sections(item, sources) for piece in section)
+        counts: Counter[str] = Counter()
+        for piece in _slices(text):
+            tokens = TOKEN.findall(plain(piece))
+            counts.update(tokens)
+            self.pairs.update(pairwise(tokens))
+        marks = [bytes([offset] * times) for times in range(_MOST_COUNTED + 1)]
+        postings = self._tokens
+        for token, times in counts.items():
+            postings[token] += marks[times if times < _MOST_COUNTED else -1]
+        self._lengths.append(counts.total())
+        self._size += len(text)
+        if any(sources):
+            self._sources[offset] = sources
+
+    def finish(self) -> Segment:
+        compounds = {token: self._tokens[token] for token in filter(JOINT.search, self._tokens)}
+        words = defaultdict(
+            bytearray, {t: p for t, p in self._tokens.items() if t not in compounds}
+        )
+        for compound, postings in compounds.items():
+            for word in set(JOINT.split(compound)):
+                words[word] += postings
+        sources = msgspec.Raw(msgspec.msgpack.encode(self._sources))
+        return Segment(self.start, self._lengths, Lexicon.of(words), Lexicon.of(compounds), sources)
+
+
+def drafts(items: Iterable[Item], first: int, start: int) -> Iterator[Draft]:
+    """The items begin at position `first`. Those before `start` only lend their calls."""
+    draft = None
+    for position, (item, sources) in enumerate(_with_sources(items), first):
+        if position >= start:
+            draft = draft or Draft(position)
+            draft.add(item, sources)
+            if draft.full:
+                yield draft
+                draft = None
+    if draft:
+        yield draft
+
+
+def _with_sources(items: Iterable[Item]) -> Iterator[tuple[Item, list[str]]]:
+    calls: dict[str, str] = {}
+    typed = ""  # an agent with no tools writes a command, and the user's turn is its output
+    for item in items:
+        calls |= {part.id: source_of(part) for part in item.parts if part.kind == "call"}
+        default = typed if item.role == "user" else ""
+        paired = ("call", "result")
+        yield item, [calls.get(p.id, "") if p.kind in paired else default for p in item.parts]
+        wrote = item.role == "assistant" and not item.has("call") and action_in(item.plain())
+        typed = one_line(wrote.command, 300) if wrote else ""
+
+
+def _slices(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find(" ", start + _SLICE) + 1 or len(text)
+        yield text[start:end]
+        start = end

@@ -1,0 +1,71 @@
+"""A Bloom filter for each segment, so that a search of everything opens few of them.
+
+It holds the segment's words, its pairs of neighbouring words, and every four bytes inside a word.
+"""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from zlib import crc32
+
+from fanfold.archive.search.query import Query, Term
+from fanfold.archive.search.segments import Segment
+from fanfold.archive.search.words import JOINT
+
+_BITS_PER_KEY = 3
+_GRAM = 4
+
+
+def make_sieve(segment: Segment, pairs: Iterable[tuple[str, str]]) -> bytes:
+    words = segment.words.words
+    lines = (words + segment.compounds.words).split()
+    keys = {
+        *_grams(words),
+        *map(crc32, lines),
+        *map(crc32, map(bytes.upper, lines)),  # a second bit: whole words matter most
+        *map(crc32, map(str.encode, map(" ".join, pairs))),
+    }
+    size = len(keys) * _BITS_PER_KEY // 8 | 1
+    sieve = bytearray(size)
+    for key in keys:
+        sieve[(key >> 3) % size] |= 1 << (key & 7)
+    return bytes(sieve)
+
+
+class Probe:
+    """What a sieve can tell about one query. It may say yes wrongly, but never no."""
+
+    def __init__(self, query: Query) -> None:
+        self._terms = [(_inside(term), _whole(term.text)) for term in query.terms]
+        self._pairs = [_bits([crc32(" ".join(pair).encode())]) for pair in pairwise(query.tokens)]
+
+    def __call__(self, sieve: bytes) -> tuple[tuple[int, ...], int]:
+        """For each term 0 (absent), 1 (maybe in a longer word) or 2; and how many pairs it has."""
+        size = len(sieve)
+
+        def has(bits: list[tuple[int, int]]) -> bool:
+            for byte, bit in bits:  # noqa: SIM110 (`all` takes twice as long)
+                if not sieve[byte % size] & bit:
+                    return False
+            return True
+
+        terms = tuple([has(inside) and 1 + has(whole) for inside, whole in self._terms])
+        return terms, sum(map(has, self._pairs)) if any(terms) else 0
+
+
+def _inside(term: Term) -> list[tuple[int, int]]:
+    if term.whole:
+        return _whole(term.text)
+    words = JOINT.split(term.root)
+    return _bits(gram for word in words for gram in _grams(word.encode()))
+
+
+def _whole(word: str) -> list[tuple[int, int]]:
+    return _bits([crc32(word.encode()), crc32(word.encode().upper())])
+
+
+def _grams(text: bytes) -> set[int]:
+    return set(map(crc32, {text[at : at + _GRAM] for at in range(len(text) - _GRAM + 1)}))
+
+
+def _bits(keys: Iterable[int]) -> list[tuple[int, int]]:
+    return [(key >> 3, 1 << (key & 7)) for key in keys]

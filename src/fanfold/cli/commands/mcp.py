@@ -1,0 +1,19 @@
+from typing import Annotated, Any
+
+import typer
+
+from fanfold.cli.options import with_settings
+from fanfold.settings import load_settings
+
+
+@with_settings("recall.scope")
+def command(
+    given: dict[str, Any],
+    owner: Annotated[str | None, typer.Option(help="Whose folds, if not your own.")] = None,
+) -> None:
+    """Serve the recall tool to an agent, over MCP on standard input and output."""
+    from fanfold.engine.upstream import LOCAL_OWNER
+    from fanfold.mcp.server import RecallServer
+
+    load_settings(**given)  # a wrong one is refused now, not at the first call
+    RecallServer(owner or LOCAL_OWNER, given).run()

@@ -1,0 +1,57 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fanfold.cli.layout import ago, paragraph
+from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.terminal import harmless, print_json
+
+if TYPE_CHECKING:
+    from fanfold.engine.recall import Hit
+
+# A query may start with a dash, as the name of a flag does.
+OPTIONS = {"context_settings": {"ignore_unknown_options": True}}
+
+
+def command(
+    words: Annotated[
+        list[str], typer.Argument(metavar="QUERY", help="Words, a name, a path or an exact string.")
+    ],
+    conversation: Annotated[
+        str | None, typer.Option(metavar="ID", help="Search only this conversation.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most hits to show.")] = 10,
+    as_json: AsJson = False,
+    owner: Owner = LOCAL,
+    database: Database = None,
+) -> None:
+    """Search the originals of all conversations, folded or not."""
+    from fanfold.engine.recall import search
+
+    with existing(database) as context:
+        hits = search(context.core, " ".join(words), owner, conversation, limit)
+        ids = {hit.conversation for hit in hits if hit.conversation}
+        holders = {id: context.conversation(id, owner=owner) for id in ids}
+    if as_json:
+        print_json(hits)
+        return
+    if not hits:
+        paragraph("No message matches.")
+    for number, hit in enumerate(hits):
+        holder = holders[hit.conversation or ""]
+        place = typer.style(f"{holder.id} {hit.ref}", bold=True)
+        about = harmless(f"{ago(holder.updated)} · {holder.title or '(untitled)'}")
+        gap = "\n" if number else ""
+        typer.echo(f"{gap}{place} {hit.role}  {typer.style(about, dim=True)}")
+        if hit.source:
+            typer.secho(f"  {harmless(hit.source[:100])}", fg="cyan")
+        typer.echo("  " + _highlighted(hit).replace("\n", "\n  "))
+
+
+def _highlighted(hit: "Hit") -> str:
+    shown, done = "", 0
+    for start, end in hit.marks:
+        shown += harmless(hit.excerpt[done:start])
+        shown += typer.style(harmless(hit.excerpt[start:end]), fg="red", bold=True)
+        done = end
+    return shown + harmless(hit.excerpt[done:])
