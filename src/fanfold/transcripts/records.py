@@ -1,26 +1,30 @@
-"""A file as JSON records: one document, or one on each line."""
+"""A file as JSON records, or as the rows of a database. Nothing here writes."""
 
 import codecs
-import gzip
 import io
 import json
 import re
-import zlib
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from fanfold.dialects.bodies import MOST_BYTES, TooLargeError, decode_body
 from fanfold.dialects.request import to_json
 from fanfold.errors import InputError
 
-MOST_BYTES = 512 * 1024 * 1024
-NOT_JSON, UNKNOWN, DAMAGED = "not JSON", "unknown record", "damaged record"
+NOT_JSON, UNKNOWN, DAMAGED = "not JSON", "unknown", "damaged"
+SQLITE = b"SQLite format 3\0"
 
-_PIECE = 1 << 20
-_GZIP = b"\x1f\x8b"
-_FIRST_LINE = re.compile(rb"\s*+([^\n]*)")
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_FIRST_LINE = re.compile(rb"\s*+([^\n]*+)\s*+")
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+_LAST_SECOND = 1e11  # larger times are in milliseconds
 
 
 class Record(NamedTuple):
@@ -28,12 +32,27 @@ class Record(NamedTuple):
     raw: bytes
 
 
-class Records:
-    """Iterating counts the lines that aren't JSON, and readers add what they pass over."""
+class Source:
+    """Counts, by cause, what a reader passes over."""
 
-    def __init__(self, stream: io.BufferedReader) -> None:
+    def __init__(self) -> None:
         self.skipped: Counter[str] = Counter()
-        self._data = _contents(stream).removeprefix(codecs.BOM_UTF8)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around one record: if it lacks the shape that its format promises, it is skipped."""
+        try:
+            yield
+        except _MISSHAPEN:
+            self.skipped[DAMAGED] += 1
+
+
+class Records(Source):
+    """One JSON document, or JSON Lines."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__()
+        self._data = data.removeprefix(codecs.BOM_UTF8)
         self.document = _document(self._data)
 
     def __iter__(self) -> Iterator[Record]:
@@ -43,49 +62,107 @@ class Records:
             return
         for line in filter(None, map(bytes.strip, io.BytesIO(self._data))):
             try:
-                record = _decode(line)
+                record = decode(line)
             except (ValueError, RecursionError):
                 self.skipped[NOT_JSON] += 1
             else:
                 yield record
 
 
-def _contents(stream: io.BufferedReader) -> bytes:
-    source = gzip.open(stream) if stream.peek(2).startswith(_GZIP) else stream  # noqa: SIM115
-    contents = io.BytesIO()
+class Database(Source):
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        super().__init__()
+        self.connection = connection
+        connection.row_factory = sqlite3.Row
+
+    @classmethod
+    def at(cls, path: Path) -> "Database":
+        # Even a reader would leave side files beside a WAL database that nobody has open.
+        path = path.resolve()
+        in_use = any(Path(f"{path}-{side}").exists() for side in ("wal", "journal"))
+        uri = f"{path.as_uri()}?mode=ro{'' if in_use else '&immutable=1'}"
+        connection = sqlite3.connect(uri, uri=True)
+        connection.execute("BEGIN")  # one snapshot, whatever the client writes meanwhile
+        return cls(connection)
+
+    @classmethod
+    def of(cls, data: bytes) -> "Database":
+        connection = sqlite3.connect(":memory:")
+        connection.deserialize(data[:18] + b"\1\1" + data[20:])  # memory has no WAL mode
+        return cls(connection)
+
+    def columns(self, table: str) -> set[str]:
+        return {row["name"] for row in self.rows("SELECT name FROM pragma_table_info(?)", table)}
+
+    def rows(self, query: str, *values: object) -> Iterator[dict[str, Any]]:
+        return map(dict, self.connection.execute(query, values))
+
+
+def contents(stream: io.BufferedReader) -> bytes:
+    """A file's bytes, decompressed, within the limit."""
+    data = stream.read(MOST_BYTES + 1)
+    encoding = next((name for magic, name in _COMPRESSIONS.items() if data.startswith(magic)), "")
     try:
-        while piece := source.read(_PIECE):
-            if contents.tell() + len(piece) > MOST_BYTES:
-                raise InputError(f"it holds more than fanfold's limit of {MOST_BYTES >> 20} MB")
-            contents.write(piece)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"its gzip data is damaged: {error}") from error
-    return contents.getvalue()
+        if len(data) > MOST_BYTES:
+            raise TooLargeError
+        decoded = decode_body(data, encoding)
+    except TooLargeError:
+        raise InputError(f"it holds more than fanfold's limit of {MOST_BYTES >> 20} MB") from None
+    if decoded is None:
+        raise InputError(f"its {encoding} data is damaged or cut short")
+    return decoded
 
 
-def _document(data: bytes) -> Record | None:
-    """The file as one JSON value, or None if it has to be read line by line."""
-    first = _FIRST_LINE.match(data)
-    assert first
-    if not first[1]:
-        raise InputError("the file is empty")
-    line = first[1].rstrip()
-    more = bool(data[first.end() : first.end() + _PIECE].strip())
-    # Read by lines, a damaged document would pass for a few messages and some noise.
-    if more and not (line.startswith((b"[", b"{")) and line.endswith((b"[", b"{", b",", b":"))):
-        return None
-    try:
-        return _decode(data)
-    except UnicodeError as error:
-        raise InputError("it isn't text in UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it isn't valid JSON: {error}") from error
-
-
-def _decode(data: bytes) -> Record:
+def decode(data: bytes | str) -> Record:
+    data = data.encode() if isinstance(data, str) else data
     try:
         return Record(msgspec.json.decode(data), data)
     except msgspec.DecodeError:
         # JavaScript clients write half characters, which only the slower parser accepts.
         mended = to_json(json.loads(data.decode()))
         return Record(msgspec.json.decode(mended), mended)
+
+
+def moment(value: Any) -> float | None:
+    """Seconds since 1970, from ISO 8601 (in UTC unless it says), seconds or milliseconds."""
+    try:
+        if isinstance(value, str):
+            time = datetime.fromisoformat(value)
+            value = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        seconds = float(value / 1000 if value > _LAST_SECOND else value)
+    except _MISSHAPEN:
+        return None
+    return seconds if 0 < seconds < _LAST_SECOND else None
+
+
+def _document(data: bytes) -> Record | None:
+    """The file as one JSON value, or None if it has to be read line by line."""
+    first = _FIRST_LINE.match(data)
+    assert first
+    line = first[1].rstrip()
+    if not line:
+        raise InputError("the file is empty")
+    if not line.startswith((b"[", b"{")):
+        return None
+    if first.end() < len(data) and _is_whole(line):
+        return None
+    try:
+        return decode(data)
+    except UnicodeError as error:
+        raise InputError("it isn't text in UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        # Read by lines, a damaged document would pass for a few messages and some noise.
+        if _is_whole(data[first.end() :].partition(b"\n")[0]) and _opens_nothing(line):
+            return None
+        raise InputError(f"it isn't valid JSON: {error}") from error
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return isinstance(decode(line).value, dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _opens_nothing(line: bytes) -> bool:
+    return not line.endswith((b"[", b"{", b",", b":"))

@@ -14,9 +14,12 @@ class Call(NamedTuple):
 
     usage: Usage
     model: str = ""
+    id: str = ""  # the same in every copy that the client makes of this call
+    size_only: bool = False  # nothing is known of its cache or its output
 
 
-class Compaction(NamedTuple):
+@dataclass(frozen=True)
+class Compaction:
     """The client replaced its history with a summary, just before the entry at `index`."""
 
     index: int
@@ -41,6 +44,7 @@ class Transcript:
     compactions: list[Compaction] = field(default_factory=list)
     parent: Parent | None = None
     sent: list[Request] = field(default_factory=list)  # from a request log: each one, in order
+    bare: bool = False  # the file had only messages, with no request body around them
     skipped: Counter[str] = field(default_factory=Counter)  # on a file's first transcript
 
     def items(self) -> list[Item]:

@@ -16,7 +16,7 @@ _ANNOTATIONS = ("id", "source", "license", "usage", "meta", "questions")
 def recognises(record: Any) -> bool:
     if isinstance(record, dict):
         return "role" in record or "call_id" in record or has_history(record)
-    return isinstance(record, list)
+    return isinstance(record, list) and (not record or any(map(_is_message, record)))
 
 
 def has_history(record: Any) -> bool:
@@ -29,10 +29,11 @@ def read(records: Records) -> list[Transcript]:
     whole = records.document
     if not whole or not (isinstance(whole.value, list) or has_history(whole.value)):
         return [_from_lines(records)]
-    transcript = Transcript(Request.parse(whole.raw))
+    transcript = Transcript(Request.parse(whole.raw), bare=isinstance(whole.value, list))
     transcript.items()  # settles the dialect, and refuses what isn't a message
     if isinstance(whole.value, dict) and isinstance(whole.value.get("usage"), list):
-        _annotate(transcript, whole.value)
+        with records.reading():
+            _annotate(transcript, whole.value)
     return [transcript]
 
 
@@ -44,7 +45,7 @@ def _from_lines(records: Records) -> Transcript:
         if not (_is_message(value) and _can_read_last(request)):
             entries.pop()
             records.skipped[UNKNOWN] += 1
-    return Transcript(request)
+    return Transcript(request, bare=True)
 
 
 def _is_message(value: Any) -> bool:
@@ -65,9 +66,10 @@ def _annotate(transcript: Transcript, document: dict[str, Any]) -> None:
     """Usage and compactions listed beside the messages, each with its message's index."""
     meta = document.get("meta") or {}
     for reading in (*document["usage"], *meta.get("usage_after_compaction", ())):
-        transcript.calls[reading["index"]] = Call(Usage(input=reading["input_tokens"]))
+        usage = Usage(input=int(reading["input_tokens"]))
+        transcript.calls[int(reading["index"])] = Call(usage, size_only=True)
     transcript.compactions = [
-        Compaction(entry["index"], entry.get("summary") or "")
+        Compaction(int(entry["index"]), str(entry.get("summary") or ""))
         for entry in meta.get("native_compactions", ())
     ]
     transcript.id = str(document.get("id") or "")
