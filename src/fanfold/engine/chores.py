@@ -8,11 +8,13 @@ from collections.abc import Callable, Hashable
 log = logging.getLogger("fanfold")
 
 _GATHER = 0.02  # seconds; lets the request that asked get on its way, and batches a burst
-_IDLE = 5.0  # after this the thread ends, so that an unused `Context` can be collected
+_LULL = 3.0  # after this the thread ends, so that an unused `Context` can be collected
 
 
 class Chores:
-    def __init__(self) -> None:
+    def __init__(self, in_a_lull: Callable[[Callable[[], bool]], object]) -> None:
+        """`in_a_lull` is long work. It is given a test that tells it when to give way."""
+        self._in_a_lull = in_a_lull
         self._waiting: dict[Hashable, Callable[[], object]] = {}
         self._wake = threading.Condition()
         self._running = False
@@ -29,14 +31,25 @@ class Chores:
     def _work(self) -> None:
         while True:
             with self._wake:
-                self._running = self._wake.wait_for(lambda: bool(self._waiting), _IDLE)
-                if not self._running:
-                    return
+                busy = self._wake.wait_for(self._is_busy, _LULL)
+            if not busy:
+                _run(lambda: self._in_a_lull(self._is_busy))
+                with self._wake:
+                    self._running = self._is_busy()
+                    if not self._running:
+                        return
             time.sleep(_GATHER)
             with self._wake:
                 chores, self._waiting = list(self._waiting.values()), {}
             while chores:
-                try:
-                    chores.pop(0)()
-                except Exception:
-                    log.exception("Background work failed.")
+                _run(chores.pop(0))
+
+    def _is_busy(self) -> bool:
+        return bool(self._waiting)
+
+
+def _run(chore: Callable[[], object]) -> None:
+    try:
+        chore()
+    except Exception:
+        log.exception("Background work failed.")

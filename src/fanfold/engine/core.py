@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.archive.database import Archive
 from fanfold.archive.erasure import erase, idle_since, median_use
 from fanfold.archive.records import Deleted
+from fanfold.archive.search.indexing import catch_up
 from fanfold.engine.chores import Chores
 from fanfold.engine.journal import Journal
 from fanfold.engine.narration import Narrator
@@ -36,11 +37,12 @@ class Core:
         self.threads = Threads(self.journal.drop)
         self.routes = Routes(self.journal)
         self.servers = LocalServers()
-        self.chores = Chores()
+        self.chores = Chores(self._index)
         self.narrator = Narrator(summariser)
         self.listeners: list[Callable[[Event], object]] = []
         self._told: set[str] = set()
         self._next_prune = 0.0
+        self._closed = False
         try:
             archive.open()
         except NewerArchiveError:
@@ -55,6 +57,7 @@ class Core:
             )
 
     def close(self) -> None:
+        self._closed = True
         self.narrator.close()
         if not self.archive.in_memory:
             self.journal.attempt(self.journal.flush)
@@ -97,6 +100,11 @@ class Core:
         """Keep an archive in memory bounded. The caller's list still has the originals."""
         if self.archive.in_memory and self.archive.size() > MEMORY_ARCHIVE:
             self.journal.change(lambda db: erase(db, idle_since(db, median_use(db))))
+
+    def _index(self, give_way: Callable[[], bool]) -> None:
+        """So that the next search finds little left to index."""
+        if not (self.archive.in_memory or self._closed):
+            self.journal.attempt(lambda: catch_up(self.archive, stop=give_way))
 
     def _write(self) -> None:
         self.journal.flush()

@@ -10,7 +10,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from fanfold.archive import activity
-from fanfold.archive.database import Archive
+from fanfold.archive.database import Archive, lock_owners
 from fanfold.archive.filing import file_history
 from fanfold.archive.records import Call, Filing, Route
 from fanfold.engine.threads import Thread
@@ -124,6 +124,7 @@ class Journal:
         filings = {thread: w.filing() for thread, w in taken.items() if w.filing}
         calls = {thread: [call() for call in w.calls] for thread, w in taken.items()}
         with self.archive.writing() as db:
+            lock_owners(db, [filing.owner for filing in filings.values()])
             filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
             for thread, waiting in taken.items():
                 conversation = filed.get(thread) or (thread.conversation if thread else None)
