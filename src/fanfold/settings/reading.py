@@ -97,7 +97,7 @@ def read_text(path: Path) -> str:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over 1 MB, too large for a settings file")
+            raise InputError(f"{path} is over 1 MB, too large for settings or instructions")
         return content.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}") from error

@@ -13,6 +13,7 @@ Strategy = Literal["summarize", "truncate", "clear", "prompt"]
 DialectName = Literal["chat", "responses", "messages"]
 OnFailure = Literal["continue", "stop"]
 Scope = Literal["conversation", "all"]
+Layout = Literal["layered", "single"]
 PresetName = Literal["goose", "rousseau", "agentsfleet"]
 
 
@@ -92,6 +93,24 @@ class Recall(Section, frozen=True):
         Scope,
         About(_choice(Scope), "What recall may read: this conversation, or all of its owner's."),
     ] = "conversation"
+
+
+class HookCommands(Section, frozen=True):
+    user_prompt: Annotated[
+        str | None, About(v.name, "A command that may change or block what the user typed.")
+    ] = None
+    before_tool: Annotated[str | None, About(v.name, "A command that may block a tool call.")] = (
+        None
+    )
+    system_prompt: Annotated[
+        str | None, About(v.name, "A command that may change the system prompt's sections.")
+    ] = None
+    prefill: Annotated[
+        str | None, About(v.name, "A command that prints how a reply is to begin.")
+    ] = None
+    before_fold: Annotated[str | None, About(v.name, "A command to run before a fold.")] = None
+    after_fold: Annotated[str | None, About(v.name, "A command to run after a fold.")] = None
+    timeout: Annotated[int, About(v.count, "The seconds that a hook may take.")] = 10
 
 
 class ModelSettings(Section, frozen=True):
@@ -178,7 +197,9 @@ class Settings(Section, frozen=True):
     ] = None
     upstreams: dict[str, str] = {}
     offline: Annotated[bool, About(v.switch, "Call nothing but the configured upstreams.")] = False
-    log_requests: Annotated[bool, About(v.switch, "Log a line for every request.")] = False
+    log_requests: Annotated[
+        bool, About(v.switch, "Keep the body of every request sent, for `fanfold inspect`.")
+    ] = False
 
     model: Annotated[str | None, About(v.name, "The model to chat with.")] = None
     provider: Annotated[
@@ -187,6 +208,19 @@ class Settings(Section, frozen=True):
     max_turns: Annotated[
         int, About(v.count, "Model calls that the agent may make before it asks to go on.")
     ] = 1_000
+
+    layout: Annotated[
+        Layout,
+        About(
+            _choice(Layout),
+            "The agent's instructions: layered by role, or a single system message.",
+        ),
+    ] = "layered"
+    prefill: Annotated[str, About(v.text, "Text that the agent's replies begin with.")] = ""
+    canary: Annotated[
+        str | None,
+        About(v.name, "A first line that every reply must have, to show that rules hold."),
+    ] = None
 
     database: Annotated[
         str | None,
@@ -198,6 +232,7 @@ class Settings(Section, frozen=True):
     archive: Archiving = Archiving()
     prices: Pricing = Pricing()
     recall: Recall = Recall()
+    hooks: HookCommands = HookCommands()
 
     sources: dict[str, Source] = {}
 
