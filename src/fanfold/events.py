@@ -23,6 +23,15 @@ class _Event(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field
     at: float = 0.0
 
 
+class Folding(_Event, frozen=True):
+    """A fold is about to be written. Only the turn's own listener hears this."""
+
+    tokens: int
+
+    def __str__(self) -> str:
+        return ""
+
+
 class Compacted(_Event, frozen=True):
     before: int
     after: int
@@ -72,4 +81,4 @@ class Resumed(_Status, frozen=True):
 
 
 Status = Summarizing | Summarized | Interrupted | Resumed
-Event = Compacted | Notice | Status
+Event = Folding | Compacted | Notice | Status

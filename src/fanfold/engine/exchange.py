@@ -19,6 +19,7 @@ from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
 from fanfold.engine import records
 from fanfold.engine.core import Core
+from fanfold.engine.request_log import log_request
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import InputError, SummaryError, TurnCancelled
@@ -51,6 +52,7 @@ class Exchange:
         self._endpoint = endpoint
         self._owner = owner
         self._upstream = upstream
+        self._original = b""
         self._request: Request | None = None
         self._asks_usage = False
         self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
@@ -59,6 +61,7 @@ class Exchange:
 
     def prepare(self, body: bytes, **options: Any) -> None:
         """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""
+        self._original = body
         self._guarded(lambda: self._prepare(body, options))
         self._guarded(self._encode)
 
@@ -132,6 +135,9 @@ class Exchange:
         if turn and (turn.fold or self._asks_usage):
             option = {"stream_options": {"include_usage": True}} if self._asks_usage else {}
             self.body = turn.request.encode(turn.entries(), **option)
+        logged = self._core.settings.log_requests and self._endpoint.generates and not self.answer
+        if logged and (problem := log_request(self.body or self._original)):
+            self._core.tell_once(problem)
 
     def _continue_stored(self, request: Request) -> None:
         if request.dialect is not MESSAGES:

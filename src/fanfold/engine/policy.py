@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fanfold.engine.folder import Folder
 from fanfold.engine.orders import Orders
-from fanfold.events import Compacted, Notice
+from fanfold.events import Compacted, Folding, Notice
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits, Room, find_limits
 from fanfold.models.tokens import count_item
@@ -117,6 +117,8 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
         )
         return False
 
+    if turn.listener:
+        turn.listener(Folding(size, conversation=turn.thread.conversation))
     narrative = orders.narrative
     if strategy == "summarize" and plan.cut > folder.cut and not turn.preview:
         narrative = turn.core.narrator.for_fold(turn, orders, plan.cut)
