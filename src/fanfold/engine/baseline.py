@@ -18,21 +18,30 @@ class Baseline:
         self._saved = 0
         self._size = 0  # of that client's last prompt
         self._dropped = 0  # by its own compactions
+        self._overstated = 0  # by `saved`, which adds up estimates
         self._warm = True
 
-    def step(self, usage: Usage, saved: int, window: int, instructions: int = 0) -> list[Usage]:
-        """Its calls in place of a real one, which folds made `saved` tokens smaller."""
+    def step(
+        self, usage: Usage, saved: int, window: int, instructions: int = 0, expected: int = 0
+    ) -> list[Usage]:
+        """Its calls in place of a real one, which folds made `saved` tokens smaller.
+
+        On a fold's first call, `expected` is the size that the fold was estimated to leave.
+        """
         last, before = self._last, self._size
         folded = last is not None and saved != self._saved
         if not folded:  # a fold's own miss says nothing about the provider's cache
             self._warm = 2 * usage.cache_read >= (last or usage).prompt
         self._last, self._saved = usage, saved
         if not saved:
-            self._size, self._dropped = usage.prompt, 0
+            self._size, self._dropped, self._overstated = usage.prompt, 0, 0
             return [usage]
+        if expected and (folded or not last):
+            self._overstated += usage.prompt - expected
 
         summary = min(SUMMARY, int(window * SUMMARY_SHARE))
-        restart, unfolded = min(instructions + summary, window - 1), usage.prompt + saved
+        restart = min(instructions + summary, window - 1)
+        unfolded = usage.prompt + max(0, saved - self._overstated)
         if not last and unfolded > window:  # met halfway, as after a restart
             self._dropped = unfolded - restart - (unfolded - window) % (window - restart)
         size = self._size = max(unfolded - self._dropped, min(usage.prompt, restart))

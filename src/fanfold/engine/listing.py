@@ -31,4 +31,4 @@ def in_families(conversations: Sequence[Conversation]) -> Iterator[tuple[int, Co
 def count_folds(db: sa.Connection) -> dict[str, int]:
     """By conversation, leaving out those that it inherited."""
     query = sa.select(folds.c.conversation_id, sa.func.count()).group_by(folds.c.conversation_id)
-    return dict(db.execute(query).tuples().all())
+    return {row[0]: row[1] for row in db.execute(query)}

@@ -9,6 +9,7 @@ import msgspec
 from fanfold.archive.records import Call, Filing, Purpose
 from fanfold.dialects.endpoints import find_session
 from fanfold.events import Usage
+from fanfold.folding.quoting import one_line
 from fanfold.folding.secrets import mask
 from fanfold.folding.words import speeches, user_words
 from fanfold.models.prices import find_prices
@@ -27,7 +28,7 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
 
     def title() -> str:
         words = next(filter(None, map(user_words, history.items[:_OPENING])), "")
-        return " ".join(mask(words[:2_000]).split())[:_TITLE]
+        return one_line(mask(words[:2_000]), _TITLE - 1)
 
     def follows_compaction() -> bool:
         said = (speech for item in history.items[:_OPENING] for speech in speeches(item))
@@ -58,7 +59,9 @@ def call(
     saved, instructions = fold.saved if fold else 0, turn.instructions.tokens * turn.route.scale
     instead = []  # without fanfold there would have been no summary
     if purpose == "reply":
-        instead = turn.thread.baseline.step(usage, saved, limits.window, round(instructions))
+        expected = fold.after if fold and fold.length == len(turn.history) else 0
+        baseline = turn.thread.baseline
+        instead = baseline.step(usage, saved, limits.window, round(instructions), expected)
     elsewhere = purpose == "summary" and turn.settings.summary.model
     return priced(
         turn.settings,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fanfold.archive.filing import file_history
 from fanfold.archive.folds import save_fold
 from fanfold.archive.records import Filing
-from fanfold.archive.tables import calls, folds, messages
+from fanfold.archive.tables import calls, conversations, folds, messages
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records
 from fanfold.engine.core import Core
@@ -67,5 +67,8 @@ def _archive(db: sa.Connection, filing: Filing, fold: Fold) -> str:
 
 
 def _is_served(db: sa.Connection, conversation: str) -> bool:
-    replies = (calls.c.conversation_id == conversation, calls.c.purpose == "reply")
-    return bool(db.scalar(sa.select(sa.exists().where(*replies))))
+    sent = sa.exists().where(conversations.c.id == conversation, conversations.c.upstream != "")
+    answered = sa.exists().where(
+        calls.c.conversation_id == conversation, calls.c.purpose == "reply"
+    )
+    return bool(db.scalar(sa.select(sent | answered)))

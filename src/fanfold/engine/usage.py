@@ -113,7 +113,7 @@ def by_conversation(context: "Context", ids: Sequence[str]) -> dict[str, Totals]
 def dollars(amount: float) -> str:
     """Cents, or more digits where cents would pass for nothing."""
     size = abs(amount)
-    digits = 4 if 0.00005 <= size < 0.1 else 2
+    digits = 4 if 0.00005 <= size < 0.01 else 2
     return f"{'-' if round(amount, digits) < 0 else ''}${size:,.{digits}f}"
 
 

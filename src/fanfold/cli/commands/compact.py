@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.account import print_view
-from fanfold.cli.layout import count, heading, paragraph
+from fanfold.cli.layout import count, heading, paragraph, table
 from fanfold.cli.options import with_settings
 from fanfold.cli.stored import (
     LOCAL,
@@ -110,13 +110,15 @@ def _compact_saved(context: "Context", request: "Request", owner: str, focus: st
     if not _print_account(turn, bool(turn.fold)):
         return turn
     if folded.problem:
-        paragraph(f"The fold has no narrative: {folded.problem}")
+        paragraph(f"{folded.problem} The fold has no narrative.")
     elif not context.settings.summary.model and (focus or not context.settings.ledger):
         paragraph("The fold has no narrative: for a file, that needs the setting summary.model.")
     id = folded.conversation
-    paragraph(
-        f"The originals are now in the archive, {context.core.archive.name}, so that the fold's "
-        f"refs resolve. `fanfold show {id}` reads them and `fanfold delete {id}` erases them."
+    paragraph(f"So that the refs resolve, the originals are now in {context.core.archive.name}")
+    _suggest(
+        (f"show {id} --view", "read what the model would get"),
+        (f"show {id} m1", "read an original"),
+        (f"delete {id}", "erase them"),
     )
     return turn
 
@@ -133,14 +135,21 @@ def _compact_stored(context: "Context", id: str, owner: str, focus: str, yes: bo
     if not _print_account(turn, outcome is not None) or not outcome:
         return turn
     if outcome.problem:
-        paragraph(f"There is no fresh narrative: {outcome.problem}")
+        paragraph(f"{outcome.problem} The next request will try again.")
     elif not outcome.narrated and context.settings.summary.enabled:
         paragraph(
             "With no summariser configured and no key for the provider in the environment, the "
             "narrative comes with the conversation's next request."
         )
-    paragraph(f"{NEXT_REQUEST} `fanfold undo {found.id}` goes back.")
+    paragraph(NEXT_REQUEST)
+    _suggest(
+        (f"show {found.id} --view", "read what the model gets"), (f"undo {found.id}", "go back")
+    )
     return turn
+
+
+def _suggest(*commands: tuple[str, str]) -> None:
+    table([(f"  fanfold {words}", effect) for words, effect in commands], "<~", header=False)
 
 
 def _print_account(turn: "Turn", folded: bool) -> bool:

@@ -2,13 +2,14 @@ import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from fanfold.cli.layout import count, heading, paragraph, short, table
 from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
 from fanfold.cli.terminal import print_json, say
 
 if TYPE_CHECKING:
-    from fanfold.engine.usage import Report, Totals
+    from fanfold.engine.usage import Totals
 
 
 def command(
@@ -49,43 +50,43 @@ def command(
         rows = [(str(day), totals) for day, totals in report.daily.items()]
         _print_totals("Day", rows, with_costs)
     if with_costs:
-        _print_costs(report)
+        _print_costs(report.total)
 
 
 def _print_totals(title: str, rows: list[tuple[str, "Totals"]], with_costs: bool) -> None:
-    lines = [[title, "Calls", "Input", "Cache read", "Cache write", "Output", "Cost"]]
-    for name, t in rows:
-        tokens = t.fresh, t.cache_read, t.cache_write, t.output
-        lines.append([name, f"{t.calls:,}", *map(short, tokens), t.cost_text])
+    lines = [[title, "Calls", "Input", "Cached", "Written", "Output", "Cost"]]
+    for name, totals in rows:
+        tokens = totals.fresh, totals.cache_read, totals.cache_write, totals.output
+        cost, *others = totals.cost_text.split(" + ")
+        lines.append([name, f"{totals.calls:,}", *map(short, tokens), cost + "*" * bool(others)])
     table([line if with_costs else line[:-1] for line in lines], "~>>>>>>")
 
 
-def _print_costs(report: "Report") -> None:
+def _print_costs(total: "Totals") -> None:
     from fanfold.engine.usage import BASELINE, dollars
 
-    total = report.total
+    left_out = [f"{count(total.unpriced, 'call')} whose price is unknown"] * bool(total.unpriced)
+    left_out += [f"{count(total.subscription, 'call')} on a subscription"] * bool(
+        total.subscription
+    )
+    if len(left_out) + (total.cost is not None) > 1:
+        paragraph(f"* Leaves out {' and '.join(left_out)}.", dim=True)
     say()
-    if total.cost and (kinds := total.by_kind):
-        paragraph(
-            f"By kind: input {dollars(kinds.input)}, cache read {dollars(kinds.cache_read)}, "
-            f"cache write {dollars(kinds.cache_write)}, output {dollars(kinds.output)}."
-        )
-    saving = f"{total.saved_tokens:,} prompt tokens"
-    if total.cost and total.saved is not None:
+    tokens = f"{short(abs(total.saved_tokens))} {'more' if total.saved_tokens < 0 else 'fewer'}"
+    if total.cost and total.by_kind and total.saved is not None:
+        kinds = asdict(total.by_kind).items()
+        listed = ", ".join(f"{kind.replace('_', ' ')} {dollars(cost)}" for kind, cost in kinds)
+        paragraph(f"By kind: {listed}")
         instead = total.cost + total.saved
-        share = f" ({round(100 * total.saved / instead)}% of {dollars(instead)})" if instead else ""
-        priced = " on the priced calls" * bool(total.unpriced or total.subscription)
-        saving = f"{dollars(total.saved)}{share}{priced}, {saving}"
-    heading(f"Estimated saving: {saving}")
+        share = f" ({round(100 * total.saved / instead)}%)" if instead else ""
+        heading(f"Estimated saving: {dollars(total.saved)} of {dollars(instead)}{share}")
+        if total.saved_tokens:
+            paragraph(f"The prompts had {tokens} tokens.")
+    else:
+        heading(f"Estimated saving: {total.saved_tokens:,} prompt tokens")
     say()
-    notes = [
+    paragraph(
         f"These are estimates. The saving is against {BASELINE}, and is net of summaries and "
-        "cache rewrites."
-    ]
-    if total.unpriced:
-        notes.append(
-            f"The price of {count(total.unpriced, 'call')} is unknown: see `fanfold models NAME`."
-        )
-    if total.subscription:
-        notes.append("Calls on a subscription are counted in tokens only.")
-    paragraph(" ".join(notes), dim=True)
+        "cache rewrites.",
+        dim=True,
+    )
