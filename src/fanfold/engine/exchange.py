@@ -12,8 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from fanfold.dialects import CHAT, MESSAGES, Json
+from fanfold.dialects import CHAT, MESSAGES, OLLAMA, Json
 from fanfold.dialects.endpoints import Endpoint, is_signed
+from fanfold.dialects.ollama_replies import OllamaReply
 from fanfold.dialects.refusals import Overflow, Refusal, StaleThinking, UsageOptionRefused
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
@@ -70,6 +71,8 @@ class Exchange:
         turn = self.turn
         if turn and status < 400:
             turn.clear_status()
+        if self._endpoint.dialect is OLLAMA and status < 400:
+            return OllamaReply(OLLAMA, status, content_type)
         # Only a view larger than any accepted so far is likely to be refused.
         hold = bool(
             streamed and turn and len(turn.history) > 1 and turn.tokens > turn.route.accepted

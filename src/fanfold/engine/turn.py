@@ -275,6 +275,8 @@ class Turn:
         if upstream.base:
             self.server = self.core.servers.look(upstream.base, model, upstream.headers)
         reported = (self.server.window, self.server.assumed) if self.server else (None, False)
+        if asked := self.request.dialect.window(self.request.fields):
+            reported = asked, False
         window = find_window(model, self.settings, *reported)
         if window.notice and not self.preview:
             self.core.tell_once(window.notice)
