@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from support.doors import FANFOLD, Proxy
 
 OPT_IN = {
     "clients": "runs real agents found on PATH (select with -m clients)",
+    "recipes": "runs docs/recipes.md with the frameworks installed (make test-recipes)",
     "llama": "runs a real model with llama.cpp (select with -m llama)",
 }
 _OUTSIDE = re.compile(
@@ -54,13 +56,22 @@ def _refuse_skip(config, report):
     return report
 
 
+@pytest.fixture(scope="session")
+def closed_url():
+    """A loopback address that is ours, and where nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, closed_url):
     """FANFOLD_HOME, which does not exist yet."""
     for name in list(filter(_OUTSIDE.fullmatch, os.environ)):
         monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("state") / "fanfold"
     monkeypatch.setenv("FANFOLD_HOME", str(path))
+    monkeypatch.setenv("FANFOLD_PRICES_URL", closed_url)  # commands refresh prices unasked
     return path
 
 

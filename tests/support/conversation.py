@@ -118,6 +118,11 @@ class Conversation:
         url = self.url + wire.PATHS[self.dialect] + suffix
         return http.post(url, content=content, headers=self.headers)
 
+    def stream(self):
+        """Sends the history for a stream that the test reads itself, in a `with` block."""
+        url = self.url + wire.PATHS[self.dialect]
+        return http.stream("POST", url, json=self.body(stream=True), headers=self.headers)
+
     def send(self, **fields):
         """Sends the history, requires a 200, adds the reply and returns its text."""
         response = self.post(**fields)

@@ -64,6 +64,7 @@ class Proxy:
         self.archive = archive
         self.context = Context(archive=archive, **settings)
         self._stack = contextlib.ExitStack()
+        self._stack.callback(self.context.close)
         self.url = self._stack.enter_context(on_thread(running(self.context, port=0)))
 
     def stop(self):

@@ -63,6 +63,12 @@ class Request:
         """The entries after the leading instructions. A fold, if there is one, is the first."""
         return wire.after_instructions(self.entries)
 
+    @property
+    def fold(self):
+        """The text of the message that stands for the folded history, or None."""
+        texts = (wire.text_of(entry) for entry in self.entries if entry.get("role") == "user")
+        return next((text for text in texts if text.startswith("[fanfold")), None)
+
     @cached_property
     def text(self):
         """All that the model reads, tool schemas aside."""
@@ -115,6 +121,11 @@ class Provider:
     @property
     def last(self):
         return self.requests[-1]
+
+    @property
+    def folds(self):
+        """The different folds that have arrived, in order."""
+        return list(dict.fromkeys(filter(None, (request.fold for request in self.requests))))
 
     def script(self, *answers):
         self._script.extend(answers)

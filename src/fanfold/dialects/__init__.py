@@ -3,9 +3,11 @@
 from fanfold.dialects.base import Dialect, Json
 from fanfold.dialects.chat import Chat
 from fanfold.dialects.messages import Messages
+from fanfold.dialects.ollama import Ollama
 from fanfold.dialects.responses import Responses
 
-CHAT, MESSAGES, RESPONSES = Chat(), Messages(), Responses()
-DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (CHAT, MESSAGES, RESPONSES)}
+CHAT, MESSAGES, OLLAMA, RESPONSES = Chat(), Messages(), Ollama(), Responses()
+# In the order in which they get to recognise a message: Ollama's would pass for Chat's.
+DIALECTS: dict[str, Dialect] = {d.name: d for d in (OLLAMA, CHAT, MESSAGES, RESPONSES)}
 
-__all__ = ["CHAT", "DIALECTS", "MESSAGES", "RESPONSES", "Dialect", "Json"]
+__all__ = ["CHAT", "DIALECTS", "MESSAGES", "OLLAMA", "RESPONSES", "Dialect", "Json"]

@@ -53,6 +53,14 @@ class Dialect(ABC):
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         return "fold"
 
+    def window(self, fields: Mapping[str, Any]) -> int | None:
+        """The window that a request asks for itself."""
+        return None
+
+    def reply_room(self, fields: Mapping[str, Any]) -> int:
+        caps = (fields.get(field) for field in self.reply_fields)
+        return next((cap for cap in caps if isinstance(cap, int) and cap > 0), 0)
+
     def state(self, folded: Sequence[Item]) -> list[Item]:
         """The folded items that are settings and not chat, and so must outlive the cut."""
         return [item for item in folded if item.role == "system"]
@@ -144,6 +152,11 @@ def _without_unreadable(value: Any) -> Any:
 
 def count(source: Any, *path: str) -> int:
     """A number in a provider's usage, where any level may be null or missing."""
+    found = nested(source, *path)
+    return found if isinstance(found, int) else 0
+
+
+def nested(source: Any, *path: str) -> Any:
     for key in path:
-        source = source.get(key) if isinstance(source, dict) else None
-    return source if isinstance(source, int) else 0
+        source = source.get(key) if isinstance(source, Mapping) else None
+    return source

@@ -1,5 +1,7 @@
 """OpenAI's Chat Completions, which most other providers and local servers speak too."""
 
+from typing import ClassVar
+
 from fanfold.dialects.base import (
     Dialect,
     Edit,
@@ -7,6 +9,7 @@ from fanfold.dialects.base import (
     block_types,
     blocks_of,
     count,
+    nested,
     read_block,
     read_call,
     read_result,
@@ -22,7 +25,7 @@ _LEGACY_CALL = "function_call"  # the older form has no ids, and one call at a t
 class Chat(Dialect):
     name = "chat"
     path = "/chat/completions"
-    instruction_fields = ("tools", "functions", "response_format")
+    instruction_fields: ClassVar[tuple[str, ...]] = ("tools", "functions", "response_format")
     reply_fields = ("max_completion_tokens", "max_tokens")
 
     def recognises(self, message: Json) -> bool:
@@ -39,6 +42,8 @@ class Chat(Dialect):
         parts = [read_block(block) for block in blocks_of(message.get("content"))]
         if isinstance(reasoning := message.get("reasoning_content"), str):
             parts.insert(0, Part("thinking", reasoning))
+        elif _signed_by_claude(message):
+            parts.insert(0, Part("thinking"))
         for call in message.get("tool_calls") or ():
             tool = call.get("function") or call.get("custom") or {}
             arguments = tool.get("arguments", tool.get("input"))
@@ -48,7 +53,9 @@ class Chat(Dialect):
         return role, parts
 
     def edit(self, message: Json, edit: Edit) -> Json | None:
-        # Reasoning always stays: DeepSeek refuses a tool loop without it.
+        # Other reasoning always stays: DeepSeek refuses a tool loop without it.
+        if edit.drop_thinking and (stale := _signed_by_claude(message)):
+            return {key: value for key, value in message.items() if key not in stale}
         shortened = edit.results.get(_answered(message))
         return message if shortened is None else {**message, "content": shortened}
 
@@ -60,6 +67,14 @@ class Chat(Dialect):
             or count(reported, "prompt_cache_hit_tokens"),
             cache_write=count(reported, "prompt_tokens_details", "cache_write_tokens"),
         )
+
+
+def _signed_by_claude(message: Json) -> list[str]:
+    """The fields in which gateways carry Claude's thinking, which is bound to its prefix."""
+    details = blocks_of(message.get("reasoning_details"))
+    if any(str(nested(detail, "format")).startswith("anthropic") for detail in details):
+        return ["reasoning_details", "reasoning"]
+    return ["thinking_blocks"] if message.get("thinking_blocks") else []
 
 
 def _answered(message: Json) -> str:

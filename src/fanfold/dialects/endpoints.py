@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from fanfold.dialects import CHAT, MESSAGES, RESPONSES, Dialect
+from fanfold.dialects import CHAT, MESSAGES, OLLAMA, RESPONSES, Dialect
 
 
 class Endpoint(NamedTuple):
@@ -23,6 +23,7 @@ class Session(NamedTuple):
 
 _SUFFIXES = {
     "/chat/completions": Endpoint(CHAT),
+    "/api/chat": Endpoint(OLLAMA),
     "/responses": Endpoint(RESPONSES),
     "/responses/input_tokens": Endpoint(RESPONSES, generates=False),
     "/responses/compact": Endpoint(RESPONSES, generates=False),

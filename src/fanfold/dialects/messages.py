@@ -13,6 +13,7 @@ from fanfold.dialects.base import (
     block_types,
     blocks_of,
     count,
+    nested,
     opaque,
     read_block,
     read_call,
@@ -74,14 +75,13 @@ class Messages(Dialect):
         )
 
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
-        if (fields.get("thread") or {}).get("type") == "continue":
+        if nested(fields, "thread", "type") == "continue":
             return "stored"
-        resumed = (fields.get("resumption") or {}).get("token")
-        repeats = resumed or fields.get("fallback_credit_token")
+        repeats = nested(fields, "resumption", "token") or fields.get("fallback_credit_token")
         return "reuse" if repeats or fields.get("compaction") else "fold"
 
     def state(self, folded: Sequence[Item]) -> list[Item]:
-        live = (_unexpired(item) for item in folded if item.role == "system")
+        live = (_unexpired(item) if item.role == "system" else _tools(item) for item in folded)
         return [item for item in live if item]
 
     def arrange(
@@ -129,6 +129,16 @@ def _unexpired(item: Item) -> Item | None:
     message["content"] = [b for b in blocks_of(message.get("content")) if b["type"] != "text"]
     parts = tuple(part for part in item.parts if part.kind != "text")
     return Item("system", parts, msgspec.json.encode(message)) if parts else None
+
+
+def _tools(item: Item) -> Item | None:
+    """The tool changes that the provider's own compaction block holds, as a system message."""
+    if not item.has("summary"):
+        return None
+    blocks = msgspec.json.decode(item.raw)["content"]
+    changes = [change for block in blocks for change in block.get("tool_changes") or ()]
+    raw = msgspec.json.encode({"role": "system", "content": changes})
+    return Item("system", tuple(map(opaque, changes)), raw) if changes else None
 
 
 def _last_marker(folded: Sequence[Item]) -> Any:

@@ -9,7 +9,7 @@ class Overflow(msgspec.Struct, frozen=True):
     limit: int | None = None  # the most that the prompt may take, if the error says
     sent: int | None = None
     excess: int | None = None
-    of_bytes: bool = False  # too many bytes or images, which says nothing about the window
+    of_bytes: bool = False  # too many bytes or images, or a guess: it teaches no window
 
 
 class StaleThinking(msgspec.Struct, frozen=True):
@@ -45,6 +45,7 @@ _SENT = re.compile(
     r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count|exceed context limit)"
     r"[\": (]{1,4}(\d[\d,]{0,12})|\((\d{1,9}) in the messages"
 )
+_REPLY = re.compile(r"(?:is too large: |\d \+ )(\d{1,9})|\b(\d{1,9}) (?:in the comp|output tok)")
 _EXCESS = re.compile(r"exceeded max context length by (\d{1,9})")
 
 
@@ -55,7 +56,10 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
     if "the block is bound to a different conversation" in text:
         return StaleThinking()
     if _TOKENS.search(text):
-        return Overflow(_number(_LIMIT, text), _number(_SENT, text), _number(_EXCESS, text))
+        limit = _number(_LIMIT, text)
+        if limit and (_number(_REPLY, text) or 0) >= limit:
+            return None  # it is the reply's maximum that is too large, and no fold cures that
+        return Overflow(limit, _number(_SENT, text), _number(_EXCESS, text))
     if status == 413 or _BYTES.search(text):
         return Overflow(of_bytes=True)
     return UsageOptionRefused() if "stream_options" in text or "include_usage" in text else None

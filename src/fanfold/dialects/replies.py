@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from fanfold.dialects import MESSAGES
-from fanfold.dialects.base import Dialect, Json
+from fanfold.dialects.base import Dialect, Json, count, nested
 from fanfold.dialects.refusals import Overflow, Refusal, read_refusal
 from fanfold.events import Usage
 
@@ -13,7 +13,8 @@ _EVENT = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
 _DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 # Inside a JSON string a quote is escaped, so a model's own text can't match.
 _NOTABLE = re.compile(rb'"(?:usage|error)": ?[{"]|"type": ?"error"')
-_OPENING = re.compile(rb'"type": ?"response\.(?:created|queued|in_progress)"')
+_OPENING = re.compile(rb'"type": ?"(?:response\.(?:created|queued|in_progress)|keepalive)"')
+_STREAM_STARTS = (b"data:", b"event:", b":")
 
 
 class _Payload(msgspec.Struct):
@@ -22,6 +23,8 @@ class _Payload(msgspec.Struct):
     usage: Json | None = None
     error: Json | str | None = None
     choices: list[msgspec.Raw] | None = None
+    stop_reason: str | None = None
+    delta: Json | str | None = None
     message: "_Payload | str | None" = None
     response: "_Payload | None" = None
 
@@ -59,6 +62,8 @@ class Reply:
 
     def feed(self, chunk: bytes) -> bytes:
         """The bytes that may go to the client now: whole events, or nothing yet."""
+        if not (self.streamed or self._unread) and self.status < 400:
+            self.streamed = chunk.startswith(_STREAM_STARTS)  # some servers name no content type
         self._unread.append(chunk)
         if not self.streamed or b"\n" not in chunk:
             return b""
@@ -75,8 +80,8 @@ class Reply:
             rest = self._pass(rest)
         elif self.status >= 400:
             self.refusal = read_refusal(self.status, rest)
-        else:
-            self._read(rest)
+        elif (payload := self._read(rest)) and _wrote_nothing(payload):
+            self.refusal = self.refusal or Overflow(of_bytes=True)
         return self.release() + rest
 
     def release(self) -> bytes:
@@ -90,7 +95,7 @@ class Reply:
         if self.begun:
             return events
         self._held += events
-        if self._hold and all(_OPENING.search(e) for e in _EVENT.split(events) if e):
+        if self._hold and all(map(_only_opens, _EVENT.split(events))):
             return b""
         if isinstance(self.refusal, Overflow):
             return b""
@@ -115,7 +120,29 @@ class Reply:
             self._reported |= {k: v for k, v in payload.usage.items() if v is not None}
             if self._dialect is MESSAGES and outer.type == "message_start":
                 self._first_pass = MESSAGES.usage(payload.usage).input
+        stop = payload.stop_reason or nested(payload.delta, "stop_reason")
+        if stop == "model_context_window_exceeded" and (usage := self.usage):
+            self.refusal = Overflow(usage.prompt + usage.output, usage.prompt)
         return outer
+
+
+def _only_opens(event: bytes) -> bool:
+    return bool(_OPENING.search(event)) or not _DATA.search(event)
+
+
+def _wrote_nothing(payload: _Payload) -> bool:
+    """Some Chat servers answer an overlong prompt with a 200 that holds no output at all."""
+    usage = payload.usage
+    prompt = count(usage, "prompt_tokens")
+    if not usage or payload.choices is None:
+        return False
+    if count(usage, "completion_tokens") or count(usage, "total_tokens") > prompt:
+        return False  # hidden reasoning may show in the total only
+    choice = msgspec.json.decode(payload.choices[0]) if payload.choices else {}
+    if any(nested(choice, "message", field) for field in ("content", "tool_calls", "refusal")):
+        return False
+    finish = nested(choice, "finish_reason")
+    return finish == "length" or (not prompt and finish != "content_filter")
 
 
 def _end_of_events(data: bytes) -> int:

@@ -1,6 +1,5 @@
 """A request, split into its history and everything else, with each message left as it came."""
 
-import copy
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from msgspec import Raw
 
 from fanfold.dialects import CHAT, DIALECTS, MESSAGES, RESPONSES
 from fanfold.dialects.base import Dialect, Json, blocks_of, read_block
+from fanfold.dialects.snapshots import snapshot
 from fanfold.errors import InputError
 from fanfold.items import Item
 
@@ -120,15 +120,14 @@ class Request:
         except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f"message {index + 1} can't be read: {cause}") from error
-        return item, Raw(raw) if isinstance(entry, Raw) else _snapshot(entry)
+        return item, Raw(raw) if isinstance(entry, Raw) else snapshot(entry)
 
     def instructions(self) -> list[Raw]:
         """The fields outside the history that the model reads."""
         return [self.fields.raw[f] for f in self.dialect.instruction_fields if f in self.fields]
 
     def reply_room(self) -> int:
-        caps = (self.fields.get(field) for field in self.dialect.reply_fields)
-        return next((cap for cap in caps if isinstance(cap, int) and cap > 0), 0)
+        return self.dialect.reply_room(self.fields)
 
     def tool_names(self) -> list[str]:
         tools = [tool for tool in self.fields.get("tools") or () if isinstance(tool, dict)]
@@ -166,14 +165,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     raise InputError(f"a {type(value).__name__} is not part of any request format")
-
-
-def _snapshot(value: Any) -> Any:
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, dict):
-        return {key: _snapshot(child) for key, child in value.items()}
-    return [_snapshot(child) for child in value] if type(value) is list else copy.deepcopy(value)
 
 
 def _mended(body: bytes) -> bytes:

@@ -55,7 +55,8 @@ class Responses(Dialect):
         if kind in _SETTINGS:
             return "system", [opaque(message)]
         if kind == "item_reference":
-            return "assistant", [Part("opaque", id=str(message["id"]), name=kind)]
+            # What it holds and needs is unseen. As a call left open, it keeps its turn in view.
+            return "assistant", [Part("call", "", str(message["id"]), kind, late=True)]
         if kind == "image_generation_call":
             return "assistant", [Part("media", "image", str(message.get("id")), "", UNSEEN_IMAGE)]
         if kind in ("compaction", "compaction_trigger", "agent_message"):

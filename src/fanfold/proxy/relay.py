@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
@@ -22,6 +25,7 @@ from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.proxy.routing import Router
 
 T = TypeVar("T")
+Send = Callable[..., Any]  # one call to the request's upstream, given its headers and data
 
 log = logging.getLogger("fanfold")
 
@@ -53,22 +57,37 @@ class Relay:
         self._workers.shutdown(wait=False)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
+        began = time.monotonic()
+        response = await self._answer(request)
+        # Without the query, which may hold a key.
+        path, seconds = request.rel_url.raw_path, time.monotonic() - began
+        log.debug("%s %s: %d in %.2f s", request.method, path, response.status, seconds)
+        return response
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
         endpoint = find_endpoint(request.method, request.path)
         dialect = endpoint.dialect if endpoint else CHAT
         if request.headers.get("upgrade", "").lower() == "websocket":
             return refuse(426, "fanfold folds over HTTP, not over a WebSocket.")
-        if not (route := self._router.route(request.raw_path)):
+        if not (route := self._router.route(request.rel_url.raw_path_qs)):
             return refuse(404, self._router.explain(), dialect, "not_found_error")
         headers = _end_to_end(request.headers)
         owner = headers.pop(OWNER_HEADER, None) or LOCAL_OWNER
         base, url = route
+        send = partial(
+            self._session.request,
+            request.method,
+            URL(url, encoded=True),
+            allow_redirects=False,
+            proxy=self._router.gateway(base),
+        )
         try:
             if not endpoint:
-                return await self._pass_through(request, url, headers)
+                return await self._pass_through(request, send, headers)
             headers.popall("accept-encoding", None)  # the reply has to be readable here
             upstream = Upstream(base, url, {name.lower(): value for name, value in headers.items()})
-            exchange = self._context.exchange(endpoint, upstream, owner)
-            return await self._fold(request, exchange, url, headers)
+            with closing(self._context.exchange(endpoint, upstream, owner)) as exchange:
+                return await self._fold(request, exchange, send, headers)
         except TooLargeError as error:
             return refuse(413, str(error), dialect, "request_too_large")
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -81,27 +100,27 @@ class Relay:
             )
 
     async def _pass_through(
-        self, request: web.Request, url: str, headers: CIMultiDict[str]
+        self, request: web.Request, send: Send, headers: CIMultiDict[str]
     ) -> web.StreamResponse:
         if request.content_length is not None:
             headers["content-length"] = str(request.content_length)
         headers.setdefault("accept-encoding", "identity")
         body = request.content if request.body_exists else None
-        async with self._send(request, url, headers, body, decode=False) as response:
+        async with send(headers=headers, data=body, auto_decompress=False) as response:
             relayed = _end_to_end(response.headers)
             if "content-length" in response.headers:
                 relayed["content-length"] = response.headers["content-length"]
             return await _stream(request, response, relayed, response.content.iter_any())
 
     async def _fold(
-        self, request: web.Request, exchange: Exchange, url: str, headers: CIMultiDict[str]
+        self, request: web.Request, exchange: Exchange, send: Send, headers: CIMultiDict[str]
     ) -> web.StreamResponse:
         original = await _read(request)
         await self._off_loop(_prepare, exchange, original, headers.get("content-encoding", ""))
         plain_headers = _without(headers, "content-encoding")
         while not exchange.answer:
-            outgoing = (plain_headers, exchange.body) if exchange.body else (headers, original)
-            async with self._send(request, url, *outgoing, decode=True) as response:
+            sent, body = (plain_headers, exchange.body) if exchange.body else (headers, original)
+            async with send(headers=sent, data=body) as response:
                 reply = exchange.watch(response.status, response.content_type)
                 opening = await _opening(response, reply)
                 if exchange.may_retry(reply) and await self._off_loop(exchange.retry, reply):
@@ -114,18 +133,6 @@ class Relay:
                     request, response, relayed, _rest(response, exchange, reply, opening)
                 )
         return _json(*exchange.answer)
-
-    def _send(
-        self, request: web.Request, url: str, headers: CIMultiDict[str], body: Any, decode: bool
-    ) -> Any:
-        return self._session.request(
-            request.method,
-            URL(url, encoded=True),
-            headers=headers,
-            data=body,
-            allow_redirects=False,
-            auto_decompress=decode,
-        )
 
     async def _off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._workers, work, *arguments)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from fanfold.settings import PROVIDERS, Settings
 
@@ -16,6 +17,7 @@ class Router:
         built_in = {name: PROVIDERS[name] for name in _ALWAYS_NAMED}
         self._named = built_in | settings.upstreams
         self._default = settings.upstream
+        self._gateways: dict[str, str | None] = {}
 
     def route(self, target: str) -> tuple[str, str] | None:
         """The upstream's address, and the URL there for a path with its query."""
@@ -23,6 +25,16 @@ class Router:
         if slash and name in self._named:
             return self._named[name], join(self._named[name], f"/{rest}")
         return (self._default, join(self._default, target)) if self._default else None
+
+    def gateway(self, base: str) -> str | None:
+        """The network's own proxy for an upstream (HTTPS_PROXY), as the client would have used."""
+        if base not in self._gateways:
+            address, proxies = urlsplit(base), getproxies()
+            named = proxies.get(address.scheme) or proxies.get("all")
+            if named and "://" not in named:
+                named = f"http://{named}"
+            self._gateways[base] = None if proxy_bypass(address.netloc) else named
+        return self._gateways[base]
 
     def explain(self) -> str:
         prefixes = ", ".join(f"/{name}/" for name in self._named)
@@ -36,8 +48,8 @@ def join(base: str, target: str) -> str:
     """An upstream may be given with or without its /v1."""
     address, _, query = base.partition("?")
     address = address.rstrip("/")
-    if target.startswith("/v1/") and address.endswith("/v1"):
-        target = target.removeprefix("/v1")
+    if target.startswith(("/v1/", "/api/")):  # the latter is Ollama's own
+        address = address.removesuffix("/v1")
     return address + target + (("&" if "?" in target else "?") + query if query else "")
 
 

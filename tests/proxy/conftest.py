@@ -1,0 +1,45 @@
+import logging
+
+import pytest
+
+from support import Conversation
+
+WINDOW = 8000
+
+
+@pytest.fixture
+def connect(serve, provider, caplog):
+    """`connect(dialect, **settings)` is a conversation through a new proxy, in a small window."""
+    caplog.set_level(logging.INFO, "fanfold")
+    provider.window = WINDOW
+
+    def start(dialect, **settings):
+        proxy = serve(**{"context_limit": WINDOW, **settings})
+        return Conversation(dialect, proxy.url)
+
+    return start
+
+
+@pytest.fixture
+def client(connect, dialect):
+    return connect(dialect)
+
+
+@pytest.fixture
+def logged(caplog):
+    """`logged("text")` is the lines of fanfold's log that contain the text."""
+    caplog.set_level(logging.INFO, "fanfold")
+
+    def find(text="", level=logging.INFO):
+        ours = (r for r in caplog.records if r.name.startswith("fanfold") and r.levelno >= level)
+        return [r.getMessage() for r in ours if text.lower() in r.getMessage().lower()]
+
+    return find
+
+
+@pytest.fixture(autouse=True)
+def no_crash(caplog):
+    """The proxy hides its own faults from clients, so tests have to look for them in the log."""
+    yield
+    crashes = [record for record in caplog.get_records("call") if record.exc_info]
+    assert not crashes, logging.Formatter().format(crashes[0])
