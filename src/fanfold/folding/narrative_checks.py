@@ -55,7 +55,7 @@ _REPLY_ENDS = re.compile(
 )
 _OF_A_RECORD = re.compile(
     r"\b(?:user|assistant|agent|customer|convers|summar|goal|task|ask|request|decid|decision|todo"
-    r"|discuss|finding|unfinished|pending|want|usu[aá]ri|utili[sz]a|nutzer|utente|пользовател)"
+    r"|discuss|finding|unfinished|pending|wants|wanted|usu[aá]ri|utili[sz]a|nutzer|utente|пользовател)"
     r"|用户|用戶|ユーザー|사용자"
 )
 _TELLING_WORD = re.compile(r"\w{4,}")

@@ -18,6 +18,8 @@ _ELLIPSIS = re.compile(r"\.\.\.|…")
 _NUMBER = re.compile(r"~?(\d[\d.]*+)(?:[a-zA-Z]{1,3})?\+?")
 _CODE = re.compile(r"\w_|_\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[a-zA-Z]\d|\d[a-zA-Z]|\w\w\.[a-zA-Z]")
 _ROOTED = re.compile(r"[~./]|.*(?:://|\w\.[a-zA-Z]\w{0,7}$)")
+_FOLDER = re.compile(r"(?:src|lib|bin|pkg|cmd|internal|packages|scripts)/|(?:[a-z\d_-]++/){3}")
+_LOOSE = " "  # marks a quotation, which may differ in case, spacing and punctuation
 _BATCH = 50_000  # characters of the originals that are searched at a time
 
 Reading = tuple[str, ...]  # texts that, if all occur, show a claim to be true
@@ -56,14 +58,14 @@ def ground(text: str, originals: Iterable[str]) -> Grounded:
 
 def _claims(sentence: str) -> Iterator[tuple[Reading, ...]]:
     """For each thing that a sentence names, the ways in which it may occur in the originals."""
-    sentence = _THOUSANDS.sub("", sentence.replace(MASK, "…"))
+    sentence = _THOUSANDS.sub("", sentence.replace(MASK, "…").replace("\\n", " "))
     sentence = sentence[len(_BULLET.findall(sentence)[0]) :]
     for quotation in _QUOTATION.findall(sentence):
         if quotation.startswith("`"):
             if _TOKEN.fullmatch(name := quotation[1:-1].removesuffix("()").rstrip("/")):
                 yield from _names(name, certain=True)
-        elif runs := tuple(filter(None, map(_spaced, _ELLIPSIS.split(quotation[1:-1])))):
-            yield (runs,)
+        elif runs := list(filter(None, map(_letters, _ELLIPSIS.split(quotation[1:-1])))):
+            yield (tuple(_LOOSE + run for run in runs),)
     for token in _TOKEN.findall(sentence):
         yield from _names(token.rstrip("-"))
 
@@ -72,19 +74,15 @@ def _names(token: str, certain: bool = False) -> Iterator[tuple[Reading, ...]]:
     name = token.lower().replace("\\", "/")
     if number := _NUMBER.fullmatch(token):
         if len(number[1]) > 1:  # one digit is a count that anyone can make
-            yield ((number[1],),)
-    elif "/" in name and (certain or _ROOTED.match(name) or _is_deep(token)):
+            yield (number[1],), (re.sub(r"\.(?=\d{3}$)", "", number[1]),)  # 1.200 may be 1200
+    elif "/" in name and (certain or _ROOTED.match(name) or _FOLDER.match(token)):
         yield tuple(_paths(name.lstrip("~./")))
     elif "/" in name or ("-" in name and not certain and not _ROOTED.match(name)):
         for piece in filter(None, re.split(r"[/\\-]", token)):  # and/or, 10-20, read-only
-            yield from _names(piece)
+            yield from _names(piece, certain=name.count("/") > 1)
     elif certain or _CODE.search(token):
         name = name.strip("_.~")
         yield (name,), (name.removesuffix("s"),), *_members(token)
-
-
-def _is_deep(token: str) -> bool:
-    return token.count("/") > 2 and token.islower()
 
 
 def _paths(path: str) -> Iterator[Reading]:
@@ -109,8 +107,10 @@ def _unfounded(
     batches = _batches(originals)
     while claims and (batch := next(batches, None)):
         wanted = {text for claim in claims for reading in claim for text in reading} - found
-        words = _spaced(batch) if any(text.startswith(" ") for text in wanted) else ""
-        found.update(t for t in wanted if (t in words if t.startswith(" ") else _occurs(t, batch)))
+        quoted = {text for text in wanted if text.startswith(_LOOSE)}
+        letters = _letters(batch) if quoted else ""
+        found.update(text for text in quoted if text.removeprefix(_LOOSE) in letters)
+        found.update(text for text in wanted - quoted if _occurs(text, batch))
         claims = {claim for claim in claims if not any(map(found.issuperset, claim))}
     return claims
 
@@ -146,7 +146,5 @@ def _is_letter(character: str) -> bool:
     return character.isascii() and character.isalnum()
 
 
-def _spaced(text: str) -> str:
-    """Only the words, each after a space: a quotation may change case and punctuation."""
-    words = _WORD.findall(text.lower())
-    return " " + " ".join(words) if words else ""
+def _letters(text: str) -> str:
+    return "".join(_WORD.findall(text.lower()))
