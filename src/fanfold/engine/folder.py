@@ -191,4 +191,5 @@ class Folder:
 
 
 def _new_handle() -> str:
-    return f"fold-{secrets.token_hex(12)}"
+    # Digits always take the same number of tokens, so the same history gives the same fold.
+    return f"fold-{secrets.randbelow(10**30):030}"

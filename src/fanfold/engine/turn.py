@@ -27,7 +27,7 @@ from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits
 from fanfold.models.local import LocalServer
 from fanfold.models.windows import find_window
-from fanfold.settings import Settings, Strategy, without_secrets
+from fanfold.settings import Settings, Strategy, override, without_secrets
 
 T = TypeVar("T")
 
@@ -122,10 +122,13 @@ class Turn:
             self.record()
 
     def resume(self, conversation: Conversation, follow_orders: bool = True) -> None:
-        """Prepare a stored conversation, in the window that it was last sent to."""
+        """Prepare a stored conversation, with the window and budget that it was last sent under."""
         self.route = self.core.routes.find(self.owner, conversation.upstream, conversation.model)
         chosen = self.settings.chosen("context_limit") or self.settings.chosen("context_cap")
         self.window = min(self.window, conversation.window) if chosen else conversation.window
+        budget = conversation.due - round(self.instructions.tokens * self.route.scale)
+        if budget > 0 and not self.settings.chosen("budget"):
+            self.settings = override(self.settings, budget=budget)
         with self.thread.lock:
             self.thread.conversation = conversation.id
             self._look_up()
