@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from fanfold.errors import InputError
-from fanfold.events import Compacted
+from fanfold.events import Compacted, Folding
 from fanfold.prompts import Blocked, Composer, Hooks, Prompt, Section, Target, ToolCall
 from fanfold.settings import load_settings
 
@@ -64,7 +64,7 @@ def test_a_command_from_the_settings_gets_json(tmp_path):
         Hooks.from_settings(load_settings(hooks=dict.fromkeys(points, command)))
     )
     assert composer.refusal(CALL) is None
-    composer.before_fold(900, "c1")
+    composer.hear(Folding(900, conversation="c1"))
     composer.hear(Compacted(900, 300, conversation="c1"))
     assert list(map(json.loads, (tmp_path / "seen").read_text().splitlines())) == [
         {"hook": "before_tool", "tool": "shell", "arguments": CALL.arguments},

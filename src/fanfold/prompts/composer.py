@@ -12,7 +12,7 @@ import msgspec
 
 from fanfold.dialects import Json
 from fanfold.errors import FanfoldError
-from fanfold.events import Compacted, Event, Notice
+from fanfold.events import Compacted, Event, Folding, Notice
 from fanfold.prompts.canary import Canary
 from fanfold.prompts.hooks import Answer, Failure, Hooks, Point
 from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages
@@ -124,12 +124,15 @@ class Composer:
             messages.append({"role": "user", "content": reminder})
         return messages
 
-    def before_fold(self, tokens: int, conversation: str | None = None) -> None:
-        list(self._ask("before_fold", {"tokens": tokens, "conversation": conversation}))
-
     def hear(self, event: Event) -> None:
-        """Pass this conversation's events here, as with `context.subscribe(composer.hear)`."""
-        if isinstance(event, Compacted):
+        """Pass this conversation's events here, so that fold hooks run and rules are restated."""
+        if isinstance(event, Folding):
+            list(
+                self._ask(
+                    "before_fold", {"tokens": event.tokens, "conversation": event.conversation}
+                )
+            )
+        elif isinstance(event, Compacted):
             self.folds += 1
             self._restate = True
             sizes = {"before": event.before, "after": event.after}

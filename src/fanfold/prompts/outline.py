@@ -29,6 +29,7 @@ class Stretch(NamedTuple):
     name: str
     start: int
     end: int
+    level: int
     project: bool  # it comes from a project's or a user's own instructions
 
 
@@ -51,7 +52,7 @@ def outline(text: str) -> list[Stretch]:
             introduces = end - start < _INTRODUCTION and not any(rules(text[start:end]))
             if introduces and number + 1 < len(marks):
                 inside = min(level, marks[number + 1][1] - 1)
-        stretches.append(Stretch(name, start if number else 0, end, inside is not None))
+        stretches.append(Stretch(name, start if number else 0, end, level, inside is not None))
     return stretches
 
 

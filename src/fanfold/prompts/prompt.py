@@ -20,7 +20,14 @@ from fanfold.settings.schema import Layout
 
 PROJECT_FILES = ("AGENTS.md", "SOUL.md", "CLAUDE.md", ".goosehints")
 _RULES_HEADING = re.compile(r"\b(?:rules|constraints)\b", re.IGNORECASE)
-_IDENTITY = 400  # characters of an opening that may stay ahead of the rules
+# A rule about every reply means the same wherever it stands.
+_EVERY_REPLY = re.compile(
+    r"^(?=[^\n]{0,200}\b(?:every|each) (?:reply|response|answer)\b)"
+    r"(?=[^\n]{0,200}\b(?:MUST|ALWAYS|NEVER|IMPORTANT|CRITICAL)\b)"
+    r"(?:[-*] |\*\*)?[A-Z][^\n]{0,300}[.!][\"*`]{0,2}$",
+    re.MULTILINE,
+)
+_SHORT = 400  # characters that may stand ahead of a rule without burying it
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -96,7 +103,8 @@ class Prompt:
         """The sections as they are sent: in order, and without what came before."""
         ordered = sorted(self.sections, key=lambda s: (not s.rules, -s.priority, _rank(s)))
         ordered = [replace(section, text=_clean(section.text)) for section in ordered]
-        if signs := [canary.rule for canary in self.canaries]:
+        general = (line for s in ordered if s.rules for line in _EVERY_REPLY.findall(s.text))
+        if signs := list(dict.fromkeys((*(canary.rule for canary in self.canaries), *general))):
             first = Section("canaries", "\n".join(signs), True, "project")
             ordered = [first, *(_without_lines(section, set(signs)) for section in ordered)]
         return list(_sent_once(ordered))
@@ -158,7 +166,7 @@ def _sent_once(sections: list[Section]) -> Iterator[Section]:
             lines.pop()  # that heading belongs to what follows
         length = len("\n".join(lines))
         kept[again.start : again.start + length] = [""] * length
-    start, said = 0, set()
+    start, said = 0, set[str]()
     for section in sections:
         text = "".join(kept[start : start + len(section.text)])
         start += len(section.text) + 1
@@ -169,7 +177,7 @@ def _sent_once(sections: list[Section]) -> Iterator[Section]:
             yield replace(section, text=text)
         # The same few words under two headings, or under two parents, may be two facts.
         scoped = text.startswith("###") or (body != text and not section.rules)
-        if body and section.name and not scoped:
+        if body and (section.name or section.rules) and not scoped:
             said.add(text)
 
 
@@ -186,16 +194,20 @@ def _joined(sections: list[Section]) -> str:
 
 def _sections_of(text: str) -> Iterator[Section]:
     stretches = outline(text)
-    any_project = any(stretch.project for stretch in stretches)
-    for number, stretch in enumerate(stretches):
+    project_start = next((stretch.start for stretch in stretches if stretch.project), None)
+    for stretch, following in zip(stretches, [*stretches[1:], None], strict=True):
         own = text[stretch.start : stretch.end]
         # Only a heading is a name: anything else would be added to the text.
         name = stretch.name if has_heading(own) else ""
+        stressed = any(is_emphatic(rule) for _, rule in rules(own))
         if stretch.project:
-            yield Section(name, own, True, "project")
-        elif number == 0 and len(own) <= _IDENTITY:
-            yield Section(name, own, True, priority=1)
+            # A section can move ahead only if it stands alone, with no parent's scope or children.
+            alone = stretch.level <= 2 and not (following and following.level > stretch.level)
+            deep = stretch.start - (project_start or 0) > _SHORT
+            yield Section(name, own, True, "project", priority=int(stressed and alone and deep))
+        elif not stretch.start and len(own) <= _SHORT:
+            yield Section(name, own, True, priority=2)  # who the agent is
         else:
-            stressed = not any_project and any(is_emphatic(rule) for _, rule in rules(own))
-            binding = stressed or bool(_RULES_HEADING.search(name)) or any(canaries_in(own))
-            yield Section(name, own, binding, priority=-(len(own) > 2 * _IDENTITY and binding))
+            named = bool(_RULES_HEADING.search(name)) or any(canaries_in(own))
+            binding = named or (stressed and project_start is None)
+            yield Section(name, own, binding, priority=-(binding and len(own) > _SHORT))

@@ -1,0 +1,119 @@
+"""A request as the model reads it: tool schemas, instructions, then each block of each message."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fanfold.dialects.base import blocks_of, read_block
+from fanfold.dialects.request import Request
+from fanfold.folding.secrets import mask
+from fanfold.folding.words import speeches
+from fanfold.items import Item, Part
+from fanfold.models.tokens import count_text
+
+SCHEMA, INSTRUCTIONS, PROJECT, RECORD = "tool schema", "instructions", "project rules", "summary"
+_VOICES = {
+    "user": "the user's words",
+    "instructions": PROJECT,
+    "record": RECORD,
+    "output": "command output",
+    "notice": "client notices",
+}
+_KINDS = {
+    "text": "replies",
+    "call": "tool calls",
+    "result": "tool results",
+    "summary": RECORD,
+    "opaque": "other blocks",
+}
+
+
+class Piece(NamedTuple):
+    place: str
+    role: str
+    kind: str
+    text: str
+    name: str = ""  # of a tool
+    id: str = ""
+    extra: int = 0  # tokens beyond the text
+
+
+class Sizes(dict[str, int]):
+    """Requests of one conversation share most of their text, which is counted once."""
+
+    def __missing__(self, text: str) -> int:
+        return self.setdefault(text, count_text(text))
+
+    def of(self, piece: Piece) -> int:
+        return self[piece.text] + piece.extra
+
+
+def pieces_of(request: Request) -> list[Piece]:
+    messages = list(message_pieces(request))  # first, since reading them settles the dialect
+    return [*field_pieces(request), *messages]
+
+
+def field_pieces(request: Request) -> Iterator[Piece]:
+    for field in ("tools", "functions"):
+        yield from _schemas(request.fields.get(field), "tools")
+    for field in ("system", "instructions"):
+        blocks = blocks_of(request.fields.get(field))
+        for number, block in enumerate(blocks, 1):
+            place = f"{field} block {number}" if len(blocks) > 1 else field
+            yield Piece(place, "system", INSTRUCTIONS, read_block(block).text)
+
+
+def message_pieces(request: Request, start: int = 0) -> Iterator[Piece]:
+    for index in range(start, len(request.entries)):
+        item, place = request.read(index)[0], f"message {index + 1}"
+        message = msgspec.json.decode(item.raw) if item.role == "system" else {}
+        role = "developer" if message.get("role") == "developer" else item.role
+        if message.get("type") == "additional_tools":
+            yield from _schemas(message.get("tools"), place)
+            continue
+        for part in item.parts:
+            for kind, text in _kinds(item, part):
+                name = part.name if part.kind == "call" else ""
+                yield Piece(place, role, kind, text, name, part.id, part.tokens)
+
+
+def excerpt(text: str, start: int = 0, length: int = 160) -> str:
+    """Part of a text on one line. A credential that the part cuts through is masked too."""
+    margin = max(0, start - 4_000)
+    whole = text[margin : start + length + 4_000]
+    masked = mask(whole)
+    # If the start lies inside a credential, the two part ways where that begins.
+    at = shared_start(mask(whole[: start - margin]), masked)
+    line = " ".join(masked[at : at + length].split())
+    return line + "…" * (len(masked) > at + length)
+
+
+def shared_start(one: str, other: str) -> int:
+    """The number of leading characters that two texts have in common."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def _kinds(item: Item, part: Part) -> list[tuple[str, str]]:
+    if part.kind == "text" and item.role == "system":
+        return [(INSTRUCTIONS, part.text)]
+    if part.kind == "text" and item.role == "user":
+        return [(_VOICES[voice], text) for voice, text in speeches(Item("user", (part,)))]
+    return [(_KINDS.get(part.kind, part.kind), part.text)]
+
+
+def _schemas(tools: Any, place: str) -> Iterator[Piece]:
+    for tool in tools if isinstance(tools, list) else ():
+        if not isinstance(tool, dict) or tool.get("defer_loading"):
+            continue  # the model doesn't see a deferred tool until it is searched for
+        if isinstance(tool.get("tools"), list):  # a namespace
+            yield from _schemas(tool["tools"], place)
+            continue
+        inner = next(
+            (tool[k] for k in ("function", "custom") if isinstance(tool.get(k), dict)), tool
+        )
+        schema = msgspec.json.encode({k: v for k, v in tool.items() if k != "cache_control"})
+        yield Piece(
+            place, "tools", SCHEMA, schema.decode(), str(inner.get("name") or tool.get("type"))
+        )

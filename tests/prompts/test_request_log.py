@@ -1,0 +1,46 @@
+import json
+import stat
+
+from fanfold.engine import request_log
+from fanfold.engine.request_log import log_path, log_request
+from support import Conversation
+
+
+def test_the_log_has_what_the_provider_got_and_no_header(serve, provider, cli, dialect):
+    proxy = serve(log_requests=True, budget=3000, summary_enabled=False)
+    Conversation(dialect, proxy.url).user("Fix it.").loop(provider, 30)
+    lines = log_path().read_bytes().splitlines()
+    assert [line.partition(b'"request":')[2][:-1] for line in lines] == [
+        request.raw for request in provider.requests
+    ]
+    assert set(json.loads(lines[0])) == {"at", "request"}
+    assert stat.S_IMODE(log_path().stat().st_mode) == 0o600
+    found = json.loads(cli("inspect", log_path(), "--json").out)
+    assert found["requests"] == len(lines)
+    assert {each["cause"] for each in found["cache_breaks"]} == {"the history was compacted"}
+
+
+def test_nothing_is_logged_unasked(serve, provider):
+    Conversation("chat", serve().url).ask("Hi")
+    assert not log_path().parent.exists()
+
+
+def test_every_body_is_one_line():
+    for body in (b'{\r\n"messages": []\n}', b'{"a"\n\xff'):
+        log_request(body)
+    logged = [json.loads(line)["request"] for line in log_path().read_bytes().splitlines()]
+    assert logged == [{"messages": []}, '{"a"\n\ufffd']
+
+
+def test_files_rotate_and_the_oldest_goes(monkeypatch):
+    monkeypatch.setattr(request_log, "FILE_BYTES", 50)
+    for number in range(7):
+        log_request(b"[%d]" % number)
+    kept = [json.loads(path.read_text())["request"] for path in sorted(log_path().parent.iterdir())]
+    assert kept == [[6], [5], [4], [3], [2]]
+
+
+def test_a_log_that_cannot_be_written_is_no_error(home):
+    home.mkdir()
+    log_path().parent.write_text("in the way")
+    assert "can't be logged" in log_request(b"{}")
