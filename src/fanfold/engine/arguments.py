@@ -1,12 +1,14 @@
 """What callers hand to the library, read into the engine's terms or refused by name."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from fanfold.dialects import DIALECTS, Dialect
+import msgspec
+
+from fanfold.dialects import DIALECTS, Dialect, Json
 from fanfold.dialects.refusals import Refusal, read_refusal
-from fanfold.dialects.request import Request
+from fanfold.dialects.request import Request, to_json
 from fanfold.errors import InputError
 from fanfold.events import Usage
 
@@ -46,10 +48,6 @@ def read_number(name: str, value: Any, least: int = 0) -> float:
     if isinstance(value, bool) or not (isinstance(value, int | float) and value >= least):
         raise InputError(f"{name} must be a number of at least {least}, not {value!r:.60}")
     return value
-
-
-def read_limit(limit: Any) -> int:
-    return expect("limit", read_number("limit", limit, 1), int, "a whole number")
 
 
 def read_dialect(name: Any) -> Dialect:
@@ -93,6 +91,25 @@ def read_error(error: Any) -> Refusal | None:
     status = getattr(error, "status_code", None) or 400
     said = f"{error} {getattr(error, 'body', None) or ''}"
     return read_refusal(status, said.encode(errors="replace"))
+
+
+def read_tool_call(given: Any) -> tuple[str, Any, Callable[[str], Json]]:
+    """A call's tool and arguments, and the way to write its result in the call's own dialect."""
+    try:
+        call = msgspec.json.decode(to_json(given))
+        tool, kind = call.get("function") or call, call.get("type")
+        name, arguments = tool["name"], tool["input" if kind == "tool_use" else "arguments"]
+        if kind == "tool_use":
+            result, field = {"type": "tool_result", "tool_use_id": call["id"]}, "content"
+        elif kind == "function_call":
+            result, field = {"type": "function_call_output", "call_id": call["call_id"]}, "output"
+        elif kind or not isinstance(arguments, dict):
+            result, field = {"role": "tool", "tool_call_id": call["id"]}, "content"
+        else:
+            result, field = {"role": "tool", "tool_name": name}, "content"
+    except (AttributeError, KeyError, TypeError, InputError):
+        raise InputError("call must be one tool call from a model's reply") from None
+    return name, arguments, lambda text: {**result, field: text}
 
 
 def _is_field(name: Any, value: Any) -> bool:

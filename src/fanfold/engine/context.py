@@ -15,10 +15,11 @@ from fanfold.archive.records import Conversation, Deleted
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.refusals import Overflow, StaleThinking
 from fanfold.dialects.request import Request
-from fanfold.engine import arguments, controls
+from fanfold.engine import arguments, controls, recall
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
 from fanfold.engine.exchange import MOST_RETRIES, Exchange, WireMemory
+from fanfold.engine.recall_tool import definition
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import LOCAL_OWNER, Upstream
 from fanfold.engine.usage import Report, report
@@ -36,6 +37,7 @@ History = Sequence[Any] | Mapping[str, Any] | Request
 Which = View | str  # a conversation: any view of it, its id, the start of its id, or "last"
 
 _NOWHERE = Upstream()  # the caller sends the request, so the engine has no model to call
+_NEVER = threading.Event()  # only async callers cancel
 
 
 class Context:
@@ -101,7 +103,7 @@ class Context:
         self, messages: History, *, owner: str = LOCAL_OWNER, dialect: str | None = None
     ) -> View:
         """The view to send for a list of messages or a whole request, which is never changed."""
-        return self._prepare(messages, owner, dialect, threading.Event())
+        return self._prepare(messages, owner, dialect, _NEVER)
 
     async def aprepare(
         self, messages: History, *, owner: str = LOCAL_OWNER, dialect: str | None = None
@@ -130,6 +132,11 @@ class Context:
         if isinstance(error, Exception):
             raise error
         raise InputError(f"no other view would cure this error: {error!r:.200}")
+
+    @staticmethod
+    def recall_tool(dialect: str) -> dict[str, Any]:
+        """An entry for a request's `tools`. `View.answer` handles the model's calls of it."""
+        return definition(arguments.read_dialect(dialect).name)
 
     def exchange(
         self, endpoint: Endpoint, upstream: Upstream, owner: str = LOCAL_OWNER
@@ -192,6 +199,13 @@ class Context:
         """Tokens, cost and saving of one conversation or all of an owner's, since a Unix time."""
         id, owner = self._scope(which, owner)
         return report(self, id, owner=owner, since=read_number("since", since))
+
+    def search(
+        self, query: str, which: Which | None = None, *, owner: str | None = None, limit: int = 10
+    ) -> list[recall.Hit]:
+        """The messages that match best, in one conversation or in all of an owner's."""
+        id, owner = self._scope(which, owner)
+        return recall.search(self.core, read_text("query", query), owner, id, limit)
 
     def read(self, query: Callable[[sa.Connection], T]) -> T:
         """Run a query on the archive, with everything that has happened so far in it."""
@@ -256,6 +270,7 @@ class Context:
     apreview = awaitable(preview)
     asummary = awaitable(summary)
     ausage = awaitable(usage)
+    asearch = awaitable(search)
     aedit_summary = awaitable(edit_summary)
     apin = awaitable(pin)
     aundo = awaitable(undo)

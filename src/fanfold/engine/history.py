@@ -1,8 +1,9 @@
 """A request's messages as items, with the hash chain that identifies them."""
 
+import bisect
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from fanfold.items import Item, Part
 # goose moves this note to a new place in every request.
 _MOVING_OPEN, _MOVING_CLOSE = "<info-msg>", "</info-msg>"
 _MOVING = re.compile(rf"{_MOVING_OPEN}(?:(?!{_MOVING_OPEN}).)*?{_MOVING_CLOSE}", re.DOTALL)
-_UNSETTLED = 4  # clients move cache markers over their last few messages
+_STRETCH = 256  # entries compared in one go; only the stretch that differs is gone through singly
 _ITEM_OVERHEAD = 300  # bytes
 
 
@@ -25,7 +26,7 @@ class History(msgspec.Struct, frozen=True, eq=False):
     links: list[bytes] = []
     places: list[int] = []  # each item's index among the entries that follow the instructions
     snapshots: list[Any] = []  # those entries, as they were when read
-    weights: list[int] = []  # the bytes held, up to and including each item
+    weights: list[int] = []  # the bytes held and the tokens of media, up to and including each item
     summaries: tuple[int, ...] = ()  # where the provider's own compaction blocks are
 
     @classmethod
@@ -35,47 +36,54 @@ class History(msgspec.Struct, frozen=True, eq=False):
     def __len__(self) -> int:
         return len(self.items)
 
+    def most_tokens(self, start: int) -> int:
+        """An upper bound for the items from a position on, since a token is at least a byte."""
+        weight = self.weights[-1] - (self.weights[start - 1] if start else 0)
+        return weight - _ITEM_OVERHEAD * (len(self.items) - start)
+
     def same_entries(self, entries: Sequence[Any]) -> int:
         """How many of these entries are unchanged. Comparing is far cheaper than reading."""
         known = self.snapshots
         end = min(len(known), len(entries))
-        same = max(0, end - _UNSETTLED)
-        if entries[:same] != known[:same]:
-            same = 0
-        return next((at for at in range(same, end) if entries[at] != known[at]), end)
+        for start in range(0, end, _STRETCH):
+            stop = min(start + _STRETCH, end)
+            if known[start:stop] != entries[start:stop]:
+                return next((at for at in range(start, stop) if known[at] != entries[at]), start)
+        return end
 
     def reread(self, request: Request, lead: int, same: int) -> "History":
         """The request's history. Its first `same` entries after `lead` are as they are here."""
-        keep = min(same, len(self))
-        while keep and self.places[keep - 1] >= same:
-            keep -= 1
+        keep = bisect.bisect_left(self.places, same)
         items, links = self.items[:keep], self.links[:keep]
         places, weights = self.places[:keep], self.weights[:keep]
         snapshots = self.snapshots[:same]
-        summaries = [position for position in self.summaries if position < keep]
+        summaries = self.summaries[: bisect.bisect_left(self.summaries, keep)]
+        link, weight = (links[-1], weights[-1]) if keep else (self.root, 0)
         for place in range(same, len(request.entries) - lead):
             item, snapshot = request.read(lead + place)
             snapshots.append(snapshot)
             if item.parts and all(map(_moves, item.parts)):
                 continue
-            *_, link = links_of(links[-1] if links else self.root, item)
             position = len(items)
-            if position < len(self) and self.items[position].parts == item.parts:
+            if position < len(self.items) and self.items[position].parts == item.parts:
                 item.tokens = self.items[position].tokens
-            if item.has("summary"):
-                summaries.append(position)
-            weights.append((weights[-1] if weights else 0) + len(item.raw) + _ITEM_OVERHEAD)
+            weight += len(item.raw) + _ITEM_OVERHEAD
+            for part in item.parts:
+                weight += part.tokens
+                if part.kind == "summary" and position not in summaries[-1:]:
+                    summaries += (position,)
             items.append(item)
-            links.append(link)
+            links.append(link := links_of(link, item)[-1])
             places.append(place)
-        return History(self.root, items, links, places, snapshots, weights, tuple(summaries))
+            weights.append(weight)
+        return History(self.root, items, links, places, snapshots, weights, summaries)
 
     def earlier_links(self, position: int) -> list[bytes]:
         """A user's message may gain blocks after it was sent. These were its links before."""
         item = self.items[position]
         if item.role != "user" or len(item.parts) < 2:
             return []
-        return list(links_of(self.links[position - 1] if position else self.root, item))[1:-1]
+        return links_of(self.links[position - 1] if position else self.root, item)[1:-1]
 
     def anchors(self, start: int) -> list[bytes]:
         """The links of every earlier request that ended at this position or later."""
@@ -92,13 +100,14 @@ class History(msgspec.Struct, frozen=True, eq=False):
         return self.starts_with(other.links[-1], len(other))
 
 
-def links_of(link: bytes, item: Item) -> Iterator[bytes]:
+def links_of(link: bytes, item: Item) -> list[bytes]:
     """The chain after the message's role, and then after each of its blocks."""
-    yield (link := _hash(link, item.role))
+    links = [_hash(link, item.role)]
     for part in item.parts:
         # Clients drop old thinking, and that doesn't make it another conversation.
         if part.kind != "thinking" and not _moves(part):
-            yield (link := _hash(link, part.kind, part.id, part.name, _settled(part.text)))
+            links.append(_hash(links[-1], part.kind, part.id, part.name, _settled(part.text)))
+    return links
 
 
 def _moves(part: Part) -> bool:

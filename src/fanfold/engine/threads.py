@@ -1,11 +1,12 @@
 """The conversations in use, kept in memory so that a request costs only what is new in it."""
 
 import threading
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from fanfold.archive.records import Note
 from fanfold.dialects import Dialect
@@ -21,6 +22,8 @@ from fanfold.items import Item
 MOST_BYTES = 100_000_000  # of JSON, over all threads; the newest stays whatever its size
 MOST_THREADS = 5_000
 _TRIED = 8  # of the threads that open alike, how many are compared in full
+_FEW = 8  # messages; reading this many again is quicker than looking for a closer thread
+_PROBES = 40  # that cost as much as reading one message
 
 
 @dataclass(eq=False)
@@ -29,7 +32,7 @@ class Thread:
 
     owner: str
     history: History
-    opening: bytes
+    front: "_Front"
     dialect: Dialect | None
     fold: Fold | None = None
     conversation: str | None = None  # known once it has been filed
@@ -47,86 +50,153 @@ class Thread:
     ledger_lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+class _Front(NamedTuple):
+    """A request up to its first message."""
+
+    lead: list[Item]
+    snapshots: list[Any]  # of the instructions and that message
+    opening: bytes  # the link after its first block, which is different for each owner
+
+
 class Threads:
     def __init__(self, on_evict: Callable[[Thread], None]) -> None:
-        self._by_opening: dict[bytes, dict[Thread, None]] = {}
+        self._alike: dict[bytes, _Alike] = {}  # by opening
+        self._latest: dict[str, Thread] = {}  # by owner
         self._weights: OrderedDict[Thread, int] = OrderedDict()
         self._total = 0
+        self._evicted: weakref.WeakSet[Thread] = weakref.WeakSet()  # a view may still hold one
         self._on_evict = on_evict
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def follow(self, owner: str, request: Request) -> tuple[Thread, History, list[Item]]:
         """The request's thread, its history and its leading instructions."""
-        empty = History.empty(owner)
-        lead, first = _opening(request)
-        *_, opening = islice(links_of(empty.root, first), 2)
+        latest = self._latest.get(owner)
+        front = latest and latest.front
+        if not front or front.snapshots != request.entries[: len(front.snapshots)]:
+            front = _read_front(owner, request)
+        lead = len(front.lead)
         with self._lock:
-            alike = list(reversed(self._by_opening.get(opening, ())))
-        base, known, same = _closest(alike, request.entries[len(lead) :]) or (None, empty, 0)
-        history = known.reread(request, len(lead), same)
+            alike = self._alike.get(front.opening)
+            base, same = alike.closest(request.entries[lead:]) if alike else (None, 0)
+            known = base.history if base else History.empty(owner)
+        history = known.reread(request, lead, same)
         if base and not request.known_dialect and same:
             request.known_dialect = base.dialect
         if not history:
             raise InputError("the conversation has no messages")
         with self._lock:
-            alike = list(self._by_opening.get(opening, ()))
-            extended = (thread for thread in alike if history.extends(thread.history))
-            thread = max(extended, key=lambda thread: len(thread.history), default=None)
-            if not thread:  # a fork keeps a fold that could not be archived, if it applies
+            alike = self._alike.get(front.opening)
+            if thread := alike and alike.extended_by(history):
+                self._remove(thread)
+            else:  # a fork keeps a fold that could not be archived, if it applies
                 inherited = base.fold if base and base.fold and not base.fold.archived else None
-                thread = Thread(owner, history, opening, None, inherited)
-            thread.history, thread.dialect = history, request.known_dialect
-            evicted = self._keep(thread)
+                thread = Thread(owner, history, front, None, inherited)
+            thread.history, thread.front, thread.dialect = history, front, request.known_dialect
+            evicted = self._keep(thread, request)
         for gone in evicted:
             self._on_evict(gone)
-        return thread, history, lead
+        return thread, history, front.lead
 
     def forget(self, which: Callable[[Thread], bool]) -> None:
         with self._lock:
-            for thread in [thread for thread in self._weights if which(thread)]:
+            for thread in [t for t in chain(self._weights, self._evicted) if which(t)]:
                 thread.erased = True
-                self._remove(thread)
+                if thread in self._weights:
+                    self._remove(thread)
 
-    def _keep(self, thread: Thread) -> list[Thread]:
-        self._remove(thread)
-        self._by_opening.setdefault(thread.opening, {})[thread] = None
-        self._weights[thread] = thread.history.weights[-1]
-        self._total += self._weights[thread]
+    def _keep(self, thread: Thread, request: Request) -> list[Thread]:
+        """Returns the threads that had to make way."""
+        opening = thread.front.opening
+        if opening not in self._alike:
+            self._alike[opening] = _Alike()
+        self._alike[opening].add(thread)
+        self._latest[thread.owner] = thread
+        weight = thread.history.weights[-1] + sum(map(len, request.fields.raw.values()))
+        for item in thread.front.lead:
+            weight += len(item.raw)
+        self._weights[thread] = weight
+        self._total += weight
         evicted = []
         while len(self._weights) > (1 if self._total > MOST_BYTES else MOST_THREADS):
-            evicted.append(next(iter(self._weights)))
-            self._remove(evicted[-1])
+            evicted.append(oldest := next(iter(self._weights)))
+            self._remove(oldest)
+            self._evicted.add(oldest)
         return evicted
 
     def _remove(self, thread: Thread) -> None:
-        if thread in self._weights:
-            self._total -= self._weights.pop(thread)
-            del self._by_opening[thread.opening][thread]
-            if not self._by_opening[thread.opening]:
-                del self._by_opening[thread.opening]
+        self._total -= self._weights.pop(thread)
+        if self._latest.get(thread.owner) is thread:
+            del self._latest[thread.owner]
+        if not self._alike[thread.front.opening].remove(thread):
+            del self._alike[thread.front.opening]
 
 
-def _opening(request: Request) -> tuple[list[Item], Item]:
+class _Alike:
+    """The threads that open with the same words. Behind a fixed greeting, that is all of them."""
+
+    def __init__(self) -> None:
+        self._used: dict[Thread, None] = {}  # the most recent last
+        self._heads: dict[int, dict[bytes, Thread]] = {}  # by length, then by the last link
+
+    def add(self, thread: Thread) -> None:
+        links = thread.history.links
+        self._used[thread] = None
+        self._heads.setdefault(len(links), {})[links[-1]] = thread
+
+    def remove(self, thread: Thread) -> int:
+        """Returns how many are left."""
+        links = thread.history.links
+        del self._used[thread], self._heads[len(links)][links[-1]]
+        if not self._heads[len(links)]:
+            del self._heads[len(links)]
+        return len(self._used)
+
+    def extended_by(self, history: History) -> Thread | None:
+        """The longest thread that this history starts with."""
+        for length in self._lengths(len(history)):
+            heads = self._heads[length]
+            if thread := heads.get(history.links[length - 1]):
+                return thread
+            for link in history.earlier_links(length - 1):
+                if thread := heads.get(link):
+                    return thread
+        return None
+
+    def closest(self, entries: Sequence[Any]) -> tuple[Thread | None, int]:
+        """A thread that has as many of these entries unchanged as any, or nearly, and how many."""
+        best, most = None, 0
+        for thread in self._candidates(entries):
+            if len(thread.history.snapshots) > most and thread is not best:
+                same = thread.history.same_entries(entries)
+                best, most = (thread, same) if same > most or not best else (best, most)
+            if len(entries) - most <= _FEW:
+                break
+        return best, most
+
+    def _candidates(self, entries: Sequence[Any]) -> Iterator[Thread]:
+        def may_continue(thread: Thread) -> bool:
+            known = thread.history.snapshots
+            probe = max(0, len(known) - 3)
+            return len(known) <= len(entries) and known[probe] == entries[probe]
+
+        recent = reversed(self._used)
+        yield next(recent)
+        shorter = chain.from_iterable(self._heads[n].values() for n in self._lengths(len(entries)))
+        yield from islice(filter(may_continue, islice(shorter, _PROBES * len(entries))), _TRIED)
+        yield from islice(recent, _TRIED)
+
+    def _lengths(self, most: int) -> list[int]:
+        return sorted([length for length in self._heads if length <= most], reverse=True)
+
+
+def _read_front(owner: str, request: Request) -> _Front:
     lead: list[Item] = []
+    snapshots = []
     for index in range(len(request.entries)):
-        item, _ = request.read(index)
+        item, snapshot = request.read(index)
+        snapshots.append(snapshot)
         if item.role != "system":
-            return lead, item
+            *_, opening = links_of(History.empty(owner).root, item)[:2]
+            return _Front(lead, snapshots, opening)
         lead.append(item)
     raise InputError("the conversation has no messages")
-
-
-def _closest(alike: list[Thread], entries: Any) -> tuple[Thread, History, int] | None:
-    """The thread that has the most of these entries unchanged, its history, and how many."""
-
-    def may_continue(thread: Thread) -> bool:
-        known = thread.history.snapshots
-        probe = max(0, len(known) - 3)
-        return len(known) <= len(entries) and entries[probe] == known[probe]
-
-    if len(alike) > 1:
-        likely = sorted(filter(may_continue, alike), key=lambda thread: -len(thread.history))
-        alike = likely[:_TRIED] or alike[:_TRIED]
-    histories = [(thread, thread.history) for thread in alike]
-    compared = ((thread, history, history.same_entries(entries)) for thread, history in histories)
-    return max(compared, key=lambda found: found[2], default=None)

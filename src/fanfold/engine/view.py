@@ -7,7 +7,12 @@ from typing import Any
 import msgspec
 
 from fanfold.archive.records import Gauge
+from fanfold.engine import recall_tool
+from fanfold.engine.arguments import read_text, read_tool_call
+from fanfold.engine.recall import Hit, Recall
 from fanfold.engine.turn import Turn
+from fanfold.engine.waiting import awaitable
+from fanfold.errors import InputError
 from fanfold.events import Event
 from fanfold.folding.fold import Fold
 
@@ -67,3 +72,27 @@ class View:
             self.turn.record()  # it may have left memory before anyone asked
         core.journal.attempt(lambda: core.journal.flush(thread))
         return thread.conversation
+
+    def recall(self, query: str, limit: int = 10) -> list[Hit]:
+        """The messages of this history that match best, folded or not."""
+        return self._past().search(read_text("query", query), limit)
+
+    def answer(self, call: Any) -> dict[str, Any]:
+        """The result for a model's call of the recall tool: a message, or in Messages a block."""
+        name, arguments, result = read_tool_call(call)
+        if name != recall_tool.NAME:
+            raise InputError(f"call is for the tool {name!r}, not for {recall_tool.NAME}")
+        past = self._past()
+        try:
+            return result(past.answer(arguments))
+        except InputError as error:  # the model's mistake, which it can put right
+            return result(f"Error: {error}")
+
+    arecall = awaitable(recall)
+    aanswer = awaitable(answer)
+
+    def _past(self) -> Recall:
+        if self.turn.thread.erased:
+            raise InputError("this view's conversation has been deleted")
+        self.turn.core.trim()
+        return Recall.of_turn(self.turn)
