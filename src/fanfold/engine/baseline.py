@@ -49,14 +49,14 @@ class Baseline:
             self._size = min(window, restart + max(0, size - before))
             self._dropped = unfolded - self._size
             asked = Usage(before, summary, before if self._warm else 0)
-            return [asked, _resized(usage, self._size, min(usage.cache_read, instructions))]
+            return [asked, resized(usage, self._size, min(usage.cache_read, instructions))]
         if not self._warm:
-            return [_resized(usage, size, usage.cache_read)]
+            return [resized(usage, size, usage.cache_read)]
         fresh = size - before if folded else usage.prompt - usage.cache_read
-        return [_resized(usage, size, size - fresh)]
+        return [resized(usage, size, size - fresh)]
 
 
-def _resized(usage: Usage, size: int, cached: int) -> Usage:
+def resized(usage: Usage, size: int, cached: int) -> Usage:
     """The call with another prompt. What the cache lacks is written as the real call's was."""
     cached = max(0, min(size, cached))
     share = (size - cached) / max(1, usage.input - usage.cache_read)
