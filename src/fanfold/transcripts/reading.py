@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from fanfold.errors import InputError
 from fanfold.transcripts.formats import claude_code, codex, goose, pi, plain, request_log, rousseau
-from fanfold.transcripts.records import SQLITE, Database, Records, Source, contents
+from fanfold.transcripts.records import SQLITE, Database, Records, Source, contents, is_database
 from fanfold.transcripts.transcript import Transcript
 
 
@@ -45,8 +45,7 @@ def read_transcripts(path: str | os.PathLike[str]) -> list[Transcript]:
 
 
 def _read(path: Path) -> tuple[Source, list[Transcript]]:
-    with path.open("rb") as stream:
-        data = None if stream.peek(len(SQLITE)).startswith(SQLITE) else contents(stream)
+    data = None if is_database(path) else contents(path)
     if data is not None and not data.startswith(SQLITE):
         records = Records(data)
         return records, _format_of(records).read(records)

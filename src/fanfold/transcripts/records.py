@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import os
 import re
 import sqlite3
 from collections import Counter
@@ -98,9 +99,18 @@ class Database(Source):
         return map(dict, self.connection.execute(query, values))
 
 
-def contents(stream: io.BufferedReader) -> bytes:
+def is_database(path: Path) -> bool:
+    """Never true of a pipe, which can be read only once."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(SQLITE)) == SQLITE
+
+
+def contents(path: Path) -> bytes:
     """A file's bytes, decompressed, within the limit."""
-    data = stream.read(MOST_BYTES + 1)
+    with path.open("rb") as stream:
+        data = stream.read(MOST_BYTES + 1)
     encoding = next((name for magic, name in _COMPRESSIONS.items() if data.startswith(magic)), "")
     try:
         if len(data) > MOST_BYTES:
@@ -144,25 +154,15 @@ def _document(data: bytes) -> Record | None:
         raise InputError("the file is empty")
     if not line.startswith((b"[", b"{")):
         return None
-    if first.end() < len(data) and _is_whole(line):
-        return None
+    # Read by lines, a damaged document would pass for a few messages and some noise.
+    if first.end() < len(data) and not line.endswith((b"[", b"{", b",", b":")):
+        try:
+            return Record(msgspec.json.decode(data), data)
+        except (ValueError, RecursionError):
+            return None
     try:
         return decode(data)
     except UnicodeError as error:
         raise InputError("it isn't text in UTF-8") from error
     except (ValueError, RecursionError) as error:
-        # Read by lines, a damaged document would pass for a few messages and some noise.
-        if _is_whole(data[first.end() :].partition(b"\n")[0]) and _opens_nothing(line):
-            return None
         raise InputError(f"it isn't valid JSON: {error}") from error
-
-
-def _is_whole(line: bytes) -> bool:
-    try:
-        return isinstance(decode(line).value, dict | list)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _opens_nothing(line: bytes) -> bool:
-    return not line.endswith((b"[", b"{", b",", b":"))

@@ -6,7 +6,11 @@ from typing import Literal, NamedTuple
 
 from fanfold.dialects.request import Request
 from fanfold.events import Usage
+from fanfold.folding.secrets import mask
+from fanfold.folding.words import user_words
 from fanfold.items import Item
+
+_OPENING, _HEADING = 12, 80  # messages; characters
 
 
 class Call(NamedTuple):
@@ -14,7 +18,6 @@ class Call(NamedTuple):
 
     usage: Usage
     model: str = ""
-    id: str = ""  # the same in every copy that the client makes of this call
     size_only: bool = False  # nothing is known of its cache or its output
 
 
@@ -40,12 +43,19 @@ class Transcript:
     client: str = "plain"
     title: str = ""
     calls: dict[int, Call] = field(default_factory=dict)  # by the index where the reply begins
+    ids: dict[int, str] = field(default_factory=dict)  # likewise; a call's copies share its id
     times: dict[int, float] = field(default_factory=dict)  # seconds since 1970, by index
     compactions: list[Compaction] = field(default_factory=list)
     parent: Parent | None = None
     sent: list[Request] = field(default_factory=list)  # from a request log: each one, in order
     bare: bool = False  # the file had only messages, with no request body around them
     skipped: Counter[str] = field(default_factory=Counter)  # on a file's first transcript
+
+    def heading(self) -> str:
+        """The client's title, or else the user's first words, on one line and fit to show."""
+        openings = (self.request.read(at)[0] for at in range(len(self.request.entries))[:_OPENING])
+        words = self.title or next(filter(None, map(user_words, openings)), "")
+        return " ".join(mask(words[:2_000]).split())[:_HEADING]
 
     def items(self) -> list[Item]:
         """Every entry, leading instructions included."""

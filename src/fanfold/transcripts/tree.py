@@ -19,6 +19,7 @@ class Node:
     message: Json | None = None
     at: float | None = None
     call: Call | None = None
+    call_id: str = ""
     summary: str | None = None
     kept_from: "Node | None" = None
 
@@ -32,9 +33,9 @@ class Tree:
         self._client = client
         self._nodes: list[Node] = []
 
-    def add(self, message: Json, at: float | None = None, call: Call | None = None) -> Node:
+    def add(self, message: Json, at: float | None) -> Node:
         """Append a message to `last`."""
-        return self._append(Node(self.last, message, at, call))
+        return self._append(Node(self.last, message, at))
 
     def compact(self, summary: str, at: float | None, kept_from: Node | None = None) -> Node:
         """Where the file lacks what a summary replaced, the summary opens the history."""
@@ -89,7 +90,7 @@ class Tree:
                 if node.at:
                     transcript.times[index] = node.at
                 if node.call and node.call.usage.prompt > 0:
-                    transcript.calls[index] = node.call
+                    transcript.calls[index], transcript.ids[index] = node.call, node.call_id
         return transcript
 
 

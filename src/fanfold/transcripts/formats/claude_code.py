@@ -111,7 +111,8 @@ class _Agent:
         reply.message["content"] += blocks
         self._callers |= dict.fromkeys(calls, reply)
         if usage := message.get("usage"):
-            reply.call = Call(MESSAGES.usage(usage), str(message.get("model") or ""), id)
+            reply.call = Call(MESSAGES.usage(usage), str(message.get("model") or ""))
+            reply.call_id = f"{id} {reply.at}"
         return reply
 
     def _user(self, content: Any, at: float | None) -> None:

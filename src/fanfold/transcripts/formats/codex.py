@@ -99,7 +99,6 @@ class _Rollout:
             cache_write=count(last, "cache_write_input_tokens"),
         )
         # Calls have no id here, but a fork's copies have the same running total.
-        assert self._unbilled.message
-        id = f"{self._unbilled.message.get('id')} {usage} {total}"
-        self._unbilled.call = Call(usage, self.tree.fields.get("model", ""), id)
-        self._unbilled = None
+        reply, self._unbilled = self._unbilled, None
+        reply.call_id = f"{(reply.message or {}).get('id')} {usage} {total}"
+        reply.call = Call(usage, self.tree.fields.get("model", ""))

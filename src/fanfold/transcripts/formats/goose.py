@@ -82,7 +82,7 @@ def read(records: Records) -> list[Transcript]:
     for messages, exchange in sorted(exchanges, key=lambda pair: len(pair[0])):
         with records.reading():
             system, output = str(exchange["input"].get("system")), exchange["output"]
-            tree = trees[system] = trees.pop(system, None) or Tree(records, MESSAGES, CLIENT)
+            tree = trees[system] = trees.pop(system, Tree(records, MESSAGES, CLIENT))
             tools = [
                 blocks.tool(tool["name"], tool.get("description"), tool.get("inputSchema"))
                 for tool in exchange["input"].get("tools") or ()

@@ -82,7 +82,9 @@ class _Session:
             case "user" | "custom" | "hookMessage":
                 self._user(content, at)
             case "assistant":
-                self.tree.add({"role": "assistant", "content": content}, at, _call(message))
+                reply = self.tree.add({"role": "assistant", "content": content}, at)
+                reply.call = _call(message)
+                reply.call_id = f"{message.get('timestamp') or at} {reply.call.usage}"
             case "toolResult":
                 result = blocks.result(message["toolCallId"], content, message.get("isError"))
                 if self._results and self._results.message and self._results is self.tree.last:
@@ -142,4 +144,4 @@ def _call(message: Json) -> Call:
         cache_write=written,
         cache_write_long=count(reported, "cacheWrite1h"),
     )
-    return Call(usage, str(message.get("model") or ""), f"{message.get('timestamp')} {usage}")
+    return Call(usage, str(message.get("model") or ""))

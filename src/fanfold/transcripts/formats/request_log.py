@@ -50,7 +50,8 @@ def _branches(sent: list[tuple[Request, int, list[bytes]]]) -> list[Transcript]:
         if links[-1] not in seen:
             shared = lead + len(seen.intersection(links))
             parent = Parent("", "branch", shared) if found else None
-            found.append(Transcript(request, client=CLIENT, parent=parent))
+            ids = {lead + at: link.hex() for at, link in enumerate(links)}
+            found.append(Transcript(request, client=CLIENT, parent=parent, ids=ids))
             seen.update(links)
     found[0].sent = [request for request, _, _ in sent]
     return found

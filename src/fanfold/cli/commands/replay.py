@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fanfold.cli.options import with_settings
+from fanfold.cli.reading import files_in, finish, progress
+from fanfold.cli.replay_report import SHOWN, as_data, print_report
+from fanfold.cli.stored import AsJson
+from fanfold.cli.terminal import print_json
+from fanfold.errors import InputError
+from fanfold.settings import Settings, load_settings, override
+
+
+@with_settings()
+def command(
+    given: dict[str, Any],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]…",
+            help="Transcripts, or folders of them. By default, the installed clients'.",
+        ),
+    ] = None,
+    budgets: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="Compare these, such as 48k,64k,100k, and recommend."),
+    ] = None,
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="Use this model's window and prices for all.")
+    ] = "",
+    from_text: Annotated[
+        bool,
+        typer.Option("--from-text", help="Count the text: ignore recorded usage and compactions."),
+    ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help=f"More than the costliest {SHOWN}, on a terminal.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """See what fanfold would have saved on past conversations. Needs no key, and writes nothing."""
+    from fanfold.transcripts.replay.batch import Options, replay_files
+    from fanfold.transcripts.replay.report import Report
+
+    if budgets is not None and "budget" in given:
+        raise InputError("give either --budget or --budgets")
+    settings = load_settings(**given)
+    trials = [settings] if budgets is None else _trials(settings, budgets)
+    files, outcomes = files_in(paths), []
+    with progress("Replaying", files) as advance:
+        for outcome in replay_files(files, Options(trials, model, from_text)):
+            outcomes.append(outcome)
+            advance(outcome.file.size / outcome.shares)
+    report = Report(outcomes, [trial.effective_budget or 0 for trial in trials])
+    if not (report.rows or report.errors):
+        raise InputError("there is nothing to replay: no conversation with a reply was found")
+    if report.rows and as_json:
+        print_json(as_data(report))
+    elif report.rows:
+        print_report(report, everything)
+    finish(report.errors, bool(report.rows))
+
+
+def _trials(settings: Settings, budgets: str) -> list[Settings]:
+    words = budgets.replace(",", " ").split()
+    if not words or "000" in words:
+        raise InputError(f"--budgets takes sizes such as 48k,64k,100k, not {budgets!r}")
+    trials = {trial.budget: trial for trial in (override(settings, budget=w) for w in words)}
+    return [trials[budget] for budget in sorted(trials, key=lambda size: size or float("inf"))]

@@ -1,0 +1,193 @@
+"""A replay's report, for people and as JSON. The answer comes last, where the eye is."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import typer
+
+from fanfold.cli.chart import AREA, DOT, chart, coloured
+from fanfold.cli.layout import count, heading, paragraph, short, table, width
+from fanfold.cli.reading import skipped_text
+from fanfold.cli.terminal import say
+
+if TYPE_CHECKING:
+    from fanfold.transcripts.replay.batch import Replayed
+    from fanfold.transcripts.replay.report import Comparison, Report
+    from fanfold.transcripts.replay.tally import Tally
+
+SHOWN = 15
+_COLUMNS = ("Recorded", "Fanfold", "Saved", "Peak size", "Folds", "Short")
+
+
+def print_report(report: "Report", everything: bool) -> None:
+    best, total = report.best, report.total
+    shown = report.rows if everything or not width() else report.rows[:SHOWN]
+    rows = [(_name(replayed), *_figures(sums, best)) for replayed, sums in shown]
+    if hidden := len(report.rows) - len(shown):
+        rows.append((f"({hidden:,} more with --all)", *[""] * len(_COLUMNS)))
+    if len(report.rows) > 1:
+        rows.append(("Total", *_figures(total, best)))
+    table([("Conversation", *_COLUMNS), *rows], "~>>>>>>")
+    say()
+    if (sys.stdout.encoding or "").lower().startswith("utf"):
+        _draw(report.rows[0][0], best, alone=len(report.rows) == 1)
+    paragraph(" ".join(_notes(report)), dim=True)
+    say()
+    if len(report.budgets) > 1:
+        trials = [(_budget(size), *_figures(total, at)) for at, size in enumerate(report.budgets)]
+        table([("Budget", *_COLUMNS), *trials], "<>>>>>>")
+        say()
+    _conclude(report)
+
+
+def as_data(report: "Report") -> dict[str, Any]:
+    best, budgets = report.best, report.budgets
+    trials = range(len(budgets))
+    return {
+        "budget": budgets[best],
+        "total": _compared(report.total, best),
+        "budgets": [{"budget": budgets[at], **_compared(report.total, at)} for at in trials],
+        "recommended": budgets[best] if len(budgets) > 1 else None,
+        "conversations": [
+            {
+                **{name: getattr(found, name) for name in ("path", "id", "client", "title")},
+                "model": found.model,
+                "parent": found.parent and found.parent._asdict(),
+                "usage_recorded": found.measured,
+                **_compared(sums, best),
+                "sizes": {
+                    "recorded": [call.peak for call in found.recorded],
+                    "fanfold": [call.peak for call in found.trials[best]],
+                },
+            }
+            for found, sums in report.rows
+        ],
+        "copied_calls": report.copies,
+        "skipped": dict(report.skipped),
+        "errors": list(report.errors.values()),
+    }
+
+
+def _compared(sums: "Comparison", trial: int) -> dict[str, Any]:
+    was, now = sums.recorded, sums.trials[trial]
+
+    def side(tally: "Tally") -> dict[str, Any]:
+        fields = msgspec.structs.asdict(tally)
+        costs = {kind: round(fields[kind], 6) for kind in ("prompts", "replies", "summaries")}
+        known = tally.unpriced < tally.calls
+        return {
+            "cost": round(tally.cost, 6) if known else None,
+            "cost_of": costs if known else None,
+            "input_tokens": tally.tokens,
+            "peak_tokens": tally.peak,
+        }
+
+    return {
+        "calls": was.calls,
+        "unpriced_calls": was.unpriced,
+        "recorded": {**side(was), "compactions": was.compactions},
+        "fanfold": {**side(now), "folds": now.compactions, "short_steps": now.short},
+        "saved_share": round(sums.saved(trial), 4),
+        "short_share": round(now.short_share, 4),
+    }
+
+
+def _figures(sums: "Comparison", trial: int) -> tuple[str, ...]:
+    was, now = sums.recorded, sums.trials[trial]
+    return (
+        _amount(sums, was),
+        _amount(sums, now),
+        f"{round(100 * sums.saved(trial))}%",
+        f"{_size(was.peak)} → {_size(now.peak):>4}",
+        f"{now.compactions:,}",
+        f"{now.short_share:.1%}",
+    )
+
+
+def _amount(sums: "Comparison", tally: "Tally") -> str:
+    from fanfold.engine.usage import dollars
+
+    return dollars(tally.cost) if sums.priced else short(tally.tokens)
+
+
+def _size(tokens: int) -> str:
+    return f"{round(tokens / 1000)}k" if 1_000 <= tokens < 999_500 else short(tokens)
+
+
+def _budget(tokens: int) -> str:
+    return (f"{tokens // 1000}k" if tokens % 1000 == 0 else str(tokens)) if tokens else "0"
+
+
+def _name(replayed: "Replayed") -> str:
+    name = replayed.title if replayed.client != "plain" and replayed.title else replayed.id
+    return f"{replayed.parent.relation}: {name}" if replayed.parent else name
+
+
+def _draw(replayed: "Replayed", trial: int, alone: bool) -> None:
+    recorded, folded = (
+        [call.peak for call in s] for s in (replayed.recorded, replayed.trials[trial])
+    )
+    heading("Context size in tokens" + ("" if alone else ", for the first of these"))
+    for line in chart(folded, recorded, min(width() or 80, 100)):
+        typer.echo(line)
+    typer.echo(f"{'':8}{coloured(AREA)} with fanfold   {coloured(DOT)} as recorded")
+    say()
+
+
+def _notes(report: "Report") -> list[str]:
+    was = report.total.recorded
+    notes = []
+    if report.total.priced:
+        notes.append(
+            "Costs are estimates at API prices, with caching, fanfold's summaries and the same "
+            "replies on both sides. On a subscription, read them as usage."
+        )
+    if was.compactions:
+        notes.append(f"Recorded includes {count(was.compactions, 'compaction')} by the client.")
+    if guessed := sum(not replayed.measured for replayed, _ in report.rows):
+        notes.append(f"Sizes are counted from the text in {count(guessed, 'conversation')}.")
+    if unpriced := sum(not sums.priced for _, sums in report.rows):
+        left_out = ", left out of the total cost" * report.total.priced
+        notes.append(
+            f"With no price (see --model), input tokens are shown for "
+            f"{count(unpriced, 'conversation')}{left_out}."
+        )
+    if report.copies:
+        notes.append(f"The total leaves out {count(report.copies, 'call')} copied between files.")
+    return [*notes, *filter(None, [skipped_text(report.skipped)])]
+
+
+def _conclude(report: "Report") -> None:
+    from fanfold.transcripts.replay.report import TOLERABLE
+
+    best, total = report.best, report.total
+    was, now, saved = total.recorded, total.trials[best], total.saved(best)
+    budget = _budget(report.budgets[best])
+    calls = f"{count(was.calls, 'call')} in {count(len(report.rows), 'conversation')}"
+    if not now.compactions:
+        heading(f"Fanfold would have folded nothing in {calls}.")
+        paragraph(f"No history reached the size at which it folds (--budget {budget}).")
+        return
+    unit = "" if total.priced else " input tokens"
+    change = f"saved {saved:.0%}" if saved >= 0 else f"cost {-saved:.0%} more"
+    heading(f"Fanfold would have {change}: {_amount(total, now)}{unit}, not {_amount(total, was)}.")
+    dearer = sum(round(100 * sums.saved(best)) < 0 for _, sums in report.rows)
+    among = f", {dearer:,} of which would have cost more" * (0 < dearer < len(report.rows))
+    paragraph(
+        f"That is with --budget {budget}, over {calls}{among}. {now.short_share:.1%} of the calls "
+        "were short: the agent reused a name or a line that fanfold had folded away. Looking "
+        "those up again is not in the cost."
+    )
+    say()
+    if len(report.budgets) > 1:
+        within = f"at most {TOLERABLE:.0%} of calls short"
+        reason = f"it saves the most with {within}"
+        if now.short_share > TOLERABLE:
+            reason = f"none has {within}, and it has the fewest"
+        paragraph(f"Recommended: --budget {budget}, since {reason}.")
+    else:
+        paragraph("Compare budgets: fanfold replay --budgets 48k,64k,100k", dim=True)
+    if saved > 0:
+        flag = f"--budget {budget} " * (len(report.budgets) > 1)
+        paragraph(f"Turn it on: fanfold run {flag}-- YOUR-AGENT", dim=True)

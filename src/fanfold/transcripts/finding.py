@@ -1,0 +1,78 @@
+"""Which files to read: those that were named, those in folders, or the installed clients'."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fanfold.errors import InputError
+from fanfold.transcripts.reading import NoConversationError, read_transcripts
+from fanfold.transcripts.transcript import Transcript
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".zst", ".db", ".sqlite", ".sqlite3")
+_OTHER_PEOPLES = (".git", "node_modules")
+
+
+class File(NamedTuple):
+    path: Path
+    named: bool = True  # and not just come across in a folder
+    size: int = 0
+
+    def read(self) -> list[Transcript]:
+        """A folder may hold other files too, and that is no fault."""
+        try:
+            return read_transcripts(self.path)
+        except NoConversationError:
+            if self.named:
+                raise
+            return []
+
+
+def find_files(paths: Sequence[Path]) -> list[File]:
+    """Each file once. A folder's own come before its subfolders', as parents before sub-agents."""
+    found: dict[str, File] = {}
+    for path in paths:
+        for file in _within(path) if os.path.isdir(path) else [File(path, size=_size(path))]:
+            found.setdefault(os.path.realpath(file.path), file)
+    return list(found.values())
+
+
+def client_places() -> list[Path]:
+    """Where the installed clients keep their transcripts."""
+    home = Path.home()
+
+    def place(variable: str, usual: Path) -> Path:
+        return Path(os.environ.get(variable) or usual).expanduser()
+
+    codex, data = place("CODEX_HOME", home / ".codex"), home / ".local/share"
+    root = os.environ.get("GOOSE_PATH_ROOT")
+    goose = Path(root, "data") if root else place("XDG_DATA_HOME", data) / "goose"
+    places = [
+        place("CLAUDE_CONFIG_DIR", home / ".claude") / "projects",
+        codex / "sessions",
+        codex / "archived_sessions",
+        place("PI_CODING_AGENT_DIR", home / ".pi/agent") / "sessions",
+        goose / "sessions/sessions.db",
+        data / "rousseau/sessions.db",
+    ]
+    if not (found := list(filter(os.path.exists, places))):
+        raise InputError(
+            "found no transcripts of Claude Code, Codex, pi, goose or rousseau: "
+            "name a file or a folder"
+        )
+    return found
+
+
+def _within(folder: Path) -> Iterator[File]:
+    unlistable: list[OSError] = []
+    for root, folders, names in os.walk(folder, onerror=unlistable.append):
+        folders[:] = sorted(set(folders).difference(_OTHER_PEOPLES))
+        for path in (Path(root, name) for name in sorted(names)):
+            # A client creates its file before it writes to it, and a pipe would never end.
+            if path.suffix.lower() in _SUFFIXES and os.path.isfile(path) and (size := _size(path)):
+                yield File(path, False, size)
+    yield from (File(Path(error.filename), False) for error in unlistable)  # reading tells why
+
+
+def _size(path: Path) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0

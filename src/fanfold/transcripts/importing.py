@@ -1,0 +1,95 @@
+"""Files transcripts in the archive, as they are: nothing is folded, called or billed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from fanfold.archive.filing import file_history
+from fanfold.archive.search.indexing import catch_up
+from fanfold.archive.tables import conversations, messages
+from fanfold.dialects.endpoints import Session, find_session
+from fanfold.engine import records
+from fanfold.engine.context import Context
+from fanfold.engine.turn import Turn
+from fanfold.engine.upstream import Upstream
+from fanfold.transcripts.transcript import Transcript
+
+
+@dataclass
+class Imported:
+    new: list[str] = field(default_factory=list)  # conversations, by their ids in the archive
+    extended: list[str] = field(default_factory=list)
+    unchanged: int = 0
+    messages: int = 0  # added
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+class Importer:
+    def __init__(self, context: Context, owner: str) -> None:
+        self.imported = Imported()
+        self._core = context.core
+        self._owner = owner
+        self._orphans: list[tuple[str, Session, str]] = []
+
+    def add(self, transcript: Transcript) -> None:
+        self.imported.skipped += transcript.skipped
+        turn = Turn(self._core, transcript.request, self._owner, Upstream(), preview=True)
+        head = turn.history.links[-1]
+        if self._core.journal.read(lambda db: _holds(db, head)):
+            self.imported.unchanged += 1
+        else:
+            self._core.journal.change(lambda db: self._file(db, turn, transcript))
+
+    def finish(self) -> Imported:
+        """Link each to its parent, whichever came first, and index them for search."""
+        self._core.journal.change(self._adopt)
+        catch_up(self._core.archive, self._owner)
+        return self.imported
+
+    def _file(self, db: sa.Connection, turn: Turn, transcript: Transcript) -> None:
+        times, parent = list(transcript.times.values()) or [turn.at], transcript.parent
+        ids = {"x-session-id": transcript.id, "x-parent-session-id": parent.id if parent else ""}
+        session = find_session(ids)
+        spawned = parent is not None and parent.relation == "sub-agent"
+        filing = replace(
+            records.filing(turn)(),
+            title=transcript.heading,
+            at=max(times),
+            session=session if spawned else Session(session.own),
+        )
+        latest = db.scalar(sa.select(sa.func.max(messages.c.id))) or 0
+        id = file_history(db, filing)
+        own = messages.c.conversation_id == id
+        added = db.execute(sa.select(sa.func.count()).where(own, messages.c.id > latest))
+        self.imported.messages += added.scalar_one()
+        if db.scalar(sa.select(sa.exists().where(own, messages.c.id <= latest))):
+            self.imported.extended.append(id)
+            return
+        self.imported.new.append(id)
+        began = transcript.times.get(parent.shared if parent else 0, min(times))
+        db.execute(conversations.update().where(conversations.c.id == id).values(created=began))
+        if parent:
+            self._orphans.append((id, session, "subagent" if spawned else "fork"))
+
+    def _adopt(self, db: sa.Connection) -> None:
+        c = conversations.c
+        for id, session, relation in self._orphans:
+            named = sa.select(c.id).where(c.owner == self._owner, c.session == session.parent)
+            parent = db.scalar(named.order_by(c.created).limit(1))
+            if parent and id not in _ancestry(db, parent):
+                unlinked = conversations.update().where(c.id == id, c.parent_id.is_(None))
+                db.execute(unlinked.values(parent_id=parent, relation=relation))
+
+
+def _holds(db: sa.Connection, link: bytes) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(messages.c.link == link))))
+
+
+def _ancestry(db: sa.Connection, id: str | None) -> list[str]:
+    found = []
+    while id and id not in found:
+        found.append(id)
+        id = db.scalar(sa.select(conversations.c.parent_id).where(conversations.c.id == id))
+    return found

@@ -1,0 +1,1 @@
+"""Plays transcripts through the engine, to see what fanfold would have changed."""

@@ -1,0 +1,120 @@
+"""Replays many files, on every core."""
+
+import logging
+import os
+import signal
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fanfold.errors import FanfoldError, InputError
+from fanfold.settings import Settings
+from fanfold.transcripts.finding import File
+from fanfold.transcripts.records import is_database
+from fanfold.transcripts.replay.playing import Player
+from fanfold.transcripts.replay.recording import Recording
+from fanfold.transcripts.replay.tally import Tally
+from fanfold.transcripts.transcript import Parent, Transcript
+
+_WORTH_A_PROCESS = 200_000  # bytes
+
+
+class Options(NamedTuple):
+    trials: Sequence[Settings]  # each transcript is played once with each
+    model: str = ""
+    from_text: bool = False
+
+
+@dataclass
+class Replayed:
+    """One conversation. The lists have an entry for each call."""
+
+    path: str
+    id: str
+    client: str
+    title: str
+    model: str
+    parent: Parent | None
+    measured: bool  # its usage was on record
+    ids: list[str] = field(default_factory=list)
+    recorded: list[Tally] = field(default_factory=list)
+    trials: list[list[Tally]] = field(default_factory=list)
+
+
+@dataclass
+class Outcome:
+    """Of a file, or of every nth conversation in a database."""
+
+    file: File
+    share: int = 0
+    shares: int = 1
+    replayed: list[Replayed] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    error: str = ""
+
+
+def replay_files(files: Sequence[File], options: Options) -> Iterator[Outcome]:
+    """The outcomes, as they are finished."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(cores or 1, 1 + sum(file.size for file in files) // _WORTH_A_PROCESS)
+    jobs = [
+        Outcome(file, share, shares)
+        for file in sorted(files, key=lambda file: -file.size)
+        for shares in [workers if is_database(file.path) else 1]
+        for share in range(shares)
+    ]
+    if min(workers, len(jobs)) < 2:
+        yield from (_replay(job, options) for job in jobs)
+        return
+    # Ctrl-C ends the workers at once, and without a traceback from each.
+    quietly = signal.SIGINT, signal.SIG_DFL
+    pool = ProcessPoolExecutor(min(workers, len(jobs)), initializer=signal.signal, initargs=quietly)
+    try:
+        for done in as_completed([pool.submit(_replay, job, options) for job in jobs]):
+            yield done.result()
+    except BrokenProcessPool:
+        raise FanfoldError("a replay process was killed, perhaps for want of memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _replay(outcome: Outcome, options: Options) -> Outcome:
+    with ExitStack() as stack:
+        # What the engine would tell a user about a live request is of no use here.
+        logging.disable(logging.WARNING)
+        stack.callback(logging.disable, logging.NOTSET)
+        try:
+            transcripts = outcome.file.read()[outcome.share :: outcome.shares]
+            # A branch goes on from the folds that its trunk left in the engine.
+            players = [Player(settings) for settings in options.trials]
+            for player in players:
+                stack.enter_context(player.context)
+            for transcript in transcripts:
+                outcome.skipped += transcript.skipped
+                outcome.replayed.append(_play(outcome.file, transcript, players, options))
+        except InputError as error:
+            outcome.error = str(error)
+    return outcome
+
+
+def _play(file: File, transcript: Transcript, players: list[Player], options: Options) -> Replayed:
+    recording = Recording(transcript, options.model, options.from_text)
+    replayed = Replayed(
+        str(file.path),
+        transcript.id,
+        transcript.client,
+        transcript.heading(),
+        recording.model,
+        transcript.parent,
+        recording.measured,
+    )
+    for player in players:
+        played = list(player.play(recording))
+        replayed.ids = [step.id for step, _, _ in played]
+        replayed.recorded = [recorded for _, recorded, _ in played]
+        replayed.trials.append([tally for _, _, tally in played])
+    return replayed

@@ -1,0 +1,102 @@
+"""Sends a recording's calls through a `Context`, and bills each view as its provider would have."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from fanfold.dialects.request import Request
+from fanfold.engine.baseline import Baseline
+from fanfold.engine.baseline import _resized as resized
+from fanfold.engine.context import Context
+from fanfold.engine.view import View
+from fanfold.events import Usage
+from fanfold.folding.fold import Fold
+from fanfold.models.prices import Prices, find_prices
+from fanfold.settings import Settings, override
+from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
+from fanfold.transcripts.replay.tally import Tally
+
+_ASKING = 300  # tokens that ask for a narrative
+_TOKENS_PER_WORD = 1.4
+
+
+class Player:
+    """Its engine keeps everything in memory, and calls no model: narratives are only billed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        silent = override(settings, summary_enabled=False, log_requests=False)
+        self.context = Context(archive="sqlite://", settings=silent)
+        self._prices = cache(lambda model: find_prices(model, settings))
+
+    def play(self, recording: Recording) -> Iterator[tuple[Step, Tally, Tally]]:
+        """Each call as it was, and as it would have been. A branch begins where it forked."""
+        parent, baseline = recording.transcript.parent, Baseline()
+        fold: Fold | None = None
+        folded_view, folded_at, unseen, previous, saved = "", 0, 0, 0, 0
+        for step in recording.steps:
+            if parent and step.index < parent.shared:
+                continue
+            view = self.context.prepare(recording.request(step))
+            shown = round(recording.scale * view.turn.estimate.tokens)
+            fresh = view.fold is not None and view.fold != fold
+            if fresh:
+                folded_view, folded_at = _text_of(view), step.index
+                # Without a ledger, no excerpts take up the room of the narrative.
+                unseen = 0 if self._settings.ledger else self._narrative(recording)
+            else:
+                unseen = max(0, unseen + step.unseen)
+            if step.whole and not view.fold:
+                usage, unseen = step.usage, step.usage.prompt - shown
+            else:
+                size = shown + unseen
+                usage = resized(step.usage, size, _cached(recording, step, size, previous, fresh))
+            self.context.observe(view, usage)
+
+            prices = self._prices(step.model)
+            tally = Tally.of(usage, prices)
+            if fresh and previous:
+                self._bill_fold(tally, recording, prices, previous)
+            if fold := view.fold:
+                tally.short = int(recording.needs.unmet(step.index, folded_view, folded_at))
+            if recording.on_record:
+                *summaries, recorded = *step.summaries, step.usage
+            else:
+                saved = step.usage.prompt - usage.prompt if fresh else saved
+                limits = view.gauge.window, recording.instructions
+                *summaries, recorded = baseline.step(usage, saved, *limits)
+            was = Tally.of(recorded, prices)
+            was.compactions = len(summaries)
+            for summary in summaries:
+                was.add_summary(summary, prices)
+            previous = usage.prompt
+            yield step, was, tally
+
+    def _bill_fold(
+        self, tally: Tally, recording: Recording, prices: Prices | None, view: int
+    ) -> None:
+        """The conversation's own model reads the view from its cache. Another has none."""
+        tally.compactions = 1
+        if words := self._narrative(recording):
+            other = self._settings.summary.model
+            usage = Usage(view + _ASKING, words, 0 if other else view)
+            tally.add_summary(usage, self._prices(other) if other else prices)
+
+    def _narrative(self, recording: Recording) -> int:
+        summary = self._settings.summary
+        return round(summary.words * _TOKENS_PER_WORD * recording.scale) if summary.enabled else 0
+
+
+def _cached(recording: Recording, step: Step, size: int, previous: int, folded: bool) -> int:
+    """The cache misses where it really did, and after a fold has only the instructions."""
+    instructions = recording.instructions if recording.instructions >= SMALLEST_CACHED else 0
+    if step.lost is None:
+        return min(step.usage.cache_read, instructions)
+    if folded and previous:
+        return instructions
+    previous = previous or size - (step.usage.prompt - step.usage.cache_read - step.lost)
+    return max(instructions, min(previous, size) - step.lost)
+
+
+def _text_of(view: View) -> str:
+    sent = Request(view.turn.request.dialect, {}, view.turn.entries(), "")
+    return "\n".join(sent.read(index)[0].plain() for index in range(len(sent.entries)))

@@ -1,0 +1,174 @@
+"""A transcript as the model calls that really happened, with the gaps in its record estimated."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from fanfold.dialects.request import Request, read_item, to_json
+from fanfold.engine.baseline import SUMMARY
+from fanfold.engine.baseline import _resized as resized
+from fanfold.engine.sizes import SCALES, Instructions
+from fanfold.events import Usage
+from fanfold.items import Item
+from fanfold.models.tokens import count_item, count_text, prior_scale
+from fanfold.transcripts.replay.reuse import Needs
+from fanfold.transcripts.transcript import Call, Compaction, Transcript
+
+SMALLEST_CACHED = 1_024  # tokens
+_LIFETIME, _LONG_LIFETIME = 300, 3_600  # seconds for which a provider keeps its cache
+_MOST_OVERHEAD = 1_000_000
+_TELLING, _ENOUGH = 500, 5  # tokens of growth that say something about a tokenizer; readings
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int  # where the reply begins
+    id: str
+    model: str
+    usage: Usage
+    whole: bool  # the client sent all of the history
+    lost: int | None  # tokens of the previous prompt that the cache lacked; None if it had expired
+    unseen: int  # growth that the transcript doesn't show: reasoning, the client's reminders
+    summaries: list[Usage]  # the calls by which the client compacted, just before this one
+
+
+class Recording:
+    """`model` stands in for the recorded ones, and `from_text` ignores usage and compactions."""
+
+    def __init__(self, transcript: Transcript, model: str = "", from_text: bool = False) -> None:
+        self.transcript = transcript
+        self.model = model or transcript.request.model
+        self._forced = model
+        self._items = items = transcript.items()
+        self._calls = {} if from_text else dict(transcript.calls)
+        self._compactions = [] if from_text else transcript.compactions
+        fields = Instructions(transcript.request, []).tokens
+        self._sizes = list(accumulate(map(count_item, items), initial=fields))
+        self._replies = _replies(items, self._calls)
+        starts = {reply.start for reply in self._replies}
+        self._calls = {index: call for index, call in self._calls.items() if index in starts}
+        self.measured = bool(self._calls)
+        self.on_record = bool(self._calls or self._compactions)  # else nobody knows what it sent
+        self.needs = Needs(items, self._replies)
+
+        self.scale = self._find_scale()
+        self._overhead = self._find_overhead()
+        lead = next((at for at, item in enumerate(items) if item.role != "system"), 0)
+        self.instructions = self._overhead + round(self.scale * self._sizes[lead])
+        # The engine must see instructions as large as those that the transcript leaves out.
+        filler = {"role": "system", "content": " a" * round(self._overhead / self.scale)}
+        padding = [read_item(transcript.request.dialect, to_json(filler))] * bool(self._overhead)
+        self._sent = [*padding, *items]
+        self._entries = [Raw(item.raw) for item in self._sent]
+        self.steps = list(self._steps())
+
+    def request(self, step: Step) -> Request:
+        """What a client that never compacts would have sent."""
+        length = step.index + len(self._sent) - len(self._items)
+        return _ReadRequest(self.transcript.request, self._entries[:length], self._sent, step.model)
+
+    def _steps(self) -> Iterator[Step]:
+        sizes, waiting = self._sizes, sorted(self._compactions, key=lambda c: -c.index)
+        last: Step | None = None
+        for reply in self._replies:
+            index, call = reply.start, self._calls.get(reply.start)
+            before = last.usage.prompt if last else self._overhead
+            size = before + round(self.scale * (sizes[index] - (sizes[last.index] if last else 0)))
+            summaries: list[Usage] = []
+            while waiting and waiting[-1].index <= index:
+                compaction = waiting.pop()
+                summary = self._summary_size(compaction)
+                summaries.append(Usage(size, summary, 0 if summaries else min(before, size)))
+                kept = compaction.index if compaction.kept_from is None else compaction.kept_from
+                size = self.instructions + summary
+                size += round(self.scale * (sizes[index] - sizes[min(kept, index)]))
+            cached = self.instructions if summaries else before if last else 0
+            usage = self._usage(reply, call, size, cached)
+            lost: int | None = max(0, min(before, usage.prompt) - usage.cache_read)
+            if summaries or not (last and call and not call.size_only):
+                lost = 0 if last and self._still_cached(last, index) else None
+            elif 2 * usage.cache_read < min(before, usage.prompt):
+                lost = None
+            if lost is None and not (call and not call.size_only):
+                usage = resized(usage, usage.prompt, 0)
+            last = Step(
+                index,
+                self.transcript.ids.get(index, ""),
+                self._forced or (call.model if call else "") or self.model,
+                usage,
+                whole=not summaries and (not last or last.whole),
+                lost=lost,
+                unseen=0 if summaries or not last else usage.prompt - size,
+                summaries=summaries,
+            )
+            yield last
+
+    def _usage(self, reply: range, call: Call | None, size: int, cached: int) -> Usage:
+        written = round(self.scale * (self._sizes[reply.stop] - self._sizes[reply.start]))
+        if call and not call.size_only:
+            # Claude Code has recorded the count from the start of a stream, and not the last.
+            cut_short = 2 * call.usage.output < written
+            return replace(call.usage, output=written) if cut_short else call.usage
+        size = call.usage.prompt if call else size
+        cached = min(cached, size) if cached >= SMALLEST_CACHED else 0
+        return Usage(size, written, cached, size - cached if size >= SMALLEST_CACHED else 0)
+
+    def _still_cached(self, last: Step, index: int) -> bool:
+        """Judged by the clock, where the record doesn't say."""
+        then, now = (self.transcript.times.get(at) for at in (last.index, index - 1))
+        lifetime = _LONG_LIFETIME if last.usage.cache_write_long else _LIFETIME
+        return not (then and now) or now - then <= lifetime
+
+    def _summary_size(self, compaction: Compaction) -> int:
+        return round(self.scale * count_text(compaction.summary)) or SUMMARY
+
+    def _find_scale(self) -> float:
+        """The provider's tokens for each of ours, by how it counted large additions."""
+        calls, sizes = self._calls, self._sizes
+        ratios = [
+            (calls[b].usage.prompt - calls[a].usage.prompt) / (sizes[b] - sizes[a])
+            for a, b in pairwise(sorted(calls))
+            if sizes[b] - sizes[a] >= _TELLING
+        ]
+        ratios = [ratio for ratio in ratios if SCALES[0] <= ratio <= SCALES[1]]
+        return statistics.median(ratios) if len(ratios) >= _ENOUGH else prior_scale(self.model)
+
+    def _find_overhead(self) -> int:
+        """The system prompt and tool schemas that the first call paid for, and the file lacks."""
+        first = min(self._calls, default=0)
+        if not first or any(compaction.index <= first for compaction in self._compactions):
+            return 0
+        unexplained = self._calls[first].usage.prompt - round(self.scale * self._sizes[first])
+        return max(0, min(unexplained, _MOST_OVERHEAD))
+
+
+class _ReadRequest(Request):
+    """Its messages have been read and counted already, once for all the calls and budgets."""
+
+    def __init__(self, of: Request, entries: list[Raw], items: list[Item], model: str) -> None:
+        super().__init__(of.dialect, of.fields.raw, entries, model)
+        self.model = model
+        self._items = items
+
+    def read(self, index: int) -> tuple[Item, Any]:
+        return self._items[index], self.entries[index]
+
+
+def _replies(items: list[Item], calls: dict[int, Call]) -> list[range]:
+    """Where usage is on record, it tells which of the assistant's messages began a call."""
+    opening = next((at for at, item in enumerate(items) if item.role == "user"), len(items))
+    own = [at for at in range(opening + 1, len(items)) if items[at].role == "assistant"]
+    starts = [at for at in own if items[at - 1].role != "assistant"]
+    if 2 * len(billed := [at for at in own if at in calls]) >= len(starts):
+        starts = billed
+    return [
+        range(
+            start, next((at for at in range(start, limit) if items[at].role != "assistant"), limit)
+        )
+        for start, limit in pairwise([*starts, len(items)])
+    ]

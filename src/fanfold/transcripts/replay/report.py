@@ -1,0 +1,67 @@
+"""Adds up a replay, and picks among the budgets that it tried."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fanfold.transcripts.replay.batch import Outcome, Replayed
+from fanfold.transcripts.replay.tally import Tally, total
+
+TOLERABLE = 0.02  # the share of short steps up to which the cheaper budget is the better one
+
+
+@dataclass
+class Comparison:
+    recorded: Tally
+    trials: list[Tally]  # one for each budget
+
+    @property
+    def priced(self) -> bool:
+        """If not, only tokens can be compared."""
+        return self.recorded.cost > 0
+
+    def saved(self, trial: int) -> float:
+        """As a share of the recorded cost, or else of the tokens."""
+        was, now = self.recorded, self.trials[trial]
+        return 1 - now.cost / was.cost if self.priced else 1 - now.tokens / max(1, was.tokens)
+
+
+class Report:
+    def __init__(self, outcomes: Sequence[Outcome], budgets: Sequence[int]) -> None:
+        outcomes = sorted(outcomes, key=lambda outcome: (outcome.file.path, outcome.share))
+        played = [found for outcome in outcomes for found in outcome.replayed if found.recorded]
+        rows = [(r, Comparison(total(r.recorded), list(map(total, r.trials)))) for r in played]
+        self.budgets = budgets
+        self.rows = sorted(rows, key=lambda row: (-row[1].recorded.cost, -row[1].recorded.tokens))
+        self.skipped: Counter[str] = sum((outcome.skipped for outcome in outcomes), Counter())
+        self.errors = {outcome.file: outcome.error for outcome in outcomes if outcome.error}
+        calls = _distinct_calls(played)
+        self.copies = sum(len(replayed.ids) for replayed in played) - len(calls)
+        self.total = Comparison(
+            total(replayed.recorded[at] for replayed, at in calls),
+            [total(r.trials[trial][at] for r, at in calls) for trial in range(len(budgets))],
+        )
+
+    @property
+    def best(self) -> int:
+        """The trial that saves most with few short steps, or else the one with the fewest."""
+        trials = self.total.trials
+        return max(
+            range(len(trials)),
+            key=lambda at: (
+                -max(TOLERABLE, trials[at].short_share),
+                self.total.saved(at),
+                self.budgets[at] or float("inf"),
+            ),
+        )
+
+
+def _distinct_calls(played: Sequence[Replayed]) -> list[tuple[Replayed, int]]:
+    """A client that forks or resumes copies the earlier calls into the new file."""
+    first: dict[str, Replayed] = {}
+    return [
+        (replayed, at)
+        for replayed in played
+        for at, id in enumerate(replayed.ids)
+        if not id or first.setdefault(id, replayed) is replayed
+    ]
