@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from fanfold.dialects.request import Request
-from fanfold.engine.baseline import Baseline
-from fanfold.engine.baseline import _resized as resized
+from fanfold.engine.baseline import Baseline, resized
 from fanfold.engine.context import Context
 from fanfold.engine.view import View
 from fanfold.events import Usage

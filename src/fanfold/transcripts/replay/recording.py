@@ -10,8 +10,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from fanfold.dialects.request import Request, read_item, to_json
-from fanfold.engine.baseline import SUMMARY
-from fanfold.engine.baseline import _resized as resized
+from fanfold.engine.baseline import SUMMARY, resized
 from fanfold.engine.sizes import SCALES, Instructions
 from fanfold.events import Usage
 from fanfold.items import Item
