@@ -50,16 +50,17 @@ class Estimate:
         self._base, start = (fold.tokens, fold.length - 1) if fold else (0, 0)
         if history.summaries and history.summaries[-1] >= start:
             self._base, start = 0, history.summaries[-1]  # the provider reads nothing before it
-        self._items = history.items[start:]
+        self._start = start
 
     @property
     def most(self) -> int:
         """An upper bound that needs no counting."""
-        return self.instructions.most + self._base + sum(map(_most, self._items))
+        return self.instructions.most + self._base + self.history.most_tokens(self._start)
 
     @cached_property
     def tokens(self) -> int:
-        return self.instructions.tokens + self._base + count_items(self._items, self._enough)
+        items = self.history.items[self._start :]
+        return self.instructions.tokens + self._base + count_items(items, self._enough)
 
 
 class Reading(msgspec.Struct, frozen=True):

@@ -66,7 +66,9 @@ class Turn:
         self.at = time.time()
         self.thread, self.history, lead = core.threads.follow(owner, request)
         self.instructions = Instructions(request, lead)
-        self.route = core.routes.find(owner, without_secrets(upstream.base), request.model)
+        self.route = core.routes.find(
+            owner, upstream.base and without_secrets(upstream.base), request.model
+        )
         self.server: LocalServer | None = None
         self.window = self._find_window()
         self.reading = self.thread.reading
