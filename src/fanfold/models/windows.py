@@ -48,6 +48,9 @@ def find_window(
 
 def _chosen(model: str, settings: Settings) -> Window | None:
     """The limit from the strongest source; within one source, the most specific."""
+    roles = settings.lead_model or settings.worker_model or settings.planner_model
+    if not (settings.context_limit or settings.models or roles):
+        return None
     names = [name for name in _limit_names(model, settings) if settings.value(name)]
     if not names:
         return None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -104,9 +104,9 @@ class Prompt:
         ordered = sorted(self.sections, key=lambda s: (not s.rules, -s.priority, _rank(s)))
         ordered = [replace(section, text=_clean(section.text)) for section in ordered]
         general = (line for s in ordered if s.rules for line in _EVERY_REPLY.findall(s.text))
-        if signs := list(dict.fromkeys((*(canary.rule for canary in self.canaries), *general))):
+        if signs := dict.fromkeys((*(canary.rule for canary in self.canaries), *general)):
             first = Section("canaries", "\n".join(signs), True, "project")
-            ordered = [first, *(_without_lines(section, set(signs)) for section in ordered)]
+            ordered = [first, *(_without_lines(section, signs) for section in ordered)]
         return list(_sent_once(ordered))
 
     def blocks(self, target: Target) -> list[tuple[str, str]]:
@@ -147,7 +147,7 @@ def _clean(text: str) -> str:
     return text.replace("\r\n", "\n").strip("\ufeff\n").rstrip()
 
 
-def _without_lines(section: Section, lines: set[str]) -> Section:
+def _without_lines(section: Section, lines: Container[str]) -> Section:
     kept = (line for line in section.text.split("\n") if line not in lines)
     return replace(section, text="\n".join(kept).strip("\n"))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
@@ -131,7 +131,7 @@ class ModelSettings(Section, frozen=True):
     ] = None
 
 
-class Settings(Section, frozen=True):
+class Settings(Section, frozen=True, dict=True):
     """The effective settings. `load_settings` gathers and checks them."""
 
     preset: Annotated[
@@ -267,7 +267,7 @@ class Settings(Section, frozen=True):
         """Whether anyone but the default set a value."""
         return self.origin(name).layer > Layer.DEFAULT
 
-    @property
+    @cached_property
     def effective_budget(self) -> int | None:
         """The budget in force. The default one gives way to a chosen threshold or preset."""
         overruled = not self.chosen("budget") and (self.chosen("threshold") or self.preset)

@@ -125,8 +125,10 @@ def _rules(text: str) -> list[tuple[int, str, bool]]:
     at = 0
     for canary in canaries_in(text):
         at = text.find(canary.rule, at)
-        found = {k: v for k, v in found.items() if not at <= k < at + len(canary.rule)}
+        for start in range(at, at + len(canary.rule)):
+            found.pop(start, None)
         found[at] = canary.rule, True
+        at += len(canary.rule)
     return [(start, *found[start]) for start in sorted(found)]
 
 
