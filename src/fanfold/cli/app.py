@@ -1,6 +1,7 @@
 """Finds the commands, runs one, and turns its failure into a line and an exit status."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ from fanfold.errors import FanfoldError, InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         build(arguments[0] if arguments else None)(arguments, prog_name="fanfold")
     except SystemExit as stop:

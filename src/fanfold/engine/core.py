@@ -17,7 +17,7 @@ from fanfold.engine.threads import Threads
 from fanfold.errors import ArchiveError, NewerArchiveError
 from fanfold.events import Compacted, Event, Notice
 from fanfold.models.local import LocalServers
-from fanfold.settings import Settings
+from fanfold.settings import Settings, override
 
 log = logging.getLogger("fanfold")
 
@@ -32,6 +32,10 @@ class Core:
         self, settings: Settings, archive: Archive, summariser: Callable[[str], Any] | None = None
     ) -> None:
         self.settings = settings
+        # The default budget is there to cut a bill, and a subscription has none.
+        self.on_subscription = (
+            settings if settings.chosen("budget") else override(settings, budget=0)
+        )
         self.archive = archive
         self.journal = Journal(archive)
         self.threads = Threads(self.journal.drop)

@@ -31,7 +31,8 @@ class Folder:
     def __init__(self, turn: "Turn", orders: Orders) -> None:
         self._turn = turn
         self._orders = orders
-        self._items = turn.history.items
+        self._items = turn.history.items[: turn.lasting]
+        self._transient = sum(map(count_item, turn.history.items[turn.lasting :]))
         self._base = orders.base or self._blank()
 
     @property
@@ -50,7 +51,7 @@ class Folder:
         summaries = turn.history.summaries
         return plan_fold(
             self._items,
-            Room(max(room.usual - taken, room.usual // 2), room.most - taken),
+            Room(max(room.usual - taken, room.usual // 2), room.most - taken - self._transient),
             # A fold that came before the provider's own summary would never be read.
             earliest=max(
                 min(base.cut, len(self._items) - 1), summaries[-1] + 1 if summaries else 0
@@ -115,6 +116,10 @@ class Folder:
         room = max(base.room[0], PIN_FRAMING) + sum(count_text(text) + FRAMING for text in added)
         return self._written(replace(fold, room=(room, base.room[1])))
 
+    def held(self, fold: Fold) -> int:
+        """The o200k tokens of the fold and its tail."""
+        return fold.tokens + count_item(self._items[-1]) + self._transient
+
     def _blank(self) -> Fold:
         return Fold(handle="", anchor=b"", length=0, number=0)
 
@@ -124,7 +129,7 @@ class Folder:
         return replace(
             self._base,
             handle=handle,
-            anchor=turn.history.links[-1],
+            anchor=turn.history.links[length - 1],
             length=length,
             number=current.number + 1,
             # Where thinking isn't bound to its prefix, dropping it could switch it off.
@@ -167,7 +172,10 @@ class Folder:
         text = count_text(fold.text) if text_tokens is None else text_tokens
         state = sum(count_item(read_item(dialect, raw)) for raw in fold.state)
         tokens = text + FRAMING * bool(fold.text) + state + count_kept(dialect, turn.history, fold)
-        before, after = turn.tokens, round((turn.instructions.tokens + tokens) * turn.route.scale)
+        before, after = (
+            turn.tokens,
+            round((turn.instructions.tokens + tokens + self._transient) * turn.route.scale),
+        )
         return replace(
             fold,
             tokens=tokens - count_item(self._items[-1]),

@@ -9,7 +9,6 @@ from fanfold.engine.orders import Orders
 from fanfold.events import Compacted, Folding, Notice
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits, Room, find_limits
-from fanfold.models.tokens import count_item
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:
@@ -105,8 +104,10 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
         max(int(held * BY_HAND) if orders.compact else held, SMALLEST_ROOM),
         orders.compact.room if orders.compact and orders.compact.room else found.window,
     )
-    for most in (found.fits, found.window):  # a short reply is better than none
-        room = Room(max(1, usual), int(most / scale) - fixed)
+    # A short reply is better than none, and a scale that is still a guess may be too high.
+    hopeful = scale if turn.route.accepted else min(1, scale)
+    for most in (found.fits / scale, found.window / scale, found.window / hopeful):
+        room = Room(max(1, usual), int(most) - fixed)
         if plan := folder.plan(strategy, room):
             break
     else:
@@ -125,7 +126,7 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
     least = 1 if forced or _too_many_messages(turn) else max(1, held * WORTHWHILE)
 
     def frees_enough(fold: Fold) -> bool:
-        return held - fold.tokens - count_item(turn.history.items[-1]) >= least
+        return held - folder.held(fold) >= least
 
     def write(refs: bool) -> Fold:
         fold = folder.advance(plan, strategy, room, narrative, refs)

@@ -20,6 +20,7 @@ from fanfold.engine.orders import Orders, read_orders
 from fanfold.engine.rendering import render
 from fanfold.engine.routes import learn_accepted, learn_limit, learned_limit
 from fanfold.engine.sizes import Estimate, Instructions, Reading, provider_tokens
+from fanfold.engine.transient import lasting_length
 from fanfold.engine.upstream import Upstream
 from fanfold.events import Event, Notice, Resumed, Summarized, Usage
 from fanfold.folding.brief import Narrative
@@ -57,7 +58,9 @@ class Turn:
         self.request = request
         self.owner = owner
         self.upstream = upstream
-        self.settings = settings or core.settings
+        self.settings = settings or (
+            core.on_subscription if upstream.subscription else core.settings
+        )
         self.listener = listener
         self.choose = choose
         self.cancelled = cancelled or threading.Event()
@@ -91,6 +94,11 @@ class Turn:
     def gauge(self) -> Gauge:
         automatic = self.settings.enabled and self.settings.threshold
         return Gauge(self.tokens, self.window, self.limits.due if automatic else 0)
+
+    @property
+    def lasting(self) -> int:
+        """How much of the history the next request will repeat. Folds are anchored there."""
+        return max(lasting_length(self.history.items), self.fold.length if self.fold else 0)
 
     @property
     def messages_left(self) -> int | None:
