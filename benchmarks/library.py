@@ -121,9 +121,10 @@ def crowd():
 
 
 def timed(work, *arguments):
-    start = time.perf_counter()
+    """Processor time of the whole process, so that other programs disturb it less."""
+    start = time.process_time()
     work(*arguments)
-    return (time.perf_counter() - start) * 1000
+    return (time.process_time() - start) * 1000
 
 
 def imports():
