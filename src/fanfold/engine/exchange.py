@@ -202,8 +202,9 @@ class Exchange:
         due = self._due_at
         if not turn:
             if usage:
-                fields = {"owner": self._owner, "model": request.model}
-                call = records.priced(self._core.settings, usage, **fields)
+                call = records.priced(
+                    self._core.settings, usage, owner=self._owner, model=request.model
+                )
                 self._core.journal.add(None, call=call)
                 self._core.write_soon()
         elif isinstance(refusal := reply.refusal or self._silent_overflow(reply), Overflow):
