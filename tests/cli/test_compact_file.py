@@ -29,7 +29,7 @@ def save(tmp_path):
 
 
 def without_handles(text):
-    return re.sub(r"fold-[0-9a-f]{24}", "", text)
+    return re.sub(r"fold-[0-9a-f]{24,}", "", text)
 
 
 def test_folds_a_small_request_into_one_that_the_provider_takes(cli, save, dialect, provider):
@@ -142,6 +142,7 @@ def test_never_overwrites_its_input(cli, save, tmp_path, link, listed):
         b'{"messages": [{"role": "system", "content": "x"}]}',
         b'{"messages": [{"role": "user", "content": "x"}',
         b"[" * 100_000,
+        b'{"role": "user", "content": "x"}\n{"role": "USER", "content": "y"}\n',
     ],
     ids=lambda content: repr(content[:40]),
 )

@@ -83,6 +83,17 @@ def test_descendants_go_too_and_other_holders_are_named(cli, serve, stored, list
     assert listed() == [holder]
 
 
+def test_deleting_a_fork_names_the_parent_that_holds_its_start(cli, serve, stored, listed):
+    talk = Conversation("chat", serve().url).user(f"Find {WORD}.").assistant("Found.")
+    talk.ask("More.")
+    stored(1)
+    talk.fork(2).ask("Less.")
+    stored(2)
+    parent, fork = (row["id"] for row in listed())
+    deleted = json.loads(cli("delete", fork, "--yes", "--json").out)
+    assert deleted == {"conversations": [fork], "sharing": [parent]}
+
+
 @pytest.mark.parametrize(
     ("typed", "status", "left"), [("y\n", 0, 0), ("n\n", 1, 1), ("\n", 1, 1), ("", 2, 1)]
 )

@@ -34,10 +34,14 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
         said = (speech for item in history.items[:_OPENING] for speech in speeches(item))
         return any(speech.voice == "record" for speech in said)
 
+    def end() -> int:
+        """A live client replaces a prefill or a reminder, which would otherwise make a fork."""
+        return turn.lasting if turn.upstream.base else len(history)
+
     return lambda: Filing(
         owner=turn.owner,
-        items=history.items,
-        links=history.links,
+        items=history.items[: end()],
+        links=history.links[: end()],
         earlier_links=history.earlier_links,
         envelope=_envelope(turn),
         title=title,

@@ -88,8 +88,10 @@ def _read(path: Path) -> "Transcript":
     main, *others = read_transcripts(path)
     if others:
         complain(f"{path} holds {len(others) + 1} conversations; folding the main one")
-    for why, number in main.skipped.items():
-        complain(f"{path}: left out {count(number, 'line')} ({why})")
+    if skipped := ", ".join(f"{count(n, 'line')} ({why})" for why, n in main.skipped.items()):
+        if main.bare:  # each line was meant as a message, and the request would lack it
+            raise InputError(f"{path}: not every line is a message: {skipped}")
+        complain(f"{path}: left out {skipped}")
     return main
 
 
