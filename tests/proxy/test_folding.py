@@ -150,6 +150,24 @@ def test_a_fold_stays_byte_identical_over_the_next_turns(client, provider):
     assert all(b.extends(a) for a, b in itertools.pairwise(provider.requests))
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"role": "assistant", "content": "{"},
+        {"role": "system", "content": "Answer in JSON."},
+        {"role": "user", "content": "<system-reminder>Answer in JSON.</system-reminder>"},
+    ],
+    ids=lambda message: message["role"],
+)
+def test_a_last_message_that_is_never_sent_again_does_not_cost_the_fold(connect, provider, last):
+    client = connect("chat").talk(30)
+    for turn in range(5):
+        assert client.user(f"Question {turn}?").fork().add(last).post().status_code == 200
+        assert provider.last.entries[-1] == last
+        client.assistant('{"answer": 1}')
+    assert len(provider.folds) == 1
+
+
 def test_a_rewind_brings_the_originals_back_and_nothing_later(client, provider):
     for turn in range(1, 21):
         provider.script(f"ANSWER_{turn}_END {prose(400, turn)}")
@@ -268,8 +286,8 @@ def test_the_threshold_is_a_share_of_the_window(connect, provider, dialect, thre
 
 def test_a_set_window_beats_the_table(connect, provider, dialect):
     provider.window = None
-    client = connect(dialect, context_limit=32_000).user("Go.").work(22, 1000)
-    client.loop(provider, 6, 1000)
+    client = connect(dialect, context_limit=32_000).user("Go.")
+    client.loop(provider, 28, 1000)
     peak = max(request.tokens for request in provider.requests)
     assert provider.folds and 24_400 < peak < 25_800
 

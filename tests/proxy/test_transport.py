@@ -5,7 +5,6 @@ import json
 import logging
 import signal
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
@@ -15,11 +14,7 @@ import pytest
 from fanfold.proxy import relay
 from support import PATHS, Conversation, Gate, Provider, Raw, Reply, error, render, wait_for
 from support.conversation import KEY, http
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from support.provider import zstd
 
 ENCODINGS = {"gzip": gzip.compress, "zstd": zstd.compress}
 MEGABYTE = 1 << 20

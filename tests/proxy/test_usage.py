@@ -40,6 +40,13 @@ def test_usage_of_zero_does_not_switch_folding_off(client, provider):
     assert provider.folds and not provider.overflows
 
 
+def test_a_subscription_has_no_default_budget(serve, provider):
+    client = Conversation("messages", serve().url).user("Go.").work(40, 3000)
+    client.headers["authorization"] = "Bearer sk-ant-oat01-made-up"
+    client.send()
+    assert provider.last.tokens > 120_000 and not provider.last.fold
+
+
 LOADED = {"key": "m", "loaded_instances": [{"id": "m", "config": {"context_length": 4096}}]}
 SERVERS = {
     "llama.cpp": ("/props", {"default_generation_settings": {"n_ctx": 4096}}),

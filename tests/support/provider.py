@@ -1,9 +1,11 @@
 """A strict provider on loopback that speaks all three dialects and answers from a script."""
 
+import gzip
 import json
 import re
 import select
 import socket
+import sys
 import threading
 import time
 from collections import deque
@@ -16,8 +18,14 @@ from support import render, rules, wire
 from support.replies import Gate, Raw, Reply, Usage, error, overflow
 from support.text import count
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 SUMMARY = "The user and the assistant have been working through the task. It is not finished yet."
 
+_ENCODINGS = {"gzip": gzip.decompress, "zstd": zstd.decompress}
 _ROUTES = {
     "chat": re.compile(r"/chat/completions$"),
     "responses": re.compile(r"/responses(/input_tokens|/compact)?$"),
@@ -51,7 +59,8 @@ class Request:
 
     @cached_property
     def json(self):
-        return json.loads(self.raw)
+        decompress = _ENCODINGS.get(self.headers.get("content-encoding"), bytes)
+        return json.loads(decompress(self.raw))
 
     @property
     def entries(self):
@@ -214,7 +223,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _body(self):
         if self.headers.get("transfer-encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
+            body = self.rfile.read(length := int(self.headers.get("content-length", 0)))
+            if len(body) < length:
+                raise ConnectionAbortedError
+            return body
         chunks = []
         while size := int(self.rfile.readline() or b"0", 16):
             chunks.append(self.rfile.read(size + 2)[:-2])

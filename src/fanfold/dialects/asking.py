@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from fanfold.dialects import MESSAGES, RESPONSES
-from fanfold.dialects.base import Dialect, Json, blocks_of
+from fanfold.dialects import MESSAGES, OLLAMA, RESPONSES
+from fanfold.dialects.base import Dialect, Json
 from fanfold.dialects.request import Request, to_json
 from fanfold.events import Usage
 from fanfold.items import Part
@@ -18,7 +18,6 @@ ANTHROPIC_VERSION = "2023-06-01"
 
 Stop = Literal["end", "length", "refusal"]
 
-_OLLAMA = "ollama"
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "incomplete"), "length"),
     **dict.fromkeys(("model_context_window_exceeded", "pause_turn", "compaction"), "length"),
@@ -53,7 +52,7 @@ def address(base: str, dialect: Dialect) -> str:
     place, mark, query = base.partition("?")
     place = place.rstrip("/")
     if not place.endswith(dialect.path):
-        versioned = dialect.name == _OLLAMA or re.search(r"/v\d", urlsplit(place).path)
+        versioned = dialect is OLLAMA or re.search(r"/v\d", urlsplit(place).path)
         place += dialect.path if versioned else f"/v1{dialect.path}"
     return place + mark + query
 
@@ -98,8 +97,11 @@ def follow_up(
     if alternate and last.get("role") == "user" and isinstance(last.get("content"), str):
         before.pop()
         message = {**last, "content": f"{last['content']}\n\n{text}"}
-    elif dialect is MESSAGES and _lost_its_marker(request, entries):
-        message["content"] = [{**blocks_of(text)[0], "cache_control": {"type": "ephemeral"}}]
+    elif dialect is MESSAGES and _is_marked(request.entries[-1]) and not _is_marked(entries[-1]):
+        # The client's marker was on a message that is left out.
+        message["content"] = [
+            {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
+        ]
     return to_json({**body, dialect.history_field: [*before, message, *entries[end:]]})
 
 
@@ -133,7 +135,7 @@ def _opened(dialect: Dialect, reply: Json) -> tuple[list[Json], Any, Any]:
             detail if detail in _STOPS else reply.get("status"),
             reply.get("usage"),
         )
-    if dialect.name == _OLLAMA:
+    if dialect is OLLAMA:
         return [reply["message"]], reply.get("done_reason"), reply
     choice = reply["choices"][0]
     return [choice["message"]], choice.get("finish_reason"), reply.get("usage")
@@ -164,7 +166,7 @@ def _finish(dialect: Dialect, body: Json, most: int | None, client: Mapping[str,
     """Caps the reply, under the name that the client uses, and turns storing and streaming off."""
     if dialect is RESPONSES:
         body["store"] = False
-    if dialect.name == _OLLAMA:
+    if dialect is OLLAMA:
         options = {k: v for k, v in (client.get("options") or {}).items() if k != "stop"}
         body |= {"stream": False, "options": {**options, "num_predict": most or -1}}
     elif most:
@@ -172,17 +174,8 @@ def _finish(dialect: Dialect, body: Json, most: int | None, client: Mapping[str,
         body |= dict.fromkeys(names or dialect.reply_fields[-1:], most)
 
 
-def _lost_its_marker(request: Request, entries: Sequence[Any]) -> bool:
-    """Whether the client's last cache marker was on a message that is left out."""
-    last = request.entries[-1]
-    return (
-        entries[-1] is not last
-        and any(
-            isinstance(block, dict) and "cache_control" in block
-            for block in blocks_of(_decoded(last).get("content"))
-        )
-        and to_json(entries[-1]).count(b'"cache_control"') == 0
-    )
+def _is_marked(entry: Any) -> bool:
+    return b'"cache_control"' in to_json(entry)
 
 
 def _decoded(entry: Any) -> Json:

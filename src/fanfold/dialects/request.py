@@ -17,6 +17,7 @@ from fanfold.items import Item
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _MESSAGE = msgspec.json.Decoder(Json)
+_SPEAKERS = ("user", "assistant", "system")  # with only text, these suit every dialect
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
 # Escaped backslashes and whole pairs are matched first, so that only lone halves are left.
 _SURROGATE = re.compile(
@@ -113,7 +114,8 @@ class Request:
         try:
             raw = bytes(entry) if isinstance(entry, Raw) else to_json(entry)
             message = _MESSAGE.decode(raw)
-            if not self.known_dialect:
+            plain = len(message) == 2 and isinstance(message.get("content"), str)
+            if not (self.known_dialect or (plain and message.get("role") in _SPEAKERS)):
                 matches = (d for d in DIALECTS.values() if d.recognises(message))
                 self.known_dialect = next(matches, None)
             item = read_item(self.dialect, raw, message)

@@ -26,6 +26,7 @@ from fanfold.proxy.routing import Router
 
 T = TypeVar("T")
 Send = Callable[..., Any]  # one call to the request's upstream, given its headers and data
+Observer = Callable[[Exchange], object]  # hears of each request that carries a history
 
 log = logging.getLogger("fanfold")
 
@@ -40,9 +41,10 @@ _HOP_BY_HOP = (
 
 
 class Relay:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, router: Router, observer: Observer | None) -> None:
         self._context = context
-        self._router = Router(context.settings)
+        self._router = router
+        self._observer = observer
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -69,7 +71,7 @@ class Relay:
         dialect = endpoint.dialect if endpoint else CHAT
         if request.headers.get("upgrade", "").lower() == "websocket":
             return refuse(426, "fanfold folds over HTTP, not over a WebSocket.")
-        if not (route := self._router.route(request.rel_url.raw_path_qs)):
+        if not (route := self._router.route(request.rel_url.raw_path_qs, request.headers)):
             return refuse(404, self._router.explain(), dialect, "not_found_error")
         headers = _end_to_end(request.headers)
         owner = headers.pop(OWNER_HEADER, None) or LOCAL_OWNER
@@ -117,6 +119,8 @@ class Relay:
     ) -> web.StreamResponse:
         original = await _read(request)
         await self._off_loop(_prepare, exchange, original, headers.get("content-encoding", ""))
+        if self._observer:
+            self._observer(exchange)
         plain_headers = _without(headers, "content-encoding")
         while not exchange.answer:
             sent, body = (plain_headers, exchange.body) if exchange.body else (headers, original)
@@ -158,7 +162,7 @@ async def _read(request: web.Request) -> bytes:
     if (request.content_length or 0) > MOST_BYTES:
         raise TooLargeError
     pieces, size = [], 0
-    async for piece, _ in request.content.iter_chunks():
+    async for piece in request.content.iter_any():
         pieces.append(piece)
         if (size := size + len(piece)) > MOST_BYTES:
             raise TooLargeError

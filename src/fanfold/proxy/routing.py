@@ -4,24 +4,40 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from fanfold.settings import PROVIDERS, Settings
+from fanfold.settings import PROVIDERS
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
 _ALWAYS_NAMED = ("openai", "anthropic")
+_VENDORS = PROVIDERS | {"chatgpt": "https://chatgpt.com/backend-api/codex"}
 
 
 class Router:
     """A key goes only where the path or the settings say, never by a guess."""
 
-    def __init__(self, settings: Settings) -> None:
-        built_in = {name: PROVIDERS[name] for name in _ALWAYS_NAMED}
-        self._named = built_in | settings.upstreams
-        self._default = settings.upstream
+    def __init__(self, named: Mapping[str, str], default: str | None) -> None:
+        self._named = {name: PROVIDERS[name] for name in _ALWAYS_NAMED} | dict(named)
+        self._default = default
+        self._for_logins: dict[str, str] = {}
         self._gateways: dict[str, str | None] = {}
 
-    def route(self, target: str) -> tuple[str, str] | None:
+    def vendor(self, name: str) -> str:
+        """A vendor's address, unless the settings have an upstream of that name."""
+        return (_VENDORS | self._named)[name]
+
+    def add(self, base: str, for_logins: str | None = None) -> str:
+        """The path prefix for one more upstream. A ChatGPT login may have an address of its own."""
+        name = f"upstream-{len(self._named)}"
+        self._named[name] = base
+        if for_logins:
+            self._for_logins[name] = for_logins
+        return f"/{name}"
+
+    def route(self, target: str, headers: Mapping[str, str]) -> tuple[str, str] | None:
         """The upstream's address, and the URL there for a path with its query."""
         name, slash, rest = target[1:].partition("/")
+        if name in self._for_logins and "chatgpt-account-id" in headers:
+            base = self._for_logins[name]
+            return base, join(base, f"/{rest.removeprefix('v1/')}")
         if slash and name in self._named:
             return self._named[name], join(self._named[name], f"/{rest}")
         return (self._default, join(self._default, target)) if self._default else None

@@ -11,18 +11,24 @@ from aiohttp.typedefs import Handler
 from fanfold.engine.context import Context
 from fanfold.errors import InputError
 from fanfold.models.tokens import count_text
-from fanfold.proxy.relay import SILENCE, Relay, refuse
-from fanfold.proxy.routing import LOOPBACK_HOSTS, is_foreign
+from fanfold.proxy.relay import SILENCE, Observer, Relay, refuse
+from fanfold.proxy.routing import LOOPBACK_HOSTS, Router, is_foreign
 
 HOST = "127.0.0.1"
 
 
 @asynccontextmanager
 async def running(
-    context: Context, port: int = 0, extend: Callable[[web.Application], None] | None = None
+    context: Context,
+    port: int = 0,
+    extend: Callable[[web.Application], None] | None = None,
+    *,
+    router: Router | None = None,
+    observer: Observer | None = None,
 ) -> AsyncIterator[str]:
     """Serve until the block ends, then finish the open requests. `extend` adds other routes."""
-    relay = Relay(context)
+    settings = context.settings
+    relay = Relay(context, router or Router(settings.upstreams, settings.upstream), observer)
     app = web.Application(middlewares=[_only_local])
     if extend:
         extend(app)

@@ -1,0 +1,98 @@
+import logging
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fanfold.cli.options import with_settings
+from fanfold.cli.terminal import complain, start_log
+from fanfold.settings import make_home
+
+if TYPE_CHECKING:
+    from fanfold.engine.context import Context
+
+# From the client's name on, every word is the client's.
+OPTIONS = {"context_settings": {"allow_interspersed_args": False}}
+NOT_EXECUTABLE, NOT_FOUND = 126, 127
+KEPT_LOGS = 20
+
+
+@with_settings("upstream")
+def command(
+    given: dict[str, Any],
+    client: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="-- COMMAND...", help="claude, codex, opencode, pi, goose or any other."
+        ),
+    ],
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
+) -> None:
+    """Run a client with its requests going through fanfold."""
+    if not (program := shutil.which(client[0])):
+        exists = os.sep in client[0] and os.path.exists(client[0])
+        complain(f"{client[0]}: {'not executable' if exists else 'command not found'}")
+        raise typer.Exit(NOT_EXECUTABLE if exists else NOT_FOUND)
+
+    from fanfold.cli.serving import run
+    from fanfold.engine.context import Context
+
+    log = _start_log(verbose)
+    with Context.stored(**given) as context:
+        if context.core.archive.created:
+            complain(
+                f"conversations are kept in {context.core.archive.name}, without their headers. "
+                "`fanfold delete` and `fanfold prune` remove them."
+            )
+        # An upstream in the settings is for other commands: this client's key isn't meant for it.
+        upstream = context.settings.upstream if "upstream" in given else None
+        status = run(_supervise(context, [program, *client[1:]], upstream))
+    if verbose:
+        complain(f"the log is {log}")
+    raise typer.Exit(status)
+
+
+async def _supervise(context: "Context", client: list[str], upstream: str | None) -> int:
+    from fanfold.cli.child import run_child
+    from fanfold.cli.tally import Tally
+    from fanfold.proxy.clients import Launch, wire
+    from fanfold.proxy.routing import Router
+    from fanfold.proxy.server import running
+
+    tally, router = Tally(context), Router(context.settings.upstreams, upstream)
+    with tempfile.TemporaryDirectory(prefix="fanfold-") as scratch:
+        async with running(context, router=router, observer=tally.add) as url:
+            launch = Launch(
+                client[0], client[1:], context.settings, router, url, Path(scratch), upstream
+            )
+            wire(launch)
+            try:
+                status = await run_child([launch.program, *launch.arguments], launch.environment)
+            except OSError as error:
+                complain(f"{launch.name}: {error.strerror}")
+                return NOT_EXECUTABLE
+    with suppress(OSError):  # the terminal may be gone
+        for line in tally.lines(launch):
+            complain(line)
+    return status
+
+
+def _start_log(verbose: bool) -> Path | str:
+    """The terminal is the client's, so every library's log goes to a file."""
+    try:
+        (folder := make_home() / "logs").mkdir(mode=0o700, exist_ok=True)
+        for old in sorted(folder.glob("run-*.log"))[: 1 - KEPT_LOGS]:
+            old.unlink(missing_ok=True)
+        (path := folder / f"run-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log").touch(0o600)
+    except OSError as error:
+        complain(f"there will be no log: {error.strerror}")
+        path = Path(os.devnull)
+    start_log(verbose, path)
+    logging.raiseExceptions = False  # or a full disk would be reported over the client's screen
+    logging.lastResort = logging.getLogger("fanfold").handlers[0]
+    return path

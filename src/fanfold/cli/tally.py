@@ -1,0 +1,83 @@
+"""What came through the proxy while a client ran, and what to tell the user when it ends."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from fanfold.cli.layout import count
+from fanfold.engine import usage
+from fanfold.engine.context import Context
+from fanfold.engine.exchange import Exchange
+from fanfold.engine.threads import Thread
+from fanfold.events import Compacted, Event, Notice
+from fanfold.proxy.clients import Launch
+
+_MOST_NOTICES = 3
+
+
+class Tally:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._requests = self._folds = 0
+        self._under_a_fold = self._subscription = False
+        self._notices: dict[str, None] = {}
+        self._conversations: set[str] = set()
+        self._unfiled: set[Thread] = set()
+        context.subscribe(self._hear)
+
+    def add(self, exchange: Exchange) -> None:
+        self._requests += 1
+        if turn := exchange.turn:
+            self._unfiled.add(turn.thread)
+            self._under_a_fold |= turn.fold is not None
+            self._subscription |= turn.upstream.subscription
+        self._collect()
+
+    def lines(self, launch: Launch) -> Iterator[str]:
+        if not self._requests:
+            yield (
+                f"no request came through, so nothing was folded. If {launch.name} did call a "
+                "model, it used a provider or a setting that fanfold could not redirect."
+            )
+            return
+        yield from list(self._notices)[:_MOST_NOTICES]
+        yield ", ".join(
+            [count(self._requests, "request"), count(self._folds, "fold"), *self._spent()]
+        )
+        summary = self._context.settings.summary
+        if self._subscription and summary.enabled and not summary.model:
+            yield (
+                "a subscription is never used for narratives. To get them, set summary.model, "
+                "summary.url and summary.key_variable."
+            )
+        if self._under_a_fold and launch.resume:
+            again = f"{shlex.quote(launch.name)} {launch.resume}"
+            yield (
+                f"resume with `fanfold run -- {again}`. To go on without fanfold, first type "
+                f"/compact there, since the whole history may no longer fit; then `{again}`."
+            )
+
+    def _spent(self) -> list[str]:
+        """On this client's conversations, in earlier runs too."""
+        context, journal = self._context, self._context.core.journal
+        journal.attempt(journal.flush)
+        self._collect()
+        each = journal.attempt(lambda: usage.by_conversation(context, list(self._conversations)))
+        sums: dict[str, Any] = {}
+        for name in ("unpriced", "subscription", "cost", "saved", "saved_tokens"):
+            values = (getattr(totals, name) for totals in (each or {}).values())
+            if known := [value for value in values if value is not None]:
+                sums[name] = sum(known)
+        if not (total := usage.Totals(**sums)).cost_text:
+            return []
+        return [f"estimated cost so far {total.cost_text}", f"saving {total.saved_text}"]
+
+    def _hear(self, event: Event) -> None:
+        self._folds += isinstance(event, Compacted)
+        if isinstance(event, Notice):
+            self._notices[event.text] = None
+
+    def _collect(self) -> None:
+        """Only ids are kept: a thread holds a whole history."""
+        self._conversations |= {t.conversation for t in self._unfiled if t.conversation}
+        self._unfiled = {t for t in self._unfiled if t.conversation not in self._conversations}

@@ -1,0 +1,127 @@
+"""A client's command line and environment, and what it takes to send its requests our way."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fanfold.dialects import Json
+from fanfold.errors import InputError
+from fanfold.proxy.routing import Router
+from fanfold.settings import Settings, home, values
+from fanfold.settings.reading import read_text
+
+# -P keeps the folder that the agent works in off the import path.
+RECALL = (sys.executable, "-P", "-m", "fanfold", "mcp")
+_STRING_OR_LENIENCY = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*|,(?=\s*+[\]}])')
+
+
+@dataclass
+class Launch:
+    program: str
+    arguments: list[str]
+    settings: Settings
+    router: Router
+    proxy: str  # its URL
+    scratch: Path  # a private folder that lasts as long as the client
+    upstream: str | None = None  # given by flag, in place of those that the client would use
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    resume: str = ""  # the arguments that make the client go on with its last conversation
+
+    def __post_init__(self) -> None:
+        if any(name.lower() in ("http_proxy", "all_proxy") for name in self.environment):
+            exempt = self.environment.get("no_proxy") or self.environment.get("NO_PROXY")
+            if exempt != "*":
+                both = ",".join(filter(None, (exempt, "127.0.0.1")))
+                self.environment |= {"no_proxy": both, "NO_PROXY": both}
+
+    def through(self, own: Any, vendor: str = "", suffix: str = "", login: str = "") -> str:
+        """The base URL to give the client in place of its `own` or, with none, the vendor's.
+
+        The client expects the vendor's to end in `suffix`. Requests with a ChatGPT login go to
+        the upstream named `login` instead.
+        """
+        if own:
+            try:
+                own = values.url(own)
+            except ValueError as error:
+                raise InputError(f"a base URL that {self.name} would use is not {error}") from None
+            suffix = "/v1" if own.endswith("/v1") else ""
+        if self.upstream:
+            base, suffix = self.upstream, suffix or ("/v1" if own and vendor == "openai" else "")
+        else:
+            base = own or self.router.vendor(vendor)
+        elsewhere = self.router.vendor(login) if login and not (own or self.upstream) else None
+        return self.proxy + self.router.add(base, elsewhere) + suffix
+
+    @property
+    def name(self) -> str:
+        return Path(self.program).name
+
+    @property
+    def recall_variables(self) -> dict[str, str]:
+        """What the recall server needs to find this proxy's archive, from any folder."""
+        found = {"FANFOLD_HOME": str(home()), "FANFOLD_RECALL_SCOPE": self.settings.recall.scope}
+        if database := self.settings.database:
+            is_url = "://" in database
+            found["FANFOLD_DATABASE"] = (
+                database if is_url else os.path.abspath(os.path.expanduser(database))
+            )
+        return found
+
+    @property
+    def recall_server(self) -> Json:
+        """In the usual `mcpServers` form."""
+        return {"command": RECALL[0], "args": RECALL[1:], "env": self.recall_variables}
+
+    def option(self, *names: str, take: bool = False) -> list[str]:
+        """The values that the user gave an option. With `take`, it leaves the command line."""
+        found, rest, words = [], [], iter(self.arguments)
+        for word in words:
+            name, joined, value = word.partition("=")
+            if word[:2] in names and len(word) > 2 and name not in names:  # as in -pwork
+                name, joined, value = word[:2], "=", word[2:]
+            if word == "--":
+                rest += [word, *words]
+            elif name in names:
+                found.append(value if joined else next(words, ""))
+            else:
+                rest.append(word)
+        if take:
+            self.arguments = rest
+        return found
+
+    def write(self, name: str, content: bytes) -> str:
+        """A private file: a command line can be read by every user, and settings hold keys."""
+        (path := self.scratch / name).write_bytes(content)
+        return str(path)
+
+    def folder(self, variable: str, default: str) -> Path:
+        return Path(self.environment.get(variable) or default).expanduser()
+
+
+def read_json(path: Path) -> Json:
+    """A client's settings file, empty if there is none."""
+    return parse_json(read_text(path), str(path)) if path.is_file() else {}
+
+
+def parse_json(text: str, source: str) -> Json:
+    """Clients allow line comments and trailing commas."""
+    for _ in range(2):  # a comment may stand between a comma and its bracket
+        text = _STRING_OR_LENIENCY.sub(lambda match: match[1] or "", text)
+    try:
+        return msgspec.json.decode(text.strip() or "{}", type=Json)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{source} is not a JSON object: {error}") from error
+
+
+def table(source: Json, key: str) -> Json:
+    """The table under a key, made if it is missing."""
+    if not isinstance(source.get(key), dict):
+        source[key] = {}
+    found: Json = source[key]
+    return found

@@ -1,0 +1,47 @@
+"""opencode. It merges settings from many places, so it is asked what they come to."""
+
+import subprocess
+
+import msgspec
+
+from fanfold.dialects import Json
+from fanfold.dialects.base import nested
+from fanfold.errors import InputError
+from fanfold.proxy.clients.launch import RECALL, Launch, parse_json, table
+
+_INLINE = "OPENCODE_CONFIG_CONTENT"
+
+
+def wire(launch: Launch) -> None:
+    inline = parse_json(launch.environment.get(_INLINE, ""), _INLINE)
+    for name, provider in table(_resolved(launch), "provider").items():
+        own = nested(provider, "options", "baseURL")
+        if own and "***" not in str(own):  # it masks secrets, and then the URL is lost
+            options = table(table(table(inline, "provider"), name), "options")
+            options["baseURL"] = launch.through(own)
+    # By variable: naming a provider in the settings would switch it on.
+    for vendor in ("anthropic", "openai"):
+        variable = f"{vendor.upper()}_BASE_URL"
+        launch.environment[variable] = launch.through(
+            launch.environment.get(variable), vendor, "/v1"
+        )
+    server = {"type": "local", "command": RECALL, "environment": launch.recall_variables}
+    table(inline, "mcp")["fanfold"] = server
+    launch.environment[_INLINE] = msgspec.json.encode(inline).decode()
+    launch.resume = "--continue"
+
+
+def _resolved(launch: Launch) -> Json:
+    # Into a file: it cuts long output short when that goes to a pipe.
+    with (launch.scratch / "resolved.json").open("w+", encoding="utf-8") as output:
+        done = subprocess.run(
+            [launch.program, "debug", "config"],
+            env=launch.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+        )
+        if done.returncode:
+            raise InputError("opencode can't read its settings: see `opencode debug config`")
+        output.seek(0)
+        return parse_json(output.read(), "what `opencode debug config` prints")
