@@ -17,9 +17,10 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
 
-# Needs the coding agents themselves on the PATH: see docs/development.md.
+# Needs the coding agents themselves on the PATH: see docs/development.md. They run with no
+# network but loopback, since one that ignores a setting would call its vendor.
 test-clients: $(READY)
-	$(BIN)/pytest -m clients
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m clients --no-skips'
 
 lint: $(READY)
 	$(BIN)/ruff check .
