@@ -6,9 +6,9 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from fanfold.archive.database import lock_owners
 from fanfold.archive.filing import file_history
 from fanfold.archive.folds import save_fold
-from fanfold.archive.records import Filing
 from fanfold.archive.tables import calls, conversations, folds, messages
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records
@@ -35,8 +35,9 @@ def fold_saved(core: Core, request: Request, owner: str, focus: str = "") -> Fol
         return Turn(core, request, owner, Upstream(), preview=True)
 
     turn, problem, summary = fresh(), None, core.settings.summary
-    if not turn.compact(focus):
+    if not (turn.compact(focus) and (fold := turn.fold)):
         return Folded(turn)
+    conversation = turn.thread.conversation = _file(core, turn, fold)
     if summary.enabled and summary.model:
         try:
             narrative = core.narrator.narrate(turn := fresh(), focus)
@@ -46,24 +47,31 @@ def fold_saved(core: Core, request: Request, owner: str, focus: str = "") -> Fol
             narrative, problem = None, str(error)
         orders = turn.orders().compacting(len(turn.history), focus)
         policy.compact(turn, replace(orders, narrative=narrative))
-    if not (fold := turn.fold):
-        return Folded(turn)
+        assert turn.fold
+        fold = turn.fold
+        _file(core, turn, fold)  # for the view's new size
+    core.journal.change(lambda db: _save(db, conversation, fold))
+    return Folded(turn, conversation, problem)
+
+
+def _file(core: Core, turn: Turn, fold: Fold) -> str:
     filing = records.filing(turn)()
-    turn.thread.conversation = core.journal.change(lambda db: _archive(db, filing, fold))
-    return Folded(turn, turn.thread.conversation, problem)
+
+    def write(db: sa.Connection) -> str:
+        lock_owners(db, [turn.owner])
+        query = sa.select(messages.c.conversation_id).where(messages.c.link == fold.anchor)
+        holder: str | None = db.scalar(query)
+        return holder if holder and _is_served(db, holder) else file_history(db, filing)
+
+    return core.journal.change(write)
 
 
-def _archive(db: sa.Connection, filing: Filing, fold: Fold) -> str:
-    holder = sa.select(messages.c.conversation_id).where(messages.c.link == fold.anchor)
-    conversation: str | None = db.scalar(holder)
-    if not (conversation and _is_served(db, conversation)):
-        conversation = file_history(db, filing)
+def _save(db: sa.Connection, conversation: str, fold: Fold) -> None:
     if _is_served(db, conversation):
         # Folding a copy must not change what a running client's model sees.
         fold = replace(fold, anchor=secrets.token_bytes(len(fold.anchor)))
     last = db.scalar(sa.select(sa.func.max(folds.c.number)).where(folds.c.anchor == fold.anchor))
     save_fold(db, conversation, replace(fold, number=(last or 0) + 1))
-    return conversation
 
 
 def _is_served(db: sa.Connection, conversation: str) -> bool:

@@ -69,21 +69,14 @@ class Report(msgspec.Struct, frozen=True):
 
 
 def report(
-    context: "Context",
-    id: str | None = None,
-    *,
-    owner: str = LOCAL_OWNER,
-    since: float = 0,
-    among: Sequence[str] | None = None,
+    context: "Context", id: str | None = None, *, owner: str = LOCAL_OWNER, since: float = 0
 ) -> Report:
-    """The usage of one conversation, of those `among` whole ids, or of all, from a moment on.
-
-    Stale prices get refreshed in the background.
-    """
+    """The usage of one conversation or of all, from a moment on. Stale prices get refreshed."""
     c = calls.c
-    if id is not None:
-        among = [context.conversation(id, owner=owner).id]
-    chosen = c.owner == owner if among is None else c.conversation_id.in_(among)
+    if id is None:
+        chosen = c.owner == owner
+    else:
+        chosen = c.conversation_id == context.conversation(id, owner=owner).id
     day = (sa.cast(c.at, sa.BigInteger) + time.localtime().tm_gmtoff) // _DAY
     query = _sums(day.label("day"), c.model, c.purpose, c.local).where(chosen)
     rows = context.read(lambda db: db.execute(query.where(c.at >= since) if since else query).all())
