@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from fanfold.archive import tables
 from fanfold.archive.database import insert, records
 from fanfold.archive.records import Call, Route
+from fanfold.archive.tallies import add_to_tallies
 from fanfold.events import Event
 
 _EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
@@ -18,6 +19,7 @@ def save_calls(db: sa.Connection, conversation: str | None, calls: Sequence[Call
     if calls:
         rows = [{**asdict(call), "conversation_id": conversation} for call in calls]
         db.execute(tables.calls.insert(), rows)
+        add_to_tallies(db, conversation, calls)
 
 
 def read_calls(db: sa.Connection, owner: str, conversation: str | None = None) -> list[Call]:

@@ -182,4 +182,8 @@ def compress(data: bytes) -> bytes:
 
 
 def decompress(data: bytes) -> bytes:
-    return zstd.decompress(data)
+    frame = zstd.ZstdDecompressor()  # for one small frame, far quicker than `zstd.decompress`
+    whole = frame.decompress(data)
+    if not frame.eof:
+        raise zstd.ZstdError("a stored record is cut short")
+    return bytes(whole)

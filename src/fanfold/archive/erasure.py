@@ -5,9 +5,19 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from fanfold.archive import tables
-from fanfold.archive.database import batches
-from fanfold.archive.records import Deleted
+from fanfold.archive.conversations import lineage
+from fanfold.archive.database import batches, lock_owners, records
+from fanfold.archive.records import Conversation, Deleted
 from fanfold.archive.tables import conversations, messages, originals
+
+_BY_CONVERSATION = (
+    tables.segments,
+    tables.folds,
+    tables.notes,
+    tables.events,
+    tables.calls,
+    tables.tallies,
+)
 
 
 def with_descendants(db: sa.Connection, ids: Sequence[str]) -> list[str]:
@@ -37,11 +47,21 @@ def idle_since(db: sa.Connection, moment: float, owner: str | None = None) -> li
 
 def erase(db: sa.Connection, ids: Sequence[str]) -> Deleted:
     """Delete conversations and their descendants. `Archive.scrub` must follow the commit."""
-    doomed = with_descendants(db, ids)
+    named = [
+        conversation
+        for batch in batches(ids)
+        for conversation in records(
+            Conversation, db.execute(conversations.select().where(conversations.c.id.in_(batch)))
+        )
+    ]
+    lock_owners(db, (conversation.owner for conversation in named))
+    doomed = with_descendants(db, [conversation.id for conversation in named])
+    # A fork's first messages stay with the conversations that it took them from.
+    ancestors = {s.conversation for fork in named if fork.shared for s in lineage(db, fork)}
     digests: set[bytes] = set()
     for batch in batches(doomed):
         digests.update(drop_messages(db, messages.c.conversation_id.in_(batch)))
-        for table in (tables.segments, tables.folds, tables.notes, tables.events, tables.calls):
+        for table in _BY_CONVERSATION:
             db.execute(table.delete().where(table.c.conversation_id.in_(batch)))
         gone = conversations.delete().where(conversations.c.id.in_(batch))
         drop_unused_originals(db, db.scalars(gone.returning(conversations.c.envelope)).all())
@@ -51,13 +71,14 @@ def erase(db: sa.Connection, ids: Sequence[str]) -> Deleted:
         for batch in batches(list(digests))
         for conversation in db.scalars(holders.where(messages.c.digest.in_(batch)))
     }
-    return Deleted(doomed, sorted(sharing))
+    return Deleted(doomed, sorted(sharing | ancestors.difference(doomed)))
 
 
 def erase_owner(db: sa.Connection, owner: str) -> Deleted:
+    lock_owners(db, [owner])
     ids = db.scalars(sa.select(conversations.c.id).where(conversations.c.owner == owner)).all()
     deleted = erase(db, ids)
-    for table in (tables.calls, tables.routes):
+    for table in (tables.calls, tables.tallies, tables.routes):
         db.execute(table.delete().where(table.c.owner == owner))
     return deleted
 

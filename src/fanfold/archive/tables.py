@@ -19,6 +19,8 @@ from sqlalchemy import (
 
 VERSION = 1
 
+_TALLIED = ("input", "cache_read", "cache_write", "output", "baseline")
+
 metadata = MetaData()
 
 
@@ -162,6 +164,18 @@ calls = Table(
     *(Column(f"{kind}_cost", Double) for kind in ("input", "cache_read", "cache_write", "output")),
     Column("baseline_cost", Double),
     Index("ix_calls_recent", "owner", "at"),
+)
+
+# Sums of calls for each half hour. The conversation is "" where the provider holds the history.
+tallies = Table(
+    "tallies",
+    metadata,
+    *(Column(n, Text, primary_key=True) for n in ("conversation_id", "owner", "model", "purpose")),
+    *(Column(name, Boolean, primary_key=True) for name in ("local", "subscription")),
+    Column("at", BigInteger, primary_key=True),
+    *(_required(name, BigInteger) for name in ("calls", "priced", *_TALLIED)),
+    *(_required(f"{name}_cost", Double) for name in _TALLIED),
+    Index("ix_tallies_recent", "owner", "at"),
 )
 
 # What has been learned about one model behind one upstream.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from fanfold.archive import conversations
-from fanfold.archive.folds import find_fold
+from fanfold.archive.folds import find_fold, read_fold
 from fanfold.archive.records import Conversation
 from fanfold.archive.search.excerpts import best_lines, find_marks
 from fanfold.archive.search.finding import (
@@ -23,6 +23,7 @@ from fanfold.engine.core import Core
 from fanfold.engine.history import History
 from fanfold.engine.recall_pages import hits_per_page, original_page, page_size, results_page
 from fanfold.errors import InputError
+from fanfold.folding.fold import Fold
 from fanfold.folding.secrets import mask
 from fanfold.items import Item, Role, position_of, ref
 
@@ -64,9 +65,11 @@ class Recall:
         room: int,
         scope: str,
         held: tuple[History, int] | None = None,
+        fold: Fold | None = None,
     ) -> None:
         """`held` is the history itself, if it is at hand, and its number of instructions."""
         self._core, self._owner, self._stored, self._held = core, owner, stored, held
+        self._fold = fold
         self._size = page_size(room)
         self._everything = scope == "all" and stored is not None
 
@@ -80,21 +83,23 @@ class Recall:
         )
         held = turn.history, len(turn.instructions.items)
         room = turn.gauge.due or turn.window
-        return cls(turn.core, turn.owner, stored, room, turn.settings.recall.scope, held)
+        return cls(turn.core, turn.owner, stored, room, turn.settings.recall.scope, held, turn.fold)
 
     @classmethod
     def of_handle(cls, core: Core, handle: object, owner: str) -> "Recall":
         """The history up to that fold. What came later may since have been rewound."""
         named = _HANDLE.search(handle) if isinstance(handle, str) else None
         with core.archive.reading() as db:
-            fold = named and find_fold(db, named[0])
-            stored = fold and conversations.history_of(db, fold)
+            entry = named and find_fold(db, named[0])
+            stored = entry and conversations.history_of(db, entry)
+            fold = read_fold(db, entry.handle) if entry else None
         if not stored or stored.owner != owner:
             raise InputError(
                 "there is no fold with this handle: give the one in the first line of the fold, "
                 "which starts with fold-"
             )
-        return cls(core, owner, stored, stored.due or stored.window, core.settings.recall.scope)
+        room, scope = stored.due or stored.window, core.settings.recall.scope
+        return cls(core, owner, stored, room, scope, fold=fold)
 
     def search(self, query: str, limit: int = 10) -> list[Hit]:
         results = self._search(query, _checked(limit))
@@ -130,7 +135,8 @@ class Recall:
         def name_of(one: Found) -> str:
             return ref(one.position) if own(one) else f"{one.conversation}:{ref(one.position)}"
 
-        return results_page(results._replace(found=found), name_of, page, self._size)
+        in_view = self._fold.text if self._fold else ""
+        return results_page(results._replace(found=found), name_of, page, self._size, in_view)
 
     def _search(self, text: str, limit: int) -> Results:
         query, archive = Query(text), self._core.archive

@@ -12,6 +12,8 @@ from fanfold.folding.quoting import GAP, fenced, one_line
 
 SMALLEST, LARGEST = 1_000, 24_000
 _FRAME = 200  # bytes for a page's first and last lines
+_MOST_HITS = 40
+_IN_VIEW = 0.1  # what a line around the matches is worth if the model has it anyway
 _SMALL_LINE = 12
 _LEAST_WORTH = 0.01
 _LINE_NUMBER = re.compile(r"\s*(?:\d+[→\t:|-])?[+-]?\s*")
@@ -23,7 +25,7 @@ def page_size(room: int) -> int:
 
 
 def hits_per_page(size: int) -> int:
-    return min(max(size // 400, 3), 20)
+    return min(max(size // 400, 3), _MOST_HITS)
 
 
 def original_page(name: str, role: str, text: str, page: int, size: int) -> str:
@@ -38,7 +40,9 @@ def original_page(name: str, role: str, text: str, page: int, size: int) -> str:
     return f"{head}\n{data[starts[page - 1] : starts[page]].decode()}"
 
 
-def results_page(results: Results, name: Callable[[Found], str], page: int, size: int) -> str:
+def results_page(
+    results: Results, name: Callable[[Found], str], page: int, size: int, in_view: str
+) -> str:
     """The page's hits share its room: the best lines of the best hits go in first."""
     count = hits_per_page(size)
     hits = results.found[(page - 1) * count : page * count]
@@ -47,9 +51,10 @@ def results_page(results: Results, name: Callable[[Found], str], page: int, size
         return f"{RECALL_MARKER} {missing} this query. Try other words, a name or a path."
     lines = [weigh_lines(results, hit) for hit in hits]
     heads = [f"## {name(hit)} ({hit.item.role})" for hit in hits]
+    offers = _offers(hits, lines, set(map(_bare, in_view.split("\n"))))
     room = size - _FRAME
     while True:
-        chosen = _choose(hits, lines, room)
+        chosen = _choose(hits, lines, offers, room)
         blocks = list(map(_block, heads, hits, lines, chosen))
         if (over := len("\n".join(filter(None, blocks)).encode()) + _FRAME - size) <= 0:
             break
@@ -71,22 +76,33 @@ def _page_ends(data: bytes, size: int) -> Iterator[int]:
     yield len(data)
 
 
-def _choose(hits: list[Found], lines: list[list[Line]], room: int) -> list[set[int]]:
+def _offers(hits: list[Found], lines: list[list[Line]], in_view: set[str]) -> list[tuple[int, int]]:
     """A file that was read five times is shown once: a line that a better hit has is worthless."""
     offers, seen = [], set[str]()
     for number, (hit, own) in enumerate(zip(hits, lines, strict=True)):
         rank = hit.score / hits[0].score / (1 + 0.05 * number)
         bare = {at: _bare(line.text) for at, line in enumerate(own) if line.worth > _LEAST_WORTH}
         news = {at for at, text in bare.items() if text not in seen}
-        if not any(len(bare[at]) > _SMALL_LINE or own[at].match for at in news):
-            continue
-        for at in bare:
-            # A few known lines among new ones keep the stretch whole.
-            if not news.isdisjoint(range(at - 2, at + 3)):
-                offers.append((-rank * own[at].worth, number, at))
+        telling = {at for at in news if len(bare[at]) > _SMALL_LINE or own[at].match}
+        lacked = {at for at in telling if own[at].match or bare[at] not in in_view}
+        # A few other lines among those keep the stretches whole.
+        near_telling, near_lacked = _widened(telling), _widened(lacked)
+        for at in bare.keys() & near_telling:
+            worth = own[at].worth * (1 if at in near_lacked else _IN_VIEW)
+            offers.append((-rank * worth, number, at))
         seen.update(bare.values())
+    return [(number, at) for _, number, at in sorted(offers)]
+
+
+def _widened(places: set[int]) -> set[int]:
+    return {at + step for at in places for step in range(-3, 4)}
+
+
+def _choose(
+    hits: list[Found], lines: list[list[Line]], offers: list[tuple[int, int]], room: int
+) -> list[set[int]]:
     chosen: list[set[int]] = [set() for _ in hits]
-    for _, number, at in sorted(offers):
+    for number, at in offers:
         line, taken = lines[number][at], chosen[number]
         cost = len(line.text.encode())
         cost += 0 if at - 1 in taken or at + 1 in taken else len(GAP) + 3

@@ -14,15 +14,15 @@ from fanfold.archive.search.query import Query, Term
 from fanfold.archive.search.ranking import Candidate, Ranking, rarity
 from fanfold.archive.search.segments import drafts
 from fanfold.archive.search.sieves import Probe
-from fanfold.archive.search.texts import Section, sections
+from fanfold.archive.search.texts import Section, sections, whole_text
 from fanfold.archive.search.words import plain
 from fanfold.archive.tables import conversations, segments
 from fanfold.items import Item
 
 _READ_AT_ONCE = 32
 _MOST_READ = 320  # messages that have all the words, to see if they have the exact string
-_OPENED_AT_ONCE = 50
-_USUALLY_OPENED = 100  # segments, in a search of everything
+_OPENED_AT_ONCE = 30
+_USUALLY_OPENED = 60  # segments, in a search of everything
 _MOST_OPENED = 1_000
 
 _IN_CONVERSATION = sa.select(segments.c.data).where(
@@ -92,7 +92,7 @@ def search_owner(archive: Archive, owner: str, query: Query, limit: int) -> Resu
         opened = 0
         while batch := waiting[opened : opened + _OPENED_AT_ONCE]:
             hopeless = ranking.complete or not all(batch[0][1]) or opened >= _MOST_OPENED
-            if opened >= _USUALLY_OPENED and hopeless:
+            if opened >= max(_USUALLY_OPENED, 2 * limit) and hopeless:
                 break
             rows = db.execute(_BY_IDS.order_by(sa.desc("id")), {"ids": [id for id, _ in batch]})
             for conversation, data in rows:
@@ -138,7 +138,7 @@ def _results(ranking: Ranking, ranked: list[Candidate], read: Reader, limit: int
         del possible[max(_MOST_READ, limit) :]
     for start in range(0, len(possible), _READ_AT_ONCE):
         for key, one in _read(ranking, possible[start : start + _READ_AT_ONCE], read).items():
-            share = query.exactness(plain("\n".join(map("\n".join, one.sections))))
+            share = query.exactness(plain(whole_text(one.sections)))
             exact += share == 1
             if share or query.terms:
                 found[key] = one._replace(score=one.score + lift * share)

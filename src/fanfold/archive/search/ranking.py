@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 from fanfold.archive.search.query import Query
 from fanfold.archive.search.segments import Segment
-from fanfold.archive.search.words import plain
 
 _SATURATION = 0.6
-_LENGTH = 0.3
-_SOURCE = 0.5  # for a word in the path or command that a message came from
+_LENGTH = 0.15
+# A word in the path or command that a message came from counts for this, however often it recurs.
+# So all that was seen of one file scores the same, and the newest comes first.
+_SOURCE = 1.0
 # What a word is worth to a message that lacks it, by where it stands: an answer follows its
 # question, and both are near whatever set the subject.
 _NEARBY = {-1: 0.6, 1: 0.4, -2: 0.45, 2: 0.3} | {
     step: 0.25 for far in range(3, 9) for step in (-far, far)
 }
-_RERANKED = 100
+_RERANKED, _WITH_NEIGHBOURS = 100, 12  # of the best by their own words
 _BRANCH = 1 << 32
 
 
@@ -37,6 +38,7 @@ class Ranking:
         self.weights: list[float] = []  # of the query's terms, once ranked
         self._named: set[int] = set()
         self._postings: list[list[tuple[float, int, list[int], bytes]]] = [[] for _ in query.terms]
+        self._sourced: list[dict[int, float]] = [{} for _ in query.terms]
         self._branches: dict[str, list[tuple[str, Segment, int]]] = {}
         self._order: dict[str, int] = {}
         self._messages = self._words = 0
@@ -50,8 +52,11 @@ class Ranking:
         self._messages += len(lengths)
         self._words += sum(lengths)
         hidden = bytes(range(len(lengths), len(segment.lengths)))
-        found = {term: segment.find(term) for term in query.terms}
-        for term, postings in zip(query.terms, self._postings, strict=True):
+        found = {term: segment.in_text.find(term) for term in query.terms}
+        for term, postings, sourced in zip(query.terms, self._postings, self._sourced, strict=True):
+            for worth, offsets in sorted(segment.in_sources.find(term).items()):
+                visible = set(offsets.translate(None, hidden))
+                sourced.update((base + offset, worth * _SOURCE) for offset in visible)
             for worth, offsets in found[term].items():
                 offsets = offsets.translate(None, hidden)
                 postings.append((worth, base, lengths, offsets))
@@ -60,7 +65,7 @@ class Ranking:
         complete = set(range(len(lengths)))
         for term in sorted(query.needed, key=lambda term: term.filler):
             if complete:
-                lists = found[term] if term in found else segment.find(term)
+                lists = found[term] if term in found else segment.in_text.find(term)
                 complete.intersection_update(b"".join(lists.values()))
         self.complete.update(base + offset for offset in complete)
 
@@ -71,6 +76,8 @@ class Ranking:
         for each term how many times more common it is among them.
         """
         matches = [self._strengths(postings) for postings in self._postings]
+        for found, sourced in zip(matches, self._sourced, strict=True):
+            found.update([(key, more) for key, more in sourced.items() if more > found.get(key, 0)])
         self.weights = [
             rarity(
                 sum(strength > 0.2 for strength in found.values()) * more, total or self._messages
@@ -84,8 +91,10 @@ class Ranking:
         if self.query.is_name:
             own = {key: own[key] for key in self._named | self.complete}
         top = heapq.nlargest(max(most, _RERANKED), zip(own.values(), own, strict=True))
+        near = {key - step for _, key in top[:_WITH_NEIGHBOURS] for step in _NEARBY} & own.keys()
         scores = {key: own[key] for key in self.complete}
-        scores |= {key: score + self._credit(key, matches) for score, key in top}
+        for key in near.union(key for _, key in top):
+            scores[key] = own[key] + self._credit(key, matches)
         ranked = (Candidate(score, key, key in self.complete) for key, score in scores.items())
         return sorted(ranked, reverse=True)
 
@@ -108,16 +117,13 @@ class Ranking:
         }
 
     def _credit(self, key: int, matches: list[dict[int, float]]) -> float:
-        source = plain(" ".join(self.locate(key)[2]))
         credit = 0.0
-        for term, weight, found in zip(self.query.terms, self.weights, matches, strict=True):
+        for weight, found in zip(self.weights, matches, strict=True):
             if key not in found:
                 near = [
                     share * found[key + at] for at, share in _NEARBY.items() if key + at in found
                 ]
                 credit += weight * max(near, default=0.0)
-            elif term.text in source:
-                credit += weight * _SOURCE
         return credit
 
 

@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
 
 import msgspec
 
 from fanfold.archive.search.query import Term
-from fanfold.archive.search.texts import sections, source_of
-from fanfold.archive.search.words import JOINT, TOKEN, plain
+from fanfold.archive.search.texts import sections, source_of, whole_text
+from fanfold.archive.search.words import JOINT, TOKEN, pairs, plain
 from fanfold.folding.actions import action_in
 from fanfold.folding.quoting import one_line
 from fanfold.items import Item
@@ -54,19 +53,33 @@ class Lexicon(msgspec.Struct, array_like=True, dict=True):
         return self.postings.split(_SEPARATOR)
 
 
+class Index(msgspec.Struct, array_like=True):
+    words: Lexicon
+    compounds: Lexicon
+
+    @classmethod
+    def of(cls, tokens: dict[str, bytearray]) -> "Index":
+        compounds = {token: tokens[token] for token in filter(JOINT.search, tokens)}
+        words = defaultdict(bytearray, {t: p for t, p in tokens.items() if t not in compounds})
+        for compound, postings in compounds.items():
+            for word in set(JOINT.split(compound)):
+                words[word] += postings
+        return cls(Lexicon.of(words), Lexicon.of(compounds))
+
+    def find(self, term: Term) -> dict[float, bytes]:
+        return (self.compounds if term.compound else self.words).find(term)
+
+
 class Segment(msgspec.Struct, array_like=True, dict=True):
     start: int  # the position of its first message
     lengths: list[int]  # in words
-    words: Lexicon
-    compounds: Lexicon
+    in_text: Index  # sources included
+    in_sources: Index
     sources: msgspec.Raw  # by offset, one for each part; decoded only for hits
 
     @property
     def end(self) -> int:
         return self.start + len(self.lengths)
-
-    def find(self, term: Term) -> dict[float, bytes]:
-        return (self.compounds if term.compound else self.words).find(term)
 
     def sources_at(self, position: int) -> list[str]:
         return self._sources.get(position - self.start, [])
@@ -81,10 +94,11 @@ class Draft:
 
     def __init__(self, start: int) -> None:
         self.start = start
-        self.pairs: set[tuple[str, str]] = set()  # of neighbouring tokens
+        self.pairs: set[int] = set()
         self._size = 0
         self._lengths: list[int] = []
-        self._tokens: dict[str, bytearray] = defaultdict(bytearray)
+        self._in_text: dict[str, bytearray] = defaultdict(bytearray)
+        self._in_sources: dict[str, bytearray] = defaultdict(bytearray)
         self._sources: dict[int, list[str]] = {}
 
     @property
@@ -92,32 +106,28 @@ class Draft:
         return len(self._lengths) == MOST_MESSAGES or self._size >= MOST_TEXT
 
     def add(self, item: Item, sources: list[str]) -> None:
-        offset = len(self._lengths)
-        text = "\n".join(piece for section in sections(item, sources) for piece in section)
+        offset, parts = len(self._lengths), sections(item, sources)
+        text = whole_text(parts)
         counts: Counter[str] = Counter()
         for piece in _slices(text):
             tokens = TOKEN.findall(plain(piece))
             counts.update(tokens)
-            self.pairs.update(pairwise(tokens))
+            self.pairs.update(pairs(tokens))
         marks = [bytes([offset] * times) for times in range(_MOST_COUNTED + 1)]
-        postings = self._tokens
+        postings = self._in_text
         for token, times in counts.items():
             postings[token] += marks[times if times < _MOST_COUNTED else -1]
         self._lengths.append(counts.total())
         self._size += len(text)
         if any(sources):
             self._sources[offset] = sources
+            for token in set(TOKEN.findall(plain(" ".join(part.source for part in parts)))):
+                self._in_sources[token].append(offset)
 
     def finish(self) -> Segment:
-        compounds = {token: self._tokens[token] for token in filter(JOINT.search, self._tokens)}
-        words = defaultdict(
-            bytearray, {t: p for t, p in self._tokens.items() if t not in compounds}
-        )
-        for compound, postings in compounds.items():
-            for word in set(JOINT.split(compound)):
-                words[word] += postings
         sources = msgspec.Raw(msgspec.msgpack.encode(self._sources))
-        return Segment(self.start, self._lengths, Lexicon.of(words), Lexicon.of(compounds), sources)
+        indexes = Index.of(self._in_text), Index.of(self._in_sources)
+        return Segment(self.start, self._lengths, *indexes, sources)
 
 
 def drafts(items: Iterable[Item], first: int, start: int) -> Iterator[Draft]:

@@ -4,25 +4,26 @@ It holds the segment's words, its pairs of neighbouring words, and every four by
 """
 
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice
 from zlib import crc32
 
 from fanfold.archive.search.query import Query, Term
 from fanfold.archive.search.segments import Segment
-from fanfold.archive.search.words import JOINT
+from fanfold.archive.search.words import JOINT, pairs
 
 _BITS_PER_KEY = 3
 _GRAM = 4
+_MOST_PROBED = 10  # of a term's grams, or a query's pairs
 
 
-def make_sieve(segment: Segment, pairs: Iterable[tuple[str, str]]) -> bytes:
-    words = segment.words.words
-    lines = (words + segment.compounds.words).split()
+def make_sieve(segment: Segment, neighbours: Iterable[int]) -> bytes:
+    words = segment.in_text.words.words
+    lines = (words + segment.in_text.compounds.words).split()
     keys = {
         *_grams(words),
         *map(crc32, lines),
         *map(crc32, map(bytes.upper, lines)),  # a second bit: whole words matter most
-        *map(crc32, map(str.encode, map(" ".join, pairs))),
+        *neighbours,
     }
     size = len(keys) * _BITS_PER_KEY // 8 | 1
     sieve = bytearray(size)
@@ -36,7 +37,7 @@ class Probe:
 
     def __init__(self, query: Query) -> None:
         self._terms = [(_inside(term), _whole(term.text)) for term in query.terms]
-        self._pairs = [_bits([crc32(" ".join(pair).encode())]) for pair in pairwise(query.tokens)]
+        self._pairs = _bits(islice(pairs(query.tokens), _MOST_PROBED))
 
     def __call__(self, sieve: bytes) -> tuple[tuple[int, ...], int]:
         """For each term 0 (absent), 1 (maybe in a longer word) or 2; and how many pairs it has."""
@@ -49,14 +50,16 @@ class Probe:
             return True
 
         terms = tuple([has(inside) and 1 + has(whole) for inside, whole in self._terms])
-        return terms, sum(map(has, self._pairs)) if any(terms) else 0
+        if not any(terms):
+            return terms, 0
+        return terms, len([1 for byte, bit in self._pairs if sieve[byte % size] & bit])
 
 
 def _inside(term: Term) -> list[tuple[int, int]]:
     if term.whole:
         return _whole(term.text)
     words = JOINT.split(term.root)
-    return _bits(gram for word in words for gram in _grams(word.encode()))
+    return _bits(sorted(gram for word in words for gram in _grams(word.encode()))[:_MOST_PROBED])
 
 
 def _whole(word: str) -> list[tuple[int, int]]:

@@ -42,6 +42,10 @@ def sections(item: Item, sources: Sequence[str]) -> list[Section]:
     ]
 
 
+def whole_text(parts: Sequence[Section]) -> str:
+    return "\n".join(piece for section in parts for piece in section)
+
+
 def _readable(part: Part) -> str:
     if part.kind != "call":
         return part.text

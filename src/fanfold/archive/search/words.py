@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from zlib import crc32
 
 # Scripts that put no spaces between words, and Korean, which joins particles to them.
 UNSPACED = (
@@ -30,6 +32,12 @@ STOP_WORDS = frozenset(
     with would you your yours
     """.split()  # noqa: SIM905
 )
+
+
+def pairs(tokens: list[str]) -> Iterator[int]:
+    """A hash of each two neighbouring tokens."""
+    encoded = " ".join(tokens).encode().split()
+    return map(crc32, encoded[1:], map(crc32, encoded))
 
 
 def plain(text: str) -> str:
