@@ -10,84 +10,92 @@ from fanfold.folding.ranking import rank_names, rank_passages
 from fanfold.folding.signals import Signals
 from fanfold.models.tokens import count_text
 
-_HEADING_TOKENS, _GAP_TOKENS = 10, 3
 _TITLES = {
-    "call": "Call of {}",
-    "output": "Output of {}",
+    "call": "Calls of {}",
+    "output": "Output of `{}`",
+    "diff": "Diff of {}",
+    "failed": "A failed edit of {}",
     "reply": "From {}",
     "context": "From {}",
-    "failed": "A failed edit of {}",
-    "diff": "Diff of {}",
 }
-LEAST = 0.0
-LEAST_NAME = 0.0
+_HEADING_TOKENS, _SOURCE_TOKENS = 8, 7
+_SHORT = 40  # characters of closing brackets and the like, which come with their neighbour
+SURE = 0.25
 
 
-def choose_passages(signals: Signals, in_view: set[int], room: int) -> dict[Passage, Source]:
-    """Takes the most need for each token, counting only lines that are not yet in view."""
-    ranked = rank_passages(signals)
-    covered = set(in_view)
+def choose_passages(
+    signals: Signals, in_view: set[int], room: int, least: float
+) -> dict[Passage, Source]:
+    """Takes the most need for each token, counting only lines that are not yet in view.
+
+    Past the first part of the room, a passage must be needed at `least` this much for a token.
+    """
+    ranked, covered, optional = rank_passages(signals), set(in_view), room * (1 - SURE)
     chosen: dict[Passage, Source] = {}
     opened: set[Source | str] = set()
-    # Lazily: an entry's place is a promise, checked when it comes up. Few passages are counted.
-    heap = [
-        (-sum(needs) / (len(p.text) / 4.5 + 1), -index)
-        for index, (_, p, needs) in enumerate(ranked)
-    ]
+    # An entry's place is a hope, checked when it comes up, so that few passages are counted.
+    heap = [(-sum(r.needs) / (len(r.passage.text) / 4.5 + 1), -at) for at, r in enumerate(ranked)]
     heapq.heapify(heap)
-    while heap and room > _HEADING_TOKENS and -heap[0][0] > LEAST:
-        promised, index = heapq.heappop(heap)
+    while heap and room > _HEADING_TOKENS and (room > optional or -heap[0][0] > least):
+        hope, index = heapq.heappop(heap)
         source, passage, needs = ranked[-index]
         need = sum([n for line, n in zip(passage.lines, needs, strict=True) if line not in covered])
         if not need or len(passage.text) > 6 * room:
             continue
         passage.tokens = passage.tokens or count_text(passage.text)
-        cost = passage.tokens + 1
-        if source not in opened:
-            cost += _GAP_TOKENS + 3
-        if (actual := need / (cost + 2)) < -promised * 0.98:
-            heapq.heappush(heap, (-actual, index))
+        cost = passage.tokens + 2 + _SOURCE_TOKENS * (source not in opened)
+        if need / cost < -hope * 0.98:
+            heapq.heappush(heap, (-need / cost, index))
             continue
-        if source not in opened and _heading(source) not in opened:
-            cost += _HEADING_TOKENS + len(source.title) // 4
+        if (heading := _heading(source)) not in opened:
+            cost += _HEADING_TOKENS + len(heading) // 4
         if cost <= room:
             room -= cost
-            opened.update((source, _heading(source)))
+            opened.update((source, heading))
             covered.update(passage.lines)
             chosen[passage] = source
     return chosen
 
 
 def quote_passages(page: Page, chosen: dict[Passage, Source]) -> Iterator[str]:
-    groups: dict[str, list[Source]] = {}
+    """One fenced block for each file, command or tool."""
+    groups: dict[str, list[tuple[int, str]]] = {}
     for source in sorted(dict.fromkeys(chosen.values()), key=lambda source: source.position):
-        groups.setdefault(_heading(source), []).append(source)
-    for heading, sources in groups.items():
-        quoted = []
-        for source in sources:
-            pieces, latest = [], 0
-            for passage in source.passages:
-                if passage in chosen:
-                    pieces.append(passage.text)
-                    latest = max(latest, passage.position)
-                elif pieces and pieces[-1] != HOLE.text:
-                    pieces += ["" if pieces[-1].endswith("\n") else "\n", HOLE.text]
-            quoted.append(f"[as of m{latest + 1}]\n" + "".join(pieces).strip("\n"))
-        yield heading + ":\n" + fenced("\n".join(quoted))
+        groups.setdefault(_heading(source), []).append(_stretches(source, chosen))
+    for heading, [(position, text), *others] in groups.items():
+        texts = [text, *(f"[…{page.as_of(at)}:]\n{more}" for at, more in others)]
+        yield f"{heading}{page.as_of(position)}:\n" + fenced("\n".join(texts))
+
+
+def list_names(
+    signals: Signals, in_view: Iterable[str], secret: str, room: int, least: float
+) -> list[str]:
+    """The best names that the view lacks, in the order in which they were last seen."""
+    known = {name for text in in_view for name in names_in(text)}
+    names, optional = [], room - min(room, 400)
+    for need, name in rank_names(signals, known):
+        if name not in secret:
+            room -= count_text(f" {name}")
+            if room < 0 or (room < optional and need < least):
+                break
+            names.append(name)
+    return sorted(names, key=signals.name_seen_at.__getitem__)
 
 
 def _heading(source: Source) -> str:
     return _TITLES.get(source.origin, "{}").format(one_line(source.title, 300))
 
 
-def list_names(signals: Signals, in_view: Iterable[str], secret: str, room: int) -> list[str]:
-    """The best names that the view lacks."""
-    known = {name for text in in_view for name in names_in(text)}
-    names = []
-    for need, name in rank_names(signals, known):
-        if name not in secret and need > LEAST_NAME:
-            room -= count_text(f" {name}")
-            if room < 0:
-                break
-            names.append(name)
-    return sorted(names, key=signals.name_seen_at.__getitem__)
+def _stretches(source: Source, chosen: dict[Passage, Source]) -> tuple[int, str]:
+    """A source's chosen passages with the gaps marked, and the message as of which they hold."""
+    pieces: list[str] = []
+    latest, joined = 0, False
+    for passage in source.passages:
+        closes = joined and passage is not HOLE and not passage.lines and len(passage.text) < _SHORT
+        if passage in chosen or closes:
+            if pieces and not joined:
+                pieces += ["" if pieces[-1].endswith("\n") else "\n", HOLE.text]
+            pieces.append(passage.text)
+            latest = max(latest, passage.position)
+        joined = passage in chosen or closes
+    return latest, "".join(pieces).strip("\n")

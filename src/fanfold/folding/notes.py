@@ -59,11 +59,8 @@ class Notes:
                 self._open(position, part)
             elif part.kind == "result":
                 call = self._close(position, part)
-                planning = self.work.planned(position, call, part.text)
-                if not planning:
-                    self._acted(position, action_of(call), part, call.plain())
-                else:
-                    self.shelf.use("talk", position, call.plain())
+                self.work.planned(position, call, part.text)
+                self._acted(position, action_of(call), part, call.plain())
             elif part.kind == "media":
                 self.work.saw(position, part.text)
             elif part.kind == "opaque":

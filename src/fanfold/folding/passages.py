@@ -23,7 +23,9 @@ Origin = Literal[
 LONGEST_SOURCE = 96_000
 _FEWEST_LINES, _MOST_LINES, _MOST_CHARACTERS = 4, 10, 600
 _LINE = re.compile(
-    r"^[ \t]*+(?:(?:[\w./-]{1,200}+[:-])?\d++[:\t→|-])?[+-]?[ \t]*+(\S.{18,}\S)", re.MULTILINE
+    r"^[ \t]*+(?:(?:[\w./-]{1,200}+[:-])?\d++[:\t→|-])?(?:[ \t#*+-]*+)(?:[a-z]\w{2,30}+: (?=[A-Z]))?"
+    r"(\S.{18,}\S)",
+    re.MULTILINE,
 )
 _NAME = re.compile(
     r"\b(?=\w{5,79}\b)(?:[A-Za-z]*+[\d_]|[A-Z]*+[a-z]++[A-Z])\w*+|(?<=/)[\w-]{2,60}+\.[a-z]{1,4}\b",

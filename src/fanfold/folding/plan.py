@@ -11,8 +11,8 @@ from fanfold.items import Item
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings, Strategy
 
-DEPTH = 0.5  # a fold and its tail start at this share of the room
-TAIL, TAIL_SHARE = 2_500, 0.2  # the tail takes the smaller of these, but always the last exchange
+DEPTH = 0.6  # a fold and its tail start at this share of the room
+TAIL, TAIL_SHARE = 1_500, 0.2  # the tail takes the smaller of these, but always the last exchange
 LEDGER_SHARE = 0.25  # what the ledger keeps beside a long tail
 WORDS_SHARE = 0.7  # how far the user's words may stretch a fold and its tail
 CLIPPED_SHARE = 0.4  # what a tail gets once its results have to be shortened

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 # Words of obligation, prohibition, habit and preference.
 _SPACED = (
     r"always|never|must|mustn't|do not|don['’]?t(?! (?:know|think|see|worry|have|get))"
-    r"|should(?:n['’]t| not)|avoid|only use|make sure|from now on|going forward|remember (?:to|that)"
+    r"|should(?:n['’]t| not)|avoid|only use|make sure|from now on|going forward"
+    r"|remember (?:to|that)"
     r"|before you|ask (?:me )?(?:before|first)|every time|whenever|prefer\w*|rule"
     r"|allergic|call me",
     r"siempre|nunca|jamás|debes?|evita|prefiero|recuerda|a partir de ahora|antes de|no uses",

@@ -36,6 +36,7 @@ class Signals:
         self._touched_at: dict[str, int] = {}
         self._requests: list[int] = []
         self._last_edit = 0
+        self._editing = 0.0
         self._text_before: dict[Source, int] = {}
         self._text = 0
         for source in self.sources:
@@ -58,6 +59,7 @@ class Signals:
             similar = self._commands[source.passages[0].text[:_COMMAND_START]]
         return {
             f"from {source.origin}": 1,
+            "recent editing": log1p(self._editing),
             "size of the history": log(self._text + 1000),
             "size of its source": log(source.size),
             "text since": log(self._text - self._text_before[source] - source.size + 3000),
@@ -145,7 +147,8 @@ class Signals:
             self._name_typed.update(names)
             self._typed_at.update(zip(use.lines, repeat(use.position)))
             (self._in_edits if use.manner == "edit" else self._in_calls).update(use.lines)
-        if use.manner == "edit":
+        if use.manner == "edit" and use.position > self._last_edit:
+            self._editing += warmth**0.5
             self._last_edit = use.position
         if use.path:
             self._touched_at[file_name(use.path)] = use.position

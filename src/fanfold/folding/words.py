@@ -48,6 +48,7 @@ _NOTICE_TAG = re.compile(
     r"<(system-reminder|environment_context|environment_details|turn_aborted|local-command-caveat"
     r"|command-message|ide_opened_file|ide_selection|ide_diagnostics|user-prompt-submit-hook"
     r"|permissions instructions|collaboration_mode|personality_spec|model_switch|info-msg"
+    r"|turn-context"
     r"|(?:skills|apps|plugins)_instructions)>"
 )
 _CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
