@@ -8,8 +8,8 @@ from support import Conversation, Provider, wait_for
 @pytest.fixture
 def settle():
     """Waits until no narrative is being written."""
-    return lambda: wait_for(
-        lambda: all(thread.name != "fanfold-narrative" for thread in threading.enumerate())
+    return lambda timeout=60: wait_for(
+        lambda: all(thread.name != "fanfold-narrative" for thread in threading.enumerate()), timeout
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 from fanfold.engine.narration import draft, narrator
 from fanfold.events import Notice, Status
 from support import Call, Conversation, Gate, Raw, Reply, Usage, error, wait_for
-from support.conversation import KEY
+from support.conversation import KEY, http
 from support.provider import SUMMARY
 
 SECRET = "sk-proj-Zq81mNc4Tt7Lw0PxR2vB9yHd"
@@ -197,9 +197,10 @@ def test_no_call_when_switched_off(settings, proxied, provider, grow):
 
 
 @pytest.mark.parametrize("wait", [False, True])
-def test_no_call_per_turn_when_nothing_can_be_freed(wait, serve, provider, settle):
+@pytest.mark.parametrize("rules", [1700, 1900])
+def test_no_call_per_turn_when_nothing_can_be_freed(rules, wait, serve, provider, settle):
     proxy = serve(context_limit=8000, summary={"wait": wait})
-    conversation = Conversation("chat", proxy.url, system="Mind the rule. " * 1700)
+    conversation = Conversation("chat", proxy.url, system="Mind the rule. " * rules, max_tokens=500)
     for _ in range(6):
         conversation.ask("Go on.")
         settle()
@@ -255,6 +256,37 @@ def test_a_late_answer_does_not_bring_a_deleted_conversation_back(proxied, provi
     gate.set()
     settle()
     assert proxy.context.conversations() == []
+
+
+def test_a_late_answer_does_not_bring_cleared_messages_back(proxied, provider, grow, settle):
+    gate = Gate()
+    provider.script_summary(Reply(SUMMARY, gate=gate))
+    proxy, conversation = proxied(strategy="clear")
+    conversation.work(2).send()
+    assert gate.reached.wait(60)
+    conversation.talk(12).ask("Go on.")
+    gate.set()
+    settle()
+    assert proxy.context.folds("last")[-1].floor
+    assert proxy.context.summary("last") is None
+
+
+def test_ollama_keeps_its_window_and_does_not_stream(serve, provider):
+    def answer(request):
+        text = SUMMARY if request.headers["x-fanfold-purpose"] else "Done."
+        counts = {"prompt_eval_count": 2800, "eval_count": 20}
+        message = {"role": "assistant", "content": text}
+        return Raw(200, {"message": message, "done": True, "done_reason": "stop", **counts})
+
+    provider.routes["/api/chat"] = answer
+    proxy = serve()
+    history = Conversation("chat").talk(9).user("Go on.").history
+    body = {"model": "small", "messages": history, "options": {"num_ctx": 4096}, "format": "json"}
+    assert http.post(f"{proxy.url}/api/chat", json=body).is_success
+    assert wait_for(lambda: proxy.context.summary("last")).text == SUMMARY
+    sent = provider.probes[-1].json
+    assert (sent["stream"], sent["options"]["num_ctx"], sent.get("format")) == (False, 4096, None)
+    assert 0 < sent["options"]["num_predict"] < 4096 - 2800
 
 
 def test_later_narratives_keep_what_a_person_wrote(proxied, provider, grow):

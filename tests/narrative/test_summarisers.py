@@ -151,6 +151,24 @@ class TestByHand:
         assert "the roses" in sent.text
         assert SUMMARY in provider.last.fold
 
+    def test_an_edit_before_it_is_kept_and_one_after_it_stands(self, stored, provider, monkeypatch):
+        monkeypatch.setenv(f"{self.prefix}_BASE_URL", provider.url)
+        stored.edit_summary("last", "Never use floats.")
+        stored.compact("last")
+        assert stored.summary("last").text == f"The user added:\nNever use floats.\n\n{SUMMARY}"
+        stored.edit_summary("last", "Only this is true.")
+        self.conversation.ask("Go on.")
+        (sent,) = provider.summaries
+        assert "Never use floats." in sent.text
+        assert "Only this is true." in provider.last.fold
+        assert SUMMARY not in provider.last.fold
+
+    def test_removed_sentences_are_recorded(self, stored, provider, monkeypatch):
+        monkeypatch.setenv(f"{self.prefix}_BASE_URL", provider.url)
+        provider.script_summary(f"{SUMMARY} See lib/zebra.py.")
+        assert stored.compact("last").fold.narrative.text == SUMMARY
+        assert "See lib/zebra.py." in str(stored.events("last")[-1])
+
     def test_a_failure_is_reported(self, stored, provider, monkeypatch):
         monkeypatch.setenv(f"{self.prefix}_BASE_URL", provider.url)
         provider.script_summary(error("chat", 401, "the key usual-key is wrong"))

@@ -7,7 +7,7 @@ import msgspec
 from fanfold.archive.records import Note
 from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
-from fanfold.folding.narrative import edited, newer
+from fanfold.folding.narrative import edited, keeping, newer
 
 
 class Compaction(msgspec.Struct, frozen=True):
@@ -24,6 +24,7 @@ class Orders(msgspec.Struct):
     narrative: Narrative | None = None  # the newest finished one
     last_note: int = 0
     compact: Compaction | None = None
+    narrated: bool = False  # the narrative was written or edited for that compaction
     undone: bool = False
     restate: bool = False  # the fold's text must change, though not its cut
 
@@ -32,7 +33,7 @@ class Orders(msgspec.Struct):
         return self.compact.focus if self.compact else ""
 
     def compacting(self, length: int, focus: str) -> "Orders":
-        return msgspec.structs.replace(self, compact=Compaction(length, focus))
+        return msgspec.structs.replace(self, compact=Compaction(length, focus), narrated=False)
 
     def undo(self, load: Callable[[str], Fold | None]) -> None:
         if self.compact:  # it had not taken effect yet
@@ -46,6 +47,7 @@ def read_orders(
     fold: Fold | None, notes: Iterable[Note], load: Callable[[str], Fold | None]
 ) -> Orders:
     orders = Orders(fold, fold.pins, fold.narrative, fold.last_note) if fold else Orders(None)
+    written: Narrative | None = None  # by the note before
     for note in sorted(notes, key=lambda note: note.id):
         orders.last_note = max(orders.last_note, note.id)
         match note.kind:
@@ -53,6 +55,9 @@ def read_orders(
                 orders.pins, orders.restate = (*orders.pins, note.text), True
             case "compact":
                 orders.compact = msgspec.json.decode(note.text, type=Compaction)
+                orders.narrated = bool(written and written.covers >= orders.compact.length)
+                if written and orders.narrated:  # it was asked for after any edit
+                    orders.narrative = keeping(orders.narrative, written)
             case "undo":
                 orders.undo(load)
             case "edited":
@@ -60,6 +65,8 @@ def read_orders(
                     edited(orders.narrative, note.text, note.length),
                     True,
                 )
-            case "narrative":
-                orders.narrative = newer(orders.narrative, Narrative(note.text, note.length))
+                orders.narrated = True
+        written = Narrative(note.text, note.length) if note.kind == "narrative" else None
+        if written:
+            orders.narrative = newer(orders.narrative, written)
     return orders

@@ -27,12 +27,14 @@ _SMALLEST_SHARE = 30  # tokens; less of a message says nothing
 _VOICES = {"user": "user", "record": "earlier summary", "output": "tool result"}
 
 
-def instruction(words: int, task: str = "", focus: str = "", setback: str = "") -> str:
+def instruction(
+    words: int, task: str = "", focus: str = "", own: str = "", setback: str = ""
+) -> str:
     """`setback` tells of an earlier attempt, so that a rejected request is not repeated."""
     focused = focus and f"Give most of the room to this: {focus}"
-    return "\n".join(
-        filter(None, [_OPENING, task.strip() or TASK, focused, _RULES.format(words=words), setback])
-    )
+    kept = own and f"The user wrote this, and it is kept beside your summary. Agree with it:\n{own}"
+    lines = _OPENING, task.strip() or TASK, focused, kept, _RULES.format(words=words), setback
+    return "\n".join(filter(None, lines))
 
 
 def with_transcript(asked: str, earlier: str, part: str) -> str:

@@ -59,7 +59,7 @@ def ground(text: str, originals: Iterable[str]) -> Grounded:
 def _claims(sentence: str) -> Iterator[tuple[Reading, ...]]:
     """For each thing that a sentence names, the ways in which it may occur in the originals."""
     sentence = _THOUSANDS.sub("", sentence.replace(MASK, "…").replace("\\n", " "))
-    sentence = sentence[len(_BULLET.findall(sentence)[0]) :]
+    sentence = _BULLET.sub("", sentence, count=1)
     for quotation in _QUOTATION.findall(sentence):
         if quotation.startswith("`"):
             if _TOKEN.fullmatch(name := quotation[1:-1].removesuffix("()").rstrip("/")):
@@ -78,8 +78,9 @@ def _names(token: str, certain: bool = False) -> Iterator[tuple[Reading, ...]]:
     elif "/" in name and (certain or _ROOTED.match(name) or _FOLDER.match(token)):
         yield tuple(_paths(name.lstrip("~./")))
     elif "/" in name or ("-" in name and not certain and not _ROOTED.match(name)):
+        listed = name.count("/") > 1
         for piece in filter(None, re.split(r"[/\\-]", token)):  # and/or, 10-20, read-only
-            yield from _names(piece, certain=name.count("/") > 1)
+            yield from _names(piece, certain=listed)
     elif certain or _CODE.search(token):
         name = name.strip("_.~")
         yield (name,), (name.removesuffix("s"),), *_members(token)

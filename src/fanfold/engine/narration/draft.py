@@ -1,13 +1,15 @@
 """One attempt at a narrative: the calls that it takes, their bills, and the checks."""
 
 import threading
+import time
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import CancelledError, Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fanfold.dialects import MESSAGES, RESPONSES
+from fanfold.dialects import CHAT
 from fanfold.dialects.asking import PURPOSE_HEADER, Answer, follow_up, question, read_answer
+from fanfold.dialects.base import count
 from fanfold.dialects.refusals import Overflow, read_refusal
 from fanfold.engine.narration.line import Line, Response, call_out, post
 from fanfold.engine.narration.summarisers import Summariser
@@ -83,7 +85,8 @@ class Draft:
         self._words = summary.words
         if not turn.settings.chosen("summary.words"):
             self._words = max(40, min(summary.words, int(room / _ROOM_PER_WORD)))
-        self._asked = instruction(self._words, summary.prompt, focus, setback)
+        own = current.own if (current := turn.orders().narrative) else ""
+        self._asked = instruction(self._words, summary.prompt, focus, own, setback)
 
     @cached_property
     def server(self) -> LocalServer | None:
@@ -128,7 +131,7 @@ class Draft:
                 del entries[-rest:]
                 size -= int(sum(map(count_item, history.items[self.covers :])) * turn.route.scale)
         left = int(turn.window * 0.98 - size - count_text(self._asked) * turn.route.scale)
-        budget = (turn.request.fields.get("thinking") or {}).get("budget_tokens", 0)
+        budget = count(turn.request.fields.get("thinking"), "budget_tokens")
         if left < budget + self._words * _TOKENS_PER_WORD:
             return None
         most = self._cap(left, turn.request.reply_room(), budget)
@@ -137,7 +140,7 @@ class Draft:
 
     def _from_a_transcript(self, most_parts: int) -> str:
         turn, to = self.turn, self.summariser
-        passages = self._passages if to.beside else [self._masked(p) for p in self._passages]
+        asked, *passages = map(str if to.beside else self._masked, [self._asked, *self._passages])
         route = turn.core.routes.find(turn.owner, without_secrets(to.base), to.model)
         window = turn.window
         if not (to.continues or to.function):
@@ -147,12 +150,12 @@ class Draft:
             window = min(window, learned_limit(route) or window)
             # Beside a part go the instruction, the summary so far and the reply.
             reply = min(window // 4, self._words * 4 + _TO_THINK)
-            size = int((window * 0.9 - reply) / route.scale) - count_text(self._asked)
+            size = int((window * 0.9 - reply) / route.scale) - count_text(asked)
             size = max(_SMALLEST_PART, size - min(reply, self._words * _TOKENS_PER_WORD))
             text = prompt = ""
             try:
                 for part in in_parts(passages, size, most_parts)[-2 * most_parts :]:
-                    prompt = with_transcript(self._asked, text, part)
+                    prompt = with_transcript(asked, text, part)
                     text = self._accepted(self._ask_alone(prompt, reply))
                 return text
             except Refused as refusal:
@@ -173,8 +176,7 @@ class Draft:
 
     def _cap(self, left: int, clients: int = 0, budget: int = 0) -> int | None:
         """The reply's cap. Chat servers disagree on its name, so it is sent only where needed."""
-        dialect = self.summariser.dialect
-        if not (clients or self.server or dialect in (MESSAGES, RESPONSES)):
+        if self.summariser.dialect is CHAT and not (clients or self.server):
             return None
         wanted = budget + self._words * 4 + _TO_THINK
         return min(left, max(wanted, min(clients, _LONGEST_REPLY)))
@@ -269,12 +271,17 @@ class Draft:
     def _grounded(self, text: str) -> str:
         text, removed = ground(text, self._originals())
         if removed:
-            listed = " | ".join(one_line(sentence, 200) for sentence in removed)
-            why = "for naming what occurs nowhere in the conversation"
-            self.turn.emit(Notice(f"Removed from the narrative, {why}: {listed}"))
+            self._record(removed)
         if not any(map(str.isalnum, text)):
             raise SummaryError("the answer was about things that the conversation doesn't hold")
         return text
+
+    def _record(self, removed: list[str]) -> None:
+        turn, listed = self.turn, " | ".join(one_line(sentence, 200) for sentence in removed)
+        why = "for naming what occurs nowhere in the conversation"
+        turn.emit(notice := Notice(f"Removed from the narrative, {why}: {listed}", at=time.time()))
+        if turn.preview:  # it stores no events, but this narrative will be used
+            turn.core.journal.add(turn.thread, event=notice)
 
     def _originals(self) -> Iterator[str]:
         turn = self.turn

@@ -1,7 +1,6 @@
 """Makes calls that can be dropped at any moment, on an event loop of their own."""
 
 import asyncio
-import inspect
 import threading
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
@@ -65,9 +64,9 @@ async def post(url: str, headers: Mapping[str, str], body: bytes, direct: bool) 
         return Response(response.status_code, bytes(received), int(wait) if wait.isdecimal() else 0)
 
 
-async def call_out(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Someone else's function, blocking or async. One that hangs can't keep the program alive."""
-    future: Future[Any] = Future()
+async def call_out(function: Callable[..., T], *arguments: Any) -> T:
+    """Someone else's blocking function. One that hangs can't keep the program alive."""
+    future: Future[T] = Future()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():
@@ -77,8 +76,7 @@ async def call_out(function: Callable[..., Any], *arguments: Any) -> Any:
                 future.set_exception(error)
 
     threading.Thread(target=run, name="fanfold-summariser", daemon=True).start()
-    result = await asyncio.wrap_future(future)
-    return await result if inspect.isawaitable(result) else result
+    return await asyncio.wrap_future(future)
 
 
 @cache

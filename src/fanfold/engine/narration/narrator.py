@@ -6,12 +6,13 @@ import time
 import weakref
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from fanfold.engine.narration.draft import Draft, Unavailable
 from fanfold.engine.narration.line import Line
-from fanfold.engine.narration.status import this_process
+from fanfold.engine.narration.status import Presence
 from fanfold.engine.narration.summarisers import Function, Summariser, find_summariser, is_possible
 from fanfold.engine.orders import Orders
 from fanfold.engine.policy import messages_until_due
@@ -19,6 +20,7 @@ from fanfold.errors import SummaryError, TurnCancelled
 from fanfold.events import Interrupted, Notice, Summarized, Summarizing
 from fanfold.folding.brief import Narrative
 from fanfold.folding.narrative import keeping
+from fanfold.models.tokens import count_item
 from fanfold.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("fanfold")
 
-LEAD = 0.2  # the call starts when this share of the room is left
+# The call starts this far ahead of a fold: some twenty steps of an agent, where there is room.
+LEAD, LEAD_SHARE = 16_000, 0.25
 LEAD_MESSAGES = 4
 QUIET = 1.0  # seconds for which a local server must have been idle
 REST, LONGEST_REST = (
@@ -35,7 +38,8 @@ REST, LONGEST_REST = (
 )  # seconds after a summariser's failure; each further one doubles it
 ATTEMPTS = 2  # between two folds
 _MOST_JOBS = 32
-_WORTH_TELLING = 1_000  # tokens
+_MOST_RESTING = 10_000
+_WORTH_TELLING = 500  # tokens
 _POLL = 0.02
 
 
@@ -64,6 +68,7 @@ class Narrator:
     def __init__(self, summariser: Function | None = None) -> None:
         self._function = summariser
         self._line = Line()
+        self._presence = Presence()
         self._lock = threading.RLock()
         self._jobs: set[_Job] = set()
         self._resting: dict[tuple[str, str, str], tuple[float, float]] = {}  # until, and how long
@@ -100,27 +105,21 @@ class Narrator:
     def for_fold(self, turn: "Turn", orders: Orders, cut: int) -> Narrative | None:
         """The narrative for a fold that is about to be written."""
         current = orders.narrative
-        if not (orders.compact or _waits(turn.settings)):
-            return current
-        wanted = cut
-        if orders.compact:
-            wanted = (
-                orders.compact.length if turn.settings.ledger else max(cut, orders.compact.length)
-            )
-        if current and not current.edited and current.covers >= wanted:
+        if not _must_wait(turn, orders, cut):
             return current
         if not (summariser := find_summariser(turn, self._function)):
             return current
-        turn.emit(Summarizing(process=this_process()))
+        covers = max(cut, orders.compact.length if orders.compact else 0)
+        turn.emit(Summarizing(process=self._presence.sign()))
         try:
-            fresh = self._await(turn, summariser, max(wanted, cut), orders.focus)
+            fresh = self._await(turn, summariser, covers, orders.focus)
         except BaseException as error:
-            turn.emit(Interrupted(process=this_process()))
+            turn.emit(Interrupted(process=self._presence.sign()))
             if not isinstance(error, SummaryError) or turn.settings.summary.on_failure == "stop":
                 raise
             turn.emit(Notice(f"{error} The fold is made without it."))
             return current
-        turn.emit(Summarized(process=this_process()))
+        turn.emit(Summarized(process=self._presence.sign()))
         return keeping(current, fresh)
 
     def narrate(self, turn: "Turn", focus: str) -> Narrative | None:
@@ -138,6 +137,7 @@ class Narrator:
         for job in jobs:  # an answer that has come is still billed and kept
             job.done.wait(2)
         self._line.close()
+        self._presence.close()
 
     def _await(self, turn: "Turn", summariser: Summariser, covers: int, focus: str) -> Narrative:
         with self._lock:
@@ -175,8 +175,8 @@ class Narrator:
         draft, turn = job.draft, job.draft.turn
         try:
             self._wait_for_quiet(job)
-            job.narrative = draft.write(job.needed)
-            if not turn.preview:
+            job.narrative = draft.write(job.needed or _waits(turn.settings))
+            if not (turn.preview or _was_cleared(turn)):
                 turn.keep_narrative(job.narrative)
             record.attempts, record.setback = ATTEMPTS, ""
             self._resting.pop(_key(turn, draft.summariser), None)
@@ -211,6 +211,8 @@ class Narrator:
         if isinstance(error, Unavailable):
             rest = min(LONGEST_REST, max(REST, 2 * self._rest(turn, job.draft.summariser)[1]))
             until = time.monotonic() + min(LONGEST_REST, max(rest, error.retry_after))
+            if len(self._resting) >= _MOST_RESTING:
+                self._resting.clear()
             self._resting[_key(turn, job.draft.summariser)] = until, rest
         else:
             record.setback = f"Attempt {record.failures} was of no use, since {error}."
@@ -226,6 +228,18 @@ def _waits(settings: Settings) -> bool:
     return settings.summary.wait or settings.summary.on_failure == "stop" or not settings.ledger
 
 
+def _must_wait(turn: "Turn", orders: Orders, cut: int) -> bool:
+    current, order = orders.narrative, orders.compact
+    covered = current.covers if current else 0
+    if order and orders.narrated:
+        return covered < cut and not turn.settings.ledger
+    if current and current.edited:
+        covered = 0  # it is as old as the narrative that it was made from
+    if order:
+        return covered < max(cut, order.length) or bool(order.focus)
+    return _waits(turn.settings) and covered < cut and not _is_trifling(turn, cut)
+
+
 def _is_near(turn: "Turn") -> bool:
     settings, messages = turn.settings, messages_until_due(turn)
     if not settings.threshold:
@@ -237,7 +251,16 @@ def _is_near(turn: "Turn") -> bool:
     if messages is not None and messages <= LEAD_MESSAGES:
         return True
     due, fixed = turn.limits.due, turn.instructions.tokens * turn.route.scale
-    return turn.tokens >= max(due - LEAD * (due - fixed), fixed + _WORTH_TELLING)
+    lead = min(LEAD * turn.route.scale, LEAD_SHARE * (due - fixed))
+    return turn.tokens >= max(due - lead, fixed + _WORTH_TELLING)
+
+
+def _is_trifling(turn: "Turn", cut: int) -> bool:
+    """Whether a fold takes in too little to be worth a call, as when it is forced at every turn."""
+    if not turn.settings.ledger or turn.settings.trigger_messages:
+        return False
+    sizes = map(count_item, turn.history.items[turn.fold.cut if turn.fold else 0 : cut])
+    return all(total < _WORTH_TELLING for total in accumulate(sizes))
 
 
 def _record(turn: "Turn") -> _Record:
@@ -260,6 +283,12 @@ def _has_fresh(turn: "Turn") -> bool:
     if not narrative or narrative.edited:
         return False
     return not fold or (narrative != fold.narrative and narrative.covers >= fold.length)
+
+
+def _was_cleared(turn: "Turn") -> bool:
+    """Whether messages that this turn saw have since been dropped, and must stay out."""
+    latest = turn.thread.fold
+    return bool(latest and latest.floor > (turn.fold.floor if turn.fold else 0))
 
 
 def _key(turn: "Turn", summariser: Summariser) -> tuple[str, str, str]:

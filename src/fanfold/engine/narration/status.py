@@ -6,40 +6,49 @@ import socket
 import time
 from collections.abc import Sequence
 
-from fanfold.events import Event, Interrupted, Notice, Summarized, Summarizing
+from fanfold.events import Compacted, Event, Interrupted, Resumed, Summarized, Summarizing
 
 Shown = Summarizing | Summarized | Interrupted
 
 LONGEST = 900.0  # seconds; a process on another machine can't be asked whether it still runs
-_RUN = secrets.token_hex(4)  # in a container, a restarted process has the same id
+
+_present: set[str] = set()
 
 
-def this_process() -> str:
-    return f"{_RUN} {os.getpid()} {socket.gethostname()}"
+class Presence:
+    """Signs statuses. A process id is not enough: in a container, a restart gets the same one."""
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(4)
+
+    def sign(self) -> str:
+        _present.add(self._token)
+        return f"{self._token} {os.getpid()} {socket.gethostname()}"
+
+    def close(self) -> None:
+        _present.discard(self._token)
 
 
 def current_status(events: Sequence[Event]) -> Shown | None:
     """The status to show, from a conversation's events, oldest first."""
-    for event in reversed(events):
+    status: Shown | None = None
+    for event in events:
         if isinstance(event, Shown):
-            if isinstance(event, Interrupted) and _continued(events, event):
-                return None
-            return event if time.time() - event.at < LONGEST and _runs(event.process) else None
-        if not str(event):
-            break
-    return None
+            status = event
+        elif isinstance(event, Resumed | Compacted if isinstance(status, Interrupted) else Resumed):
+            status = None
+    return status if status and _stands(status) else None
 
 
-def _continued(events: Sequence[Event], since: Event) -> bool:
-    return any(event.at > since.at and not isinstance(event, Notice) for event in events)
-
-
-def _runs(process: str) -> bool:
-    run, pid, host = process.split(" ", 2) if process else ("", "0", "")
-    if host != socket.gethostname() or int(pid) == os.getpid():
-        return host != socket.gethostname() or run == _RUN
-    if os.name != "posix":
-        return True  # there, signal 0 would end it
+def _stands(status: Shown) -> bool:
+    token, _, place = status.process.partition(" ")
+    pid, _, host = place.partition(" ")
+    if host != socket.gethostname():
+        return time.time() - status.at < LONGEST
+    if int(pid) == os.getpid():
+        return token in _present
+    if os.name != "posix":  # there, signal 0 would end the process
+        return time.time() - status.at < LONGEST
     try:
         os.kill(int(pid), 0)
     except OSError as error:

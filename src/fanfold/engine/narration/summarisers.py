@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ from fanfold.settings import PROVIDERS, Settings
 if TYPE_CHECKING:
     from fanfold.engine.turn import Turn
 
-Function = Callable[[str], str | Awaitable[str]]
+Function = Callable[[str], str]
 Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
 
 _KEYED = ("openai", "anthropic", "openrouter")  # each has NAME_API_KEY and NAME_BASE_URL
@@ -50,7 +50,7 @@ class Summariser:
 def is_possible(turn: "Turn", function: Function | None) -> bool:
     """A quick test: most turns end with no need for the summariser itself."""
     summary, upstream = turn.settings.summary, turn.upstream
-    configured = function or summary.url or summary.model
+    configured = function or summary.url or summary.model or summary.key_variable
     reachable = (upstream.url or upstream.post) and not upstream.subscription
     return summary.enabled and bool(configured or reachable)
 
