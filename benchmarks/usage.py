@@ -30,16 +30,18 @@ def fill(context, conversations, calls_each):
     with context.core.archive.writing() as db:
         for number, conversation in enumerate(found):
             at = time.time() - 90 * 86_400 * (1 - number / len(found))
-            save_calls(db, conversation.id, [replace(chance.choice(kinds), at=at)] * calls_each)
+            kind = chance.choice(kinds)
+            calls = [replace(kind, at=at - 30 * step) for step in range(calls_each)]
+            save_calls(db, conversation.id, calls)
     return [conversation.id for conversation in found]
 
 
 def median_ms(work):
     times = []
     for _ in range(5):
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return 1000 * statistics.median(times)
 
 
@@ -59,7 +61,7 @@ def main(conversations=10_000, calls_each=20):
             "totals of each": lambda: usage.by_conversation(context, ids),
             "list": lambda: list(in_families(context.conversations())),
         }.items():
-            print(f"{name:<18}{median_ms(work):7.1f} ms")
+            print(f"{name:<18}{median_ms(work):7.1f} ms of CPU")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import date
 
 import pytest
@@ -66,6 +67,18 @@ def test_a_local_model_is_free_but_a_loopback_gateway_is_not(cli, serve, provide
     stored(2)
     assert report("last")["total"]["cost"] == 0
     assert "$0.00\n" in cli("usage", "last").out
+
+
+def test_a_report_starts_at_the_very_moment_given(serve, stored):
+    proxy = serve()
+    talk = Conversation("chat", proxy.url, model="priced")
+    talk.ask("One.")
+    stored(1)
+    moment = time.time()
+    talk.ask("Two.")
+    stored(2)
+    for since, calls in ((0, 2), (moment - 7_200, 2), (moment, 1), (moment + 7_200, 0)):
+        assert proxy.context.usage(since=since).total.calls == calls
 
 
 def test_a_subscription_is_counted_in_tokens(cli, serve, stored):

@@ -19,8 +19,8 @@ def add_to_tallies(db: sa.Connection, conversation: str | None, calls: Sequence[
     new = insert(db, tallies)
     added = {name: tallies.c[name] + new.excluded[name] for name in ("calls", "priced", *SUMMED)}
     upsert = new.on_conflict_do_update(index_elements=list(tallies.primary_key), set_=added)
-    for call in calls:
-        row = {
+    rows = [
+        {
             "conversation_id": conversation or "",
             "at": int(call.at // PERIOD * PERIOD),
             "calls": 1,
@@ -28,4 +28,6 @@ def add_to_tallies(db: sa.Connection, conversation: str | None, calls: Sequence[
             **{name: getattr(call, name) for name in _LABELS},
             **{name: getattr(call, name) or 0 for name in SUMMED},
         }
-        db.execute(upsert, row)
+        for call in calls
+    ]
+    db.execute(upsert, rows)

@@ -1,5 +1,6 @@
 """What calls used and cost, and what folding saved. Every figure in dollars is an estimate."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +11,8 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive.database import batches
-from fanfold.archive.tables import calls
+from fanfold.archive.tables import calls, tallies
+from fanfold.archive.tallies import PERIOD, SUMMED, TOKENS
 from fanfold.engine.upstream import LOCAL_OWNER
 from fanfold.models import price_list
 from fanfold.models.prices import Cost, is_local
@@ -22,7 +24,6 @@ K = TypeVar("K")
 
 BASELINE = "a client that compacts by itself at the window"
 _DAY = 86_400
-_TOKENS = ("input", "cache_read", "cache_write", "output")
 
 
 class Totals(msgspec.Struct, frozen=True):
@@ -72,14 +73,24 @@ def report(
     context: "Context", id: str | None = None, *, owner: str = LOCAL_OWNER, since: float = 0
 ) -> Report:
     """The usage of one conversation or of all, from a moment on. Stale prices get refreshed."""
-    c = calls.c
-    if id is None:
-        chosen = c.owner == owner
-    else:
-        chosen = c.conversation_id == context.conversation(id, owner=owner).id
-    day = (sa.cast(c.at, sa.BigInteger) + time.localtime().tm_gmtoff) // _DAY
-    query = _sums(day.label("day"), c.model, c.purpose, c.local).where(chosen)
-    rows = context.read(lambda db: db.execute(query.where(c.at >= since) if since else query).all())
+    which = (
+        {"owner": owner}
+        if id is None
+        else {"conversation_id": context.conversation(id, owner=owner).id}
+    )
+
+    def sums(table: sa.Table, *when: sa.ColumnElement[bool]) -> sa.Select[Any]:
+        c = table.c
+        day = (sa.cast(c.at, sa.BigInteger) + time.localtime().tm_gmtoff) // _DAY
+        chosen = (c[name] == value for name, value in which.items())
+        return _sums(table, day.label("day"), c.model, c.purpose, c.local).where(*chosen, *when)
+
+    whole = math.ceil(since / PERIOD) * PERIOD  # calls before this are in part of a period
+    queries = (
+        sums(calls, calls.c.at >= since, calls.c.at < whole),
+        sums(tallies, tallies.c.at >= whole),
+    )
+    rows = context.read(lambda db: [row for query in queries for row in db.execute(query)])
     paid = (row.model for row in rows if not (row.subscription or is_local(row.model, row.local)))
     price_list.refresh_in_background(context.settings, paid)
 
@@ -102,9 +113,11 @@ def report(
 
 def by_conversation(context: "Context", ids: Sequence[str]) -> dict[str, Totals]:
     """The totals of each of these conversations, which are given by their whole ids."""
-    key = calls.c.conversation_id
+    key = tallies.c.conversation_id
     rows = context.read(
-        lambda db: [row for b in batches(ids) for row in db.execute(_sums(key).where(key.in_(b)))]
+        lambda db: [
+            row for b in batches(ids) for row in db.execute(_sums(tallies, key).where(key.in_(b)))
+        ]
     )
     found = _grouped(rows, lambda row: row.conversation_id)
     return {id: _total(found.get(id, ()), context.settings.cost_tracking) for id in ids}
@@ -117,16 +130,18 @@ def dollars(amount: float) -> str:
     return f"{'-' if round(amount, digits) < 0 else ''}${size:,.{digits}f}"
 
 
-def _sums(*keys: sa.ColumnElement[Any]) -> sa.Select[Any]:
-    c, count = calls.c, sa.func.count
-    summed = (*_TOKENS, "baseline", "baseline_cost", *(f"{kind}_cost" for kind in _TOKENS))
-    return sa.select(
-        *keys,
-        c.subscription,
-        count().label("calls"),
-        count(c.input_cost).label("priced"),
-        *(sa.func.sum(c[name]).label(name) for name in summed),
-    ).group_by(*(key.name for key in keys), c.subscription)
+def _sums(table: sa.Table, *keys: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    c, count, total = table.c, sa.func.count, sa.func.sum
+    counts = (count(), count(c.input_cost)) if table is calls else (total(c.calls), total(c.priced))
+    sums = dict(zip(("calls", "priced"), counts, strict=True)) | {n: total(c[n]) for n in SUMMED}
+    # PostgreSQL would give sums of big integers as decimals.
+    typed = (
+        sa.cast(value, sa.Double if name.endswith("_cost") else sa.BigInteger).label(name)
+        for name, value in sums.items()
+    )
+    return sa.select(*keys, c.subscription, *typed).group_by(
+        *(k.name for k in keys), c.subscription
+    )
 
 
 def _grouped(rows: Iterable[Any], key: Callable[[Any], K]) -> dict[K, list[Any]]:
@@ -137,12 +152,12 @@ def _grouped(rows: Iterable[Any], key: Callable[[Any], K]) -> dict[K, list[Any]]
 
 
 def _total(rows: Sequence[Any], with_costs: bool) -> Totals:
-    counts: dict[str, Any] = {k: sum(getattr(row, k) for row in rows) for k in ("calls", *_TOKENS)}
+    counts: dict[str, Any] = {k: sum(getattr(row, k) for row in rows) for k in ("calls", *TOKENS)}
     if not with_costs:
         return Totals(**counts)
     metered = [row for row in rows if not row.subscription]
     priced = [row for row in metered if row.priced]
-    cost = Cost(**{k: sum(getattr(row, f"{k}_cost") for row in priced) for k in _TOKENS})
+    cost = Cost(**{k: sum(getattr(row, f"{k}_cost") for row in priced) for k in TOKENS})
     return Totals(
         **counts,
         unpriced=sum(row.calls - row.priced for row in metered),
