@@ -1,5 +1,6 @@
 """Fixtures for every test. No test sees the real home, settings or keys of whoever runs it."""
 
+import logging
 import os
 import re
 import socket
@@ -73,6 +74,18 @@ def home(tmp_path_factory, monkeypatch, closed_url):
     monkeypatch.setenv("FANFOLD_HOME", str(path))
     monkeypatch.setenv("FANFOLD_PRICES_URL", closed_url)  # commands refresh prices unasked
     return path
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging():
+    """Commands that run in this process set the log up for themselves."""
+    log, fallback = logging.getLogger("fanfold"), logging.lastResort
+    handlers, level = log.handlers[:], log.level
+    yield
+    for added in set(log.handlers) - set(handlers):
+        added.close()
+    log.handlers, logging.lastResort, logging.raiseExceptions = handlers, fallback, True
+    log.setLevel(level)
 
 
 @pytest.fixture(params=DIALECTS)

@@ -218,6 +218,17 @@ def test_the_usual_proxy_variables_are_obeyed(serve, provider, monkeypatch):
         assert len(gateway.requests) == len(provider.requests) == 1
 
 
+def test_an_upstream_may_have_a_login_and_a_query_of_its_own(serve, provider):
+    upstream = provider.url.replace("//", "//ana:made-up@") + "/v1?api-version=1"
+    client = Conversation("chat", serve(upstream=upstream).url)
+    client.ask("Hi.")
+    assert provider.last.path == "/v1/chat/completions?api-version=1"
+    assert provider.last.headers["authorization"] == f"Bearer {KEY}"
+    del client.headers["authorization"]
+    client.ask("Again.")
+    assert provider.last.headers["authorization"].startswith("Basic ")
+
+
 def test_a_signed_request_is_never_changed(client, provider, logged):
     provider.window = None
     client.headers["authorization"] = "AWS4-HMAC-SHA256 Credential=made-up, Signature=00"

@@ -8,12 +8,18 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+_UNCHANGING = frozenset({str, int, float, bool, type(None)})
+
 
 def snapshot(value: Any) -> Any:
-    if isinstance(value, str | int | float | None):
-        return value
     if isinstance(value, dict):
-        return {key: snapshot(child) for key, child in value.items()}
+        copied = dict(value)
+        for key, child in value.items():
+            if type(child) not in _UNCHANGING:
+                copied[key] = snapshot(child)
+        return copied
+    if type(value) in _UNCHANGING:
+        return value
     if isinstance(value, list):
         return [snapshot(child) for child in value]
     if isinstance(value, tuple):

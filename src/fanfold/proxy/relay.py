@@ -75,11 +75,13 @@ class Relay:
             return refuse(404, self._router.explain(), dialect, "not_found_error")
         headers = _end_to_end(request.headers)
         owner = headers.pop(OWNER_HEADER, None) or LOCAL_OWNER
-        base, url = route
+        base, url = route[0], URL(route[1], encoded=True)
+        if url.raw_user and "authorization" in headers:
+            url = url.with_user(None)  # there is one header for both, and the client's key wins
         send = partial(
             self._session.request,
             request.method,
-            URL(url, encoded=True),
+            url,
             allow_redirects=False,
             proxy=self._router.gateway(base),
         )
@@ -87,7 +89,7 @@ class Relay:
             if not endpoint:
                 return await self._pass_through(request, send, headers)
             headers.popall("accept-encoding", None)  # the reply has to be readable here
-            upstream = Upstream(base, url, {name.lower(): value for name, value in headers.items()})
+            upstream = Upstream(base, str(url), {k.lower(): v for k, v in headers.items()})
             with closing(self._context.exchange(endpoint, upstream, owner)) as exchange:
                 return await self._fold(request, exchange, send, headers)
         except TooLargeError as error:

@@ -30,7 +30,7 @@ def wire(launch: Launch) -> None:
         own = setting("openai_base_url")
         ours["openai_base_url"] = launch.through(own, "openai", "/v1", login="chatgpt")
     elif own := setting("model_providers", provider, "base_url"):
-        ours[f"model_providers.{provider}.base_url"] = launch.through(own, "openai")
+        ours[f"model_providers.{provider}.base_url"] = launch.through(own, suffix="/v1")
     given += [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in ours.items()]
     launch.arguments[:0] = [word for option in given for word in ("-c", option)]
     launch.resume = "resume --last"

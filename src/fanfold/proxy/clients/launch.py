@@ -45,18 +45,16 @@ class Launch:
         The client expects the vendor's to end in `suffix`. Requests with a ChatGPT login go to
         the upstream named `login` instead.
         """
-        if own:
-            try:
-                own = values.url(own)
-            except ValueError as error:
-                raise InputError(f"a base URL that {self.name} would use is not {error}") from None
-            suffix = "/v1" if own.endswith("/v1") else ""
         if self.upstream:
-            base, suffix = self.upstream, suffix or ("/v1" if own and vendor == "openai" else "")
-        else:
-            base = own or self.router.vendor(vendor)
-        elsewhere = self.router.vendor(login) if login and not (own or self.upstream) else None
-        return self.proxy + self.router.add(base, elsewhere) + suffix
+            return self.proxy + self.router.add(self.upstream) + suffix
+        if not own:
+            for_logins = self.router.vendor(login) if login else None
+            return self.proxy + self.router.add(self.router.vendor(vendor), for_logins) + suffix
+        try:
+            base = values.url(own)
+        except ValueError as error:
+            raise InputError(f"a base URL that {self.name} would use is not {error}") from None
+        return self.proxy + self.router.add(base) + ("/v1" if base.endswith("/v1") else "")
 
     @property
     def name(self) -> str:

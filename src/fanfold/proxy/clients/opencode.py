@@ -18,7 +18,7 @@ def wire(launch: Launch) -> None:
         own = nested(provider, "options", "baseURL")
         if own and "***" not in str(own):  # it masks secrets, and then the URL is lost
             options = table(table(table(inline, "provider"), name), "options")
-            options["baseURL"] = launch.through(own)
+            options["baseURL"] = launch.through(own, suffix="/v1")
     # By variable: naming a provider in the settings would switch it on.
     for vendor in ("anthropic", "openai"):
         variable = f"{vendor.upper()}_BASE_URL"

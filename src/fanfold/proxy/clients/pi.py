@@ -14,7 +14,7 @@ def wire(launch: Launch) -> None:
     calls = [("registerMcpServer", "fanfold", {**launch.recall_server, "exposure": "direct"})]
     for name in _BUILT_IN | providers:
         if (own := nested(providers, name, "baseUrl")) or name in _BUILT_IN:
-            url = launch.through(own, name, _BUILT_IN.get(name, ""))
+            url = launch.through(own, name, _BUILT_IN.get(name, "/v1"))
             calls.append(("registerProvider", name, {"baseUrl": url}))
     body = "".join(f"pi.{call}(...{json.dumps(arguments)});\n" for call, *arguments in calls)
     extension = f"export default (pi) => {{\n{body}}};\n"

@@ -1,0 +1,246 @@
+"""`fanfold run` and `fanfold status`, with stand-ins for the clients. See also tests/clients."""
+
+import json
+import os
+import pty
+import signal
+import stat
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import Conversation, Raw, Reply, Usage, wait_for
+from support.doors import FANFOLD
+
+# Records how it was started, and posts a body to the URL that an expression gives.
+STAND_IN = """
+import json, os, re, sys, urllib.request
+if sys.argv[1:] == ["debug", "config"]:
+    sys.exit(print(os.environ.get("RESOLVED", "{}")))
+argv, env = sys.argv[1:], dict(os.environ)
+paths = filter(os.path.isfile, (word.split("=")[-1] for word in argv))
+files = {os.path.basename(path): open(path).read() for path in paths}
+json.dump({"argv": argv, "env": env, "files": files}, open("started.json", "w"))
+if os.path.exists("request.json"):
+    url, headers, body = json.load(open("request.json"))
+    request = urllib.request.Request(eval(url), json.dumps(body).encode(), headers)
+    urllib.request.urlopen(request).read()
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, cli, provider, home):
+    """Runs a stand-in by a client's name. The vendors' addresses are paths on the provider."""
+    for folder in ("bin", "user", "project"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.chdir(tmp_path / "project")
+    vendors = ("openai", "anthropic", "chatgpt", "openrouter")
+    named = "".join(f'{name} = "{provider.url}/{name}"\n' for name in vendors)
+    write(home / "fanfold.toml", f'upstream = "{provider.url}/for-chat"\n[upstreams]\n{named}')
+
+    def start(name, *arguments, url=None, flags=(), client=None, headers=None):
+        write(program := tmp_path / "bin" / name, f"#!{sys.executable} -S\n{STAND_IN}")
+        program.chmod(0o755)
+        if url:
+            body = (client or Conversation("chat", system="").user("Hi.")).body()
+            write("request.json", json.dumps([url, headers or {}, body]))
+        return cli("run", *flags, "--", name, *arguments)
+
+    return start
+
+
+def write(path, text):
+    (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def started():
+    return json.loads(Path("started.json").read_text())
+
+
+def variable(name, path="/chat/completions"):
+    return f"env[{name!r}] + {path!r}"
+
+
+CLAUDE = "json.loads(files['settings.json'])['env']['ANTHROPIC_BASE_URL'] + '/v1/messages'"
+CODEX = "re.findall('base_url=\"(.*?)\"', ' '.join(argv))[-1] + '/chat/completions'"
+
+
+def test_any_command_keeps_the_upstream_that_it_would_have_used(run, provider, monkeypatch):
+    assert run("tool", url=variable("OPENAI_BASE_URL")).status == 0
+    monkeypatch.setenv("OPENAI_API_BASE", f"{provider.url}/own/v4/")
+    run("tool", url=variable("OPENAI_API_BASE"))
+    run("tool", url=variable("ANTHROPIC_BASE_URL", "/v1/messages"))
+    run("tool", url=variable("OPENAI_BASE_URL"), flags=["--upstream", f"{provider.url}/flag"])
+    assert [request.path for request in provider.requests] == [
+        "/openai/v1/chat/completions",
+        "/own/v4/chat/completions",
+        "/anthropic/v1/messages",
+        "/flag/v1/chat/completions",
+    ]
+
+
+def test_a_base_url_in_dotenv_is_not_silently_overruled(run, provider):
+    write(".env", f'OPENAI_API_KEY=made-up\r\nexport OPENAI_BASE_URL="{provider.url}"\r\n')
+    status, _, err = run("tool")
+    assert status == 2 and "OPENAI_BASE_URL" in err and not Path("started.json").exists()
+
+
+def test_the_exit_lines_give_folds_cost_and_the_way_back(run, home):
+    client = Conversation("messages").talk(30).user("Go on.")
+    status, out, err = run("claude", url=CLAUDE, client=client, flags=["--budget", 4000])
+    assert (status, out) == (0, "") and str(home / "archive.db") in err
+    assert "1 request, 1 fold, estimated cost so far $" in err and "saving" in err
+    assert "`fanfold run -- claude --continue`" in err and "/compact" in err
+    (log,) = (home / "logs").iterdir()
+    assert "Auto-compacted context" in log.read_text() and "Auto-compacted" not in err
+    assert stat.S_IMODE(log.stat().st_mode) == 0o600
+
+
+def test_a_subscription_saves_tokens_and_hears_how_to_get_a_narrative(run):
+    err = run("claude", url=CLAUDE, headers={"authorization": "Bearer sk-ant-oat01-made-up"}).err
+    assert "saving 0 tokens" in err and "summary.model" in err and "$" not in err
+
+
+def test_a_run_without_a_request_is_warned_of(run):
+    assert "no request came through" in run("tool", "--budget", "x", "-v").err
+    assert started()["argv"] == ["--budget", "x", "-v"]
+
+
+def test_a_missing_client_is_one_line_and_127(cli, home):
+    status, _, err = cli("run", "--", "no-such-client-anywhere")
+    assert (status, err) == (127, "fanfold: no-such-client-anywhere: command not found\n")
+    assert not home.exists()
+
+
+def test_claudes_settings_win_in_its_own_order(run, provider, monkeypatch):
+    def settings(place, **more):
+        return json.dumps({"env": {"ANTHROPIC_BASE_URL": f"{provider.url}/{place}", **more}})
+
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{provider.url}/variable")
+    run("claude", url=CLAUDE)
+    write("~/.claude/settings.json", "\ufeff" + settings("user"))
+    run("claude")
+    write(".claude/settings.json", settings("project"))
+    run("claude", "-p", "Hi.")
+    run("claude", "--settings", settings("flag", TOKEN="made-up"), "Hi.")
+    places = [request.path.split("/")[1] for request in provider.requests]
+    assert places == ["variable", "user", "project", "flag"]
+    assert "made-up" in started()["files"]["settings.json"]
+    assert started()["argv"][2:] == ["Hi."]
+    assert not Path(started()["argv"][1].partition("=")[2]).exists()
+
+
+def test_an_untrusted_folder_cannot_redirect_claudes_key(run, provider):
+    write(".claude/settings.json", json.dumps({"env": {"ANTHROPIC_BASE_URL": provider.url}}))
+    status, _, err = run("claude", url=CLAUDE)
+    assert status == 2 and "trust" in err and not provider.requests
+    trusted = {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}}
+    write("~/.claude.json", json.dumps(trusted))
+    assert run("claude").status == 0 and provider.last.path == "/v1/messages"
+
+
+def test_codex_is_redirected_at_the_provider_that_it_selects(run, provider):
+    run("codex", url=CODEX)
+    run("codex", url=CODEX, headers={"chatgpt-account-id": "made-up"})
+    write("~/.codex/config.toml", f'[model_providers.mine]\nbase_url = "{provider.url}/file/v1"')
+    write("~/.codex/work.config.toml", 'model_provider = "mine"')
+    run("codex", "exec", "--profile", "work")
+    run("codex", "exec", "-pwork", "-c", f"model_providers.mine={{base_url='{provider.url}/c'}}")
+    assert [request.path.removesuffix("/chat/completions") for request in provider.requests] == [
+        "/openai/v1",
+        "/chatgpt",
+        "/file/v1",
+        "/c",
+    ]
+    assert started()["argv"][-2:] == ["exec", "-pwork"]
+
+
+def test_opencodes_inline_settings_are_kept(run, provider, monkeypatch):
+    resolved = {"provider": {"mine": {"options": {"baseURL": f"{provider.url}/mine/v1"}}}}
+    monkeypatch.setenv("RESOLVED", json.dumps(resolved))
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"share": "a//b,}", // why\n}')
+    base = "json.loads(env['OPENCODE_CONFIG_CONTENT'])['provider']['mine']['options']['baseURL']"
+    run("opencode", url=f"{base} + '/chat/completions'")
+    inline = json.loads(started()["env"]["OPENCODE_CONFIG_CONTENT"])
+    assert provider.last.path == "/mine/v1/chat/completions"
+    assert inline["share"] == "a//b,}" and inline["mcp"]["fanfold"]["command"][-1] == "mcp"
+
+
+def test_goose_gets_its_hosts_and_the_recall_extension(run, provider):
+    write("~/.config/goose/config.yaml", f"OPENAI_HOST: {provider.url}/yaml\n")
+    run("goose", url=variable("OPENAI_HOST", "/v1/chat/completions"))
+    assert provider.last.path == "/yaml/v1/chat/completions"
+    assert started()["argv"][:2] == ["session", "--with-extension"]
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("claude", "~/.claude/settings.json"),
+        ("codex", "~/.codex/config.toml"),
+        ("pi", "~/.pi/agent/models.json"),
+    ],
+)
+def test_settings_that_cannot_be_read_stop_the_run(run, name, path):
+    write(path, "{ half a file")
+    status, _, err = run(name)
+    assert status == 2 and path[1:] in err and not Path("started.json").exists()
+
+
+def test_input_output_and_exit_status_are_the_clients(cli_process):
+    done = cli_process("run", "--", "sh", "-c", "cat; exit 7", input="piped")
+    assert (done.status, done.out) == (7, "piped")
+
+
+def test_a_signal_reaches_the_client(spawn):
+    process = spawn("run", "--", "sh", "-c", "echo ready; exec sleep 100")
+    wait_for(lambda: "ready" in process.log)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 128 + signal.SIGTERM and "Traceback" not in process.log
+
+
+COUNTS_INTERRUPTS = """
+import os, signal, urllib.request
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted"))
+print("ready", os.isatty(0), flush=True)
+input()
+print(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models").read().decode(), "end")
+"""
+
+
+def test_ctrl_c_reaches_the_client_once_and_the_proxy_lives_on(spawn, provider):
+    provider.routes["/v1/models"] = Raw(200, b"alive")
+    ours, theirs = pty.openpty()
+    client = [sys.executable, "-c", COUNTS_INTERRUPTS]
+    at_terminal = f"import os, sys; os.login_tty({theirs}); os.execv(sys.argv[1], sys.argv[1:])"
+    command = [sys.executable, "-c", at_terminal, *FANFOLD]
+    flags = ["--upstream", provider.url]
+    process = spawn("run", *flags, "--", *client, command=command, pass_fds=[theirs])
+    screen = b""
+    for awaited, typed in ((b"ready True", b"\x03"), (b"interrupted", b"\n"), (b"alive end", b"")):
+        while awaited not in screen:
+            screen += os.read(ours, 1000)
+        os.write(ours, typed)
+    assert process.wait(60) == 0 and screen.count(b"interrupted") == 1
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_status_is_one_line(cli, serve, provider):
+    assert cli("status") == (0, "no conversation yet\n", "")
+    proxy = serve(context_limit=8000)
+    provider.script(Reply("Yes.", usage=Usage(3200)))
+    Conversation("chat", proxy.url).talk(30).ask("Go on.")
+    proxy.stop()
+    line = cli("status").out
+    assert line.startswith("████░░░░░░ 40% 3.2k/8.0k · folds at 6.4k · fold 1: ")
+    assert line.endswith(", just now\n") and line.count("\n") == 1
+    found = json.loads(cli("status", "--json").out)
+    assert (found["tokens"], found["folds"]) == (3200, 1)
+    assert found["last_fold"]["before"] > 9000 > found["last_fold"]["after"]
+    assert cli("status", "ffff").status == 2
