@@ -207,6 +207,15 @@ def test_no_call_per_turn_when_nothing_can_be_freed(rules, wait, serve, provider
     assert not provider.summaries
 
 
+def test_a_reminder_that_is_not_sent_again_does_not_lose_the_narrative(proxied, provider, settle):
+    _, conversation = proxied()
+    while not provider.folds:
+        conversation.work(1, 200).fork().ask("<system-reminder>Be brief.</system-reminder>")
+        settle()
+    assert SUMMARY in provider.last.fold
+    assert len(provider.summaries) == 1
+
+
 def test_a_count_of_messages_starts_the_call_too(serve, provider, settle):
     conversation = Conversation("chat", serve(trigger_messages=20).url).talk(5)
     while not provider.folds:

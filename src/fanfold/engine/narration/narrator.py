@@ -100,7 +100,7 @@ class Narrator:
                 return
             summariser = find_summariser(turn, self._function)
             if summariser and time.monotonic() >= self._rest(turn, summariser)[0]:
-                self._start(turn, summariser, len(turn.history), needed=False)
+                self._start(turn, summariser, turn.lasting, needed=False)
 
     def for_fold(self, turn: "Turn", orders: Orders, cut: int) -> Narrative | None:
         """The narrative for a fold that is about to be written."""
@@ -109,7 +109,7 @@ class Narrator:
             return current
         if not (summariser := find_summariser(turn, self._function)):
             return current
-        covers = max(cut, orders.compact.length if orders.compact else 0)
+        covers = max(cut, min(orders.compact.length, turn.lasting) if orders.compact else 0)
         turn.emit(Summarizing(process=self._presence.sign()))
         try:
             fresh = self._await(turn, summariser, covers, orders.focus)
