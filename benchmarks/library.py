@@ -140,13 +140,13 @@ def memory():
     """Customers come, talk until their history has been folded, and never come back."""
     rng, context = random.Random(0), fanfold.Context(model="gpt-5.5", budget=8_000)
     unit, seen = (1 if sys.platform == "darwin" else 1024), 0
-    for customer in range(1, 4_001):
+    for customer in range(1, 2_001):
         messages = history(rng, 240)
         for length in (41, 121, len(messages)):
             view = context.prepare(messages[:length], owner=f"customer {customer}")
             context.observe(view, view.tokens)
         seen += len(json.dumps(messages))
-        if customer in (1, 250, 500, 1_000, 2_000, 3_000, 4_000):
+        if customer in (1, 250, 500, 1_000, 1_500, 2_000):
             gc.collect()
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
             sizes = f"{seen / 1e6:.0f} MB of JSON: peak {peak / 1e6:.0f} MB"

@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from fanfold.engine.context import Context
     from fanfold.engine.view import View
     from fanfold.errors import FanfoldError, InputError
+    from fanfold.prompts import Composer, Prompt
     from fanfold.sdk.clients import async_http_client, http_client
     from fanfold.sdk.middleware import middleware
 
 __all__ = [
+    "Composer",
     "Context",
     "FanfoldError",
     "InputError",
+    "Prompt",
     "View",
     "async_http_client",
     "http_client",
@@ -26,6 +29,8 @@ _HOMES = {
     "View": "engine.view",
     "FanfoldError": "errors",
     "InputError": "errors",
+    "Prompt": "prompts",
+    "Composer": "prompts",
     "http_client": "sdk.clients",
     "async_http_client": "sdk.clients",
     "middleware": "sdk.middleware",

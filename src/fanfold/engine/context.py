@@ -20,6 +20,7 @@ from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
 from fanfold.engine.exchange import MOST_RETRIES, Exchange, WireMemory
 from fanfold.engine.recall_tool import definition
+from fanfold.engine.threads import MOST_BYTES_AS_GUEST
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import LOCAL_OWNER, Upstream
 from fanfold.engine.usage import Report, report
@@ -34,6 +35,7 @@ from fanfold.settings import Settings, home, load_settings, override
 T = TypeVar("T")
 
 History = Sequence[Any] | Mapping[str, Any] | Request
+Listener = Callable[[Event], object]
 Which = View | str  # a conversation: any view of it, its id, the start of its id, or "last"
 
 _NOWHERE = Upstream()  # the caller sends the request, so the engine has no model to call
@@ -66,6 +68,8 @@ class Context:
         self._summariser = BlockingSummariser(summariser) if summariser else None
         location = os.fspath(archive) if archive else settings.database
         self.core = Core(settings, Archive(location), self._summariser)
+        if self.core.archive.in_memory:
+            self.core.threads.most_bytes = MOST_BYTES_AS_GUEST
         self._wire = WireMemory()
         self._close = weakref.finalize(self, self.core.close)
 
@@ -100,18 +104,31 @@ class Context:
     # Requests
 
     def prepare(
-        self, messages: History, *, owner: str = LOCAL_OWNER, dialect: str | None = None
+        self,
+        messages: History,
+        *,
+        owner: str = LOCAL_OWNER,
+        dialect: str | None = None,
+        listener: Listener | None = None,
     ) -> View:
-        """The view to send for a list of messages or a whole request, which is never changed."""
-        return self._prepare(messages, owner, dialect, _NEVER)
+        """The view to send for a list of messages or a whole request, which is never changed.
+
+        `dialect` is found from the messages unless given. `listener` hears this call's events.
+        """
+        return self._prepare(messages, owner, dialect, listener, _NEVER)
 
     async def aprepare(
-        self, messages: History, *, owner: str = LOCAL_OWNER, dialect: str | None = None
+        self,
+        messages: History,
+        *,
+        owner: str = LOCAL_OWNER,
+        dialect: str | None = None,
+        listener: Listener | None = None,
     ) -> View:
         cancelled = threading.Event()
         self.use_running_loop()
         try:
-            return await off_loop(self._prepare, messages, owner, dialect, cancelled)
+            return await off_loop(self._prepare, messages, owner, dialect, listener, cancelled)
         except BaseException:
             cancelled.set()
             raise
@@ -149,11 +166,9 @@ class Context:
         if self._summariser:
             self._summariser.use_running_loop()
 
-    def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], None]:
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Hear every event, on the thread where it happens. Returns the way to stop."""
-        if not callable(listener):
-            raise InputError(f"listener must be a function, not {type(listener).__name__}")
-        self.core.listeners.append(listener)
+        self.core.listeners.append(_checked(listener))
         return lambda: self.core.listeners.remove(listener)
 
     # Reading. A view knows its owner; an id needs one, unless it is the local user's.
@@ -279,12 +294,22 @@ class Context:
     aprune = awaitable(prune)
 
     def _prepare(
-        self, given: History, owner: str, dialect: str | None, cancelled: threading.Event
+        self,
+        given: History,
+        owner: str,
+        dialect: str | None,
+        listener: Listener | None,
+        cancelled: threading.Event,
     ) -> View:
+        listener = None if listener is None else _checked(listener)
         request = arguments.read_request(given, dialect, self.settings.model or "")
-        turn = Turn(self.core, request, read_owner(owner), _NOWHERE, cancelled=cancelled)
-        with closing(turn):
+        turn = Turn(
+            self.core, request, read_owner(owner), _NOWHERE, listener=listener, cancelled=cancelled
+        )
+        try:
             turn.prepare()
+        finally:
+            turn.close()
         self.core.narrator.reply_ended(turn)  # the caller may never feed the reply back
         return View(turn, dict(given) if isinstance(given, Mapping) else None)
 
@@ -299,6 +324,12 @@ class Context:
             return None, LOCAL_OWNER if owner is None else read_owner(owner)
         found = self.conversation(which, owner=owner)
         return found.id, found.owner
+
+
+def _checked(listener: Listener) -> Listener:
+    if not callable(listener):
+        raise InputError(f"listener must be a function, not {type(listener).__name__}")
+    return listener
 
 
 def _cured(turn: Turn, refusal: Overflow | StaleThinking) -> bool:

@@ -13,6 +13,7 @@ from fanfold.items import Item, Part
 
 # goose moves this note to a new place in every request.
 _MOVING_OPEN, _MOVING_CLOSE = "<info-msg>", "</info-msg>"
+_MOVING_MARK = b"info-msg"  # some encoders escape the angle brackets
 _MOVING = re.compile(rf"{_MOVING_OPEN}(?:(?!{_MOVING_OPEN}).)*?{_MOVING_CLOSE}", re.DOTALL)
 _STRETCH = 256  # entries compared in one go; only the stretch that differs is gone through singly
 _ITEM_OVERHEAD = 300  # bytes
@@ -62,7 +63,7 @@ class History(msgspec.Struct, frozen=True, eq=False):
         for place in range(same, len(request.entries) - lead):
             item, snapshot = request.read(lead + place)
             snapshots.append(snapshot)
-            if item.parts and all(map(_moves, item.parts)):
+            if _MOVING_MARK in item.raw and item.parts and all(map(_moves, item.parts)):
                 continue
             position = len(items)
             if position < len(self.items) and self.items[position].parts == item.parts:
@@ -106,7 +107,8 @@ def links_of(link: bytes, item: Item) -> list[bytes]:
     for part in item.parts:
         # Clients drop old thinking, and that doesn't make it another conversation.
         if part.kind != "thinking" and not _moves(part):
-            links.append(_hash(links[-1], part.kind, part.id, part.name, _settled(part.text)))
+            said = f"{part.kind}\0{part.id}\0{part.name}\0{_settled(part.text)}"
+            links.append(_hash(links[-1], said))
     return links
 
 
@@ -118,5 +120,5 @@ def _settled(text: str) -> str:
     return (_MOVING.sub("", text) if _MOVING_OPEN in text else text).strip()
 
 
-def _hash(link: bytes, *texts: str) -> bytes:
-    return hashlib.sha256(link + "\0".join(texts).encode()).digest()[:16]
+def _hash(link: bytes, text: str) -> bytes:
+    return hashlib.sha256(link + text.encode()).digest()[:16]

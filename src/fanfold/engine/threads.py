@@ -14,12 +14,15 @@ from fanfold.dialects.request import Request
 from fanfold.engine.baseline import Baseline
 from fanfold.engine.history import History, links_of
 from fanfold.engine.sizes import Reading
+from fanfold.engine.transient import lasting_length
 from fanfold.errors import InputError
 from fanfold.folding.fold import Fold
 from fanfold.folding.ledger import Ledger
 from fanfold.items import Item
 
-MOST_BYTES = 100_000_000  # of JSON, over all threads; the newest stays whatever its size
+# Of JSON, over all threads, which take about five times that. The newest stays whatever its size.
+MOST_BYTES = 100_000_000
+MOST_BYTES_AS_GUEST = 30_000_000  # with no archive, in a program that is someone else's
 MOST_THREADS = 5_000
 _TRIED = 8  # of the threads that open alike, how many are compared in full
 _FEW = 8  # messages; reading this many again is quicker than looking for a closer thread
@@ -60,6 +63,7 @@ class _Front(NamedTuple):
 
 class Threads:
     def __init__(self, on_evict: Callable[[Thread], None]) -> None:
+        self.most_bytes = MOST_BYTES
         self._alike: dict[bytes, _Alike] = {}  # by opening
         self._latest: dict[str, Thread] = {}  # by owner
         self._weights: OrderedDict[Thread, int] = OrderedDict()
@@ -86,7 +90,10 @@ class Threads:
             raise InputError("the conversation has no messages")
         with self._lock:
             alike = self._alike.get(front.opening)
-            if thread := alike and alike.extended_by(history):
+            thread = alike.extended_by(history) if alike else None
+            if base and base is not thread and base in self._weights:
+                thread = base if _replaces_the_end(history, base.history, thread) else thread
+            if thread:
                 self._remove(thread)
             else:  # a fork keeps a fold that could not be archived, if it applies
                 inherited = base.fold if base and base.fold and not base.fold.archived else None
@@ -117,7 +124,7 @@ class Threads:
         self._weights[thread] = weight
         self._total += weight
         evicted = []
-        while len(self._weights) > (1 if self._total > MOST_BYTES else MOST_THREADS):
+        while len(self._weights) > (1 if self._total > self.most_bytes else MOST_THREADS):
             evicted.append(oldest := next(iter(self._weights)))
             self._remove(oldest)
             self._evicted.add(oldest)
@@ -187,6 +194,16 @@ class _Alike:
 
     def _lengths(self, most: int) -> list[int]:
         return sorted([length for length in self._heads if length <= most], reverse=True)
+
+
+def _replaces_the_end(history: History, earlier: History, extended: Thread | None) -> bool:
+    """Whether only a prefill or a reminder is missing, and no other thread is as close."""
+    lasting = lasting_length(earlier.items)
+    return (
+        len(history) >= len(earlier)
+        and not (extended and len(extended.history) >= lasting)
+        and history.starts_with(earlier.links[lasting - 1], lasting)
+    )
 
 
 def _read_front(owner: str, request: Request) -> _Front:
