@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 
 import pytest
 from transcripts.writers import LINES, START, Claude, write_lines
@@ -88,3 +90,12 @@ def test_an_unreadable_file_does_not_stop_the_rest(cli, tmp_path, command):
 
     named = cli(command, broken, good, tmp_path / "missing")
     assert (named.status, named.err.count("\n"), "1 conversation" in named.out) == (2, 2, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+@pytest.mark.parametrize("command", ["import", "replay"])
+def test_a_file_name_need_not_be_text(cli, tmp_path, command):
+    write_lines(tmp_path / os.fsdecode(b"caf\xe9.jsonl"), LINES["plain"]())
+    (tmp_path / os.fsdecode(b"\xe9.json")).write_text("{")
+    [error] = json.loads(cli(command, tmp_path, "--json").out)["errors"]
+    assert "\ufffd.json" in error

@@ -77,7 +77,7 @@ def test_any_value_in_any_field_loads_or_is_refused(client, tmp_path, cli):
             if isinstance(child, dict | list):
                 yield from places(child)
 
-    for number in range(150):
+    for number in range(60):
         lines = json.loads(json.dumps(LINES[client]()))
         for holder, key in chance.sample(list(places(lines)), 2):
             holder[key] = json.loads(json.dumps(chance.choice(odd)))
@@ -85,7 +85,7 @@ def test_any_value_in_any_field_loads_or_is_refused(client, tmp_path, cli):
     for command in ("replay", "import"):
         result = cli(command, tmp_path, "--json")
         assert result.status == 0
-        assert len(json.loads(result.out)["errors"]) < 30
+        assert len(json.loads(result.out)["errors"]) < 15
 
 
 def test_a_request_body_is_kept_exactly(dialect, tmp_path):

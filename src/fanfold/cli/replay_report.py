@@ -146,7 +146,9 @@ def _notes(report: "Report") -> list[str]:
     if was.compactions:
         notes.append(f"Recorded includes {count(was.compactions, 'compaction')} by the client.")
     if guessed := sum(not replayed.measured for replayed, _ in report.rows):
-        notes.append(f"Sizes are counted from the text in {count(guessed, 'conversation')}.")
+        notes.append(
+            f"Usage is estimated in {count(guessed, 'conversation')} with no full record of it."
+        )
     if unpriced := sum(not sums.priced for _, sums in report.rows):
         left_out = ", left out of the total cost" * report.total.priced
         notes.append(
@@ -165,9 +167,9 @@ def _conclude(report: "Report") -> None:
     was, now, saved = total.recorded, total.trials[best], total.saved(best)
     budget = _budget(report.budgets[best])
     calls = f"{count(was.calls, 'call')} in {count(len(report.rows), 'conversation')}"
-    if not now.compactions:
+    if not now.compactions and not saved:
         heading(f"Fanfold would have folded nothing in {calls}.")
-        paragraph(f"No history reached the size at which it folds (--budget {budget}).")
+        paragraph(f"Short conversations go out unchanged. The budget was {budget}.")
         return
     unit = "" if total.priced else " input tokens"
     change = f"saved {saved:.0%}" if saved >= 0 else f"cost {-saved:.0%} more"

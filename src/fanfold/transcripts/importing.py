@@ -14,6 +14,7 @@ from fanfold.engine import records
 from fanfold.engine.context import Context
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import Upstream
+from fanfold.transcripts.finding import File
 from fanfold.transcripts.transcript import Transcript
 
 
@@ -33,7 +34,12 @@ class Importer:
         self._owner = owner
         self._orphans: list[tuple[str, Session, str]] = []
 
-    def add(self, transcript: Transcript) -> None:
+    def add(self, file: File) -> None:
+        for transcript in file.read():
+            transcript.times = transcript.times or {0: file.path.stat().st_mtime}
+            self._add(transcript)
+
+    def _add(self, transcript: Transcript) -> None:
         self.imported.skipped += transcript.skipped
         turn = Turn(self._core, transcript.request, self._owner, Upstream(), preview=True)
         head = turn.history.links[-1]
@@ -49,7 +55,7 @@ class Importer:
         return self.imported
 
     def _file(self, db: sa.Connection, turn: Turn, transcript: Transcript) -> None:
-        times, parent = list(transcript.times.values()) or [turn.at], transcript.parent
+        times, parent = transcript.times.values(), transcript.parent
         ids = {"x-session-id": transcript.id, "x-parent-session-id": parent.id if parent else ""}
         session = find_session(ids)
         spawned = parent is not None and parent.relation == "sub-agent"

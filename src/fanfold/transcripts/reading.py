@@ -8,7 +8,15 @@ from typing import Any, Protocol
 
 from fanfold.errors import InputError
 from fanfold.transcripts.formats import claude_code, codex, goose, pi, plain, request_log, rousseau
-from fanfold.transcripts.records import SQLITE, Database, Records, Source, contents, is_database
+from fanfold.transcripts.records import (
+    SQLITE,
+    Database,
+    Records,
+    Source,
+    contents,
+    is_database,
+    path_text,
+)
 from fanfold.transcripts.transcript import Transcript
 
 
@@ -28,19 +36,20 @@ _FORMATS: tuple[Format, ...] = (claude_code, codex, pi, request_log, plain)
 def read_transcripts(path: str | os.PathLike[str]) -> list[Transcript]:
     """The conversations in a file, the main one first. There is at least one."""
     path = Path(path)
+    name = path_text(path)
     try:
         source, found = _read(path)
         transcripts = [transcript for transcript in found if transcript.request.entries]
         if not transcripts:
             raise NoConversationError("not a conversation: it has no messages")
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from error
+        raise InputError(f"{name}: {error.strerror or error}") from error
     except sqlite3.Error as error:
-        raise InputError(f"{path}: the database can't be read: {error}") from error
+        raise InputError(f"{name}: the database can't be read: {error}") from error
     except InputError as error:
-        raise type(error)(f"{path}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error
     transcripts[0].skipped += source.skipped
-    _complete(transcripts, Path(path.name.removesuffix(".gz")).stem)
+    _complete(transcripts, Path(name.removesuffix(".gz")).stem)
     return transcripts
 
 

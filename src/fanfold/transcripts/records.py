@@ -107,6 +107,11 @@ def is_database(path: Path) -> bool:
         return stream.read(len(SQLITE)) == SQLITE
 
 
+def path_text(path: Path) -> str:
+    """A file's name need not be valid text, and a report has to be."""
+    return os.fsencode(path).decode(errors="replace")
+
+
 def contents(path: Path) -> bytes:
     """A file's bytes, decompressed, within the limit."""
     with path.open("rb") as stream:

@@ -34,8 +34,7 @@ def command(
         importer = Importer(context, read_owner(owner))
         for file in files:
             try:
-                for transcript in file.read():
-                    importer.add(transcript)
+                importer.add(file)
             except InputError as error:
                 errors[file] = str(error)
             advance(file.size)

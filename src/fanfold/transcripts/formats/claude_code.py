@@ -1,5 +1,6 @@
 """Claude Code's session files: a line for each block, linked by `uuid` and `parentUuid`."""
 
+import re
 from typing import Any
 
 from fanfold.dialects import MESSAGES, Json
@@ -16,6 +17,7 @@ _BOOKKEEPING = {
     *("api-request-route", "atis-latch", "cost-state", "file-history-snapshot", "last-prompt"),
     *("mode", "permission-mode", "pr-link", "progress", "queue-operation", "tag", "tools-used"),
 }
+_COMMAND = re.compile(r"<command-name>(/(?!clear<|model<)[^<]{1,80})</command-name>")
 _NOT_A_MODEL = "<synthetic>"  # on the client's own error messages
 
 
@@ -40,7 +42,8 @@ def read(records: Records) -> list[Transcript]:
             if not agents[name].read(line) and kind not in _BOOKKEEPING:
                 records.skipped[UNKNOWN] += 1
     title = next((titles[kind] for kind in _TITLES if kind in titles), "")
-    found = agents.pop("").tree.transcripts(session, title) if "" in agents else []
+    main = agents.pop("", None)
+    found = main.tree.transcripts(session, title or main.title) if main else []
     for name, agent in agents.items():
         found += agent.tree.transcripts(f"{session}/{name}", "", Parent(session, "sub-agent"))
     return found
@@ -49,6 +52,7 @@ def read(records: Records) -> list[Transcript]:
 class _Agent:
     def __init__(self, records: Records) -> None:
         self.tree = Tree(records, MESSAGES, CLIENT)
+        self.title = ""
         self._ends: dict[str, Node | None] = {}  # by uuid: what a child of that line follows
         self._starts: dict[str, Node] = {}  # by uuid: the reply that the line is a part of
         self._replies: dict[str, Node] = {}  # by the provider's message id
@@ -88,6 +92,8 @@ class _Agent:
                 words = (block["text"] for block in blocks_of(line["message"]["content"]))
                 self.tree.compact("\n".join(words), at, self._starts.get(self._kept or ""))
             case "user":
+                if self.tree.last is None and (command := _COMMAND.search(str(line["message"]))):
+                    self.title = command[1]  # what follows is the command's text, not the user's
                 self._user(line["message"]["content"], at)
             case "attachment":
                 if line["attachment"].get("type") == "queued_command":  # typed while it worked

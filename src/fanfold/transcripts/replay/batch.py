@@ -14,13 +14,13 @@ from typing import NamedTuple
 from fanfold.errors import FanfoldError, InputError
 from fanfold.settings import Settings
 from fanfold.transcripts.finding import File
-from fanfold.transcripts.records import is_database
+from fanfold.transcripts.records import is_database, path_text
 from fanfold.transcripts.replay.playing import Player
 from fanfold.transcripts.replay.recording import Recording
 from fanfold.transcripts.replay.tally import Tally
-from fanfold.transcripts.transcript import Parent, Transcript
+from fanfold.transcripts.transcript import Parent
 
-_WORTH_A_PROCESS = 200_000  # bytes
+_JOB = 200_000  # bytes that are worth starting a process or an engine for
 
 
 class Options(NamedTuple):
@@ -39,7 +39,7 @@ class Replayed:
     title: str
     model: str
     parent: Parent | None
-    measured: bool  # its usage was on record
+    measured: bool  # its usage was on record, the cache's part included
     ids: list[str] = field(default_factory=list)
     recorded: list[Tally] = field(default_factory=list)
     trials: list[list[Tally]] = field(default_factory=list)
@@ -60,51 +60,62 @@ class Outcome:
 def replay_files(files: Sequence[File], options: Options) -> Iterator[Outcome]:
     """The outcomes, as they are finished."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, 1 + sum(file.size for file in files) // _WORTH_A_PROCESS)
-    jobs = [
-        Outcome(file, share, shares)
-        for file in sorted(files, key=lambda file: -file.size)
-        for shares in [workers if is_database(file.path) else 1]
-        for share in range(shares)
-    ]
+    workers = min(cores or 1, 1 + sum(file.size for file in files) // _JOB)
+    jobs = list(_jobs(files, workers))
     if min(workers, len(jobs)) < 2:
-        yield from (_replay(job, options) for job in jobs)
+        yield from (outcome for job in jobs for outcome in _replay(job, options))
         return
     # Ctrl-C ends the workers at once, and without a traceback from each.
     quietly = signal.SIGINT, signal.SIG_DFL
     pool = ProcessPoolExecutor(min(workers, len(jobs)), initializer=signal.signal, initargs=quietly)
     try:
         for done in as_completed([pool.submit(_replay, job, options) for job in jobs]):
-            yield done.result()
+            yield from done.result()
     except BrokenProcessPool:
         raise FanfoldError("a replay process was killed, perhaps for want of memory") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _replay(outcome: Outcome, options: Options) -> Outcome:
+def _jobs(files: Sequence[File], workers: int) -> Iterator[list[Outcome]]:
+    """The largest first. A database is shared out, and small files share an engine."""
+    job: list[Outcome] = []
+    size = 0
+    for file in sorted(files, key=lambda file: -file.size):
+        if is_database(file.path):
+            yield from ([Outcome(file, share, workers)] for share in range(workers))
+            continue
+        job.append(Outcome(file))
+        if (size := size + file.size) >= _JOB:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job
+
+
+def _replay(job: list[Outcome], options: Options) -> list[Outcome]:
     with ExitStack() as stack:
         # What the engine would tell a user about a live request is of no use here.
         logging.disable(logging.WARNING)
         stack.callback(logging.disable, logging.NOTSET)
-        try:
-            transcripts = outcome.file.read()[outcome.share :: outcome.shares]
-            # A branch goes on from the folds that its trunk left in the engine.
-            players = [Player(settings) for settings in options.trials]
-            for player in players:
-                stack.enter_context(player.context)
-            for transcript in transcripts:
-                outcome.skipped += transcript.skipped
-                outcome.replayed.append(_play(outcome.file, transcript, players, options))
-        except InputError as error:
-            outcome.error = str(error)
-    return outcome
+        players = [Player(settings) for settings in options.trials]
+        for player in players:
+            stack.enter_context(player.context)
+        for number, outcome in enumerate(job):
+            try:
+                for transcript in outcome.file.read()[outcome.share :: outcome.shares]:
+                    outcome.skipped += transcript.skipped
+                    recording = Recording(transcript, options.model, options.from_text)
+                    outcome.replayed.append(_play(outcome.file, recording, players, str(number)))
+            except InputError as error:
+                outcome.error = str(error)
+    return job
 
 
-def _play(file: File, transcript: Transcript, players: list[Player], options: Options) -> Replayed:
-    recording = Recording(transcript, options.model, options.from_text)
+def _play(file: File, recording: Recording, players: list[Player], owner: str) -> Replayed:
+    transcript = recording.transcript
     replayed = Replayed(
-        str(file.path),
+        path_text(file.path),
         transcript.id,
         transcript.client,
         transcript.heading(),
@@ -113,7 +124,7 @@ def _play(file: File, transcript: Transcript, players: list[Player], options: Op
         recording.measured,
     )
     for player in players:
-        played = list(player.play(recording))
+        played = list(player.play(recording, owner))
         replayed.ids = [step.id for step, _, _ in played]
         replayed.recorded = [recorded for _, recorded, _ in played]
         replayed.trials.append([tally for _, _, tally in played])

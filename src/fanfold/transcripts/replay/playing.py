@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from functools import cache
 
-from fanfold.dialects.request import Request
+from fanfold.dialects.request import Request, instruction_text
 from fanfold.engine.baseline import Baseline, resized
 from fanfold.engine.context import Context
 from fanfold.engine.view import View
-from fanfold.events import Usage
+from fanfold.events import Compacted, Usage
 from fanfold.folding.fold import Fold
 from fanfold.models.prices import Prices, find_prices
 from fanfold.settings import Settings, override
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
 from fanfold.transcripts.replay.tally import Tally
+from fanfold.transcripts.transcript import Transcript
 
 _ASKING = 300  # tokens that ask for a narrative
 _TOKENS_PER_WORD = 1.4
@@ -27,17 +28,21 @@ class Player:
         self.context = Context(archive="sqlite://", settings=silent)
         self._prices = cache(lambda model: find_prices(model, settings))
 
-    def play(self, recording: Recording) -> Iterator[tuple[Step, Tally, Tally]]:
-        """Each call as it was, and as it would have been. A branch begins where it forked."""
+    def play(self, recording: Recording, owner: str) -> Iterator[tuple[Step, Tally, Tally]]:
+        """Each call as it was, and as it would have been.
+
+        A branch begins where it forked, with the fold that the same owner's trunk had there.
+        """
         parent, baseline = recording.transcript.parent, Baseline()
         fold: Fold | None = None
         folded_view, folded_at, unseen, previous, saved = "", 0, 0, 0, 0
         for step in recording.steps:
             if parent and step.index < parent.shared:
                 continue
-            view = self.context.prepare(recording.request(step))
+            view = self.context.prepare(recording.request(step), owner=owner)
             shown = round(recording.scale * view.turn.estimate.tokens)
             fresh = view.fold is not None and view.fold != fold
+            made = any(isinstance(event, Compacted) for event in view.events)
             if fresh:
                 folded_view, folded_at = _text_of(view), step.index
                 # Without a ledger, no excerpts take up the room of the narrative.
@@ -48,13 +53,13 @@ class Player:
                 usage, unseen = step.usage, step.usage.prompt - shown
             else:
                 size = shown + unseen
-                usage = resized(step.usage, size, _cached(recording, step, size, previous, fresh))
+                usage = resized(step.usage, size, _cached(recording, step, size, previous, made))
             self.context.observe(view, usage)
 
             prices = self._prices(step.model)
             tally = Tally.of(usage, prices)
-            if fresh and previous:
-                self._bill_fold(tally, recording, prices, previous)
+            if made:
+                self._bill_fold(tally, recording, prices, previous or usage.prompt)
             if fold := view.fold:
                 tally.short = int(recording.needs.unmet(step.index, folded_view, folded_at))
             if recording.on_record:
@@ -90,12 +95,14 @@ def _cached(recording: Recording, step: Step, size: int, previous: int, folded: 
     instructions = recording.instructions if recording.instructions >= SMALLEST_CACHED else 0
     if step.lost is None:
         return min(step.usage.cache_read, instructions)
-    if folded and previous:
+    if folded:
         return instructions
     previous = previous or size - (step.usage.prompt - step.usage.cache_read - step.lost)
     return max(instructions, min(previous, size) - step.lost)
 
 
 def _text_of(view: View) -> str:
-    sent = Request(view.turn.request.dialect, {}, view.turn.entries(), "")
-    return "\n".join(sent.read(index)[0].plain() for index in range(len(sent.entries)))
+    request = view.turn.request
+    sent = Transcript(Request(request.dialect, {}, view.turn.entries(), ""))
+    fields = map(instruction_text, request.instructions())
+    return "\n".join([*fields, *(item.plain() for item in sent.items())])

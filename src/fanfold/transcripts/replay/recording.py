@@ -51,7 +51,7 @@ class Recording:
         self._replies = _replies(items, self._calls)
         starts = {reply.start for reply in self._replies}
         self._calls = {index: call for index, call in self._calls.items() if index in starts}
-        self.measured = bool(self._calls)
+        self.measured = any(not call.size_only for call in self._calls.values())
         self.on_record = bool(self._calls or self._compactions)  # else nobody knows what it sent
         self.needs = Needs(items, self._replies)
 
