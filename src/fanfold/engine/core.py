@@ -17,7 +17,7 @@ from fanfold.engine.threads import Threads
 from fanfold.errors import ArchiveError, NewerArchiveError
 from fanfold.events import Compacted, Event, Notice
 from fanfold.models.local import LocalServers
-from fanfold.settings import Settings, override
+from fanfold.settings import Layer, Settings, load_settings, override
 
 log = logging.getLogger("fanfold")
 
@@ -31,11 +31,7 @@ class Core:
     def __init__(
         self, settings: Settings, archive: Archive, summariser: Callable[[str], Any] | None = None
     ) -> None:
-        self.settings = settings
-        # The default budget is there to cut a bill, and a subscription has none.
-        self.on_subscription = (
-            settings if settings.chosen("budget") else override(settings, budget=0)
-        )
+        self._adopt(settings)
         self.archive = archive
         self.journal = Journal(archive)
         self.threads = Threads(self.journal.drop)
@@ -59,6 +55,12 @@ class Core:
                 "never their headers. `fanfold delete` and `fanfold prune` remove them.",
                 archive.name,
             )
+
+    def reload(self) -> None:
+        """Read the settings file again. Flags and arguments still win."""
+        now = self.settings
+        given = [name for name, source in now.sources.items() if source.layer is Layer.GIVEN]
+        self._adopt(load_settings(**{name: now.value(name) for name in given}))
 
     def close(self) -> None:
         self._closed = True
@@ -104,6 +106,12 @@ class Core:
         """Keep an archive in memory bounded. The caller's list still has the originals."""
         if self.archive.in_memory and self.archive.size() > MEMORY_ARCHIVE:
             self.journal.change(lambda db: erase(db, idle_since(db, median_use(db))))
+
+    def _adopt(self, settings: Settings) -> None:
+        self.settings = settings
+        # The default budget is there to cut a bill, and a subscription has none.
+        chosen = settings.chosen("budget")
+        self.on_subscription = settings if chosen else override(settings, budget=0)
 
     def _index(self, give_way: Callable[[], bool]) -> None:
         """So that the next search finds little left to index."""
