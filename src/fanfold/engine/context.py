@@ -19,6 +19,7 @@ from fanfold.engine import arguments, controls, recall
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
 from fanfold.engine.exchange import MOST_RETRIES, Exchange, WireMemory
+from fanfold.engine.narration.summarisers import is_possible
 from fanfold.engine.recall_tool import definition
 from fanfold.engine.threads import MOST_BYTES_AS_GUEST
 from fanfold.engine.turn import Turn
@@ -235,7 +236,11 @@ class Context:
     ) -> controls.Outcome | None:
         """Fold now, with a fresh narrative if there is a summariser. None if it frees nothing."""
         found = self.conversation(which, owner=owner)
-        return controls.compact(self.core, found, read_text("focus", focus))
+        turn = controls.preview(self.core, found, follow_orders=False)
+        if self.core.archive.in_memory and not is_possible(turn, self._summariser):
+            # A bare context calls no model, whatever keys the environment holds.
+            turn.settings = override(turn.settings, summary_enabled=False)
+        return controls.compact(self.core, found, read_text("focus", focus), turn)
 
     async def acompact(
         self, which: Which, focus: str = "", *, owner: str | None = None
