@@ -1,0 +1,97 @@
+"""Who is looking, and what keeps other sites and programs out."""
+
+import hmac
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from fanfold.engine.upstream import LOCAL_OWNER
+from fanfold.proxy.routing import is_foreign
+from fanfold.settings import home, make_home, replace_file
+
+ROOT = "/fanfold"
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+}
+_KEY_FILE = "console.key"
+_SIGNED_IN_FOR = 30 * 86_400
+
+
+@dataclass(frozen=True)
+class Viewer:
+    owner: str  # whose conversations the pages show
+    may_configure: bool = False  # see and change the server's settings
+    may_use_tools: bool = False  # chat with tools that run on the server
+    name: str = ""  # shown in the header, if there is one
+
+
+# None means that nobody is signed in. It may also raise an HTTP redirect or error of its own.
+Authenticate = Callable[[web.Request], Awaitable[Viewer | None]]
+
+
+class LinkAccess:
+    """One person's way in: a link whose token is traded for a cookie.
+
+    The token ends with the process, so an old log gives nothing away. The cookie comes from a key
+    in the home folder, so an open page outlives a restart.
+    """
+
+    def __init__(self, token: str | None = None) -> None:
+        self._token = token or secrets.token_urlsafe(24)
+
+    def link(self, url: str) -> str:
+        return f"{url}{ROOT}/?open={self._token}"
+
+    async def __call__(self, request: web.Request) -> Viewer | None:
+        name = f"fanfold-{request.url.port}"  # browsers share a host's cookies among its ports
+        if _same(request.query.get("open", ""), self._token):
+            onward = web.HTTPSeeOther(f"{ROOT}/")
+            value = _cookie(_read_key() or _make_key(), name)
+            onward.set_cookie(
+                name, value, path=f"{ROOT}/", max_age=_SIGNED_IN_FOR, httponly=True, samesite="Lax"
+            )
+            raise onward
+        if (key := _read_key()) and _same(request.cookies.get(name, ""), _cookie(key, name)):
+            return Viewer(LOCAL_OWNER, may_configure=True, may_use_tools=True)
+        return None
+
+
+def is_forged(request: web.Request, hosts: frozenset[str]) -> bool:
+    """A change must come from the console's own pages: another port is another site."""
+    if is_foreign(request.headers, hosts):
+        return True
+    if (origin := request.headers.get("origin")) is None:
+        return request.method not in ("GET", "HEAD")
+    return urlsplit(origin).netloc != request.host
+
+
+def _same(given: str, wanted: str) -> bool:
+    return given.isascii() and hmac.compare_digest(given, wanted)
+
+
+def _cookie(key: bytes, name: str) -> str:
+    return hmac.new(key, name.encode(), "sha256").hexdigest()
+
+
+def _read_key() -> bytes:
+    try:
+        return (home() / _KEY_FILE).read_bytes()
+    except OSError:
+        return b""
+
+
+def _make_key() -> bytes:
+    replace_file(make_home() / _KEY_FILE, secrets.token_hex(32).encode())
+    return _read_key()

@@ -1,0 +1,104 @@
+// Keeps a page up to date, opens its dialogs and sends its forms. The server writes all the HTML.
+
+const POLL = 1000; // milliseconds
+const SHARE = 0.03; // of the server's time, at most, for one open page
+const offline = document.getElementById("offline");
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+const announce = (name) => document.dispatchEvent(new Event(name));
+
+// Changes only what differs, so that focus, selection, typed text and open details survive.
+export function morph(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    value === null ? old.removeAttribute(name) : old.setAttribute(name, value);
+  }
+  const wanted = [...fresh.childNodes];
+  const ids = new Set(wanted.map((node) => node.id));
+  for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
+  wanted.forEach((node, at) => {
+    const present = old.childNodes[at];
+    if (!present) old.append(node);
+    else if (present.id && present.id !== node.id) present.before(node);
+    else morph(present, node);
+  });
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+}
+
+let asked = 0;
+
+// Resolves to the milliseconds that the server spent.
+export async function refresh() {
+  const mine = ++asked;
+  try {
+    const headers = offline.hidden ? { "x-fanfold-stamp": document.body.dataset.stamp } : {};
+    const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(30_000) });
+    if (response.status >= 500) throw new Error(response.statusText);
+    const html = await response.text();
+    if (mine !== asked) return 0;
+    if (response.redirected) location.replace(response.url);
+    else if (!response.ok) location.reload();
+    else if (response.status === 200) update(parse(html));
+    offline.hidden = true;
+    return Number(response.headers.get("server-timing")?.split("=")[1] ?? 0);
+  } catch {
+    offline.hidden = false;
+    // Nothing vouches for a status while its server is gone.
+    for (const passing of document.querySelectorAll("[data-passing]")) passing.replaceChildren();
+    return 0;
+  }
+}
+
+function update(page) {
+  announce("fanfold:updating");
+  for (const old of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(old.id);
+    if (fresh) morph(old, fresh);
+  }
+  document.title = page.title;
+  document.body.dataset.stamp = page.body.dataset.stamp;
+  announce("fanfold:updated");
+}
+
+async function poll() {
+  const spent = document.hidden ? 0 : await refresh();
+  setTimeout(poll, Math.min(10 * POLL, Math.max(POLL, spent / SHARE)));
+}
+
+if (document.body.dataset.stamp) setTimeout(poll, POLL);
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-opens]");
+  if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (target.closest("[data-closes]")) target.closest("dialog").close();
+});
+
+// A form with data-send stays on the page if it is refused, with what was typed and the reason.
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!("send" in form.dataset)) return;
+  event.preventDefault();
+  if (form.ariaBusy) return;
+  const error = form.querySelector(".error");
+  const body = new URLSearchParams(new FormData(form, event.submitter));
+  form.ariaBusy = "true";
+  error.textContent = "";
+  try {
+    const response = await fetch(form.getAttribute("action"), { method: "POST", body });
+    if (!response.ok) {
+      error.textContent = parse(await response.text()).getElementById("problem").textContent;
+    } else if (response.redirected) {
+      location.assign(response.url);
+    } else {
+      form.reset();
+      form.closest("dialog")?.close();
+      await refresh();
+    }
+  } catch {
+    error.textContent = "The server isn't answering. What you typed is still here.";
+  }
+  form.ariaBusy = null;
+});

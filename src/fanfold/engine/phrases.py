@@ -1,0 +1,76 @@
+"""Figures and folds in words, the same in the terminal and in the console."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fanfold.events import Compacted
+from fanfold.items import Item, ref
+
+if TYPE_CHECKING:
+    from fanfold.folding.fold import Fold
+
+RELATIONS = {"fork": "fork", "subagent": "sub-agent", "compacted": "continued"}
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def short(number: int) -> str:
+    """Such as 950, 12.4k or 1.3M."""
+    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if abs(number) >= size * 0.9995:
+            return f"{number / size:.{0 if abs(number) >= size * 99.95 else 1}f}{unit}"
+    return str(number)
+
+
+def ago(moment: float) -> str:
+    """How long ago within a month, and before that the date."""
+    passed = time.time() - moment
+    if passed >= 30 * 86_400:
+        return time.strftime("%Y-%m-%d", time.localtime(moment))
+    return next((f"{passed // s:.0f} {unit} ago" for s, unit in _UNITS if passed >= s), "just now")
+
+
+def stamp(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def span(start: int, end: int) -> str:
+    return ref(start) if end - start == 1 else f"{ref(start)}–{ref(end - 1)}"
+
+
+def kept_by(fold: "Fold") -> Iterator[str]:
+    kept = dict(fold.kept)
+    whole = kept.pop("user messages", 0)
+    cut, left_out = (kept.pop(f"user messages {how}", 0) for how in ("shortened", "left out"))
+    if said := whole + cut + left_out:
+        part = f", and {cut:,} in part" if cut else ""
+        yield f"{whole:,} of the user's {count(said, 'message')}, word for word{part}"
+    if pins := kept.pop("pins", 0):
+        yield count(pins, "pin")
+    if kept.pop("narrative", 0) and fold.narrative:
+        author = "a person edited" if fold.narrative.edited else "a model wrote"
+        yield f"a narrative that {author}"
+    if "\n## State of the work" in fold.text:
+        yield "the state of the work"
+    if excerpts := kept.pop("excerpts", 0):
+        yield f"{count(excerpts, 'excerpt')} from reads, edits and commands"
+    if names := kept.pop("names", 0):
+        yield f"{count(names, 'other name')} that came up"
+    yield from (f"{number:,} {what}" for what, number in kept.items())
+
+
+def happened(fold: "Fold", before: "Fold | None") -> str:
+    sizes = f"{fold.before:,} → {fold.after:,} tokens"
+    if fold.undone and not (before and before.undone and before.cut == fold.cut):
+        return f"Undone: {sizes}"
+    if fold.after < fold.before and (fold.cut or fold.clips):
+        return str(Compacted(fold.before, fold.after))
+    return f"Restated: {sizes}"
+
+
+def speaker(item: Item) -> str:
+    return "tool" if item.has("result") and not item.has("text") else item.role
