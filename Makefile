@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-clients lint lock
+.PHONY: demo test test-clients lint lock test-recipes lock-recipes
 
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -31,3 +31,17 @@ lint: $(READY)
 lock:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
+
+# The frameworks in docs/recipes.md are large, so they get an environment of their own.
+.venv-recipes/.installed: tests/library/recipes.lock pyproject.toml
+	$(PYTHON) -m venv .venv-recipes
+	.venv-recipes/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	.venv-recipes/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
+	touch $@
+
+test-recipes: .venv-recipes/.installed
+	.venv-recipes/bin/pytest -m recipes tests/library/test_docs.py
+
+lock-recipes:
+	uv pip compile pyproject.toml tests/library/recipes.in --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file tests/library/recipes.lock

@@ -1,26 +1,31 @@
 """Whether a turn folds: because a person asked, because a fold is due, or at the limit."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from fanfold.dialects import MESSAGES
 from fanfold.engine.folder import Folder
 from fanfold.engine.orders import Orders
 from fanfold.events import Compacted, Folding, Notice
+from fanfold.folding import timing
 from fanfold.folding.fold import Fold
-from fanfold.folding.plan import Limits, Room, find_limits
+from fanfold.folding.plan import Limits, Room, find_limits, follows_prices
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:
     from fanfold.engine.turn import Turn
 
+HOUR = 3600
 WORTHWHILE = 0.1  # the least share of fold and tail that an unforced fold has to free
 BY_HAND = 0.6  # whoever compacts by hand wants a deeper fold than the usual one
 SMALLEST_ROOM = 1_200  # a fold of a short history still needs this much to say anything
 
 
 def limits(turn: "Turn", instructions: int) -> Limits:
-    found = find_limits(turn.settings, turn.window, turn.request.reply_room(), instructions)
+    prices = turn.prices if follows_prices(turn.settings) else None
+    found = find_limits(turn.settings, turn.window, turn.request.reply_room(), instructions, prices)
     if turn.fold and turn.fold.undone:
         past = turn.fold.after >= found.threshold
         return replace(found, due=found.fits if past else found.threshold)
@@ -78,7 +83,7 @@ def _too_many_messages(turn: "Turn") -> bool:
 def _surely_small(turn: "Turn") -> bool:
     """Most requests are far from a fold, and that shows without counting a token."""
     reported = turn.reading.reported if turn.reading else 0
-    return reported + turn.estimate.most * turn.route.scale < limits(turn, 0).due
+    return reported + turn.estimate.most * turn.route.scale < limits(turn, 0).due * timing.EARLY
 
 
 def _due(turn: "Turn") -> bool:
@@ -91,7 +96,32 @@ def _due(turn: "Turn") -> bool:
         )
     if turn.tokens < turn.thread.stalled_at and turn.tokens <= found.fits:
         return False
-    return turn.tokens >= found.due or _too_many_messages(turn)
+    if turn.tokens >= found.threshold or _too_many_messages(turn):
+        return turn.tokens >= found.due or _too_many_messages(turn)
+    fold = turn.fold
+    if not follows_prices(turn.settings) or (fold and fold.undone):
+        return turn.tokens >= found.due
+    if turn.tokens < found.due * timing.EARLY:
+        return False
+    since = pairwise(turn.history.items[fold.length - 1 :] if fold else ())
+    replies = sum(item.role == "assistant" != before.role for before, item in since)
+    return timing.is_due(turn.tokens, found.due, turn.prices, fold, replies, _cache_expired(turn))
+
+
+def _cache_expired(turn: "Turn") -> bool:
+    if not (turn.reading and turn.reading.at):
+        return False
+    request = turn.request
+    if request.dialect is MESSAGES:
+        marked = [item.raw for item in turn.history.items[-2:] if item.marked]
+        places = [*marked, bytes(request.fields.raw.get("cache_control", b""))]
+        lifetime = HOUR if any(b'"1h"' in place for place in places) else 300
+    else:  # others promise a least lifetime only, so these are on the long side
+        kept = (
+            "prompt_cache_retention" in request.fields or "prompt_cache_options" in request.fields
+        )
+        lifetime = 24 * HOUR if kept else HOUR
+    return turn.at - turn.reading.at > lifetime
 
 
 def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> bool:

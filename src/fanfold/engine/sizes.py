@@ -69,6 +69,7 @@ class Reading(msgspec.Struct, frozen=True):
     estimate: Estimate
     reported: int
     route: Route
+    at: float = 0.0  # when the request was made
 
     def credible(self) -> bool:
         return self.reported >= self.estimate.tokens * SCALES[0]

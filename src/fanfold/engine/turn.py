@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits
 from fanfold.models.local import LocalServer
+from fanfold.models.prices import Prices, find_prices
 from fanfold.models.windows import find_window
 from fanfold.settings import Settings, Strategy, override, without_secrets
 
@@ -85,6 +87,10 @@ class Turn:
     def tokens(self) -> int:
         """The view's size, in the provider's tokens."""
         return self._reported or provider_tokens(self.estimate, self.reading, self.route)
+
+    @cached_property
+    def prices(self) -> Prices | None:
+        return find_prices(self.request.model, self.settings, self.server is not None)
 
     @property
     def limits(self) -> Limits:
@@ -187,7 +193,7 @@ class Turn:
         self.clear_status()
         if usage and usage.prompt:
             self._reported = usage.prompt
-            self.thread.reading = Reading(self.estimate, usage.prompt, self.route)
+            self.thread.reading = Reading(self.estimate, usage.prompt, self.route, self.at)
         learn_accepted(self.route, self.tokens)
         self.bill(usage, self.request.model, "reply")
         self._ended = True

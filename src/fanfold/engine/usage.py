@@ -92,7 +92,8 @@ def report(
     )
     rows = context.read(lambda db: [row for query in queries for row in db.execute(query)])
     paid = (row.model for row in rows if not (row.subscription or is_local(row.model, row.local)))
-    price_list.refresh_in_background(context.settings, paid)
+    if not context.core.archive.in_memory:  # a bare library writes nothing and calls nobody
+        price_list.refresh_in_background(context.settings, paid)
 
     def by_model(rows: Iterable[Any]) -> dict[str, Totals]:
         totals = [(m, total(part)) for m, part in _grouped(rows, lambda row: row.model).items()]
