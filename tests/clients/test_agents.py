@@ -23,7 +23,7 @@ AGENTS = {
     "opencode on chat": OPENCODE,
     "opencode on messages": replace(OPENCODE, arguments=["run", "-m", SONNET]),
     "pi on chat": PI,
-    "pi on messages": replace(PI, arguments=["--model", SONNET, "-p"]),
+    "pi on messages": replace(PI, arguments=["--model", "anthropic/claude-opus-5-5", "-p"]),
     "mini": MINI,
 }
 

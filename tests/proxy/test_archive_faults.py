@@ -1,11 +1,13 @@
 """Restarts, crashes, and an archive that is full, locked or damaged."""
 
+import json
 import logging
 import re
 import resource
 import sqlite3
+import subprocess
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 
 import httpx2
 import pytest
@@ -15,31 +17,35 @@ from fanfold.engine.context import Context
 from fanfold.folding.ledger import Ledger
 from support import Conversation, Gate, Reply, wait_for
 
-# Runs the command line, and dies by SIGKILL at the nth write or commit that follows a request.
+# Folds one request in a new process again and again. The nth dies by SIGKILL at its nth write.
 DYING = """
-import itertools, os, signal, sys
+import itertools, json, os, signal, sys
 import sqlalchemy as sa
-from fanfold.cli import main
-
-steps, fatal, armed = itertools.count(1), int(sys.argv[1]), sys.argv[2]
+from fanfold.engine.context import Context
+from fanfold.models.tokens import count_text
 
 def step(statement="COMMIT"):
-    writes = statement.startswith(("INSERT", "UPDATE", "DELETE", "COMMIT"))
-    if writes and os.path.exists(armed) and next(steps) == fatal:
+    if statement.startswith(("INSERT", "UPDATE", "DELETE", "COMMIT")) and next(steps) == fatal:
         os.kill(os.getpid(), signal.SIGKILL)
 
-sa.event.listen(sa.Engine, "before_cursor_execute", lambda _, __, statement, *rest: step(statement))
-sa.event.listen(sa.Engine, "commit", lambda _: step())
-main(sys.argv[3:])
+request = json.load(sys.stdin)
+count_text("load the vocabulary once")
+for fatal in itertools.count(1):
+    if not os.fork():
+        context = Context(archive=f"{sys.argv[1]}/{fatal}.db", context_limit=8000)
+        steps = itertools.count(1)
+        sa.event.listen(sa.Engine, "before_cursor_execute", lambda _, __, text, *rest: step(text))
+        sa.event.listen(sa.Engine, "commit", lambda _: step())
+        context.prepare(request)
+        os._exit(0)
+    if not os.WIFSIGNALED(os.wait()[1]):
+        break
 """
 
 
-def archived(home):
-    """The originals and the folds' texts of the one conversation that is stored."""
-    with Context(archive=home / "archive.db") as context:
-        (conversation,) = context.conversations()
-        originals = context.preview(conversation.id).turn.request.entries
-        return [bytes(raw) for raw in originals], [f.text for f in context.folds(conversation.id)]
+def originals(context):
+    (conversation,) = context.conversations()
+    return [json.loads(bytes(raw)) for raw in context.history(conversation.id).entries]
 
 
 def test_a_restart_changes_nothing(serve, provider, dialect):
@@ -70,36 +76,29 @@ def test_a_fold_is_on_disk_by_the_time_the_provider_sees_it(serve_process, serve
         client.post()
     assert re.search(r"Auto-compacted context: [\d,]+ → [\d,]+ tokens \(\d+% red", proxy.log)
     assert str(home) in proxy.log
-    originals, folds = archived(home)
-    assert len(originals) == 61 and folds == provider.folds
+    with Context(archive=home / "archive.db") as context:
+        assert originals(context) == client.history
+        assert [fold.text for fold in context.folds("last")] == provider.folds
     client.url = serve(context_limit=8000).url
     client.send()
     assert provider.last.raw == provider.requests[0].raw
 
 
-def test_dying_at_each_write_of_a_fold_leaves_it_whole_or_absent(spawn, provider, tmp_path):
-    client = Conversation("chat").user("Go.").work(30)
-    for fatal in range(1, 50):
-        home, armed = tmp_path / f"home{fatal}", tmp_path / f"armed{fatal}"
-        flags = ["--upstream", provider.url, "--context-limit", 8000, "--port", 0]
-        dying = [sys.executable, "-c", DYING, str(fatal), str(armed)]
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("FANFOLD_HOME", str(home))
-            proxy = spawn("serve", *flags, command=dying)
-        client.url = proxy.url
-        armed.touch()
-        with suppress(httpx2.TransportError):
-            client.post()
-        proxy.stop()
-        with Context(archive=home / "archive.db", context_limit=8000) as context:
-            stored = [fold.text for c in context.conversations() for fold in context.folds(c.id)]
-            assert stored == provider.folds
-            view = context.prepare(client.body())
-            assert view.fold.archived and stored in ([], [view.fold.text])
-        assert len(archived(home)[0]) == 62
-        if provider.folds:
-            break
-    assert fatal > 3 and provider.folds
+def test_dying_at_each_write_of_a_fold_leaves_it_whole_or_absent(tmp_path):
+    request = Conversation("chat").user("Go.").work(30).body()
+    command = [sys.executable, "-c", DYING, tmp_path]
+    subprocess.run(command, input=json.dumps(request), text=True, check=True)
+    outcomes = []
+    for path in tmp_path.glob("*.db"):
+        with Context(archive=path, context_limit=8000) as context:
+            stored = [fold for c in context.conversations() for fold in context.folds(c.id)]
+            outcomes.append(len(stored))
+            if stored:
+                assert originals(context) == request["messages"]
+            view = context.prepare(request)
+            assert view.fold.archived and stored in ([], [view.fold])
+            assert originals(context) == request["messages"]
+    assert outcomes.count(0) > 3 and 1 in outcomes
 
 
 def carries_on(client, provider):

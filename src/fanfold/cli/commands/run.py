@@ -60,17 +60,20 @@ def command(
 async def _supervise(context: "Context", client: list[str], upstream: str | None) -> int:
     from fanfold.cli.child import run_child
     from fanfold.cli.tally import Tally
+    from fanfold.console import local_console
     from fanfold.proxy.clients import Launch, wire
     from fanfold.proxy.routing import Router
     from fanfold.proxy.server import running
 
     tally, router = Tally(context), Router(context.settings.upstreams, upstream)
+    console, link = local_console(context)
     with tempfile.TemporaryDirectory(prefix="fanfold-") as scratch:
-        async with running(context, router=router, observer=tally.add) as url:
+        async with running(context, 0, console.mount, router=router, observer=tally.add) as url:
             launch = Launch(
                 client[0], client[1:], context.settings, router, url, Path(scratch), upstream
             )
             wire(launch)
+            complain(f"the console is at {link(url)}")
             try:
                 status = await run_child([launch.program, *launch.arguments], launch.environment)
             except OSError as error:

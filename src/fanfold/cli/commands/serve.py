@@ -1,4 +1,5 @@
 import logging
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -18,17 +19,21 @@ def command(
 ) -> None:
     """Run the proxy on loopback."""
     from fanfold.cli.serving import run
+    from fanfold.console import local_console
     from fanfold.engine.context import Context
     from fanfold.proxy.server import running, until_stopped
 
     async def serve(context: Context) -> None:
-        async with running(context, port) as url:
+        console, link = local_console(context)
+        async with running(context, port, console.mount) as url:
             log = logging.getLogger("fanfold")
             log.info("fanfold is listening on %s", url)
             log.info("  OpenAI clients:    OPENAI_BASE_URL=%s/openai/v1", url)
             log.info("  Anthropic clients: ANTHROPIC_BASE_URL=%s/anthropic", url)
             if upstream := context.settings.upstream:
                 log.info("  Other paths go to %s", without_secrets(upstream))
+            # Not through the log, which would mask its token.
+            print(f"The console is at {link(url)}", file=sys.stderr, flush=True)
             await until_stopped()
 
     start_log(verbose)
