@@ -24,6 +24,9 @@ _PICKED = _STORED.where(messages.c.position.in_(sa.bindparam("positions", expand
 _RUN = _STORED.where(
     messages.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
 ).order_by(messages.c.position)
+_BASE = sa.select(conversations.c.shared, conversations.c.base_id).where(
+    conversations.c.id == sa.bindparam("conversation")
+)
 _UP_TO = (
     sa.select(*(column for column in conversations.c if column.name != "length"))
     .add_columns((messages.c.position + 1).label("length"))
@@ -72,12 +75,11 @@ def find_conversation(db: sa.Connection, owner: str, name: str) -> Conversation:
 def lineage(db: sa.Connection, conversation: Conversation) -> list[Stretch]:
     """Where a conversation's messages are, oldest first."""
     stretches = [Stretch(conversation.id, conversation.shared, conversation.length)]
-    parent = conversation.parent_id
-    query = sa.select(conversations.c.shared, conversations.c.parent_id)
-    while stretches[-1].start and parent:
-        shared, grandparent = db.execute(query.where(conversations.c.id == parent)).one()
-        stretches.append(Stretch(parent, shared, stretches[-1].start))
-        parent = grandparent
+    base = conversation.base_id
+    while base:
+        shared, below = db.execute(_BASE, {"conversation": base}).one()
+        stretches.append(Stretch(base, shared, stretches[-1].start))
+        base = below
     return stretches[::-1]
 
 

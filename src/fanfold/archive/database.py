@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fanfold.archive import tables
-from fanfold.errors import ArchiveError, NewerArchiveError
+from fanfold.errors import ArchiveError, InputError, NewerArchiveError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -24,23 +24,20 @@ T = TypeVar("T")
 
 LOCK_WAIT = 3  # seconds
 _BATCH = 2_000
+_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "foreign_keys=ON")
 
 
 class Archive:
     """A SQLite file, a database URL or, with no location, a database in memory."""
 
     def __init__(self, location: str | Path | None = None) -> None:
-        if location is not None and "://" in str(location):
-            url = sa.make_url(str(location))
-        else:
-            path = location and str(Path(location).expanduser().absolute())
-            url = sa.URL.create("sqlite", database=path or None)
+        url = _url(str(location or ""))
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.in_memory = self.is_sqlite and url.database in (None, "", ":memory:")
         self.path = Path(url.database or "") if self.is_sqlite and not self.in_memory else None
-        self.name = "memory" if self.in_memory else str(self.path or url)
+        self.name = "memory" if self.in_memory else str(self.path or url.set(query={}))
         self.created = False  # whether this process made it
-        self._engine = _sqlite(url, self.in_memory) if self.is_sqlite else sa.create_engine(url)
+        self._engine = _sqlite(url, self.in_memory) if self.is_sqlite else _postgresql(url)
         self._lock = threading.RLock()
         self._ready = False
 
@@ -57,6 +54,7 @@ class Archive:
                 version = _version(db)
             if version is None:
                 with self._transaction() as db:
+                    lock_owners(db, [""])  # nobody's name: servers that start together take turns
                     version = _version(db) or self._create(db)
             if version > tables.VERSION:
                 raise NewerArchiveError(
@@ -83,19 +81,27 @@ class Archive:
             yield db
 
     def scrub(self) -> None:
-        """After a deletion, empty the write-ahead log, which still has the old pages."""
-        if self.path:
+        """After a deletion, rewrite the file and empty its write-ahead log.
+
+        `secure_delete` alone misses the copies that a row leaves when it moves within the file.
+        """
+        if not self.path:
+            return
+        try:
             with self.reading() as db:
-                busy = db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-            if busy:
-                raise ArchiveError(
-                    f"deleted, but another program has {self.name} busy, so old pages stay in "
-                    "its -wal file until that program closes it"
-                )
+                db.exec_driver_sql("VACUUM")
+                if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise ArchiveError("another program has it busy")
+        except ArchiveError as error:
+            raise ArchiveError(
+                f"deleted, but traces may stay in {self.name} until the next deletion: {error}"
+            ) from None
 
     def size(self) -> int:
-        """The bytes in use, for SQLite."""
+        """The bytes in use."""
         with self.reading() as db:
+            if not self.is_sqlite:
+                return int(db.scalar(sa.text("SELECT pg_database_size(current_database())")))
             pages, free, size = (
                 db.exec_driver_sql(f"PRAGMA {name}").scalar_one()
                 for name in ("page_count", "freelist_count", "page_size")
@@ -129,6 +135,36 @@ class Archive:
             raise ArchiveError(f"the archive {self.name} can't be used: {cause}") from None
 
 
+def _url(location: str) -> sa.URL:
+    if "://" not in location:
+        path = str(Path(location).expanduser().absolute()) if location else None
+        return sa.URL.create("sqlite", database=path)
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):  # its message would quote the password
+        raise InputError("the archive's URL can't be read") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise InputError(f"the archive must be SQLite or PostgreSQL, not {url.get_backend_name()}")
+    return url.set(drivername="sqlite")
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    url = url.update_query_dict({"connect_timeout": str(LOCK_WAIT), **url.query})
+    try:
+        engine = sa.create_engine(url, pool_pre_ping=True, pool_size=10, pool_timeout=LOCK_WAIT)
+    except ImportError:
+        raise InputError("PostgreSQL needs an extra: pip install 'fanfold[team]'") from None
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = '{LOCK_WAIT}s'")
+        connection.commit()
+
+    return engine
+
+
 def _sqlite(url: sa.URL, in_memory: bool) -> sa.Engine:
     pool: dict[str, Any] = {"poolclass": sa.StaticPool} if in_memory else {"max_overflow": -1}
     options = {"timeout": LOCK_WAIT, "isolation_level": None, "check_same_thread": False}
@@ -136,7 +172,7 @@ def _sqlite(url: sa.URL, in_memory: bool) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

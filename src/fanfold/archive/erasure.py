@@ -58,6 +58,7 @@ def erase(db: sa.Connection, ids: Sequence[str]) -> Deleted:
     doomed = with_descendants(db, [conversation.id for conversation in named])
     # A fork's first messages stay with the conversations that it took them from.
     ancestors = {s.conversation for fork in named if fork.shared for s in lineage(db, fork)}
+    heirs = _hand_down(db, doomed)
     digests: set[bytes] = set()
     for batch in batches(doomed):
         digests.update(drop_messages(db, messages.c.conversation_id.in_(batch)))
@@ -71,7 +72,7 @@ def erase(db: sa.Connection, ids: Sequence[str]) -> Deleted:
         for batch in batches(list(digests))
         for conversation in db.scalars(holders.where(messages.c.digest.in_(batch)))
     }
-    return Deleted(doomed, sorted(sharing | ancestors.difference(doomed)))
+    return Deleted(doomed, sorted(sharing | heirs | ancestors.difference(doomed)))
 
 
 def erase_owner(db: sa.Connection, owner: str) -> Deleted:
@@ -81,6 +82,30 @@ def erase_owner(db: sa.Connection, owner: str) -> Deleted:
     for table in (tables.calls, tables.tallies, tables.routes):
         db.execute(table.delete().where(table.c.owner == owner))
     return deleted
+
+
+def _hand_down(db: sa.Connection, doomed: list[str]) -> set[str]:
+    """Move shared openings to a conversation that stays. Returns all that share one."""
+    c, gone, heirs = conversations.c, set(doomed), set[str]()
+    sharers = sa.select(c.id, c.base_id, c.shared).order_by(c.shared.desc(), c.id)
+    while left := [
+        row
+        for batch in batches(doomed)
+        for row in db.execute(sharers.where(c.base_id.in_(batch)))
+        if row.id not in gone
+    ]:
+        heirs.update(row.id for row in left)
+        for base, heir in {row.base_id: row for row in reversed(left)}.items():
+            below, start = db.execute(sa.select(c.base_id, c.shared).where(c.id == base)).one()
+            opening = messages.c.conversation_id == base, messages.c.position < heir.shared
+            db.execute(messages.update().where(*opening).values(conversation_id=heir.id))
+            db.execute(tables.segments.delete().filter_by(conversation_id=heir.id))
+            moved = {"base_id": below, "shared": start, "indexed": start}
+            db.execute(conversations.update().where(c.id == heir.id).values(moved))
+            others = [row.id for row in left if row.base_id == base and row.id != heir.id]
+            for batch in batches(others):
+                db.execute(conversations.update().where(c.id.in_(batch)).values(base_id=heir.id))
+    return heirs
 
 
 def drop_messages(db: sa.Connection, which: sa.ColumnElement[bool]) -> Sequence[bytes]:

@@ -102,7 +102,11 @@ def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
 
 
 def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
-    parent, relation = (last.id, "fork") if last else (None, None)
+    shared = last.position + 1 if last else 0
+    # Unrelated conversations open alike, with a greeting or a project's instructions.
+    roles = [item.role for item in filing.items[:shared]]
+    answered = "user" in roles and "assistant" in roles[roles.index("user") :]
+    parent, relation = (last.id, "fork") if last and answered else (None, None)
     if spawner := _in_session(db, filing.owner, filing.session.parent):
         parent, relation = parent or spawner, "subagent"
     elif filing.follows_compaction() and (replaced := parent or _replaced(db, filing)):
@@ -113,11 +117,12 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
         "owner": filing.owner,
         "parent_id": parent,
         "relation": relation,
-        "shared": last.position + 1 if last else 0,
+        "base_id": last.id if last else None,
+        "shared": shared,
         "session": filing.session.own,
         "title": filing.title(),
         "created": filing.at,
-        "indexed": last.position + 1 if last else 0,
+        "indexed": shared,
     }
     db.execute(conversations.insert(), {**row, **_latest(filing)})
     return str(row["id"])

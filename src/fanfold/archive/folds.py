@@ -7,9 +7,9 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive.conversations import lineage
-from fanfold.archive.database import batches, compress, decompress, insert, records
+from fanfold.archive.database import batches, compress, decompress, insert, lock_owners, records
 from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
-from fanfold.archive.tables import folds, notes
+from fanfold.archive.tables import conversations, folds, notes
 from fanfold.folding.fold import Fold
 
 _ANCHORS: sa.BindParameter[bytes] = sa.bindparam("anchors", expanding=True)
@@ -82,6 +82,9 @@ def look_up(
 def save_note(
     db: sa.Connection, conversation: str, anchor: bytes, length: int, kind: NoteKind, text: str
 ) -> Note:
+    # A fold skips the notes up to an id, so their ids must be committed in order.
+    owner = sa.select(conversations.c.owner).where(conversations.c.id == conversation)
+    lock_owners(db, db.scalars(owner))
     row = {"anchor": anchor, "length": length, "kind": kind, "text": text, "created": time.time()}
     saved = db.execute(
         notes.insert().returning(notes.c.id), {"conversation_id": conversation, **row}

@@ -56,6 +56,7 @@ class Conversation(msgspec.Struct, frozen=True):
     created: float
     updated: float
     indexed: int = 0
+    base_id: str | None = None
 
 
 class Note(msgspec.Struct, frozen=True):

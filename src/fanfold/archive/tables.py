@@ -3,19 +3,18 @@
 from typing import Any
 
 from sqlalchemy import (
-    BigInteger,
     Boolean,
     Column,
     Double,
     ForeignKey,
     Index,
-    Integer,
     LargeBinary,
     MetaData,
     Table,
-    Text,
     UniqueConstraint,
 )
+
+from fanfold.archive.columns import Number, Text
 
 VERSION = 1
 
@@ -25,7 +24,7 @@ metadata = MetaData()
 
 
 def _serial() -> Column[int]:
-    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Column("id", Number, primary_key=True)
 
 
 def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
@@ -36,7 +35,7 @@ def _conversation(**options: Any) -> Column[str]:
     return Column("conversation_id", Text, ForeignKey("conversations.id"), **options)
 
 
-schema = Table("schema", metadata, _required("version", Integer))
+schema = Table("schema", metadata, _required("version", Number))
 
 # Each distinct message of an owner, once: its exact JSON, compressed with zstd.
 originals = Table(
@@ -48,7 +47,8 @@ originals = Table(
     _required("data", LargeBinary),
 )
 
-# One branch of history. Its first `shared` messages are its parent's.
+# One branch of history. Its first `shared` messages are stored by its base, which
+# is its parent, or else any conversation that opened alike.
 conversations = Table(
     "conversations",
     metadata,
@@ -56,8 +56,9 @@ conversations = Table(
     _required("owner", Text),
     Column("parent_id", Text, index=True),
     Column("relation", Text),  # to the parent: fork, subagent or compacted
-    _required("shared", Integer),
-    _required("length", Integer),
+    Column("base_id", Text, index=True),
+    _required("shared", Number),
+    _required("length", Number),
     _required("head", LargeBinary),  # the link of its last message
     _required("envelope", LargeBinary, index=True),  # the original that holds the other fields
     Column("session", Text, index=True),  # a hash of the client's session id
@@ -65,12 +66,12 @@ conversations = Table(
     _required("dialect", Text),
     _required("model", Text),
     _required("upstream", Text),
-    _required("tokens", Integer),  # of the latest view, like the next two
-    _required("window", Integer),
-    _required("due", Integer),
+    _required("tokens", Number),  # of the latest view, like the next two
+    _required("window", Number),
+    _required("due", Number),
     _required("created", Double),
     _required("updated", Double),
-    _required("indexed", Integer),  # its segments end at this position
+    _required("indexed", Number),  # its segments end at this position
     Index("ix_conversations_recent", "owner", "updated"),
 )
 BEHIND = conversations.c.indexed < conversations.c.length
@@ -84,7 +85,7 @@ messages = Table(
     metadata,
     _serial(),
     _conversation(nullable=False),
-    _required("position", Integer),
+    _required("position", Number),
     _required("link", LargeBinary, unique=True),
     _required("digest", LargeBinary, index=True),
     UniqueConstraint("conversation_id", "position"),
@@ -98,8 +99,8 @@ segments = Table(
     _serial(),
     _conversation(nullable=False),
     _required("owner", Text, index=True),
-    _required("start", Integer),
-    _required("end", Integer),
+    _required("start", Number),
+    _required("end", Number),
     _required("full", Boolean),
     _required("sieve", LargeBinary),  # before `data`, so that SQLite can read it alone
     _required("data", LargeBinary),
@@ -113,8 +114,8 @@ folds = Table(
     Column("handle", Text, primary_key=True),
     _conversation(nullable=False, index=True),
     _required("anchor", LargeBinary),
-    _required("length", Integer),
-    _required("number", Integer),
+    _required("length", Number),
+    _required("number", Number),
     _required("data", LargeBinary),  # the whole record, as compressed JSON
     _required("created", Double),
     UniqueConstraint("anchor", "number"),  # of two servers that fold at once, one wins
@@ -127,7 +128,7 @@ notes = Table(
     _serial(),
     _conversation(nullable=False, index=True),
     _required("anchor", LargeBinary, index=True),
-    _required("length", Integer),
+    _required("length", Number),
     _required("kind", Text),
     _required("text", Text),
     _required("created", Double),
@@ -155,11 +156,11 @@ calls = Table(
     _required("local", Boolean),
     _required("subscription", Boolean),
     *(
-        _required(name, Integer)
+        _required(name, Number)
         for name in ("input", "output", "cache_read", "cache_write", "cache_write_long")
     ),
-    *(_required(name, Integer) for name in ("tokens", "unfolded", "window", "due", "fold")),
-    _required("baseline", Integer),
+    *(_required(name, Number) for name in ("tokens", "unfolded", "window", "due", "fold")),
+    _required("baseline", Number),
     # Dollars, at the prices of the day; null where the price is unknown.
     *(Column(f"{kind}_cost", Double) for kind in ("input", "cache_read", "cache_write", "output")),
     Column("baseline_cost", Double),
@@ -172,8 +173,8 @@ tallies = Table(
     metadata,
     *(Column(n, Text, primary_key=True) for n in ("conversation_id", "owner", "model", "purpose")),
     *(Column(name, Boolean, primary_key=True) for name in ("local", "subscription")),
-    Column("at", BigInteger, primary_key=True),
-    *(_required(name, BigInteger) for name in ("calls", "priced", *_TALLIED)),
+    Column("at", Number, primary_key=True),
+    *(_required(name, Number) for name in ("calls", "priced", *_TALLIED)),
     *(_required(f"{name}_cost", Double) for name in _TALLIED),
     Index("ix_tallies_recent", "owner", "at"),
 )
@@ -186,7 +187,7 @@ routes = Table(
     Column("upstream", Text, primary_key=True),
     Column("model", Text, primary_key=True),
     _required("scale", Double),
-    _required("accepted", Integer),
-    Column("limit", Integer),
+    _required("accepted", Number),
+    Column("limit", Number),
     _required("learned", Double),
 )

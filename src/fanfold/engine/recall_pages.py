@@ -14,6 +14,7 @@ SMALLEST, LARGEST = 1_000, 24_000
 _FRAME = 200  # bytes for a page's first and last lines
 _MOST_HITS = 40
 _IN_VIEW = 0.1  # what a line around the matches is worth if the model has it anyway
+_FIRST = 4  # every hit shows its best match before any shows many
 _SMALL_LINE = 12
 _LEAST_WORTH = 0.01
 _LINE_NUMBER = re.compile(r"\s*(?:\d+[→\t:|-])?[+-]?\s*")
@@ -87,8 +88,10 @@ def _offers(hits: list[Found], lines: list[list[Line]], in_view: set[str]) -> li
         lacked = {at for at in telling if own[at].match or bare[at] not in in_view}
         # A few other lines among those keep the stretches whole.
         near_telling, near_lacked = _widened(telling), _widened(lacked)
+        best = max(sorted(telling), key=lambda at: own[at].match, default=None)
         for at in bare.keys() & near_telling:
             worth = own[at].worth * (1 if at in near_lacked else _IN_VIEW)
+            worth *= _FIRST if at == best and own[at].match else 1
             offers.append((-rank * worth, number, at))
         seen.update(bare.values())
     return [(number, at) for _, number, at in sorted(offers)]

@@ -1,7 +1,8 @@
 """Searches one history, or all that an owner has."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from fanfold.archive.records import Conversation
 from fanfold.archive.search.indexing import unpack, unsaved
 from fanfold.archive.search.query import Query, Term
 from fanfold.archive.search.ranking import Candidate, Ranking, rarity
-from fanfold.archive.search.segments import drafts
+from fanfold.archive.search.segments import Segment, drafts
 from fanfold.archive.search.sieves import Probe
 from fanfold.archive.search.texts import Section, sections, whole_text
 from fanfold.archive.search.words import plain
@@ -32,7 +33,7 @@ _IN_CONVERSATION = sa.select(segments.c.data).where(
 _SIEVES = sa.select(segments.c.id, segments.c.end - segments.c.start, segments.c.sieve).where(
     segments.c.owner == sa.bindparam("owner")
 )
-_BY_IDS = sa.select(segments.c.conversation_id, segments.c.data).where(
+_BY_IDS = sa.select(segments.c.id, segments.c.conversation_id, segments.c.data).where(
     segments.c.id.in_(sa.bindparam("ids", expanding=True))
 )
 
@@ -79,25 +80,22 @@ def search_history(archive: Archive, history: Conversation, query: Query, limit:
 def search_owner(archive: Archive, owner: str, query: Query, limit: int) -> Results:
     """Opens the most promising segments, and more while no message has had all the words."""
     fresh = unsaved(archive, conversations.c.owner == owner)
-    ranking, probe = Ranking(query), Probe(query)
-    for conversation, segment in fresh:
-        ranking.add(conversation, segment, segment.end, branch=conversation)
+    total, probe = sum(len(segment.lengths) for _, segment in fresh), Probe(query)
     with archive.reading() as db:
-        total = sum(len(segment.lengths) for _, segment in fresh)
         alike: dict[tuple[tuple[int, ...], int], list[int]] = defaultdict(list)
         for id, length, sieve in db.execute(_SIEVES, {"owner": owner}):
             total += length
             alike[probe(sieve)].append(id)
         waiting = _by_promise(alike, len(query.terms))
-        opened = 0
+        if not query.terms:
+            stored = (found for id, _ in waiting for found in _open(db, [id]))
+            return _read_through(chain(fresh, stored), query, _reader(db), limit)
+        ranking, opened = _add(Ranking(query), fresh), 0
         while batch := waiting[opened : opened + _OPENED_AT_ONCE]:
-            hopeless = ranking.complete or not all(batch[0][1]) or opened >= _MOST_OPENED
-            if opened >= max(_USUALLY_OPENED, 2 * limit) and hopeless:
+            settled = ranking.complete or not all(batch[0][1]) or opened >= _MOST_OPENED
+            if settled and opened >= max(_USUALLY_OPENED, 2 * limit):
                 break
-            rows = db.execute(_BY_IDS.order_by(sa.desc("id")), {"ids": [id for id, _ in batch]})
-            for conversation, data in rows:
-                segment = unpack(data)
-                ranking.add(conversation, segment, segment.end, branch=conversation)
+            _add(ranking, _open(db, [id for id, _ in batch]))
             opened += len(batch)
         spread = [
             (1 + sum(has[term] == 2 for _, has in waiting))
@@ -105,6 +103,30 @@ def search_owner(archive: Archive, owner: str, query: Query, limit: int) -> Resu
             for term in range(len(query.terms))
         ]
         return _results(ranking, ranking.best(limit, total, spread), _reader(db), limit)
+
+
+def _open(db: sa.Connection, ids: list[int]) -> list[tuple[str, Segment]]:
+    rows = sorted(db.execute(_BY_IDS, {"ids": ids}), reverse=True)
+    return [(conversation, unpack(data)) for _, conversation, data in rows]
+
+
+def _add(ranking: Ranking, opened: Iterable[tuple[str, Segment]]) -> Ranking:
+    for conversation, segment in opened:
+        ranking.add(conversation, segment, segment.end, branch=conversation)
+    return ranking
+
+
+def _read_through(
+    every: Iterable[tuple[str, Segment]], query: Query, read: Reader, limit: int
+) -> Results:
+    """No index helps a query that is all punctuation."""
+    found: list[Found] = []
+    for opened in every:
+        ranking = _add(Ranking(query), [opened])
+        found += _results(ranking, ranking.best(limit), read, limit).found
+        if len(found) >= limit:
+            break
+    return Results(query, {}, found[:limit])
 
 
 def _by_promise(

@@ -20,6 +20,7 @@ WORD = re.compile(f"{_LETTER}+")
 # A word, or a compound of words such as a path, an address or a dotted name.
 TOKEN = re.compile(rf"{_LETTER}++(?:[./\\:@-]{{1,3}}+{_LETTER}++)*+")
 JOINT = re.compile(r"[./\\:@-]+")
+_UNJOINED = bytes.maketrans(b"./\\:@-", b" " * 6)
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 STOP_WORDS = frozenset(
@@ -35,8 +36,8 @@ STOP_WORDS = frozenset(
 
 
 def pairs(tokens: list[str]) -> Iterator[int]:
-    """A hash of each two neighbouring tokens."""
-    encoded = " ".join(tokens).encode().split()
+    """A hash of each two neighbouring words, also inside compounds."""
+    encoded = " ".join(tokens).encode().translate(_UNJOINED).split()
     return map(crc32, encoded[1:], map(crc32, encoded))
 
 

@@ -1,0 +1,36 @@
+"""Tables that only some users need. They are made at their first use, not with the archive."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from fanfold.archive.database import Archive, lock_owners
+
+
+class Addition:
+    """The archive, with these tables in it as well."""
+
+    def __init__(self, archive: Archive, *tables: sa.MetaData) -> None:
+        self._archive = archive
+        self._missing = tables
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        self._create()
+        with self._archive.reading() as db:
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        self._create()
+        with self._archive.writing() as db:
+            yield db
+
+    def _create(self) -> None:
+        if missing := self._missing:
+            with self._archive.writing() as db:
+                lock_owners(db, [""])  # servers that start together take turns
+                for metadata in missing:
+                    metadata.create_all(db)
+            self._missing = ()
