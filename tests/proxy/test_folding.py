@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 
 import pytest
@@ -69,7 +70,8 @@ def test_instructions_that_fill_the_trigger_cause_no_folds_and_one_notice(client
     for turn in range(6):
         client.ask(f"Question {turn}?")
     assert not provider.folds and not provider.summaries
-    assert len(logged("instructions")) == 1
+    (notice,) = logged(level=logging.WARNING)
+    assert re.search("instructions and tools alone|what has to stay in view", notice)
 
 
 def test_a_fold_that_would_be_no_smaller_is_not_made(client, provider):

@@ -3,6 +3,8 @@
 import json
 import os
 import pty
+import shlex
+import shutil
 import signal
 import stat
 import sys
@@ -204,29 +206,39 @@ def test_a_signal_reaches_the_client(spawn):
     assert process.wait(60) == 128 + signal.SIGTERM and "Traceback" not in process.log
 
 
-COUNTS_INTERRUPTS = """
+AT_A_TERMINAL = """
 import os, signal, urllib.request
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted"))
 print("ready", os.isatty(0), flush=True)
-input()
+while input() == "suspend":
+    os.kill(os.getpid(), signal.SIGSTOP)
 print(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models").read().decode(), "end")
 """
 
 
-def test_ctrl_c_reaches_the_client_once_and_the_proxy_lives_on(spawn, provider):
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash for job control")
+def test_ctrl_c_and_ctrl_z_are_the_clients_and_the_proxy_lives_on(spawn, provider, tmp_path):
     provider.routes["/v1/models"] = Raw(200, b"alive")
+    write(script := tmp_path / "client.py", AT_A_TERMINAL)
     ours, theirs = pty.openpty()
-    client = [sys.executable, "-c", COUNTS_INTERRUPTS]
-    at_terminal = f"import os, sys; os.login_tty({theirs}); os.execv(sys.argv[1], sys.argv[1:])"
-    command = [sys.executable, "-c", at_terminal, *FANFOLD]
-    flags = ["--upstream", provider.url]
-    process = spawn("run", *flags, "--", *client, command=command, pass_fds=[theirs])
-    screen = b""
-    for awaited, typed in ((b"ready True", b"\x03"), (b"interrupted", b"\n"), (b"alive end", b"")):
-        while awaited not in screen:
-            screen += os.read(ours, 1000)
-        os.write(ours, typed)
-    assert process.wait(60) == 0 and screen.count(b"interrupted") == 1
+    login = f"import os, sys; os.login_tty({theirs}); os.execvp('bash', sys.argv[1:])"
+    shell = ["bash", "--norc", "--noediting", "+o", "history"]
+    spawn(*shell, command=[sys.executable, "-c", login], pass_fds=[theirs])
+    line = [*FANFOLD, "run", "--upstream", provider.url, "--", sys.executable, str(script)]
+    screen = ""
+    for typed, awaited in (
+        (shlex.join(line) + "\n", "ready True"),
+        ("\x03", "interrupted"),
+        ("\x1a", "Stopped"),
+        ("fg\nsuspend\n", "Stopped"),
+        ("fg; echo status=$?\ngo\n", "status=0"),
+    ):
+        os.write(ours, typed.encode())
+        seen = len(screen)
+        while awaited not in screen[seen:]:
+            screen += os.read(ours, 1000).decode()
+    assert screen.count("interrupted") == 1 and screen.count("Stopped") == 2
+    assert "alive end" in screen
     os.close(ours)
     os.close(theirs)
 

@@ -5,9 +5,11 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+_SETTLE = 0.1  # seconds in which a Ctrl-Z that stopped the client stops this process too
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 _RELAYED = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
@@ -41,11 +43,17 @@ async def run_child(command: Sequence[str], environment: Mapping[str, str]) -> i
 def _wait(child: "subprocess.Popen[bytes]") -> int:
     if sys.platform == "win32":
         return child.wait()
-    while os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):
-        if _has_keyboard():  # it suspended itself on Ctrl-Z, and the shell is waiting for us
-            os.kill(os.getpid(), signal.SIGSTOP)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    return child.returncode
+    stopped = False
+    while True:
+        changes = os.WUNTRACED | os.WCONTINUED | (os.WNOHANG if stopped else 0)
+        changed, status = os.waitpid(child.pid, changes)
+        if changed and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+            child.returncode = os.waitstatus_to_exitcode(status)
+            return child.returncode
+        if not changed and _has_keyboard():
+            os.kill(os.getpid(), signal.SIGSTOP)  # it suspended only itself; the shell waits for us
+        if stopped := bool(changed) and os.WIFSTOPPED(status):
+            time.sleep(_SETTLE)
 
 
 def _has_keyboard() -> bool:

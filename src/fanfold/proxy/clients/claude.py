@@ -11,7 +11,10 @@ from fanfold.proxy.clients.launch import Launch, parse_json, read_json, table
 from fanfold.settings.reading import read_text
 
 _URL = "ANTHROPIC_BASE_URL"
-_PROJECT_FILES = {"local": ".claude/settings.local.json", "project": ".claude/settings.json"}
+_PROJECT_FILES = {
+    "local": Path(".claude/settings.local.json"),
+    "project": Path(".claude/settings.json"),
+}
 
 
 def wire(launch: Launch) -> None:
@@ -40,8 +43,8 @@ def _configured_url(launch: Launch) -> object:
     sources = (launch.option("--setting-sources") or ["user,project,local"])[-1]
     user = launch.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
     for source, path in {**_PROJECT_FILES, "user": user}.items():
-        if source in sources and (url := nested(read_json(Path(path)), "env", _URL)):
-            if not (Path(path).absolute() == user or launch.upstream or _trusted(launch)):
+        if source in sources and (url := nested(read_json(path), "env", _URL)):
+            if not (path.absolute() == user or launch.upstream or _trusted(launch)):
                 raise InputError(
                     f"{path} would send your key elsewhere, and Claude Code doesn't trust this "
                     "folder yet. Run claude here once by itself, or give fanfold --upstream."
