@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fanfold.cli.layout import count, table
+from fanfold.cli.layout import table
+from fanfold.engine.phrases import kept_by, span
 from fanfold.items import ref
 
 if TYPE_CHECKING:
     from fanfold.engine.turn import Turn
     from fanfold.folding.fold import Fold
-
-
-def span(start: int, end: int) -> str:
-    return ref(start) if end - start == 1 else f"{ref(start)}–{ref(end - 1)}"
 
 
 def print_view(turn: "Turn") -> None:
@@ -32,7 +29,7 @@ def _parts(turn: "Turn") -> Iterator[tuple[str, str, str]]:
         size = round(count_text(fold.text) * scale)
         rest -= size
         yield "Fold", f"{size:,}", _stands_for(fold)
-        yield from (("", "", f"· {line}") for line in _kept(fold))
+        yield from (("", "", f"· {line}") for line in kept_by(fold))
     whole = [ref(position) for position in fold.carried] if fold else []
     whole += [span(cut, length)] if cut < length else []
     if whole:
@@ -50,24 +47,3 @@ def _stands_for(fold: "Fold") -> str:
     return f"stands for {span(fold.floor, fold.cut)}{dropped}, and keeps" + (
         "" if fold.kept else " nothing"
     )
-
-
-def _kept(fold: "Fold") -> Iterator[str]:
-    kept = dict(fold.kept)
-    whole = kept.pop("user messages", 0)
-    cut, left_out = (kept.pop(f"user messages {how}", 0) for how in ("shortened", "left out"))
-    if said := whole + cut + left_out:
-        part = f", and {cut:,} in part" if cut else ""
-        yield f"{whole:,} of the user's {count(said, 'message')}, word for word{part}"
-    if pins := kept.pop("pins", 0):
-        yield count(pins, "pin")
-    if kept.pop("narrative", 0) and fold.narrative:
-        author = "a person edited" if fold.narrative.edited else "a model wrote"
-        yield f"a narrative that {author}"
-    if "\n## State of the work" in fold.text:
-        yield "the state of the work"
-    if excerpts := kept.pop("excerpts", 0):
-        yield f"{count(excerpts, 'excerpt')} from reads, edits and commands"
-    if names := kept.pop("names", 0):
-        yield f"{count(names, 'other name')} that came up"
-    yield from (f"{number:,} {what}" for what, number in kept.items())

@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import typer
 
-from fanfold.cli.layout import short
+from fanfold.engine.phrases import short
 
 AREA, DOT = "█", "•"
 

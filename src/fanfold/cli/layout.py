@@ -3,7 +3,6 @@
 import shutil
 import sys
 import textwrap
-import time
 from collections.abc import Sequence
 
 import typer
@@ -12,7 +11,6 @@ from fanfold.cli.terminal import harmless
 
 _GAP = "  "
 _NARROWEST = 12
-_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 
 
 def width() -> int | None:
@@ -54,27 +52,3 @@ def aligned(rows: Sequence[Sequence[str]], columns: str) -> list[str]:
         return " " * spare + cell if sign == ">" else cell + " " * spare
 
     return [_GAP.join(map(fit, row, sizes, columns)).rstrip() for row in cells]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def short(number: int) -> str:
-    """Such as 950, 12.4k or 1.3M."""
-    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
-        if abs(number) >= size * 0.9995:
-            return f"{number / size:.{0 if abs(number) >= size * 99.95 else 1}f}{unit}"
-    return str(number)
-
-
-def ago(moment: float) -> str:
-    """How long ago within a month, and before that the date."""
-    passed = time.time() - moment
-    if passed >= 30 * 86_400:
-        return time.strftime("%Y-%m-%d", time.localtime(moment))
-    return next((f"{passed // s:.0f} {unit} ago" for s, unit in _UNITS if passed >= s), "just now")
-
-
-def stamp(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from fanfold.cli.layout import count
 from fanfold.cli.terminal import complain, console
+from fanfold.engine.phrases import count
 from fanfold.errors import InputError
 
 if TYPE_CHECKING:

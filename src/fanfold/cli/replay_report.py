@@ -7,9 +7,10 @@ import msgspec
 import typer
 
 from fanfold.cli.chart import AREA, DOT, chart, coloured
-from fanfold.cli.layout import count, heading, paragraph, short, table, width
+from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.reading import skipped_text
 from fanfold.cli.terminal import say
+from fanfold.engine.phrases import count, short
 
 if TYPE_CHECKING:
     from fanfold.transcripts.replay.batch import Replayed

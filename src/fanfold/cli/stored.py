@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.layout import count, paragraph
+from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, harmless
+from fanfold.engine.phrases import count
 from fanfold.errors import InputError
 from fanfold.settings import fields, home, load_settings, replace_file
 

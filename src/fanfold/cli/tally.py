@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from fanfold.cli.layout import count
 from fanfold.engine import usage
 from fanfold.engine.context import Context
 from fanfold.engine.exchange import Exchange
+from fanfold.engine.phrases import count
 from fanfold.engine.threads import Thread
 from fanfold.events import Compacted, Event, Notice
 from fanfold.proxy.clients import Launch

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.account import print_view
-from fanfold.cli.layout import count, heading, paragraph, table
+from fanfold.cli.layout import heading, paragraph, table
 from fanfold.cli.options import with_settings
 from fanfold.cli.stored import (
     LOCAL,
@@ -22,6 +22,7 @@ from fanfold.cli.stored import (
     write_json,
 )
 from fanfold.cli.terminal import complain, say
+from fanfold.engine.phrases import count
 from fanfold.errors import InputError
 from fanfold.events import Compacted, Notice
 

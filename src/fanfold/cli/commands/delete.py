@@ -1,4 +1,3 @@
-from fanfold.cli.layout import count
 from fanfold.cli.stored import (
     LOCAL,
     AsJson,
@@ -11,6 +10,7 @@ from fanfold.cli.stored import (
     report_deleted,
 )
 from fanfold.cli.terminal import print_json
+from fanfold.engine.phrases import count
 
 
 def command(

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.layout import count, heading, paragraph, table, width
+from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
 from fanfold.cli.terminal import print_json, say
+from fanfold.engine.phrases import count
 from fanfold.settings import load_settings
 
 if TYPE_CHECKING:

@@ -2,16 +2,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fanfold.cli.layout import ago, paragraph, short, table, width
+from fanfold.cli.layout import paragraph, table, width
 from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
 from fanfold.cli.terminal import print_json
+from fanfold.engine.phrases import RELATIONS, ago, short
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
 
 SHOWN = 30
 _DEEPEST = 4
-_RELATIONS = {"fork": "fork", "subagent": "sub-agent", "compacted": "continued"}
 
 
 def command(
@@ -56,4 +56,4 @@ def _title(found: "Conversation", depth: int) -> str:
     if not depth or not found.relation:
         return title
     at = f" at m{found.shared + 1}" if found.relation == "fork" else ""
-    return f"{' ' * (min(depth, _DEEPEST) - 1)}└ {_RELATIONS[found.relation]}{at}: {title}"
+    return f"{' ' * (min(depth, _DEEPEST) - 1)}└ {RELATIONS[found.relation]}{at}: {title}"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fanfold.cli.layout import count, paragraph
+from fanfold.cli.layout import paragraph
 from fanfold.cli.stored import (
     LOCAL,
     AsJson,
@@ -17,6 +17,7 @@ from fanfold.cli.stored import (
     report_deleted,
 )
 from fanfold.cli.terminal import print_json, say
+from fanfold.engine.phrases import count
 from fanfold.errors import InputError
 
 _DAY = 86_400

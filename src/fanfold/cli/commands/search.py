@@ -2,9 +2,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.layout import ago, paragraph
+from fanfold.cli.layout import paragraph
 from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
 from fanfold.cli.terminal import harmless, print_json
+from fanfold.engine.phrases import ago
 
 if TYPE_CHECKING:
     from fanfold.engine.recall import Hit

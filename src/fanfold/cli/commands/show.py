@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fanfold.cli.account import print_view, span
+from fanfold.cli.account import print_view
 from fanfold.cli.commands.list import describe
-from fanfold.cli.layout import aligned, count, heading, paragraph, short, stamp, table, width
+from fanfold.cli.layout import aligned, heading, paragraph, table, width
 from fanfold.cli.stored import LOCAL, AsJson, Database, Id, Owner, existing
 from fanfold.cli.terminal import print_json, say
+from fanfold.engine.phrases import count, happened, short, span, speaker, stamp
 from fanfold.errors import InputError
-from fanfold.events import Compacted
 from fanfold.items import Item, position_of, ref
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]
         say()
         heading("Folds")
         rows = [
-            (f"  {number}", f"at {ref(made.length - 1)}", _happened(made, before))
+            (f"  {number}", f"at {ref(made.length - 1)}", happened(made, before))
             for number, (before, made) in enumerate(zip([None, *folds], folds, strict=False), 1)
         ]
         table(rows, "><~", header=False)
@@ -119,7 +119,7 @@ def _print_history(turn: "Turn", folds: Sequence["Fold"]) -> None:
     for number, made in enumerate(folds, 1):
         made_at[made.length - 1].append(number)
     rows = [
-        (f"  {ref(at)}", _speaker(items[at]), _gist(items[at]), short(count_item(items[at])))
+        (f"  {ref(at)}", speaker(items[at]), _gist(items[at]), short(count_item(items[at])))
         for at in shown
     ]
     lines = aligned(rows, "<<~>")
@@ -131,23 +131,10 @@ def _print_history(turn: "Turn", folds: Sequence["Fold"]) -> None:
         typer.secho(line, dim=at < cut or None)
 
 
-def _happened(fold: "Fold", before: "Fold | None") -> str:
-    sizes = f"{fold.before:,} → {fold.after:,} tokens"
-    if fold.undone and not (before and before.undone and before.cut == fold.cut):
-        return f"Undone: {sizes}"
-    if fold.after < fold.before and (fold.cut or fold.clips):
-        return str(Compacted(fold.before, fold.after))
-    return f"Restated: {sizes}"
-
-
 def _describe_fold(fold: "Fold") -> dict[str, Any]:
     same = ("handle", "length", "cut", "before", "after", "undone", "kept", "pins", "text")
     narrative = fold.narrative.text if fold.narrative else None
     return {**{name: getattr(fold, name) for name in same}, "narrative": narrative}
-
-
-def _speaker(item: Item) -> str:
-    return "tool" if item.has("result") and not item.has("text") else item.role
 
 
 def _gist(item: Item) -> str:
@@ -184,7 +171,7 @@ def _viewed(turn: "Turn") -> list[tuple[str, Item]]:
 
 def _print_in_full(messages: Sequence[tuple[str, Item]]) -> None:
     for label, item in messages:
-        heading(" ".join(filter(None, ["──", label, _speaker(item)])))
+        heading(" ".join(filter(None, ["──", label, speaker(item)])))
         for part in item.parts:
             if part.kind == "call":
                 say(f"[calls {part.name}] {part.text}")

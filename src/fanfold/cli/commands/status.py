@@ -2,9 +2,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.layout import ago, short
 from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
 from fanfold.cli.terminal import print_json, say
+from fanfold.engine.phrases import ago, short
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation

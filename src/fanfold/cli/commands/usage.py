@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import asdict
 
-from fanfold.cli.layout import count, heading, paragraph, short, table
+from fanfold.cli.layout import heading, paragraph, table
 from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
 from fanfold.cli.terminal import print_json, say
+from fanfold.engine.phrases import count, short
 
 if TYPE_CHECKING:
     from fanfold.engine.usage import Totals
