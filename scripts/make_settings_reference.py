@@ -11,7 +11,7 @@ MARK = "<!-- From here on written by scripts/make_settings_reference.py -->\n"
 
 
 def row(name, default, meaning):
-    shown = "" if default in (None, "") else f"`{json.dumps(default)}`"
+    shown = "" if default in (None, "", ()) else f"`{json.dumps(default)}`"
     return f"| `{name}` | {shown} | {meaning} |\n"
 
 

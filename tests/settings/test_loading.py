@@ -6,7 +6,8 @@ from fanfold.settings.presets import PRESETS
 from fanfold.settings.reading import check
 
 
-def test_loading_the_defaults_creates_nothing(home):
+def test_loading_the_defaults_creates_nothing(home, monkeypatch):
+    monkeypatch.delenv("FANFOLD_PRICES_URL")
     assert load_settings() == Settings()
     assert not home.exists()
 

@@ -4,7 +4,7 @@ import html
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -75,16 +75,21 @@ class Composer:
         *,
         now: datetime | None = None,
         folder: str | os.PathLike[str] | None = None,
+        facts: Mapping[str, str] = {},
+        note: str = "",
     ) -> Json:
-        """A user's turn with its context. Raises `Blocked` if a hook refuses it."""
-        facts, notes = {"text": text}, []
-        for answer in self._ask("user_prompt", facts):
+        """A user's turn with its context. Raises `Blocked` if a hook refuses it.
+
+        `facts` are more lines for the context, and `note` is an instruction that isn't the user's.
+        """
+        typed, notes = {"text": text}, [note]
+        for answer in self._ask("user_prompt", typed):
             if answer.block:
                 raise Blocked(f"A hook blocked the prompt{_because(answer)}")
-            facts["text"] = facts["text"] if answer.text is None else answer.text
+            typed["text"] = typed["text"] if answer.text is None else answer.text
             notes.append(answer.add)
-        notes += [self._restated(), self._choose_opening(facts["text"])]
-        parts = (self._turn_context(now, folder), facts["text"], _reminder(notes))
+        notes += [self._restated(), self._choose_opening(typed["text"])]
+        parts = (self._turn_context(now, folder, facts), typed["text"], _reminder(notes))
         return {"role": "user", "content": "\n\n".join(filter(None, parts))}
 
     def reply(self, text: str) -> str:
@@ -159,12 +164,15 @@ class Composer:
             facts["sections"] = msgspec.to_builtins(sections)
         return prompt.with_sections(sections)
 
-    def _turn_context(self, now: datetime | None, folder: str | os.PathLike[str] | None) -> str:
+    def _turn_context(
+        self, now: datetime | None, folder: str | os.PathLike[str] | None, facts: Mapping[str, str]
+    ) -> str:
         folded = f"{self.folds} so far; older messages are in the record" if self.folds else "none"
         lines = {
             "current-time": f"{now or datetime.now().astimezone():%Y-%m-%d %H:%M %z}".strip(),
             "working-directory": os.getcwd() if folder is None else os.fspath(folder),
             "compaction": folded,
+            **facts,
         }
         tags = (f"<{k}>{html.escape(v, quote=False)}</{k}>\n" for k, v in lines.items() if v)
         return f"<turn-context>\n{''.join(tags)}</turn-context>"

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ from fanfold.settings.schema import (
 
 Found = dict[str, tuple[Any, Source]]
 
+_KEY_SETTINGS = ("key_variable", "summary.key_variable")
 # Not settings: the home, switches for tests, and what Kubernetes sets for a service "fanfold".
 _OTHER_VARIABLES = re.compile(r"FANFOLD_(HOME$|TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT($|_\d)))")
 
@@ -33,9 +35,17 @@ def load_settings(**given: Any) -> Settings:
     A nested setting is given as `summary={"words": 200}`, as `summary_words=200` or by its
     dotted name. None means not given.
     """
-    from_file, from_caller = _from_file(), _labelled(check(given), GIVEN)
-    key_variable, _ = (from_file | from_caller).get("summary.key_variable", (None, None))
-    found = from_file | _from_variables(key_variable) | from_caller
+    return load_for_project(None, given)
+
+
+def load_for_project(file: Path | None, given: Mapping[str, Any]) -> Settings:
+    """With a project's own file over the user's. The caller sees to it that it is trusted."""
+    found = _from_file(settings_path(), "fanfold.toml")
+    if file:
+        found |= _from_file(file, "the project's fanfold.toml")
+    from_caller = _labelled(check(given), GIVEN)
+    keys = [(found | from_caller).get(name, (None,))[0] for name in _KEY_SETTINGS]
+    found |= _from_variables(keys) | from_caller
     preset, _ = found.get("preset", (None, None))
     for name, entry in _from_preset(preset).items():
         if name not in found or found[name][1].layer < entry[1].layer:
@@ -67,16 +77,15 @@ def _labelled(checked: Mapping[str, Any], source: Source) -> Found:
     return {name: (value, source) for name, value in checked.items()}
 
 
-def _from_file() -> Found:
-    path = settings_path()
+def _from_file(path: Path, label: str) -> Found:
     if not os.path.lexists(path):
         return {}
-    return _labelled(check(read_toml(path), str(path)), Source(Layer.FILE, path.name))
+    return _labelled(check(read_toml(path), str(path)), Source(Layer.FILE, label))
 
 
-def _from_variables(key_variable: str | None) -> Found:
+def _from_variables(keys: list[Any]) -> Found:
     names = {variable_for(name): name for name in fields()}
-    keys = (key_variable, os.environ.get("FANFOLD_SUMMARY_KEY_VARIABLE"))
+    keys = [*keys, *(os.environ.get(variable_for(name)) for name in _KEY_SETTINGS)]
     found: Found = {}
     for variable in sorted(os.environ):
         if not variable.startswith("FANFOLD_") or not (value := os.environ[variable].strip()):

@@ -44,7 +44,7 @@ def check(written: Mapping[str, Any], where: str = "") -> dict[str, Any]:
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        name = f"{prefix}{key}"
+        name = "mcp_servers" if key == "mcpServers" and not prefix else f"{prefix}{key}"
         if isinstance(value, Mapping) and name not in fields() and len(name) < _LONGEST_NAME:
             yield from flatten(value, f"{name}.")
         elif value is not None or name not in _tables():
@@ -79,7 +79,7 @@ def read_value(name: str, read: values.Reader, value: Any) -> Any:
     try:
         return read(value)
     except ValueError as error:
-        if read is values.variable:  # probably the key itself, which must not be printed
+        if read in (values.variable, values.servers):  # the value may hold a key
             raise InputError(f"{name} must be {error}") from None
         shown = repr(values.without_secrets(value) if isinstance(value, str) else value)
         raise InputError(f"{name} must be {error}, not {shown[:60]}") from None

@@ -205,6 +205,23 @@ class Settings(Section, frozen=True, dict=True):
     provider: Annotated[
         str | None, About(v.one_of(*v.PROVIDERS), "Whom to chat with when no upstream is set.")
     ] = None
+    dialect: Annotated[
+        DialectName | None,
+        About(_choice(DialectName), "The API to chat in: chat, responses or messages."),
+    ] = None
+    key_variable: Annotated[
+        str | None, About(v.variable, "The environment variable that holds the key to chat with.")
+    ] = None
+    lead_turns: Annotated[
+        int, About(v.count, "The model calls that the lead model takes at the start.")
+    ] = 3
+    allowed_tools: Annotated[
+        tuple[str, ...], About(v.names, "Tools that run without asking; * matches anything.")
+    ] = ()
+    mcp_servers: Annotated[
+        tuple[tuple[str, dict[str, Any]], ...],
+        About(v.servers, "MCP servers by name, in the usual mcpServers form."),
+    ] = ()
     max_turns: Annotated[
         int, About(v.count, "Model calls that the agent may make before it asks to go on.")
     ] = 1_000

@@ -1,5 +1,6 @@
 """Readers for values, typed or as text. Each raises ValueError with what it wants instead."""
 
+import json
 import math
 import os
 import re
@@ -71,6 +72,26 @@ def text(value: Any) -> str:
 def name(value: Any) -> str | None:
     """A model's name, a path or the like. Empty text means none."""
     return text(os.fspath(value) if isinstance(value, os.PathLike) else value).strip() or None
+
+
+def names(value: Any) -> tuple[str, ...]:
+    listed = value.split(",") if isinstance(value, str) else value
+    if not isinstance(listed, list | tuple) or not all(isinstance(one, str) for one in listed):
+        raise ValueError("a list of names")
+    return tuple(filter(None, map(str.strip, listed)))
+
+
+def servers(value: Any) -> tuple[tuple[str, dict[str, Any]], ...]:
+    try:
+        table = dict(json.loads(value) if isinstance(value, str) else value)
+    except (ValueError, TypeError):
+        raise ValueError("a table of servers by name") from None
+    for label, server in table.items():
+        if not isinstance(server, dict) or not (server.get("command") or server.get("url")):
+            raise ValueError(
+                f"a table whose servers each have a command or a url, unlike {label!r}"
+            )
+    return tuple(table.items())
 
 
 def variable(value: Any) -> str | None:

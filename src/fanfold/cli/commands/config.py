@@ -96,6 +96,8 @@ def _save(change: dict[str, Any]) -> None:
 
 def _in_force(settings: Settings, name: str) -> tuple[Any, str]:
     value, source = settings.value(name), settings.source(name)
+    if name == "mcp_servers":  # their commands and variables may hold keys
+        return [label for label, _ in value], source
     if name == "budget" and value and not settings.effective_budget:
         return 0, "off: threshold is set"
     return without_secrets(value) if isinstance(value, str) else value, source

@@ -1,0 +1,63 @@
+"""What an agent says while it works, beside the engine's own events."""
+
+from typing import Literal
+
+import msgspec
+
+from fanfold.events import Event
+from fanfold.prompts.messages import ToolCall, ToolResult
+
+Role = Literal["main", "lead", "worker", "planner"]
+
+
+class _AgentEvent(msgspec.Struct, frozen=True, tag=str.lower, tag_field="kind"):
+    pass
+
+
+class Calling(_AgentEvent, frozen=True):
+    """A model call is about to be made."""
+
+    model: str
+    role: Role
+
+
+class Text(_AgentEvent, frozen=True):
+    """The next piece of a reply."""
+
+    text: str
+
+
+class Replied(_AgentEvent, frozen=True):
+    """A reply has ended and is saved, whole or as far as it got."""
+
+    text: str
+
+
+class ToolAsked(_AgentEvent, frozen=True):
+    call: ToolCall
+
+
+class ToolEnded(_AgentEvent, frozen=True):
+    """It ran, failed or was refused, and its result is saved."""
+
+    call: ToolCall
+    result: ToolResult
+
+
+class Measured(_AgentEvent, frozen=True):
+    """The gauge."""
+
+    tokens: int
+    window: int
+    due: int  # where the next fold is; 0 if none is made before the window is full
+    cost: str  # of the conversation so far, ready to show; empty with cost tracking off
+
+
+AgentEvent = Event | Calling | Text | Replied | ToolAsked | ToolEnded | Measured
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """How a turn ended. After `max_turns`, `Agent.carry_on` continues it."""
+
+    reason: Literal["done", "max_turns"]
+    text: str  # the last reply

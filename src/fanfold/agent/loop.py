@@ -1,0 +1,435 @@
+"""Ask the model, run its tools, save each message, and go round again."""
+
+import asyncio
+import concurrent.futures
+import os
+import re
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, Self, cast
+
+import msgspec
+
+from fanfold.agent.calling import Caller, Meter, ProviderError, to_its_end, upstream_of
+from fanfold.agent.connection import Connection
+from fanfold.agent.events import (
+    AgentEvent,
+    Calling,
+    Measured,
+    Outcome,
+    Replied,
+    Text,
+    ToolAsked,
+    ToolEnded,
+)
+from fanfold.agent.questions import Questions, Unattended
+from fanfold.agent.record import Record, call_of, words_of
+from fanfold.agent.roles import Roles
+from fanfold.agent.tools import Tool, ToolError
+from fanfold.archive.records import Gauge
+from fanfold.dialects import DIALECTS, Json
+from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects.request import Request, to_json
+from fanfold.engine import controls, recall_tool
+from fanfold.engine.context import Context
+from fanfold.engine.recall import Recall
+from fanfold.engine.upstream import LOCAL_OWNER
+from fanfold.engine.usage import by_conversation
+from fanfold.engine.waiting import off_loop
+from fanfold.errors import FanfoldError, InputError, TurnCancelled
+from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing
+from fanfold.items import Part
+from fanfold.models.names import canonical
+from fanfold.models.traits import claude_release
+from fanfold.models.windows import find_window
+from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolCall, ToolResult
+from fanfold.prompts.messages import assistant_messages, result_messages
+from fanfold.settings import Settings, Strategy, override
+from fanfold.settings.schema import DialectName
+
+_PLAN = "Make a plan for this, step by step, and ask about what is unclear. Call no tools yet."
+_LONGEST_REPLY = 16_000  # tokens, where the dialect insists on a cap
+
+
+class Agent:
+    """One conversation. Run one turn at a time, and cancel its task to stop it: nothing is lost.
+
+    `listener` is called on the event loop. `instructions` is a `Prompt`, or text to be followed.
+    `folder` is the working directory that the model is told of; empty tells none.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        instructions: Prompt | str = "",
+        owner: str = LOCAL_OWNER,
+        settings: Settings | None = None,
+        connection: Connection | None = None,
+        tools: Sequence[Tool] = (),
+        hooks: Hooks | None = None,
+        questions: Questions | None = None,
+        listener: Callable[[AgentEvent], object] | None = None,
+        meter: Meter | None = None,
+        folder: str | os.PathLike[str] = "",
+    ) -> None:
+        self.context, self.owner, self.folder = context, owner, folder
+        self.settings = settings or context.settings
+        self.questions = questions or Unattended()
+        self.listener = listener
+        self.connection = connection  # found at the first turn, if not given
+        self.conversation: str | None = None  # its id, from the first message on
+        self.record = Record(context, owner, self.settings)
+        about = recall_tool.NAME, recall_tool.DESCRIPTION, recall_tool.schema()
+        self.tools = {tool.name: tool for tool in (*tools, Tool(*about, self._recall, True))}
+        self._prompt = _prompt_of(instructions, self.settings)
+        self._hooks = hooks or Hooks.from_settings(self.settings)
+        self._caller = Caller(meter)
+        self._roles = Roles(self.settings)
+        self._composer: Composer | None = None
+        self._folds = 0  # before the composer was made
+        self._model = ""  # of the latest call
+        self._without_tools: set[str] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._caller.aclose()
+
+    async def resume(self, which: str) -> None:
+        """Continue a stored conversation: its id, the start of that, or `last`."""
+        context = self.context
+        found = await off_loop(context.conversation, which, owner=self.owner)
+        request = await off_loop(context.history, found.id, owner=self.owner)
+        dialect = cast(DialectName, "chat" if found.dialect == "ollama" else found.dialect)
+        await off_loop(self.record.load, request, dialect)
+        if not self.connection:
+            usable = found.upstream and "***" not in found.upstream
+            earlier = Connection(found.upstream, dialect, None, found.model) if usable else None
+            model = self.settings.model or ("" if self.settings.worker_model else found.model)
+            self.connection = Connection.find(self.settings, model, earlier)
+        self.conversation = found.id
+        self._folds = len(await off_loop(context.folds, found.id, owner=self.owner))
+        replies = sum(item.role == "assistant" for item in self.record.items())
+        self._roles = Roles(self.settings, replies)
+
+    async def send(self, text: str, *, plan: bool = False) -> Outcome:
+        """A user's turn, to its end. With `plan`, the planner answers and runs no tool."""
+        if not text.strip():
+            raise InputError("there is nothing to send: the message is empty")
+        composer, model = await self._begin(plan)
+        # Two chats that open with the same words in the same minute are still two.
+        facts = {} if self.record.entries else {"chat": secrets.token_hex(4)}
+        await self._aim(composer, model)
+        message = await off_loop(
+            composer.user, text, folder=self.folder, facts=facts, note=_PLAN * plan
+        )
+        self.record.add([message])
+        await self._save()
+        return await self._run(composer, plan)
+
+    async def carry_on(self) -> Outcome:
+        """Finish a turn that a crash, an error or `max_turns` ended. A finished one stays so."""
+        if not self.record.entries:
+            raise InputError("there is no turn to carry on with")
+        composer, _ = await self._begin(plan=False)
+        if (last := self.record.item(-1)).role == "assistant":
+            return Outcome("done", words_of([last]))
+        return await self._run(composer, plan=False)
+
+    async def use_model(self, model: str) -> None:
+        """For every later call, whatever the roles. If its window is smaller, that call folds."""
+        connection = self.connection or Connection.find(self.settings, model)
+        moved = Connection.find(self.settings, model, connection)
+        same = moved.base == connection.base
+        self.connection = msgspec.structs.replace(connection, model=model) if same else moved
+        self._roles = Roles(override(self.settings, lead_model="", worker_model=""))
+        self._model = ""
+
+    async def compact(self, focus: str = "") -> controls.Outcome | None:
+        """Fold now, with a narrative from the agent's own model. None if that frees nothing."""
+        await self._begin(plan=False)
+        assert self.connection
+        core, upstream, cancelled = (
+            self.context.core,
+            upstream_of(self.connection),
+            threading.Event(),
+        )
+        found = await off_loop(self.context.conversation, self._id(), owner=self.owner)
+
+        def work() -> controls.Outcome | None:
+            turn = controls.preview(core, found, follow_orders=False)
+            turn.upstream, turn.cancelled = upstream, cancelled
+            turn.server = core.servers.look(upstream.base, turn.request.model, upstream.headers)
+            return controls.compact(core, found, focus, turn)
+
+        self._emit(Summarizing(conversation=found.id))
+        try:
+            outcome = await to_its_end(cancelled.set, work)
+        except BaseException:
+            self._emit(Interrupted(conversation=found.id))
+            raise
+        self._emit(Resumed(conversation=found.id))
+        return outcome
+
+    async def measure(self) -> Measured:
+        """The gauge for the view that the next call will get, with any order that waits."""
+        view = await off_loop(self.context.preview, self._id(), owner=self.owner)
+        return await off_loop(self._measured, view.gauge)
+
+    # The loop
+
+    async def _begin(self, plan: bool) -> tuple[Composer, str]:
+        self._loop = asyncio.get_running_loop()
+        connection = self.connection or Connection.find(self.settings)
+        if not connection.model:
+            listed = await self._caller.first_model(connection)
+            connection = msgspec.structs.replace(connection, model=listed)
+        self.connection = connection
+        self.record.add(result_messages(self.record.dialect, self.record.unanswered()))
+        self.record.translate(connection.dialect)
+        _, model = self._roles.peek(connection.model, plan)
+        if not self._composer:
+            self._composer = await off_loop(
+                Composer,
+                self._prompt,
+                Target.of(model, connection.dialect),
+                prefill=self.settings.prefill,
+                hooks=self._hooks,
+                report=self._emit,
+            )
+            self._composer.folds = self._folds
+        return self._composer, model
+
+    async def _aim(self, composer: Composer, model: str) -> None:
+        assert self.connection
+        if model != self._model:
+            upstream, look = upstream_of(self.connection), self.context.core.servers.look
+            server = await off_loop(look, upstream.base, model, upstream.headers)
+            composer.target = Target.of(
+                model, self.connection.dialect, server.kind if server else None
+            )
+            self._model = model
+
+    async def _run(self, composer: Composer, plan: bool) -> Outcome:
+        assert self.connection
+        left, text = self.settings.max_turns, ""
+        while left or await self.questions.go_on(self.settings.max_turns):
+            left = (left or self.settings.max_turns) - 1
+            role, model = self._roles.take(self.connection.model, plan)
+            await self._aim(composer, model)
+            self._emit(Calling(model, role))
+            try:
+                text, calls = await self._reply(composer, plan)
+            except ProviderError:
+                self._roles.note(role, failed=True)
+                raise
+            results = await self._run_tools(composer, calls, plan) if calls else []
+            self._roles.note(role, failed=any(result.failed for result in results))
+            if self.listener and self.record.turn:
+                self._emit(await off_loop(self._measured, self.record.turn.gauge))
+            if not calls:
+                return Outcome("done", text)
+        return Outcome("max_turns", text)
+
+    async def _reply(self, composer: Composer, plan: bool) -> tuple[str, list[Part]]:
+        """The reply's text and calls. What was streamed of it is saved, however it ends."""
+        shown, dialect = _Shown(composer.opening, self._emit), self.record.dialect
+        try:
+            messages = await self._call(composer, plan, shown.add)
+        except BaseException:
+            composer.opening = ""
+            if shown.text.strip():
+                self.record.add(assistant_messages(dialect, shown.text, []))
+                await self._save()
+                self._emit(Replied(shown.text))
+            raise
+        start, seeded = len(self.record.entries), bool(composer.opening)
+        self.record.add(messages)
+        items = [self.record.item(at) for at in range(start, len(self.record.entries))]
+        calls = [part for item in items for part in item.parts if part.kind == "call"]
+        text = composer.reply(words_of(items) or shown.text)
+        if seeded:
+            asked = [call_of(part) or ToolCall(part.id, part.name, {}) for part in calls]
+            del self.record.entries[start:]
+            self.record.add(assistant_messages(dialect, text, asked))
+        shown.finish(text)
+        await self._save()
+        self._emit(Replied(text))
+        if not (text.strip() or calls):
+            self._emit(Notice("The model's reply was empty."))
+        return text, calls
+
+    async def _call(
+        self, composer: Composer, plan: bool, on_text: Callable[[str], None]
+    ) -> list[Json]:
+        connection, loop = self.connection, asyncio.get_running_loop()
+        assert connection
+        endpoint = Endpoint(DIALECTS[connection.dialect])
+        exchange = self.context.exchange(endpoint, upstream_of(connection), self.owner)
+        asked: list[concurrent.futures.Future[Any]] = []
+
+        def choose() -> Strategy:
+            asked.append(asyncio.run_coroutine_threadsafe(self.questions.strategy(), loop))
+            try:
+                return cast(Strategy, asked[-1].result())
+            except concurrent.futures.CancelledError:
+                raise TurnCancelled("the turn was cancelled") from None
+
+        def hear(event: Event) -> None:
+            composer.hear(event)
+            self._emit(event)
+
+        def stop() -> None:
+            exchange.close()
+            for question in asked:
+                question.cancel()
+
+        body = to_json(composer.seed(self._body(composer, plan)))
+        try:
+            options = {"settings": self.settings, "listener": hear, "choose": choose}
+            await to_its_end(stop, exchange.prepare, body, **options)
+            stream = await self._caller.call(connection, exchange, body, on_text, stop)
+        except ProviderError as error:
+            if not error.refuses_tools or self._model in self._without_tools:
+                raise
+            self._without_tools.add(self._model)
+            self._emit(Notice(f"{self._model} takes no tools, so it goes on without them."))
+            return await self._call(composer, plan, on_text)
+        finally:
+            exchange.close()
+        if stream.cut_off:
+            self._emit(Notice("The reply was cut off at the model's limit."))
+        return stream.messages()
+
+    def _body(self, composer: Composer, plan: bool = False) -> Json:
+        model, dialect = composer.target.model, composer.target.dialect
+        fields: Json = {"stream": True}
+        if model not in self._without_tools:
+            fields["tools"] = [tool.declared(dialect) for tool in self.tools.values()]
+            if plan:
+                fields["tool_choice"] = {"type": "none"} if dialect == "messages" else "none"
+        if dialect == "responses":
+            fields["store"] = False
+            if re.match(r"gpt-[5-9]|o\d", canonical(model)):
+                fields["include"] = ["reasoning.encrypted_content"]
+        elif dialect == "messages":
+            claude = claude_release(model)
+            most = 4_096 if claude and claude.version < (3, 7) else _LONGEST_REPLY
+            fields["max_tokens"] = max(1, min(most, find_window(model, self.settings).tokens // 8))
+            if claude:
+                fields["cache_control"] = {"type": "ephemeral"}
+        return composer.request(self.record.entries, **fields)
+
+    async def _run_tools(
+        self, composer: Composer, calls: list[Part], plan: bool
+    ) -> list[ToolResult]:
+        """In order, each saved before the next begins. Calls left open get their results later."""
+        start, results = len(self.record.entries), list[ToolResult]()
+        for part in calls:
+            call = call_of(part)
+            self._emit(ToolAsked(shown := call or ToolCall(part.id, part.name, {})))
+            try:
+                if plan:
+                    raise ToolError("No tool runs while a plan is being made.")
+                if not call:
+                    raise ToolError("The arguments are not a JSON object.")
+                results.append(ToolResult(part.id, await self._run_tool(composer, call)))
+            except ToolError as error:
+                results.append(ToolResult(part.id, str(error), failed=True))
+            del self.record.entries[start:]
+            last = len(results) == len(calls)
+            dialect = self.record.dialect
+            self.record.add(
+                composer.results(results) if last else result_messages(dialect, results)
+            )
+            await self._save()
+            self._emit(ToolEnded(shown, results[-1]))
+        return results
+
+    async def _run_tool(self, composer: Composer, call: ToolCall) -> str:
+        if not (tool := self.tools.get(call.name)):
+            raise ToolError(f"There is no tool {call.name}. There are: {', '.join(self.tools)}.")
+        if refusal := await off_loop(composer.refusal, call):
+            raise ToolError(refusal)
+        allowed = any(fnmatchcase(call.name, pattern) for pattern in self.settings.allowed_tools)
+        if not (tool.harmless or allowed or await self.questions.approve(call)):
+            raise ToolError("The user rejected this call, or was not there to allow it.")
+        try:
+            return await tool.run(call.arguments) or "(no output)"
+        except FanfoldError as error:
+            raise ToolError(str(error)) from error
+        except Exception as error:
+            raise ToolError(f"The tool failed: {type(error).__name__}: {error}") from error
+
+    # Around it
+
+    async def _save(self) -> None:
+        assert self._composer
+        assert self.connection
+        request = Request.of(self._body(self._composer), DIALECTS[self.record.dialect])
+        await to_its_end(lambda: None, self.record.save, request, upstream_of(self.connection))
+        if self.record.turn:
+            self.conversation = self.record.turn.thread.conversation or self.conversation
+
+    async def _recall(self, arguments: dict[str, Any]) -> str:
+        turn = self.record.turn
+        assert turn
+        return await off_loop(lambda: Recall.of_turn(turn).answer(arguments))
+
+    def _measured(self, gauge: Gauge) -> Measured:
+        id, journal = self.conversation, self.context.core.journal
+        totals = id and journal.attempt(lambda: by_conversation(self.context, [id]), writes=False)
+        cost = totals[id].cost_text if id and totals and id in totals else ""
+        return Measured(gauge.tokens, gauge.window, gauge.due, cost)
+
+    def _id(self) -> str:
+        if not self.conversation:
+            raise InputError("there is no saved message yet")
+        return self.conversation
+
+    def _emit(self, event: AgentEvent) -> None:
+        if self.listener and self._loop:
+            try:
+                here = asyncio.get_running_loop() is self._loop
+            except RuntimeError:
+                here = False
+            if here:
+                self.listener(event)
+            elif not self._loop.is_closed():  # a background summary may outlive it
+                self._loop.call_soon_threadsafe(self.listener, event)
+
+
+class _Shown:
+    """The text as it is streamed, with a prefill shown once whether or not it is sent back."""
+
+    def __init__(self, opening: str, emit: Callable[[AgentEvent], None]) -> None:
+        self.text = ""
+        self._opening, self._held, self._emit = opening, "", emit
+
+    def add(self, piece: str) -> None:
+        if self._opening:
+            self._held += piece
+            if self._opening.startswith(self._held):
+                return
+            piece, self._opening = self._opening + self._held.removeprefix(self._opening), ""
+        self.text += piece
+        self._emit(Text(piece))
+
+    def finish(self, whole: str) -> None:
+        if whole.startswith(self.text) and (rest := whole[len(self.text) :]):
+            self._emit(Text(rest))
+
+
+def _prompt_of(instructions: Prompt | str, settings: Settings) -> Prompt:
+    if isinstance(instructions, str):
+        instructions = Prompt(layout=settings.layout).add("Instructions", instructions, rules=True)
+    prompt = instructions.with_sections(instructions.sections)
+    return prompt.add_canary(Canary.first_line(settings.canary)) if settings.canary else prompt

@@ -1,0 +1,98 @@
+"""An agent's history, and its place in the archive."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Raw
+
+from fanfold.dialects import DIALECTS, Json
+from fanfold.dialects.request import Request, read_item, to_json
+from fanfold.engine.context import Context
+from fanfold.engine.turn import Turn
+from fanfold.engine.upstream import Upstream
+from fanfold.items import Item, Part
+from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages
+from fanfold.settings import Settings
+from fanfold.settings.schema import DialectName
+
+UNKNOWN = (
+    "The program stopped before this call's result was saved, so it is unknown whether it ran. "
+    "Check before you repeat it."
+)
+NOT_RUN = "This call was not run: the turn ended first."
+
+
+class Record:
+    def __init__(self, context: Context, owner: str, settings: Settings) -> None:
+        self.entries: list[Raw] = []
+        self.dialect: DialectName = "chat"
+        self.turn: Turn | None = None  # the history as last saved
+        self._context, self._owner, self._settings = context, owner, settings
+        self._saving = threading.Lock()
+
+    def load(self, request: Request, dialect: DialectName) -> None:
+        """The agent's own instructions take the place of the stored ones."""
+        items = [request.read(index)[0] for index in range(len(request.entries))]
+        lead = next((at for at, item in enumerate(items) if item.role != "system"), len(items))
+        self.entries, self.dialect = [Raw(item.raw) for item in items[lead:]], dialect
+
+    def add(self, messages: Iterable[Json]) -> None:
+        self.entries += [Raw(to_json(message)) for message in messages]
+
+    def item(self, index: int) -> Item:
+        return read_item(DIALECTS[self.dialect], bytes(self.entries[index]))
+
+    def items(self) -> Iterator[Item]:
+        return map(self.item, range(len(self.entries)))
+
+    def save(self, request: Request, upstream: Upstream) -> None:
+        """Blocks until the archive has the whole history, or has failed."""
+        with self._saving:
+            core = self._context.core
+            turn = Turn(core, request, self._owner, upstream, settings=self._settings)
+            # Not a request on its way: nothing at its end is provisional, and no server is busy.
+            turn.upstream, turn.server = Upstream(), None
+            turn.prepare(may_fold=False)
+            core.journal.attempt(lambda: core.journal.flush(turn.thread))
+            self.turn = turn
+
+    def unanswered(self) -> list[ToolResult]:
+        """Results for the last reply's open calls. They run in order, so one at most had begun."""
+        answered, calls = set(), list[Part]()
+        for index in reversed(range(len(self.entries))):
+            item = self.item(index)
+            if item.role != "assistant" and (calls or not item.has("result")):
+                break
+            answered |= {part.id for part in item.parts if part.kind == "result"}
+            calls[:0] = [part for part in item.parts if part.kind == "call"]
+        ids = [call.id for call in calls if call.id not in answered]
+        return [ToolResult(id, NOT_RUN if at else UNKNOWN, True) for at, id in enumerate(ids)]
+
+    def translate(self, dialect: DialectName) -> None:
+        """Words, calls and results carry over to another dialect. Thinking and images don't."""
+        if dialect != self.dialect:
+            messages = [message for item in self.items() for message in _written(item, dialect)]
+            self.entries, self.dialect = [], dialect
+            self.add(messages)
+
+
+def call_of(part: Part) -> ToolCall | None:
+    """None if the model's arguments are no JSON object."""
+    arguments: Any = part.arguments()
+    return ToolCall(part.id, part.name, arguments) if isinstance(arguments, dict) else None
+
+
+def words_of(items: Iterable[Item]) -> str:
+    return "".join(part.text for item in items for part in item.parts if part.kind == "text")
+
+
+def _written(item: Item, dialect: DialectName) -> list[Json]:
+    text = words_of([item])
+    if item.role == "assistant":
+        parts = (part for part in item.parts if part.kind == "call")
+        calls = [call_of(part) or ToolCall(part.id, part.name, {}) for part in parts]
+        return assistant_messages(dialect, text, calls)
+    results = [ToolResult(p.id, p.text, p.failed) for p in item.parts if p.kind == "result"]
+    said = [{"role": "user", "content": text}] if text.strip() else []
+    return [*result_messages(dialect, results), *said]

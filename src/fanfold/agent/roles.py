@@ -1,0 +1,35 @@
+"""Which model takes the next call: the lead at first and after failures, else the worker."""
+
+from fanfold.agent.events import Role
+from fanfold.settings import Settings
+
+FAILURES = 2  # in a row, that bring the lead back
+COMEBACK = 2  # calls that it then takes
+
+
+class Roles:
+    def __init__(self, settings: Settings, calls_so_far: int = 0) -> None:
+        self._settings = settings
+        self._lead_left = max(0, settings.lead_turns - calls_so_far)
+        self._failures = 0
+
+    def peek(self, main: str, planning: bool) -> tuple[Role, str]:
+        settings = self._settings
+        if planning:
+            return "planner", settings.planner_model or settings.lead_model or main
+        if settings.lead_model and self._lead_left:
+            return "lead", settings.lead_model
+        if settings.lead_model or settings.worker_model:
+            return "worker", settings.worker_model or main
+        return "main", main
+
+    def take(self, main: str, planning: bool) -> tuple[Role, str]:
+        role, model = self.peek(main, planning)
+        self._lead_left -= role == "lead"
+        return role, model
+
+    def note(self, role: Role, failed: bool) -> None:
+        if role == "worker":
+            self._failures = self._failures + 1 if failed else 0
+            if self._failures >= FAILURES:
+                self._lead_left, self._failures = COMEBACK, 0

@@ -1,0 +1,31 @@
+"""Tools, whoever provides them, and how each dialect declares one."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from fanfold.dialects import Json
+from fanfold.errors import FanfoldError
+from fanfold.settings.schema import DialectName
+
+
+class ToolError(FanfoldError):
+    """A tool's own failure. The model is told, and the turn goes on."""
+
+
+class Tool(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    schema: Json  # of its arguments
+    run: Callable[[dict[str, Any]], Awaitable[str]]
+    harmless: bool = False  # runs without asking
+
+    def declared(self, dialect: DialectName) -> Json:
+        named = {"name": self.name, "description": self.description}
+        if dialect == "messages":
+            return {**named, "input_schema": self.schema}
+        function = {**named, "parameters": self.schema}
+        if dialect == "responses":
+            return {"type": "function", **function, "strict": False}
+        return {"type": "function", "function": function}
