@@ -5,9 +5,11 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from fanfold.console import text
 from fanfold.console.access import ROOT
 from fanfold.engine import phrases
 from fanfold.engine.usage import BASELINE, dollars
+from fanfold.folding.secrets import mask
 from fanfold.items import ref
 
 
@@ -20,7 +22,9 @@ def environment(folders: Sequence[Path]) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.globals.update(root=ROOT, baseline=BASELINE, relations=phrases.RELATIONS)
+    made.globals.update(
+        root=ROOT, baseline=BASELINE, relations=phrases.RELATIONS, span=phrases.span
+    )
     made.filters.update(
         ago=phrases.ago,
         counted=phrases.count,
@@ -29,5 +33,12 @@ def environment(folders: Sequence[Path]) -> Environment:
         ref=ref,
         short=phrases.short,
         stamp=phrases.stamp,
+        kept=phrases.kept_by,
+        masked=mask,
+        markdown=text.markdown,
+        marked=text.marked,
+        plain=text.plain,
+        with_code=text.with_code,
+        with_refs=text.with_refs,
     )
     return made

@@ -4,7 +4,6 @@ const POLL = 1000; // milliseconds
 const SHARE = 0.03; // of the server's time, at most, for one open page
 const offline = document.getElementById("offline");
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
-const announce = (name) => document.dispatchEvent(new Event(name));
 
 // Changes only what differs, so that focus, selection, typed text and open details survive.
 export function morph(old, fresh) {
@@ -53,14 +52,12 @@ export async function refresh() {
 }
 
 function update(page) {
-  announce("fanfold:updating");
   for (const old of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(old.id);
     if (fresh) morph(old, fresh);
   }
   document.title = page.title;
   document.body.dataset.stamp = page.body.dataset.stamp;
-  announce("fanfold:updated");
 }
 
 async function poll() {
@@ -91,7 +88,7 @@ document.addEventListener("submit", async (event) => {
     if (!response.ok) {
       error.textContent = parse(await response.text()).getElementById("problem").textContent;
     } else if (response.redirected) {
-      location.assign(response.url);
+      response.url === location.href.split("#")[0] ? location.reload() : location.assign(response.url);
     } else {
       form.reset();
       form.closest("dialog")?.close();
@@ -101,4 +98,12 @@ document.addEventListener("submit", async (event) => {
     error.textContent = "The server isn't answering. What you typed is still here.";
   }
   form.ariaBusy = null;
+});
+
+document.addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  for (const hint of document.querySelectorAll(".hint:is(:hover, :focus-within)")) {
+    hint.classList.add("dismissed");
+    hint.onmouseleave = hint.firstElementChild.onblur = () => hint.classList.remove("dismissed");
+  }
 });

@@ -1,0 +1,121 @@
+"""Where the marks of each chart go. Positions are percentages, from the left and from the top."""
+
+import math
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+from fanfold.engine.phrases import short
+from fanfold.engine.usage import Report, Totals, dollars
+
+DAYS = 30
+SERIES = 5  # colours; the last is for all further models
+_MOST_BARS = 120
+_FEWEST_SLOTS = 16
+_FAR = 2.5  # a window this many times the tallest mark is drawn out of scale
+
+
+class Bar(NamedTuple):
+    x: float
+    width: float
+    y: float
+    height: float
+    kind: str
+    title: str
+
+
+class Spending(NamedTuple):
+    bars: list[Bar]
+    levels: list[tuple[float, str]]
+    days: list[tuple[float, str]]
+    in_dollars: bool
+
+
+class Calls(NamedTuple):
+    bars: list[Bar]
+    folds: list[float]
+    trigger: str  # the points of a line, as are the next two
+    window: str
+    unfolded: str
+    levels: list[tuple[float, str]]
+    to_scale: bool  # whether the window is
+    count: int
+
+
+def spending(report: Report, today: date) -> Spending:
+    """By day and model: in dollars, or in tokens where nothing has a cost."""
+    in_dollars = bool(report.total.cost)
+
+    def amount(totals: Totals) -> float:
+        return totals.cost or 0 if in_dollars else totals.input + totals.output
+
+    def worded(value: float) -> str:
+        return dollars(value) if in_dollars else short(round(value))
+
+    top, slot = _round_up(max(map(amount, report.daily.values()), default=0)), 100 / DAYS
+    days = [today - timedelta(back) for back in reversed(range(DAYS))]
+    bars = []
+    for at, day in enumerate(days):
+        y, used = 100.0, report.by_day.get(day, {})
+        for rank, model in enumerate(report.by_model):
+            if model in used:
+                y -= (height := 100 * amount(used[model]) / top)
+                title = f"{_day(day)}, {model}: {worded(amount(used[model]))}"
+                kind = f"series-{min(rank, SERIES - 1)}"
+                bars.append(Bar((at + 0.14) * slot, 0.72 * slot, y, height, kind, title))
+    labels = [((at + 0.5) * slot, _day(days[at])) for at in range(DAYS - 2, 0, -9)]
+    return Spending(bars, [(0, worded(top)), (50, worded(top / 2))], labels, in_dollars)
+
+
+def calls(rows: Sequence[Any]) -> Calls:
+    """Rows have a call's tokens, cache_read, unfolded, due, window and fold, oldest first."""
+    step = math.ceil(len(rows) / _MOST_BARS)
+    starts = range(0, len(rows), step)
+    chosen = [max(range(s, min(s + step, len(rows))), key=lambda n: rows[n].tokens) for s in starts]
+    shown, slot = [rows[n] for n in chosen], 100 / max(len(chosen), _FEWEST_SLOTS)
+    tallest = max(1, *(max(row.tokens, row.due) for row in shown))
+    window = max(row.window for row in shown)
+    to_scale = window <= _FAR * tallest
+    top = max(window, tallest) if to_scale else 1.45 * tallest
+
+    def y(tokens: float) -> float:
+        return 100 * (1 - tokens / top)
+
+    def line(levels: list[float]) -> str:
+        edges = [*(at * slot for at in range(len(levels))), 100]
+        return " ".join(
+            f"{edges[at]:.2f},{level:.2f} {edges[at + 1]:.2f},{level:.2f}"
+            for at, level in enumerate(levels)
+        )
+
+    bars = []
+    for at, (number, row) in enumerate(zip(chosen, shown, strict=True)):
+        cached = min(row.cache_read, row.tokens)
+        title = f"Call {number + 1:,}: {row.tokens:,} tokens, {cached:,} from the cache"
+        place = (at + 0.1) * slot, 0.8 * slot
+        bars.append(Bar(*place, y(row.tokens), y(cached) - y(row.tokens), "fresh", title))
+        bars.append(Bar(*place, y(cached), 100 - y(cached), "cached", title))
+    folds = [at * slot for at in range(1, len(shown)) if shown[at].fold != shown[at - 1].fold]
+    last = rows[-1]
+    levels = [(max(0.0, y(last.window)), short(last.window))]
+    if last.due and y(last.due) - levels[0][0] > 9:
+        levels.append((y(last.due), short(last.due)))
+    return Calls(
+        [bar for bar in bars if bar.height],
+        folds,
+        line([y(row.due) for row in shown]),
+        line([max(0.0, y(row.window)) for row in shown]),
+        " ".join(f"{(at + 0.5) * slot:.2f},{y(row.unfolded):.2f}" for at, row in enumerate(shown)),
+        levels,
+        to_scale,
+        len(rows),
+    )
+
+
+def _round_up(value: float) -> float:
+    unit: float = 10 ** math.floor(math.log10(value or 1))
+    return next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= value)
+
+
+def _day(day: date) -> str:
+    return f"{day:%b} {day.day}"

@@ -1,0 +1,70 @@
+"""All of an owner's conversations, their spending, and search."""
+
+import time
+from datetime import date, timedelta
+
+import sqlalchemy as sa
+from aiohttp import web
+
+from fanfold.archive import tables
+from fanfold.archive.database import records
+from fanfold.archive.records import Conversation
+from fanfold.console import charts
+from fanfold.console.site import Visit
+from fanfold.engine.listing import in_families
+from fanfold.engine.usage import by_conversation
+
+PER_PAGE = 30
+MOST_HITS = 50
+
+
+def overview(visit: Visit) -> web.Response:
+    context, owner, c = visit.context, visit.viewer.owner, tables.conversations.c
+    changes = sa.select(
+        sa.select(sa.func.count()).where(c.owner == owner).scalar_subquery(),
+        sa.select(sa.func.max(c.updated)).where(c.owner == owner).scalar_subquery(),
+        sa.select(sa.func.max(tables.calls.c.at)).filter_by(owner=owner).scalar_subquery(),
+    )
+    total, *latest = context.read(lambda db: db.execute(changes).one())
+    stamp = "-".join(map(str, (total, *latest, time.time() // 60)))  # "5 min ago" ages too
+    if visit.unchanged(stamp):
+        return web.Response(status=204)
+
+    pages = max(1, -(-total // PER_PAGE))
+    page = min(max(1, visit.number("page", 1)), pages)
+    query = tables.conversations.select().filter_by(owner=owner).order_by(c.updated.desc())
+    query = query.limit(PER_PAGE).offset((page - 1) * PER_PAGE)
+    listed = context.read(lambda db: records(Conversation, db.execute(query)))
+    ids, key = [found.id for found in listed], tables.folds.c.conversation_id
+    folds = sa.select(key, sa.func.count()).where(key.in_(ids)).group_by(key)
+    today = date.today()
+    since = time.mktime((today - timedelta(charts.DAYS - 1)).timetuple())
+    usage = context.usage(owner=owner, since=since)
+    return visit.render(
+        "overview.html",
+        stamp=stamp,
+        total=total,
+        page=page,
+        pages=pages,
+        listed=list(in_families(listed)),
+        folds=context.read(lambda db: {row[0]: row[1] for row in db.execute(folds)}),
+        totals=by_conversation(context, ids),
+        usage=usage,
+        days=charts.DAYS,
+        series=charts.SERIES,
+        chart=charts.spending(usage, today),
+    )
+
+
+def search(visit: Visit) -> web.Response:
+    query, context = visit.request.query.get("q", "").strip(), visit.context
+    hits = context.search(query, owner=visit.viewer.owner, limit=MOST_HITS) if query else []
+    c = tables.conversations.c
+    titles = sa.select(c.id, c.title).where(c.id.in_([hit.conversation for hit in hits]))
+    return visit.render(
+        "search.html",
+        query=query,
+        hits=hits,
+        most=MOST_HITS,
+        titles=context.read(lambda db: {row.id: row.title for row in db.execute(titles)}),
+    )
