@@ -15,6 +15,9 @@ class Addition:
         self._archive = archive
         self._missing = tables
 
+    def add(self, tables: sa.MetaData) -> None:
+        self._missing += (tables,)
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         self._create()

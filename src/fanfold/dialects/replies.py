@@ -43,6 +43,7 @@ class Reply:
         self.refusal: Refusal | None = None
         self.streamed = streamed
         self.begun = False
+        self.provisional = False  # the usage so far is from before the output
         self._dialect = dialect
         self._hold = hold  # keep the opening events back, in case a refusal follows them
         self._drop_usage = drop_usage  # fanfold asked for the usage chunk, and the client didn't
@@ -118,7 +119,8 @@ class Reply:
             self.refusal = read_refusal(200, msgspec.json.encode(payload.error or outer.message))
         if payload.usage:
             self._reported |= {k: v for k, v in payload.usage.items() if v is not None}
-            if self._dialect is MESSAGES and outer.type == "message_start":
+            self.provisional = outer.type == "message_start"
+            if self._dialect is MESSAGES and self.provisional:
                 self._first_pass = MESSAGES.usage(payload.usage).input
         stop = payload.stop_reason or nested(payload.delta, "stop_reason")
         if stop == "model_context_window_exceeded" and (usage := self.usage):

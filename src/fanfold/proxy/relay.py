@@ -91,7 +91,11 @@ class Relay:
             headers.popall("accept-encoding", None)  # the reply has to be readable here
             upstream = Upstream(base, str(url), {k.lower(): v for k, v in headers.items()})
             with closing(self._context.exchange(endpoint, upstream, owner)) as exchange:
-                return await self._fold(request, exchange, send, headers)
+                try:
+                    return await self._fold(request, exchange, send, headers)
+                except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+                    exchange.unreached()
+                    raise
         except TooLargeError as error:
             return refuse(413, str(error), dialect, "request_too_large")
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -2,11 +2,12 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
+from yarl import URL
 
 from fanfold.engine.context import Context
 from fanfold.errors import InputError
@@ -25,11 +26,16 @@ async def running(
     *,
     router: Router | None = None,
     observer: Observer | None = None,
+    host: str = HOST,
+    guards: Sequence[Middleware] = (),
 ) -> AsyncIterator[str]:
-    """Serve until the block ends, then finish the open requests. `extend` adds other routes."""
+    """Serve until the block ends, then finish the open requests. `extend` adds other routes.
+
+    `guards` decide who may use it, in place of the check that a caller is on this machine.
+    """
     settings = context.settings
     relay = Relay(context, router or Router(settings.upstreams, settings.upstream), observer)
-    app = web.Application(middlewares=[_only_local])
+    app = web.Application(middlewares=guards or [_only_local])
     if extend:
         extend(app)
     app.router.add_route("*", "/{path:.*}", relay.handle)
@@ -45,11 +51,11 @@ async def running(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, HOST, port, backlog=1024).start()
+            await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
-            raise InputError(f"can't listen on port {port}: {error.strerror}") from error
+            raise InputError(f"can't listen on port {port} of {host}: {error.strerror}") from error
         context.core.chores.add("warm up", lambda: count_text("load the vocabulary"))
-        yield f"http://{HOST}:{runner.addresses[0][1]}"
+        yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
     finally:
         await runner.cleanup()
         await relay.close()

@@ -1,0 +1,1 @@
+"""The team server: workspaces, people and their keys, and who may use which route."""

@@ -1,0 +1,64 @@
+"""Turns a caller's request into one that the proxy may send on with the server's own key."""
+
+import re
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from fanfold.dialects import CHAT, MESSAGES, Dialect
+from fanfold.dialects.asking import key_headers
+from fanfold.dialects.endpoints import find_endpoint
+from fanfold.engine.upstream import OWNER_HEADER
+from fanfold.proxy.routing import Router
+from fanfold.settings import Settings
+from fanfold.team.providers import provider_key
+
+# Whatever else a provider offers is not metered, and its files and batches have no owner here.
+_PREFIX = r"(?:/(?P<upstream>(?!v1/)[\w-]+))?"
+_OFFERED = {
+    "POST": re.compile(
+        _PREFIX + r"(?:(?:/v1)?/(?:chat/completions|messages(?:/count_tokens)?"
+        r"|responses(?:/input_tokens|/compact)?)|/api/chat)"
+    ),
+    "GET": re.compile(_PREFIX + r"(?:/v1)?/models"),
+}
+# These say who is calling, who pays, or how fanfold is to treat the call. `Connection` can name
+# any other header for removal.
+_NOT_THE_CALLERS = re.compile(
+    r"authorization|.*api-key|cookie|connection|x-fanfold-|chatgpt-|openai-(?:organization|project)"
+    r"|anthropic-workspace|x-(?:http-)?method",
+    re.IGNORECASE,
+)
+
+
+def presented_key(request: web.Request) -> str:
+    """Wherever an SDK puts an API key."""
+    headers = request.headers
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    bearer = bearer if scheme.lower() == "bearer" else ""
+    return (bearer or headers.get("x-api-key") or headers.get("api-key") or "").strip()
+
+
+def dialect_of(request: web.Request) -> Dialect:
+    if endpoint := find_endpoint(request.method, request.path):
+        return endpoint.dialect
+    return MESSAGES if "anthropic-version" in request.headers else CHAT
+
+
+def on_the_servers_key(request: web.Request, settings: Settings, owner: str) -> web.Request:
+    router, offered = Router(settings.upstreams, settings.upstream), _OFFERED.get(request.method)
+    match = offered and offered.fullmatch(request.rel_url.raw_path)
+    if not match or match["upstream"] not in (None, "openai", "anthropic", *settings.upstreams):
+        raise web.HTTPForbidden(
+            text="with the server's key, only chat completions, responses, messages and the list "
+            "of models can be called, at an upstream that the server has."
+        )
+    headers = CIMultiDict(
+        [pair for pair in request.headers.items() if not _NOT_THE_CALLERS.match(pair[0])]
+    )
+    headers[OWNER_HEADER] = owner
+    if route := router.route(request.rel_url.raw_path_qs, headers):
+        key = provider_key(settings, route[0])
+        for name, value in key_headers(dialect_of(request), key).items():
+            headers.setdefault(name, value)
+    return request.clone(headers=headers)

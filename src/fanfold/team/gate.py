@@ -1,0 +1,95 @@
+"""Stands before every route of a team's server. When in doubt or in trouble, it refuses."""
+
+import asyncio
+import logging
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fanfold.console import ROOT
+from fanfold.console.access import HEADERS, is_forged
+from fanfold.engine.waiting import off_loop
+from fanfold.errors import ArchiveError, InputError
+from fanfold.team import keys
+from fanfold.team.forwarding import on_the_servers_key, presented_key
+from fanfold.team.people import NotFound, Person
+from fanfold.team.refusals import check_host, is_token, refusal
+from fanfold.team.rules import PERSON, Rule, address_of
+from fanfold.team.team import API, PROXY, Team
+
+log = logging.getLogger("fanfold")
+
+COOKIE = "fanfold-session"
+SIGN_IN = f"{ROOT}/sign-in"
+PATIENCE = 5.0  # seconds for the database to say who is calling
+
+_UNAVAILABLE = "the database is unavailable, so nothing can be checked. Try again soon."
+
+
+class Gate:
+    def __init__(self, team: Team) -> None:
+        self._team = team
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(await self._admit(request))
+        except web.HTTPError as error:
+            status, text = error.status, error.text or error.reason
+        except InputError as error:
+            status, text = 404 if isinstance(error, NotFound) else 400, str(error)
+        except ArchiveError as error:
+            log.warning("%s", error)
+            status, text = 503, _UNAVAILABLE
+        if not _is_page(request):
+            return refusal(request, status, text)
+        if status == 401 and request.method == "GET" and not presented_key(request):
+            raise web.HTTPSeeOther(SIGN_IN)
+        return await off_loop(self._problem, request, status, text)
+
+    async def _admit(self, request: web.Request) -> web.Request:
+        team, address = self._team, address_of(request.match_info.route)
+        rule, settings = team.rules.get(address), team.context.settings
+        if rule is None:
+            raise web.HTTPForbidden(text="this route has no access rule.")
+        if rule is Rule.MONITOR and not is_token(presented_key(request)):
+            raise web.HTTPUnauthorized(text="this needs the server's access token.")
+        if rule in (Rule.PUBLIC, Rule.MONITOR):
+            return request
+        check_host(request, team.console.hosts)
+        person = request[PERSON] = await self._identify(request, address != PROXY)
+        if rule is Rule.ADMIN and not person.is_admin:
+            raise web.HTTPForbidden(text="only an admin of the workspace may do this.")
+        return on_the_servers_key(request, settings, person.owner) if address == PROXY else request
+
+    async def _identify(self, request: web.Request, by_cookie: bool) -> Person:
+        """Nothing is cached, so a revoked key stops at once on every replica."""
+        kind: keys.Kind = "key"
+        secret = presented_key(request)
+        if not secret and by_cookie and (secret := request.cookies.get(COOKIE, "")):
+            kind = "session"
+            if is_forged(request, self._team.console.hosts):
+                raise web.HTTPForbidden(text="this request came from another site.")
+        try:
+            async with asyncio.timeout(PATIENCE):
+                person = secret and await self._team.read(lambda db: keys.holder(db, secret, kind))
+        except TimeoutError:
+            raise ArchiveError("the database is too slow to check a key") from None
+        if not isinstance(person, Person):
+            raise web.HTTPUnauthorized(
+                text="this server needs your own fanfold key (sk-ff-...) as the API key, and this "
+                "one is missing, wrong or revoked."
+            )
+        return person
+
+    def _problem(self, request: web.Request, status: int, text: str) -> web.Response:
+        text = text[:1].upper() + text[1:]
+        page = self._team.console.render("problem.html", None, status, code=status, text=text)
+        page.headers.update(HEADERS)
+        return page
+
+
+def _is_page(request: web.Request) -> bool:
+    path = f"{request.path}/"
+    machines = (f"{API}/", f"{ROOT}/metrics/", f"{ROOT}/ready/")
+    return path.startswith(f"{ROOT}/") and not path.startswith(machines)

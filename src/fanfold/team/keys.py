@@ -1,0 +1,89 @@
+"""Keys, invitations and console sessions. Each is shown once, and only its hash is stored."""
+
+import hashlib
+import secrets
+import time
+from typing import Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from fanfold.archive.database import records
+from fanfold.team.people import NotFound, Person
+from fanfold.team.tables import keys, people
+
+Kind = Literal["key", "invitation", "session"]
+
+LIFETIMES: dict[Kind, int] = {"invitation": 7 * 24 * 3600, "session": 12 * 3600}
+_PREFIXES: dict[Kind, str] = {"key": "sk-ff-", "invitation": "join-", "session": ""}
+_ID_BYTES = 6
+
+_VALID = (
+    (keys.c.digest == sa.bindparam("hashed"))
+    & (keys.c.kind == sa.bindparam("wanted"))
+    & (keys.c.expires.is_(None) | (keys.c.expires > sa.bindparam("now")))
+)
+_HOLDER = sa.select(people).join(keys).where(_VALID)
+
+
+class Key(msgspec.Struct, frozen=True):
+    id: str  # the secret's first characters after its prefix
+    person: str
+    created: float
+
+
+def issue(db: sa.Connection, person: str, kind: Kind = "key", parent: str | None = None) -> str:
+    id, now = secrets.token_hex(_ID_BYTES), time.time()
+    secret = _PREFIXES[kind] + id + secrets.token_hex(24)
+    expires = now + LIFETIMES[kind] if kind in LIFETIMES else None
+    row = {"id": id, "person": person, "kind": kind, "created": now, "expires": expires}
+    db.execute(keys.delete().where(keys.c.person == person, keys.c.expires < now))
+    db.execute(keys.insert().values(digest=_digest(secret), parent=parent, **row))
+    return secret
+
+
+def id_of(key: str) -> str:
+    """From a whole key, its start, or the id itself."""
+    return key.strip().removeprefix(_PREFIXES["key"])[: 2 * _ID_BYTES]
+
+
+def holder(db: sa.Connection, secret: str, kind: Kind = "key") -> Person | None:
+    return next(iter(records(Person, db.execute(_HOLDER, _matching(secret, kind)))), None)
+
+
+def redeem(db: sa.Connection, invitation: str) -> str | None:
+    """A first key, once. So the admin who invited someone never holds that person's key."""
+    used = keys.delete().where(_VALID).returning(keys.c.person)
+    person = db.scalar(used, _matching(invitation, "invitation"))
+    return person and issue(db, person)
+
+
+def start_session(db: sa.Connection, key: str) -> str | None:
+    """It ends when the key is revoked."""
+    found = db.execute(keys.select().where(_VALID), _matching(key, "key")).first()
+    return issue(db, found.person, "session", found.id) if found else None
+
+
+def end_session(db: sa.Connection, session: str) -> None:
+    db.execute(keys.delete().where(_VALID), _matching(session, "session"))
+
+
+def list_keys(db: sa.Connection, workspace: str) -> list[Key]:
+    query = sa.select(keys.c.id, keys.c.person, keys.c.created).join(people)
+    query = query.where(people.c.workspace == workspace, keys.c.kind == "key")
+    return records(Key, db.execute(query.order_by(keys.c.created)))
+
+
+def revoke(db: sa.Connection, among: list[Key], id: str) -> None:
+    if all(key.id != id for key in among):
+        raise NotFound("there is no such key")
+    db.execute(keys.delete().filter_by(id=id))
+
+
+def _matching(secret: str, kind: Kind) -> dict[str, object]:
+    return {"hashed": _digest(secret.strip()), "wanted": kind, "now": time.time()}
+
+
+def _digest(secret: str) -> str:
+    """A secret is 192 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

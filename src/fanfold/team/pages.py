@@ -1,0 +1,140 @@
+"""The console's pages for signing in, members and their keys, and spending."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+from aiohttp import web
+
+from fanfold.archive.spending import Period
+from fanfold.console import ROOT, Link, Visit
+from fanfold.engine.waiting import off_loop
+from fanfold.errors import InputError
+from fanfold.settings import values
+from fanfold.team import actions, keys, people
+from fanfold.team.gate import COOKIE, SIGN_IN
+from fanfold.team.people import Role
+from fanfold.team.rules import Rule, caller
+from fanfold.team.spend import make_limit
+from fanfold.team.team import Team
+
+T = TypeVar("T")
+
+
+def add_team_pages(team: Team) -> None:
+    pages, guarded = _Pages(team), team.console.guarded
+    team.route("GET", "/sign-in", Rule.PUBLIC, guarded(pages.ask_for_key))
+    team.route("POST", "/sign-in", Rule.PUBLIC, guarded(pages.sign_in))
+    team.page("POST", "/sign-out", Rule.MEMBER, pages.sign_out)
+    team.page("GET", "/members", Rule.MEMBER, pages.members)
+    team.page("POST", "/members", Rule.ADMIN, pages.invite)
+    team.page("POST", "/members/{person}/role", Rule.ADMIN, pages.change_role)
+    team.page("POST", "/members/{person}/remove", Rule.ADMIN, pages.remove)
+    team.page("POST", "/members/{person}/limit", Rule.ADMIN, pages.change_limit)
+    team.page("POST", "/keys", Rule.MEMBER, pages.new_key)
+    team.page("POST", "/keys/{key}/revoke", Rule.MEMBER, pages.revoke)
+    team.page("GET", "/spend", Rule.MEMBER, pages.spend)
+    team.page("POST", "/spend", Rule.ADMIN, pages.change_limit)
+    team.console.navigation += [Link("Members", "/members"), Link("Spend", "/spend")]
+
+
+class _Pages:
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._store = team.store
+
+    async def ask_for_key(self, _: web.Request) -> web.StreamResponse:
+        return await self._show("sign_in.html")
+
+    async def sign_in(self, request: web.Request) -> web.StreamResponse:
+        given = str((await request.post()).get("key", ""))
+
+        def enter(db: sa.Connection) -> tuple[str | None, str | None]:
+            first = keys.redeem(db, given)
+            return first, keys.start_session(db, first or given)
+
+        first, session = await self._team.write(enter)
+        if not session:
+            problem = "That is not a key or an unused invitation."
+            return await self._show("sign_in.html", status=401, problem=problem)
+        if first:
+            page = await self._show("secret.html", kind="key", secret=first, onward="/")
+        else:
+            page = web.Response(status=303, headers={"Location": f"{ROOT}/"})
+        page.set_cookie(
+            COOKIE,
+            session,
+            path=ROOT,
+            max_age=keys.LIFETIMES["session"],
+            httponly=True,
+            samesite="Lax",
+            secure=request.headers["origin"].startswith("https:"),
+        )
+        return page
+
+    def sign_out(self, visit: Visit) -> web.Response:
+        with self._store.writing() as db:
+            keys.end_session(db, visit.request.cookies.get(COOKIE, ""))
+        page = web.Response(status=303, headers={"Location": SIGN_IN})
+        page.del_cookie(COOKIE, path=ROOT)
+        return page
+
+    def members(self, visit: Visit) -> web.Response:
+        me = caller(visit.request)
+        with self._store.reading() as db:
+            found = people.list_people(db, me.workspace), actions.visible_keys(db, me)
+        return visit.render("members.html", me=me, people=found[0], keys=found[1])
+
+    def invite(self, visit: Visit) -> web.Response:
+        name, role = visit.form.get("name", ""), _field(visit, "role", Role)
+        person, secret = self._change(visit, actions.invite, name, role)
+        return visit.render("secret.html", kind="invitation", secret=secret, invited=person)
+
+    def change_role(self, visit: Visit) -> web.Response:
+        id = visit.request.match_info["person"]
+        self._change(visit, actions.change_role, id, _field(visit, "role", Role))
+        return visit.redirect("/members")
+
+    def remove(self, visit: Visit) -> web.Response:
+        self._change(visit, actions.remove, visit.request.match_info["person"])
+        return visit.redirect("/members")
+
+    def new_key(self, visit: Visit) -> web.Response:
+        secret = self._change(visit, lambda db, me: keys.issue(db, me.id))
+        return visit.render("secret.html", kind="key", secret=secret)
+
+    def revoke(self, visit: Visit) -> web.Response:
+        self._change(visit, actions.revoke_key, visit.request.match_info["key"])
+        return visit.redirect("/members")
+
+    def spend(self, visit: Visit) -> web.Response:
+        me = caller(visit.request)
+        with self._store.reading() as db:
+            spend = actions.visible_spend(db, me)
+        return visit.render("spend.html", me=me, spend=spend)
+
+    def change_limit(self, visit: Visit) -> web.Response:
+        typed = visit.form.get("dollars", "").strip()
+        try:
+            dollars = values.dollars(typed) if typed else None
+        except ValueError as wanted:
+            raise InputError(f"a limit is {wanted}, or empty for none") from None
+        limit = make_limit(dollars, _field(visit, "period", Period | None))
+        self._change(visit, actions.change_limit, visit.request.match_info.get("person"), limit)
+        return visit.redirect("/spend")
+
+    def _change(self, visit: Visit, action: Callable[..., T], *arguments: Any) -> T:
+        with self._store.writing() as db:
+            return action(db, caller(visit.request), *arguments)
+
+    async def _show(self, template: str, **shown: Any) -> web.Response:
+        return await off_loop(partial(self._team.console.render, template, None, **shown))
+
+
+def _field(visit: Visit, name: str, kind: Any) -> Any:
+    try:
+        return msgspec.convert(visit.form.get(name) or None, kind)
+    except msgspec.ValidationError:
+        raise InputError(f"{name} is not one of the choices") from None

@@ -1,0 +1,37 @@
+"""The checks and the answers that both kinds of shared server have."""
+
+import hmac
+import os
+
+from aiohttp import web
+
+from fanfold.proxy.relay import refuse
+from fanfold.proxy.routing import is_foreign
+from fanfold.team.forwarding import dialect_of
+
+_KINDS = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    503: "api_error",
+}
+
+
+def refusal(request: web.Request, status: int, text: str) -> web.Response:
+    kind = _KINDS.get(status, "invalid_request_error")
+    return refuse(status, f"fanfold: {text}", dialect_of(request), kind)
+
+
+def check_host(request: web.Request, hosts: frozenset[str]) -> None:
+    if is_foreign(request.headers, hosts):
+        raise web.HTTPForbidden(text="the request's Host or Origin is not in allowed_hosts.")
+
+
+def access_token() -> str:
+    """Not a setting, so that no flag, file or page ever shows it."""
+    return os.environ.get("FANFOLD_TOKEN", "").strip()
+
+
+def is_token(given: str) -> bool:
+    token = access_token()
+    return bool(token and hmac.compare_digest(given.encode(errors="replace"), token.encode()))

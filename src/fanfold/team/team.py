@@ -1,0 +1,123 @@
+"""What the routes of a team's server share, and the way to add one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fanfold.archive import spending
+from fanfold.archive.additions import Addition
+from fanfold.console import ROOT, Console, Viewer, add_pages
+from fanfold.console.site import Page
+from fanfold.engine.context import Context
+from fanfold.errors import InputError
+from fanfold.team import tables
+from fanfold.team.owners import accounts_of
+from fanfold.team.people import Person
+from fanfold.team.rules import PERSON, Rule, address_of, caller
+
+T = TypeVar("T")
+
+API = f"{ROOT}/api"
+PROXY = ("*", "/{path}")
+
+_WORKERS = 6  # well under the size of the connection pool
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamViewer(Viewer):
+    person: Person
+
+
+@dataclass
+class Call:
+    """One request to the API."""
+
+    team: "Team"
+    request: web.Request
+
+    @property
+    def person(self) -> Person:
+        return caller(self.request)
+
+    async def body(self, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(await self.request.read(), type=kind)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"the body can't be read: {error}") from None
+
+
+class Team:
+    """From here on, the context bills every call to its owner and the owner's workspace."""
+
+    def __init__(self, context: Context, hosts: frozenset[str]) -> None:
+        self.context = context
+        self.store = Addition(context.core.archive, tables.metadata, spending.metadata)
+        self.rules: dict[tuple[str, str], Rule] = {PROXY: Rule.MEMBER}
+        self.services: list[AbstractAsyncContextManager[Any]] = []  # open while it serves
+        self.console = Console(context, _viewer, hosts)
+        self.console.template_folders.append(Path(__file__).with_name("templates"))
+        self._routes: list[web.RouteDef] = []
+        self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold-team")
+        context.core.limit_spending().accounts_of = accounts_of
+
+        # The console's own pages show only what belongs to the viewer's owner.
+        add_pages(self.console)
+        self.console.mount(alone := web.Application())
+        for method, path in map(address_of, alone.router.routes()):
+            public = path.startswith(f"{ROOT}/static/")
+            self.rules[method, path] = Rule.PUBLIC if public else Rule.MEMBER
+
+    def route(self, method: str, path: str, rule: Rule, handler: Handler) -> None:
+        self.rules[method, ROOT + path] = rule
+        self._routes.append(web.route(method, ROOT + path, handler))
+
+    def api(
+        self, method: str, path: str, rule: Rule, answer: Callable[[Call], Awaitable[Any]]
+    ) -> None:
+        """A route below /fanfold/api. What `answer` returns is sent as JSON."""
+
+        async def handle(request: web.Request) -> web.StreamResponse:
+            made = await answer(Call(self, request))
+            if isinstance(made, web.StreamResponse):
+                return made
+            return web.Response(body=msgspec.json.encode(made), content_type="application/json")
+
+        self.route(method, f"/api{path}", rule, handle)
+
+    def page(self, method: str, path: str, rule: Rule, page: Page) -> None:
+        self.rules[method, ROOT + path] = rule
+        (self.console.get if method == "GET" else self.console.post)(path, page)
+
+    def mount(self, app: web.Application) -> None:
+        app.add_routes(self._routes)
+        self.console.mount(app)
+
+    async def read(self, query: Callable[[sa.Connection], T]) -> T:
+        def work() -> T:
+            with self.store.reading() as db:
+                return query(db)
+
+        return await asyncio.get_running_loop().run_in_executor(self._workers, work)
+
+    async def write(self, change: Callable[[sa.Connection], T]) -> T:
+        def work() -> T:
+            with self.store.writing() as db:
+                return change(db)
+
+        return await asyncio.get_running_loop().run_in_executor(self._workers, work)
+
+
+async def _viewer(request: web.Request) -> Viewer | None:
+    """Nobody configures a team's server, or runs its tools, from a browser."""
+    if person := request.get(PERSON):
+        return TeamViewer(person.owner, name=f"{person.name} · {person.workspace}", person=person)
+    return None
