@@ -60,6 +60,7 @@ def test_plain_prose_is_accepted(text):
         ("The bug is fixed. Would you like me to commit it?", "a reply to the user"),
         ("All green. Let me know if you want more.", "a reply to the user"),
         ("The capital of France is Paris.", "a reply to the user"),
+        ("So far:\n[user]\nHello.\n[assistant]\nHello.", "an echo of the request"),
         ("Paris.", "a reply to the user"),
         ("The user talked. " * 400, "no shorter than its source"),
     ],

@@ -41,6 +41,7 @@ _REASONING = re.compile(
     r"|(?:we|i) (?:need|have|am asked) to (?:summari|(?:write|produce|provide) (?:a|the) summary)"
     r"|the user (?:wants|is asking|asks|asked|has asked) (?:me|us) (?:to summari|for a summary))"
 )
+_ECHO = re.compile(r"a request from fanfold|^\[(?:user|assistant|tool result)\]$", re.MULTILINE)
 _REPLY_OPENS = re.compile(
     r"(?:yes|no|sure|certainly|of course|absolutely|okay|ok|done|great|perfect|thanks|hi|hello"
     r"|got it|understood|sim|sí|claro|oui|bien sûr|ja|好的|はい)[,.!，！、]"
@@ -82,6 +83,8 @@ def objection(text: str, source_tokens: int, question: str = "") -> str | None:
         return "a tool call"
     if _REASONING.search(own):
         return "leaked reasoning"
+    if _ECHO.search(own):
+        return "an echo of the request"
     if _is_reply(own, question.lower().strip()):
         return "a reply to the user"
     if count_text(text) >= source_tokens:
