@@ -13,6 +13,7 @@ from fanfold.archive import activity
 from fanfold.archive.database import Archive, lock_owners
 from fanfold.archive.filing import file_history
 from fanfold.archive.records import Call, Filing, Route
+from fanfold.archive.tables import conversations
 from fanfold.engine.threads import Thread
 from fanfold.errors import ArchiveError
 from fanfold.events import Event
@@ -34,6 +35,14 @@ class _Waiting:
     calls: list[Callable[[], Call]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     route: Route | None = None
+
+
+def still_stored(db: sa.Connection, thread: Thread | None) -> str | None:
+    """A thread's conversation, unless another program has deleted it meanwhile."""
+    if not (thread and thread.conversation):
+        return None
+    found: str | None = db.scalar(sa.select(conversations.c.id).filter_by(id=thread.conversation))
+    return found
 
 
 class Journal:
@@ -127,7 +136,7 @@ class Journal:
             lock_owners(db, [filing.owner for filing in filings.values()])
             filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
             for thread, waiting in taken.items():
-                conversation = filed.get(thread) or (thread.conversation if thread else None)
+                conversation = filed.get(thread) or still_stored(db, thread)
                 activity.save_calls(db, conversation, calls[thread])
                 if conversation:
                     activity.save_events(db, conversation, waiting.events)

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from fanfold.archive.folds import read_fold, save_fold, save_note
 from fanfold.archive.records import Conversation, Gauge, Note, Purpose
-from fanfold.archive.tables import conversations
 from fanfold.dialects.refusals import Overflow
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records
 from fanfold.engine.core import Core
 from fanfold.engine.folder import Folder
+from fanfold.engine.journal import still_stored
 from fanfold.engine.lookup import bring_up_to_date
 from fanfold.engine.orders import Orders, read_orders
 from fanfold.engine.rendering import render
@@ -262,7 +262,7 @@ class Turn:
         journal, thread = self.core.journal, self.thread
 
         def unless_deleted(db: Any) -> T | None:
-            found = db.scalar(conversations.select().filter_by(id=thread.conversation))
+            found = still_stored(db, thread)
             return write(db, found) if found else None
 
         def commit() -> T | None:
