@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import asynccontextmanager
 
 import pytest
 
@@ -7,7 +6,6 @@ from fanfold.agent.calling import ProviderError
 from fanfold.agent.events import Calling, Measured, Text, ToolEnded
 from fanfold.agent.questions import Unattended
 from fanfold.agent.tools import Tool
-from fanfold.errors import FanfoldError
 from fanfold.events import Compacted, Interrupted, Notice, Summarizing
 from fanfold.prompts import Hooks
 from support import Call, Gate, Raw, Reply, error, prose
@@ -235,20 +233,3 @@ def test_a_prefill_is_shown_and_saved_once(bench, provider):
     assert [bench.run(agent.send("Hi")).text for _ in range(2)] == ["Aye: hello", "Aye: again"]
     assert "".join(event.text for event in bench.heard(Text)) == "Aye: helloAye: again"
     assert (len(agent.context.conversations()), bench.heard(Notice)) == (1, [])
-
-
-def test_a_meter_sees_each_call_and_may_refuse_it(bench, provider):
-    seen = []
-
-    @asynccontextmanager
-    async def meter(call):
-        if seen:
-            raise FanfoldError("over the limit")
-        yield
-        seen.append(call)
-
-    provider.script(LOOK)
-    with pytest.raises(FanfoldError, match="over the limit"):
-        bench.run(bench.agent(settings=ALLOWED, meter=meter).send("Go."))
-    assert len(provider.requests) == 1
-    assert seen[0].input == pytest.approx(seen[0].usage.input, rel=0.3)

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[2]
 
 def test_config_shows_each_value_with_its_source(cli, file, monkeypatch):
     file.write_text('database = "postgresql://me:hush@db/fanfold"\n[models.m]\ncontext_limit = 9')
+    file.write_text(file.read_text() + '\n[mcpServers.db]\ncommand = "db"\nenv = {KEY = "hush"}')
     monkeypatch.setenv("FANFOLD_THRESHOLD", "0.6")
+    monkeypatch.setenv("FANFOLD_TOKEN", "hush")
     shown = cli("config", "--context-limit", "32k").out
     for line in (
         "threshold +FANFOLD_THRESHOLD +0.6",

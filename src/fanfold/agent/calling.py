@@ -3,8 +3,6 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
 import httpx2
@@ -15,11 +13,11 @@ from fanfold.agent.streams import Stream, stream_for
 from fanfold.dialects import CHAT, DIALECTS
 from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.replies import Reply
+from fanfold.engine.accounts import SpendingRefused
 from fanfold.engine.exchange import Exchange
 from fanfold.engine.upstream import Upstream
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import FanfoldError, InputError, SummaryError
-from fanfold.events import Usage
 from fanfold.folding.secrets import mask
 from fanfold.settings import without_secrets
 
@@ -51,19 +49,6 @@ class ProviderError(FanfoldError):
         return self.status >= 400 and bool(_NO_TOOLS.search(str(self)))
 
 
-@dataclass
-class MeteredCall:
-    model: str
-    input: int  # estimated, after any fold
-    most_output: int  # the request's own cap, or 0
-    local: bool
-    usage: Usage | None = None  # filled in before the meter's block ends, if it was reported
-
-
-# Entered before each call, where it may raise to refuse it, and left once the call has ended.
-Meter = Callable[[MeteredCall], AbstractAsyncContextManager[object]]
-
-
 def upstream_of(connection: Connection) -> Upstream:
     dialect = DIALECTS[connection.dialect]
     headers = {"content-type": "application/json", **key_headers(dialect, connection.key)}
@@ -84,8 +69,7 @@ async def to_its_end(
 
 
 class Caller:
-    def __init__(self, meter: Meter | None) -> None:
-        self._meter = meter
+    def __init__(self) -> None:
         self._client = httpx2.AsyncClient(timeout=_TIMEOUT)
 
     async def aclose(self) -> None:
@@ -115,15 +99,16 @@ class Caller:
         pauses = iter(_PAUSES)
         while not exchange.answer:
             try:
-                if stream := await self._metered(connection, exchange, body, on_text, stop):
+                if stream := await self._attempt(connection, exchange, body, on_text, stop):
                     return stream
             except ProviderError as error:
                 if error.pause is None or (pause := next(pauses, None)) is None:
                     raise
                 await asyncio.sleep(min(error.pause or pause, _LONGEST_PAUSE))
-        raise SummaryError(_message(exchange.answer[1]).removeprefix("fanfold: "))
+        status, said = exchange.answer[0], _message(exchange.answer[1]).removeprefix("fanfold: ")
+        raise SummaryError(said) if status == 424 else SpendingRefused(said, status=status)
 
-    async def _metered(
+    async def _attempt(
         self,
         connection: Connection,
         exchange: Exchange,
@@ -132,39 +117,29 @@ class Caller:
         stop: Callable[[], object],
     ) -> Stream | None:
         """None if there is another view to try."""
-        turn, upstream = exchange.turn, upstream_of(connection)
-        planned = MeteredCall(connection.model, len(body) // 3, 0, False)
-        if turn:
-            planned = MeteredCall(
-                turn.request.model, turn.tokens, turn.request.reply_room(), bool(turn.server)
-            )
-        stream, reply, retries = stream_for(connection.dialect), None, False
-        async with self._meter(planned) if self._meter else nullcontext():
-            try:
-                async with self._client.stream(
-                    "POST", upstream.url, content=exchange.body or body, headers=upstream.headers
-                ) as response:
-                    kind = response.headers.get("content-type", "")
-                    reply = exchange.watch(response.status_code, kind)
-                    async for chunk in response.aiter_bytes():
-                        for text in stream.feed(reply.feed(chunk)):
-                            on_text(text)
-                rest = reply.end()
-                retries = exchange.may_retry(reply) and await to_its_end(
-                    stop, exchange.retry, reply
-                )
-                if not retries:
-                    _finish(response, reply, rest, stream, on_text)
-            except httpx2.HTTPError as error:
-                raise _unreachable(connection, error, begun=bool(reply and reply.begun)) from error
-            except _MALFORMED as error:
-                cause = f"the server's reply is not in the {connection.dialect} dialect"
-                raise ProviderError(f"{cause} (see --dialect)") from error
-            finally:
-                if reply:
-                    planned.usage = reply.usage
-                    if not retries and (reply.usage or not stream.error):
-                        exchange.finish(reply)
+        upstream, stream = upstream_of(connection), stream_for(connection.dialect)
+        reply, retries = None, False
+        try:
+            async with self._client.stream(
+                "POST", upstream.url, content=exchange.body or body, headers=upstream.headers
+            ) as response:
+                kind = response.headers.get("content-type", "")
+                reply = exchange.watch(response.status_code, kind)
+                async for chunk in response.aiter_bytes():
+                    for text in stream.feed(reply.feed(chunk)):
+                        on_text(text)
+            rest = reply.end()
+            retries = exchange.may_retry(reply) and await to_its_end(stop, exchange.retry, reply)
+            if not retries:
+                _finish(response, reply, rest, stream, on_text)
+        except httpx2.HTTPError as error:
+            raise _unreachable(connection, error, begun=bool(reply and reply.begun)) from error
+        except _MALFORMED as error:
+            cause = f"the server's reply is not in the {connection.dialect} dialect"
+            raise ProviderError(f"{cause} (see --dialect)") from error
+        finally:
+            if reply and not retries and (reply.usage or not stream.error):
+                exchange.finish(reply)
         return None if retries else stream
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self, cast
 
 import msgspec
 
-from fanfold.agent.calling import Caller, Meter, ProviderError, to_its_end, upstream_of
+from fanfold.agent.calling import Caller, ProviderError, to_its_end, upstream_of
 from fanfold.agent.connection import Connection
 from fanfold.agent.events import (
     AgentEvent,
@@ -72,7 +72,6 @@ class Agent:
         hooks: Hooks | None = None,
         questions: Questions | None = None,
         listener: Callable[[AgentEvent], object] | None = None,
-        meter: Meter | None = None,
         folder: str | os.PathLike[str] = "",
     ) -> None:
         self.context, self.owner, self.folder = context, owner, folder
@@ -86,7 +85,7 @@ class Agent:
         self.tools = {tool.name: tool for tool in (*tools, Tool(*about, self._recall, True))}
         self._prompt = _prompt_of(instructions, self.settings)
         self._hooks = hooks or Hooks.from_settings(self.settings)
-        self._caller = Caller(meter)
+        self._caller = Caller()
         self._roles = Roles(self.settings)
         self._composer: Composer | None = None
         self._folds = 0  # before the composer was made

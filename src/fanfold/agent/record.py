@@ -77,6 +77,13 @@ class Record:
             self.add(messages)
 
 
+def is_chat(history: Request) -> bool:
+    """Whether an agent began this conversation, and not some client of the proxy."""
+    items = (history.read(index)[0] for index in range(len(history.entries)))
+    first = next((item.plain() for item in items if item.role != "system"), "")
+    return first.startswith("<turn-context>") and "<chat>" in first.partition("</turn-context>")[0]
+
+
 def call_of(part: Part) -> ToolCall | None:
     """None if the model's arguments are no JSON object."""
     arguments: Any = part.arguments()

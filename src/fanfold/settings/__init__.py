@@ -2,7 +2,7 @@
 
 from fanfold.settings.loading import load_settings, override, overriding_variable
 from fanfold.settings.paths import home, make_home, replace_file, settings_path
-from fanfold.settings.reading import SettingsError
+from fanfold.settings.reading import SettingsError, printable
 from fanfold.settings.saving import save_settings
 from fanfold.settings.schema import Layer, Settings, Strategy, fields
 from fanfold.settings.values import PROVIDERS, without_secrets
@@ -19,6 +19,7 @@ __all__ = [
     "make_home",
     "override",
     "overriding_variable",
+    "printable",
     "replace_file",
     "save_settings",
     "settings_path",

@@ -75,11 +75,19 @@ def find_setting(name: str) -> tuple[str, values.Reader]:
     raise InputError(f"unknown setting {name!r}{suggestion(name, fields())}")
 
 
+def printable(name: str, value: Any) -> Any:
+    """A setting's value, fit to show. That of a setting with an unknown name might be anything."""
+    try:
+        return values.printable(find_setting(name)[1], value)
+    except (ValueError, TypeError):
+        return "***"
+
+
 def read_value(name: str, read: values.Reader, value: Any) -> Any:
     try:
         return read(value)
     except ValueError as error:
-        if read in (values.variable, values.servers):  # the value may hold a key
+        if read in (values.variable, values.servers, values.secret):  # the value may hold a key
             raise InputError(f"{name} must be {error}") from None
         shown = repr(values.without_secrets(value) if isinstance(value, str) else value)
         raise InputError(f"{name} must be {error}, not {shown[:60]}") from None

@@ -32,7 +32,7 @@ def save_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
         text = read_text(path) if exists else ""
         document = tomlkit.parse(text.replace("\r\n", "\n"))
         for name in wanted:
-            _put(document, name, checked.get(name))
+            _put(document, name, _for_toml(name, checked.get(name)))
         saved = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
         if saved != text:
             make_home()
@@ -40,6 +40,12 @@ def save_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: before[name] for name in wanted if before.get(name) not in (None, checked.get(name))
     }
+
+
+def _for_toml(name: str, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return dict(value) if name == "mcp_servers" else list(value)
+    return value
 
 
 def _put(document: Table, name: str, value: Any) -> None:
@@ -65,7 +71,9 @@ def _add(table: Table, path: list[str], value: Any) -> None:
 
 def _leaves(table: Table, prefix: str) -> Iterator[tuple[Table, str, str]]:
     for key, value in table.items():
-        if isinstance(value, MutableMapping):
+        if not prefix and key in ("mcpServers", "mcp_servers"):
+            yield table, key, "mcp_servers"
+        elif isinstance(value, MutableMapping):
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield table, key, prefix + key

@@ -14,6 +14,8 @@ DialectName = Literal["chat", "responses", "messages"]
 OnFailure = Literal["continue", "stop"]
 Scope = Literal["conversation", "all"]
 Layout = Literal["layered", "single"]
+Period = Literal["day", "week", "month"]
+LogFormat = Literal["text", "json"]
 PresetName = Literal["goose", "rousseau", "agentsfleet"]
 
 
@@ -244,6 +246,32 @@ class Settings(Section, frozen=True, dict=True):
         About(v.name, "The archive's path or URL, if not the SQLite file in the home folder."),
     ] = None
     cost_tracking: Annotated[bool, About(v.switch, "Show estimated costs and savings.")] = True
+
+    spend_limit: Annotated[
+        float | None,
+        About(v.dollars, "Refuse calls that could take spending past this many dollars."),
+    ] = None
+    spend_period: Annotated[
+        Period | None,
+        About(
+            _choice(Period),
+            "When the spending limit starts again: day, week or month. Else it covers one run.",
+        ),
+    ] = None
+
+    team: Annotated[
+        bool, About(v.switch, "Serve workspaces: every request needs a person's key.")
+    ] = False
+    host: Annotated[str, About(v.text, "The address to listen on.")] = "127.0.0.1"
+    allowed_hosts: Annotated[
+        tuple[str, ...], About(v.names, "The names that clients reach the server by.")
+    ] = ()
+    token: Annotated[
+        str | None, About(v.secret, "The access token that a server beyond loopback asks for.")
+    ] = None
+    log_format: Annotated[
+        LogFormat, About(_choice(LogFormat), "The server's log: text or json.")
+    ] = "text"
 
     summary: Summary = Summary()
     archive: Archiving = Archiving()

@@ -74,6 +74,10 @@ def name(value: Any) -> str | None:
     return text(os.fspath(value) if isinstance(value, os.PathLike) else value).strip() or None
 
 
+def secret(value: Any) -> str | None:
+    return name(value)
+
+
 def names(value: Any) -> tuple[str, ...]:
     listed = value.split(",") if isinstance(value, str) else value
     if not isinstance(listed, list | tuple) or not all(isinstance(one, str) for one in listed):
@@ -134,6 +138,15 @@ def without_secrets(address: str) -> str:
     login, _, place = rest.rpartition("@")
     place = re.sub(r"=[^&]+", "=***", place)
     return f"{scheme}://{'***@' if login else ''}{place}"
+
+
+def printable(read: Reader, value: Any) -> Any:
+    """A setting's value without what may be a key."""
+    if read is servers:
+        return list(dict(value))
+    if read is secret:
+        return value and "***"
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 def _word(value: Any) -> str:

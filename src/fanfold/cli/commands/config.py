@@ -10,9 +10,9 @@ from fanfold.settings import (
     Settings,
     load_settings,
     overriding_variable,
+    printable,
     save_settings,
     settings_path,
-    without_secrets,
 )
 
 app = typer.Typer()
@@ -88,7 +88,7 @@ def import_file(
 
 def _save(change: dict[str, Any]) -> None:
     replaced = save_settings(change)
-    was = "".join(f" (was {_written(value)})" for value in replaced.values())
+    was = "".join(f" (was {_written(printable(n, v))})" for n, v in replaced.items())
     say(f"Saved in {settings_path()}{was}")
     for variable in filter(None, map(overriding_variable, change)):
         say(f"{variable} is set, and wins over the file.")
@@ -96,15 +96,12 @@ def _save(change: dict[str, Any]) -> None:
 
 def _in_force(settings: Settings, name: str) -> tuple[Any, str]:
     value, source = settings.value(name), settings.source(name)
-    if name == "mcp_servers":  # their commands and variables may hold keys
-        return [label for label, _ in value], source
     if name == "budget" and value and not settings.effective_budget:
         return 0, "off: threshold is set"
-    return without_secrets(value) if isinstance(value, str) else value, source
+    return printable(name, value), source
 
 
 def _written(value: Any) -> str:
     if value is None:
         return "not set"
-    shown = without_secrets(value) if isinstance(value, str) else value
-    return json.dumps(shown, ensure_ascii=False, default=str)
+    return json.dumps(value, ensure_ascii=False, default=str)
