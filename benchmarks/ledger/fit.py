@@ -23,6 +23,7 @@ from fanfold.folding.notes import Notes
 from fanfold.folding.passages import lines_in
 from fanfold.folding.ranking import family
 from fanfold.folding.signals import Signal, Signals
+from fanfold.models.tokens import count_item
 
 FIRST, EVERY, HORIZON = 20_000, 12_000, 30_000  # tokens of history
 UNNEEDED_KEPT = 0.04  # the share of unneeded rows that is sampled
@@ -34,7 +35,7 @@ Row = tuple[Signal, float, float]  # signals, need, and how many rows this one s
 
 def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
     items, notes, chance = recording.items, Notes(), random.Random(0)
-    ends = list(itertools.accumulate((item.tokens for item in items), initial=0))
+    ends = list(itertools.accumulate(map(count_item, items), initial=0))
     due = FIRST
     for index, step in enumerate(recording.steps):
         now = step.position
@@ -60,7 +61,11 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
             for passage, signal in signals.of_passages(source):
                 for line in passage.lines:
                     if count := sampled(line):
-                        row = (shared | signal | signals.of_line(line), need[line], count)
+                        row = (
+                            shared | signal | signals.of_line(signals.past_of(line)),
+                            need[line],
+                            count,
+                        )
                         yield family(source), row
         for name in signals.name_seen_at:
             if count := sampled(name):

@@ -1,12 +1,11 @@
 """Recorded conversations, and what each recorded action took from the messages before it.
 
 A recording is a gzipped JSON object with `messages` in the Chat Completions format and a
-`source`. The measure here shares no code with the ledger, so that it can't share its blind spots.
+`source`.
 """
 
 import gzip
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,11 +14,7 @@ from fanfold.dialects.request import read_item
 from fanfold.folding.words import user_words
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
-
-GUTTER = re.compile(r"\s*(\d+[-:|\t→])?[-+]?")
-IDENTIFIER = re.compile(r"(?a)\b\w{6,79}\b")
-UNGUESSABLE = re.compile(r"\d|[a-z][A-Z]|[^_]_[^_]")
-FILE = re.compile(r"(?a)(?<=/)[-\w]{2,60}\.[a-z]{1,4}\b")
+from fanfold.transcripts.replay.reuse import reused
 
 
 @dataclass
@@ -51,32 +46,16 @@ def read(file: Path) -> Recording:
     start = next(position for position, item in enumerate(items) if item.role == "user")
     leading, items = [item for item in items[:start] if item.role == "system"], items[start:]
     always = "\n".join(item.plain() for item in leading)
-    steps, last_seen = [], {}
-    for position, item in enumerate(items):
-        count_item(item)
-        if item.role == "assistant" and items[position - 1].role != "assistant":
-            reused = pieces(action(item)) & last_seen.keys()
-            steps.append(Step(position, {p: last_seen[p] for p in reused if p not in always}))
-        last_seen.update(dict.fromkeys(pieces("\n".join(p.plain() for p in item.parts)), position))
+    replies = [
+        range(position, position + 1)
+        for position, item in enumerate(items)
+        if item.role == "assistant" and items[position - 1].role != "assistant"
+    ]
+    steps = [
+        Step(position, {piece: at for piece, at in found.items() if piece not in always})
+        for position, found in reused(items, replies).items()
+    ]
     typed = [(position, text) for position, item in enumerate(items) if (text := user_words(item))]
     name = file.name.removesuffix(".json.gz")
     source = str(record["source"]).partition("@")[0]
     return Recording(name, source, sum(map(count_item, leading)), items, steps, typed)
-
-
-def action(reply: Item) -> str:
-    """A reply's tool arguments or, if it has none, its fenced code."""
-    calls = [part.plain() for part in reply.parts if part.kind == "call"]
-    fenced = [block.partition("\n")[2] for block in reply.plain().split("```")[1::2]]
-    return "\n".join(calls or fenced)
-
-
-def pieces(text: str) -> set[str]:
-    """Names, which hold no space, and lines, which do."""
-    found = {word for word in set(IDENTIFIER.findall(text)) if UNGUESSABLE.search(word)}
-    found.update(FILE.findall(text))
-    for line in text.split("\n"):
-        line = line[GUTTER.match(line).end() :].strip()
-        if " " in line and len(line) >= 24:
-            found.add(line)
-    return found

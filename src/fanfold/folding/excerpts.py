@@ -1,7 +1,7 @@
 """Chooses the passages and names that a fold quotes, and lays them out."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from fanfold.folding.page import Page
 from fanfold.folding.passages import HOLE, Passage, Source, names_in
@@ -20,17 +20,19 @@ _TITLES = {
 }
 _HEADING_TOKENS, _SOURCE_TOKENS = 8, 7
 _SHORT = 40  # characters of closing brackets and the like, which come with their neighbour
-SURE = 0.25
+# The model knows only what agents type again, so some room is filled whatever it says.
+_SURE, _SURE_SHARE, _SURE_NAMES = 4_000, 0.25, 500
 
 
 def choose_passages(
-    signals: Signals, in_view: set[int], room: int, least: float
-) -> dict[Passage, Source]:
+    signals: Signals, sources: list[Source], in_view: set[int], room: int, least: float
+) -> tuple[dict[Passage, Source], int]:
     """Takes the most need for each token, counting only lines that are not yet in view.
 
     Past the first part of the room, a passage must be needed at `least` this much for a token.
     """
-    ranked, covered, optional = rank_passages(signals), set(in_view), room * (1 - SURE)
+    ranked = rank_passages(signals, sources)
+    covered, whole, optional = set(in_view), room, room - max(room * _SURE_SHARE, _SURE)
     chosen: dict[Passage, Source] = {}
     opened: set[Source | str] = set()
     # An entry's place is a hope, checked when it comes up, so that few passages are counted.
@@ -43,7 +45,7 @@ def choose_passages(
         if not need or len(passage.text) > 6 * room:
             continue
         passage.tokens = passage.tokens or count_text(passage.text)
-        cost = passage.tokens + 2 + _SOURCE_TOKENS * (source not in opened)
+        cost = passage.tokens + 1 + _SOURCE_TOKENS * (source not in opened)
         if need / cost < -hope * 0.98:
             heapq.heappush(heap, (-need / cost, index))
             continue
@@ -54,27 +56,34 @@ def choose_passages(
             opened.update((source, heading))
             covered.update(passage.lines)
             chosen[passage] = source
-    return chosen
+    return chosen, whole - room
 
 
 def quote_passages(page: Page, chosen: dict[Passage, Source]) -> Iterator[str]:
     """One fenced block for each file, command or tool."""
-    groups: dict[str, list[tuple[int, str]]] = {}
+    groups: dict[tuple[str, bool], list[tuple[int, str]]] = {}
     for source in sorted(dict.fromkeys(chosen.values()), key=lambda source: source.position):
-        groups.setdefault(_heading(source), []).append(_stretches(source, chosen))
-    for heading, [(position, text), *others] in groups.items():
-        texts = [text, *(f"[…{page.as_of(at)}:]\n{more}" for at, more in others)]
-        yield f"{heading}{page.as_of(position)}:\n" + fenced("\n".join(texts))
+        listed = source.origin in ("call", "reply")
+        groups.setdefault((_heading(source), listed), []).append(_stretches(source, chosen))
+    for (heading, listed), stretches in groups.items():
+        if listed:
+            texts = [f"{page.tag(at)}{text}" for at, text in stretches]
+        else:
+            (position, first), *others = stretches
+            texts = [first, *(f"[…{page.as_of(at)}]\n{text}" for at, text in others)]
+            heading += page.as_of(position)
+        yield f"{heading}:\n" + fenced("\n".join(texts))
 
 
 def list_names(
-    signals: Signals, in_view: Iterable[str], secret: str, room: int, least: float
+    signals: Signals, in_view: Iterable[str], credentials: Sequence[str], room: int, least: float
 ) -> list[str]:
     """The best names that the view lacks, in the order in which they were last seen."""
     known = {name for text in in_view for name in names_in(text)}
-    names, optional = [], room - min(room, 400)
+    secret = "\n".join(credentials)
+    names, optional = [], room - _SURE_NAMES
     for need, name in rank_names(signals, known):
-        if name not in secret:
+        if name not in secret and not any(credential in name for credential in credentials):
             room -= count_text(f" {name}")
             if room < 0 or (room < optional and need < least):
                 break

@@ -6,7 +6,7 @@ from fanfold.folding import words
 from fanfold.folding.actions import Action, action_in, action_of, exit_code, was_refused
 from fanfold.folding.passages import LONGEST_SOURCE, bounded, by_file, unnumbered, unwrapped
 from fanfold.folding.quoting import one_line
-from fanfold.folding.sayings import Sayings
+from fanfold.folding.sayings import Saying, heard
 from fanfold.folding.secrets import mask
 from fanfold.folding.shelf import CAPACITY, MOST_SOURCES, Shelf
 from fanfold.folding.work import Work
@@ -18,7 +18,8 @@ _LONG_PASTE = 2_000
 
 class Notes:
     def __init__(self) -> None:
-        self.sayings, self.work, self.shelf = Sayings(), Work(), Shelf()
+        self.sayings: list[Saying] = []
+        self.work, self.shelf = Work(), Shelf()
         self.count = 0  # messages read
         self.last: Item | None = None
         self._calls: dict[str, list[tuple[int, Part]]] = {}
@@ -51,7 +52,7 @@ class Notes:
             elif part.kind == "result":
                 self._close(position, part)
         if item.role == "user" or item.has("summary"):
-            self.sayings.hear(position, list(words.speeches(item)))
+            self.sayings += heard(position, list(words.speeches(item)))
 
     def _read(self, position: int, item: Item) -> None:
         for part in item.parts:
@@ -70,7 +71,7 @@ class Notes:
                 self.shelf.add("reply", position, "the assistant", part.text)
                 self.shelf.use("talk", position, part.text)
         speeches = list(words.speeches(item))
-        self.sayings.hear(position, speeches)
+        self.sayings += heard(position, speeches)
         for voice, text in speeches:
             if voice == "output":
                 action = self._fenced or Action("a command")
@@ -98,7 +99,8 @@ class Notes:
         if others:
             self._calls[result.id] = others
         if words.is_relayed(call.name, result.text):
-            self.sayings.relay(position, call.name, words.without_reminders(result.text))
+            answer = words.without_reminders(result.text)
+            self.sayings.append(Saying(position, "relayed", answer, call.name))
         return call
 
     def _acted(self, position: int, action: Action, result: Part, typed: str) -> None:
@@ -106,9 +108,8 @@ class Notes:
         output = unwrapped(words.without_reminders(bounded(result.text)))
         title = one_line(mask((action.command or f"{action.tool} {action.text}")[:1000]), 80)
         on_file = action.reads or action.changes
-        refused = on_file and (was_refused(result) or (action.command and exit_code(result.text)))
-        if action.changes and not refused and exit_code(result.text[:200]):
-            refused = True
+        exits = action.changes or action.command  # a file that is read may speak of exit codes
+        refused = on_file and (was_refused(result) or (exits and exit_code(result.text[:300])))
         for change in action.changes:
             text = f"{change.path}\n{change.old or ''}\n{change.new}"
             shelf.use("edit", position, text, change.path)
@@ -123,7 +124,10 @@ class Notes:
             shelf.add("read", position, action.reads, unnumbered(output), action.reads)
         elif refused or not action.changes:
             for path, text in by_file(output):
-                shelf.add("diff" if path else "output", position, path or title, text, path)
+                if path:
+                    shelf.add("diff", position, path, text, path)
+                else:
+                    shelf.add("output", position, title, text, command=action.command)
         if not refused:
             self.work.did(position, action, result, output)
 

@@ -21,16 +21,23 @@ Origin = Literal[
 ]
 
 LONGEST_SOURCE = 96_000
-_FEWEST_LINES, _MOST_LINES, _MOST_CHARACTERS = 4, 10, 600
+_FEWEST_LINES, _USUAL_LINES, _MOST_LINES = 4, 9, 20  # not counting blank ones
+_MOST_CHARACTERS, _LONG_LINE = 1_100, 600
 _LINE = re.compile(
-    r"^[ \t]*+(?:(?:[\w./-]{1,200}+[:-])?\d++[:\t→|-])?(?:[ \t#*+-]*+)(?:[a-z]\w{2,30}+: (?=[A-Z]))?"
+    r"^[ \t]*+(?:\[m\d++\] |(?:[\w./-]{1,200}+[:-])?\d++[:\t→|-])?"  # a ref or a line number
+    r"[ \t#$*+-]*+(?:[a-z]\w{2,30}+: (?=[A-Z]))?"  # a bullet or a diff sign, an argument's name
     r"(\S.{18,}\S)",
     re.MULTILINE,
 )
 _NAME = re.compile(
-    r"\b(?=\w{5,79}\b)(?:[A-Za-z]*+[\d_]|[A-Z]*+[a-z]++[A-Z])\w*+|(?<=/)[\w-]{2,60}+\.[a-z]{1,4}\b",
+    r"\b(?=[\w-]{5})(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"  # a UUID
+    r"|[A-Z]{1,10}+(?:-[A-Z]{0,10}+\d\w{0,20}+){1,4}+"  # an id such as TX-80115
+    r"|(?=\w{5,79}+\b)(?!\d\dT\d\d\b)"  # but not a piece of a timestamp
+    r"(?:[A-Za-z]*+[\d_]|[A-Z]*+[a-z]++[A-Z])\w*+)",
     re.ASCII,
 )
+_AMOUNT = re.compile(r"[$€£¥]\d[\d,.]{0,14}\d")
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[a-z]{2,20}+){1,4}", re.ASCII)
 _FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ {0,8}\d{1,7}(?:→|\t|\| ?|: |:?$)", re.MULTILINE)
 _WRAPPING = re.compile(
@@ -76,7 +83,12 @@ def lines_in(text: str) -> list[int]:
 
 def names_in(text: str) -> list[str]:
     """Identifiers, ids and file names: the words that can't be guessed."""
-    return list(dict.fromkeys(_NAME.findall(text) + _FILE_NAME.findall(text)))
+    addresses = _EMAIL.findall(text) if "@" in text else []
+    return list(
+        dict.fromkeys(
+            _NAME.findall(text) + _FILE_NAME.findall(text) + _AMOUNT.findall(text) + addresses
+        )
+    )
 
 
 def bounded(text: str) -> str:
@@ -112,28 +124,29 @@ def cut_up(text: str, position: int, edited: bool = False) -> list[Passage]:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Ends a piece at a blank line where it can, and inside a line only if that is very long."""
-    start = end = count = 0
+    """Ends a piece after a blank line, soonest where a definition or a paragraph begins."""
+    start = end = count = depth = 0
+    after_blank = False
     for line in text.split("\n"):
-        if len(line) > _MOST_CHARACTERS:
-            if start < end:
+        if bare := line.lstrip():
+            indent = len(line) - len(bare)
+            begins = indent == 0 or indent < depth
+            enough = (_FEWEST_LINES if begins else _USUAL_LINES) if after_blank else _MOST_LINES
+            full = end - start + len(line) > _MOST_CHARACTERS or len(line) > _LONG_LINE
+            if start < end and (count >= enough or full):
                 yield text[start:end]
-            start, end, count = end, end + len(line) + 1, 0
-            while end - start > _MOST_CHARACTERS:
-                far = start + _MOST_CHARACTERS
-                near = far - _MOST_CHARACTERS // 2
-                breaks = (
-                    text.rfind(mark, near, far) + len(mark) for mark in ("}, ", ". ", ",", " ")
-                )
-                stop = next((found for found in breaks if found > near), far)
-                yield text[start:stop]
-                start = stop
-        else:
-            end += len(line) + 1
-        count += 1
-        paragraph = count >= _FEWEST_LINES and not line.strip()
-        if paragraph or count >= _MOST_LINES or end - start >= _MOST_CHARACTERS:
-            yield text[start:end]
-            start, count = end, 0
+                start, count = end, 0
+            count, depth = count + 1, indent
+        after_blank = not bare
+        end += len(line) + 1
+        while end - start > 2 * _MOST_CHARACTERS or (
+            len(line) > _LONG_LINE and end - start > _LONG_LINE
+        ):
+            far = start + _LONG_LINE
+            near = far - _LONG_LINE // 2
+            breaks = (text.rfind(mark, near, far) + len(mark) for mark in ("}, ", ". ", ",", " "))
+            stop = next((found for found in breaks if found > near), far)
+            yield text[start:stop]
+            start = stop
     if start < len(text):
         yield text[start:]

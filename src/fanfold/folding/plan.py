@@ -7,7 +7,9 @@ import msgspec
 
 from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
 from fanfold.folding.cuts import Cuts
+from fanfold.folding.timing import priced_budget
 from fanfold.items import Item
+from fanfold.models.prices import Prices
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings, Strategy
 
@@ -29,14 +31,28 @@ class Limits(msgspec.Struct, frozen=True):
     crowded: bool  # the instructions alone fill the threshold, which was raised to leave some room
 
 
-def find_limits(settings: Settings, window: int, reply_room: int, instructions: int) -> Limits:
+def find_limits(
+    settings: Settings,
+    window: int,
+    reply_room: int,
+    instructions: int,
+    prices: Prices | None = None,
+) -> Limits:
     fits = window - min(reply_room, window // 4)
     # Even with the first tier off, a fold that the second tier makes needs a size to aim under.
     threshold = min(fits, int(window * (settings.threshold or 0.8)))
     if crowded := threshold - instructions < 2 * SMALLEST_FOLD:
         threshold = max(threshold, min(fits, instructions + int((fits - instructions) * 0.8)))
-    due = min(threshold, instructions + (settings.effective_budget or window))
+    budget = settings.effective_budget or window
+    if follows_prices(settings):
+        budget = priced_budget(budget, prices, instructions)
+    due = min(threshold, instructions + budget)
     return Limits(window, fits, threshold, due, crowded)
+
+
+def follows_prices(settings: Settings) -> bool:
+    """Whether the budget in force is the default one."""
+    return bool(settings.effective_budget) and not settings.chosen("budget")
 
 
 class Room(msgspec.Struct, frozen=True):
@@ -126,7 +142,9 @@ def _share(
     if free < (SMALLEST_FOLD if cut else 0):
         return None
     ledger = min(free, max(SMALLEST_FOLD, least, int(room.usual * DEPTH) - tail))
-    spare = max(0, min(free, int(room.usual * WORDS_SHARE) - tail) - ledger)
+    # A long tail is gone at the next fold, and must not push the user's words out of this one.
+    stretched = max(int(room.usual * WORDS_SHARE) - tail, 2 * least)
+    spare = max(0, min(free, stretched) - ledger)
     return Plan(cut, carried, ledger, spare, clip_to)
 
 

@@ -34,19 +34,19 @@ def shortened(text: str, tokens: int, head: float = 0.6) -> str:
     if size(text, tokens) <= tokens:
         return text
     characters = min(len(text), tokens * 4)
-    while characters >= 40:
+    while characters >= 60:
         front = int(characters * head)
         start, end = text[:front], text[len(text) - (characters - front) :]
         # Break at a line's or a word's end where one is near.
         for space in "\n ":
-            if start.rfind(space) > 0.7 * len(start):
+            if start.rfind(space) > 0.6 * len(start):
                 start = start[: start.rfind(space)]
                 break
         for space in "\n ":
-            if 0 <= end.find(space) < 0.3 * len(end):
+            if 0 <= end.find(space) < 0.4 * len(end):
                 end = end[end.find(space) + 1 :]
                 break
-        short = f"{start}\n{GAP}\n{end}".rstrip()
+        short = f"{start}\n{GAP}\n{end}".strip("\n")
         if (found := count_text(short) + 1) <= tokens:
             return short
         characters = int(characters * 0.95 * tokens / found)

@@ -1,11 +1,16 @@
 """How much the agent is expected to need each line and name again: a log-linear model."""
 
+from functools import cache
+from itertools import repeat
 from math import exp
+from operator import mul
 from typing import NamedTuple
 
 from fanfold.folding.passages import Passage, Source
-from fanfold.folding.signals import Signal, Signals
+from fanfold.folding.signals import Past, Signal, Signals
 from fanfold.folding.weights import WEIGHTS
+
+SHARED = 0.5  # of a passage's need, the part that is its neighbours'
 
 
 class Ranked(NamedTuple):
@@ -19,15 +24,22 @@ def family(source: Source) -> str:
     return "file" if source.path else "call" if source.origin == "call" else "other"
 
 
-def rank_passages(signals: Signals) -> list[Ranked]:
+def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
+    @cache
+    def factor(kind: str, past: Past) -> float:
+        return exp(_score(signals.of_line(past), WEIGHTS[kind]))
+
     ranked, notable = [], signals.notable_lines
-    for source in signals.sources:
-        table = WEIGHTS[family(source)]
+    for source in sources:
+        table = WEIGHTS[kind := family(source)]
         base = _score(signals.of_source(source), table)
-        for passage, signal in signals.of_passages(source):
-            need = exp(base + _score(signal, table))
+        found = [(p, exp(base + _score(s, table))) for p, s in signals.of_passages(source)]
+        for index, (passage, own) in enumerate(found):
+            # An edit needs all of its lines, and neighbours make an excerpt that reads as a whole.
+            around = found[max(0, index - 1)][1] + found[min(index + 1, len(found) - 1)][1]
+            need = own + SHARED * (around / 2 - own)
             needs = [
-                need * exp(_score(signals.of_line(line), table)) if line in notable else need
+                need * factor(kind, signals.past_of(line)) if line in notable else need
                 for line in passage.lines
             ]
             ranked.append(Ranked(source, passage, needs))
@@ -46,4 +58,4 @@ def rank_names(signals: Signals, known: set[str]) -> list[tuple[float, str]]:
 
 
 def _score(signal: Signal, table: dict[str, float]) -> float:
-    return sum([table.get(name, 0) * value for name, value in signal.items()])
+    return sum(map(mul, map(table.get, signal, repeat(0.0)), signal.values()), 0.0)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 # Words of obligation, prohibition, habit and preference.
 _SPACED = (
-    r"always|never|must|mustn't|do not|don['’]?t(?! (?:know|think|see|worry|have|get))"
+    r"(?<!not )(?<!n't )always|never|must(?! have been|['’]ve| feel| be so)|mustn't"
+    r"|do not|don['’]?t(?! (?:know|think|see|worry|have|get))"
     r"|should(?:n['’]t| not)|avoid|only use|make sure|from now on|going forward"
     r"|remember (?:to|that)"
     r"|before you|ask (?:me )?(?:before|first)|every time|whenever|prefer\w*|rule"
@@ -28,20 +29,11 @@ _UNSPACED = (
 )
 _RULE = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b|{'|'.join(_UNSPACED)}")
 _SENTENCE = re.compile(r"(?:[^\n.!?。！？]|[.!?](?=\S)){1,600}+[.!?。！？]*")
-_FIGURE = re.compile(r"\d+")
-_LONGEST_READ = 20_000
 
 
 def rules_in(text: str) -> Iterator[str]:
     """The sentences that read as a standing rule or a preference, word for word."""
-    if len(text) > _LONGEST_READ:
-        text = f"{text[: _LONGEST_READ // 2]}\n{text[-_LONGEST_READ // 2 :]}"
     if _RULE.search(text.lower()):
         for sentence in _SENTENCE.findall(text):
             if not sentence.endswith(("?", "？")) and _RULE.search(sentence.lower()):
                 yield sentence.strip()
-
-
-def has_figures(text: str) -> bool:
-    """Dates, amounts and ids are written in digits in nearly every language."""
-    return bool(_FIGURE.search(text, 0, _LONGEST_READ))

@@ -36,9 +36,21 @@ class Shelf:
         self.removed: dict[int, tuple[int, str]] = {}  # a line, and when it left which file
         self.credentials: deque[str] = deque(maxlen=_MOST_CREDENTIALS)
         self._files: dict[str, list[Source]] = {}
+        self._runs: dict[int, Source] = {}
         self._characters = 0
 
-    def add(self, origin: Origin, position: int, title: str, text: str, path: str = "") -> None:
+    def add(
+        self,
+        origin: Origin,
+        position: int,
+        title: str,
+        text: str,
+        path: str = "",
+        command: str = "",
+    ) -> None:
+        """A `command`'s output replaces that of its last run."""
+        if command and (earlier := self._runs.pop(hash(command), None)):
+            self._drop(earlier)
         text = self._screened(bounded(text)).strip("\n")
         if not text.strip():
             return
@@ -52,6 +64,10 @@ class Shelf:
             for older in copies[:-_MOST_COPIES]:
                 self._drop(older)
             self._files.setdefault(file_name(path), []).append(source)
+        if command:
+            self._runs[hash(command)] = source
+            if len(self._runs) > _MOST_USES:
+                del self._runs[next(iter(self._runs))]
         self.sources.append(source)
         self._weigh(source)
         while self._characters > CAPACITY or len(self.sources) > MOST_SOURCES:
@@ -160,7 +176,9 @@ class Shelf:
         pieces, done = [], 0
         for start, end in secrets.spans(text):
             credential = text[start:end]
-            if len(credential) >= 8 and credential not in self.credentials:
+            # A password that is an ordinary word would take every line with that word along.
+            distinct = len(credential) >= 16 or (len(credential) >= 8 and not credential.isalpha())
+            if distinct and credential not in self.credentials:
                 self.credentials.append(credential)
             if start >= done:
                 pieces += [text[done : max(done, text.rfind("\n", done, start) + 1)], LEFT_OUT]

@@ -13,9 +13,10 @@ from fanfold.folding.passages import Passage, Source
 from fanfold.folding.shelf import Shelf, Use, file_name, same_file
 
 Signal = dict[str, float]
+Past = tuple[int, int, int | None, int, int | None]
 
 _RECENT = 20  # messages after which a mention counts a quarter as much
-_COMMAND_START = 16  # characters that similar commands share
+_SHAPE = str.maketrans("123456789", "0" * 9)
 
 
 class Signals:
@@ -32,7 +33,6 @@ class Signals:
         self._in_edits: Counter[int] = Counter()
         self._in_calls: Counter[int] = Counter()
         self._typed_at: dict[int, int] = {}
-        self._commands: Counter[str] = Counter()
         self._touched_at: dict[str, int] = {}
         self._requests: list[int] = []
         self._last_edit = 0
@@ -47,6 +47,7 @@ class Signals:
         for table in (self._heat, self._echo):
             for name, heat in table.items():
                 table[name] = 4 * min(heat, 2) / (2 + self._name_seen[name]) ** 0.5
+        self._shapes = Counter(name.translate(_SHAPE) for name in self.name_seen_at)
         # Every other line has no signal of its own.
         self.notable_lines = {line for line, copies in self._copies.items() if copies > 1}
         self.notable_lines.update(self._typed_at, self._printed_at.keys() & self._copies.keys())
@@ -54,9 +55,6 @@ class Signals:
     def of_source(self, source: Source) -> Signal:
         touched = max(source.position, self._touched_at.get(file_name(source.path), 0))
         requests = len(self._requests) - bisect.bisect_right(self._requests, touched)
-        similar = 0
-        if source.origin == "call":
-            similar = self._commands[source.passages[0].text[:_COMMAND_START]]
         return {
             f"from {source.origin}": 1,
             "recent editing": log1p(self._editing),
@@ -66,7 +64,6 @@ class Signals:
             "messages since touched": log(self._now - touched + 4),
             "requests since touched": log1p(requests),
             "after the last edit": source.position > self._last_edit,
-            "similar commands": log1p(similar),
         }
 
     def of_passages(self, source: Source) -> Iterator[tuple[Passage, Signal]]:
@@ -80,13 +77,14 @@ class Signals:
             if not passage.lines or self._is_replaced(source, passage):
                 continue
             names, text, lines = passage.names.split(), passage.text, len(passage.lines)
-            rows = 1 + text.count("\n")
+            rows, raw = 1 + text.count("\n"), text.encode("ascii", "ignore")
             signal = {
                 "near an edit": near.get(index, 0),
                 "share typed": sum(map(self._in_edits.__contains__, passage.lines)) / lines,
                 "names in recent calls": log1p(sum(map(self._heat.get, names, repeat(0)))),
                 "names in recent output": log1p(sum(map(self._echo.get, names, repeat(0)))),
                 "names to a line": log1p(len(names) / lines),
+                "figures": log1p(len(raw) - len(raw.translate(None, b"0123456789"))) - log(rows),
                 "lines": log(lines),
                 "line length": log(len(text) / rows),
                 "indented": (text.count("\n ") + text.count("\n\t")) / rows,
@@ -95,13 +93,19 @@ class Signals:
             }
             yield passage, signal
 
-    def of_line(self, line: int) -> Signal:
-        typed_at, copies = self._typed_at.get(line), self._copies.get(line, 0)
+    def past_of(self, line: int) -> Past:
+        """Many lines have the same past, so its score is worth remembering."""
+        copies = self._copies.get(line, 0)
         printed_at = self._printed_at.get(line) if copies else None
+        typed = self._in_edits.get(line, 0), self._in_calls.get(line, 0)
+        return *typed, self._typed_at.get(line), copies, printed_at
+
+    def of_line(self, past: Past) -> Signal:
+        in_edits, in_calls, typed_at, copies, printed_at = past
         return {
-            "times typed in edits": log1p(self._in_edits.get(line, 0)),
-            "times typed in calls": log1p(self._in_calls.get(line, 0)),
-            "typed in calls twice": self._in_calls.get(line, 0) > 1,
+            "times typed in edits": log1p(in_edits),
+            "times typed in calls": log1p(in_calls),
+            "typed in calls twice": in_calls > 1,
             "typed recently": 0 if typed_at is None else self._warmth(typed_at) ** 0.5,
             "copies in files": log(copies or 1),
             "found by a search": 0 if printed_at is None else self._warmth(printed_at) ** 0.5,
@@ -114,6 +118,7 @@ class Signals:
             "times typed": log1p(self._name_typed.get(name, 0)),
             "typed": name in self._name_typed,
             "file name": "." in name,
+            "many alike": log(self._shapes[name.translate(_SHAPE)]),
             "no digits": name.replace("_", "").isalpha(),
         }
 
@@ -126,8 +131,6 @@ class Signals:
         lines = [line for passage in source.passages for line in passage.lines]
         if source.path:
             self._copies.update(lines)
-        elif source.origin == "call":
-            self._commands[source.passages[0].text[:_COMMAND_START]] += 1
         elif source.origin == "output":
             self._printed_at.update(zip(lines, repeat(source.position)))
             if self._now - source.position < 3 * _RECENT:

@@ -80,6 +80,11 @@ def is_relayed(tool: str, result: str) -> bool:
     return bool(_RELAYED.match(result) or _ASKING_TOOL.search(tool))
 
 
+def is_timeout(output: str) -> bool:
+    """Whether the client says that it had to stop a command."""
+    return output.startswith("The last command <command>")
+
+
 def without_reminders(result: str) -> str:
     """A tool result without the notices that a client appended to it."""
     return _peel_end(result)[0] if result.rstrip().endswith("</system-reminder>") else result

@@ -9,12 +9,13 @@ from fanfold.folding.actions import Action, exit_code
 from fanfold.folding.page import Page
 from fanfold.folding.quoting import fenced, one_line, shortened
 from fanfold.folding.secrets import mask
+from fanfold.folding.shelf import same_file
 from fanfold.items import Part
 
 _STEP_TEXT = ("content", "step", "subject", "title", "text", "task", "description")
 _TASK_NUMBER = re.compile(r"#(\d{1,6})")
 _MOST_STEPS, _MOST_FILES, _MOST_COMMANDS = 40, 60, 40
-_COMMANDS_SHOWN = 6
+_COMMANDS_SHOWN, _READ_SHOWN = 4, 15
 
 
 class Run(NamedTuple):
@@ -27,22 +28,22 @@ class Work:
     def __init__(self) -> None:
         self._plan: tuple[int, str] | None = None
         self._steps: dict[str, tuple[int, str, str]] = {}  # by id: position, status, text
-        self._changed: dict[str, int] = {}
+        self._changed: dict[str, tuple[int, str]] = {}  # by path: position, as the call named it
         self._read: dict[str, int] = {}
         self._runs: deque[Run] = deque(maxlen=_MOST_COMMANDS)
         self._media: deque[tuple[int, str]] = deque(maxlen=_MOST_FILES)
 
-    def planned(self, position: int, call: Part, result: str) -> bool:
-        """Takes note if a call keeps a plan or a to-do list, and says whether it did."""
+    def planned(self, position: int, call: Part, result: str) -> None:
+        """Takes note if a call keeps a plan or a to-do list."""
         if not re.search("todo|plan|task", call.name, re.IGNORECASE):
-            return False
+            return
         arguments = call.arguments()
         if not isinstance(arguments, dict):
-            return False
+            return
         for value in arguments.values():
             if isinstance(value, list) and (steps := list(_steps(value[:_MOST_STEPS]))):
                 self._steps = {f"step {n}": (position, *step) for n, step in enumerate(steps)}
-                return True
+                return
         number = str(arguments.get("taskId", ""))
         if number in self._steps:
             _, status, text = self._steps[number]
@@ -53,18 +54,17 @@ class Work:
             _note(self._steps, created[1], (position, "pending", text), _MOST_STEPS)
         elif isinstance(plan := arguments.get("plan") or arguments.get("content"), str):
             self._plan = (position, plan[:20_000])
-        return False
 
     def did(self, position: int, action: Action, result: Part, output: str) -> None:
         for change in action.changes:
-            _note(self._changed, change.header or change.path, position, _MOST_FILES)
+            _note(self._changed, change.path, (position, change.header or change.path), _MOST_FILES)
         if action.reads:
             _note(self._read, action.reads, position, _MOST_FILES)
         elif action.command:
             code = exit_code(result.text)
             status = f"exit {code}" if code is not None else "failed" if result.failed else ""
-            last_lines = output[-2000:].strip().split("\n")[-2:]
-            ending = one_line(mask(" ⏎ ".join(last_lines)), 160)
+            last_lines = [line for line in output[-2000:].split("\n") if line.strip()][-2:]
+            ending = one_line(mask(" ⏎ ".join(last_lines)), 120)
             outcome = ": ".join(filter(None, [status, ending])) or "no output"
             self._runs.append(Run(position, one_line(mask(action.command[:2000]), 160), outcome))
 
@@ -76,17 +76,10 @@ class Work:
         steps = [step for step in self._steps.values() if step[0] >= page.floor]
         if steps:
             listed = "\n".join(f"[{status}] {text}" for _, status, text in steps)
-            blocks.append((f"To-do list{page.as_of(max(steps)[0])}:", mask(listed), 0.6))
-        changed = {path: at for path, at in self._changed.items() if page.covers(at)}
-        read = {p: at for p, at in self._read.items() if page.covers(at) and p not in changed}
-        if changed:
-            blocks.append(
-                (
-                    "Files changed, latest first:",
-                    mask("\n".join(one_line(p, 300) for p in reversed(changed))),
-                    1.0,
-                )
-            )
+            blocks.append((f"To-do list{page.as_of(max(steps)[0])}:", listed, 0.6))
+        if changed := [named for at, named in self._changed.values() if page.covers(at)]:
+            listed = "\n".join(one_line(named, 300) for named in reversed(changed))
+            blocks.append(("Files changed, latest first:", listed, 1.0))
         runs = {run.command: run for run in self._runs if page.covers(run.position)}
         if latest := sorted(runs.values(), reverse=True)[:_COMMANDS_SHOWN]:
             listed = "\n".join(f"{page.tag(at)}$ {run}\n  → {end}" for at, run, end in latest)
@@ -95,13 +88,19 @@ class Work:
             blocks.append(("Attachments, latest first:", "\n".join(reversed(media)), 1.0))
         if self._plan and page.covers(self._plan[0]):
             title = f"The assistant's plan{page.as_of(self._plan[0])}:"
-            blocks.append((title, mask(self._plan[1]), 1.0))
+            blocks.append((title, self._plan[1], 1.0))
+        seen = list(self._changed)
+        read = []
+        for path, at in reversed(self._read.items()):
+            if page.covers(at) and not any(same_file(path, other) for other in seen):
+                seen.append(path)
+                read.append(path)
         if read:
-            blocks.append(("Files only read, latest first:", _listing(read), 1.0))
-        lines = []
+            blocks.append(("Files only read, latest first:", _listing(read[:_READ_SHOWN]), 1.0))
+        lines, room = [], room - 12
         for index, (title, text, head) in enumerate(blocks):
             share = (room if index == len(blocks) - 1 else room // 2) - 20
-            if text := shortened(text, share, head):
+            if text := shortened(page.masked(text), share, head):
                 lines.append(f"{title}\n{fenced(text)}")
                 room -= page.size(lines[-1])
         return lines
@@ -121,15 +120,13 @@ def _note(table: dict[str, Any], key: str, value: Any, most: int) -> None:
         del table[next(iter(table))]
 
 
-def _listing(files: dict[str, int]) -> str:
+def _listing(files: list[str]) -> str:
     """Paths, with each folder written once."""
     folders: dict[str, list[str]] = {}
-    for path in reversed(files):
+    for path in files:
         folder, slash, name = one_line(path, 300).rpartition("/")
         folders.setdefault(folder + slash, []).append(name)
-    return mask(
-        "\n".join(
-            folder + (names[0] if len(names) == 1 else f"{{{', '.join(names)}}}")
-            for folder, names in folders.items()
-        )
+    return "\n".join(
+        folder + (names[0] if len(names) == 1 else f"{{{', '.join(names)}}}")
+        for folder, names in folders.items()
     )

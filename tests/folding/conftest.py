@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from fanfold.folding.brief import Brief
+from fanfold.folding.ledger import Ledger
+from fanfold.items import Item, Part
+
+
+class History(list):
+    """A history, written down turn by turn."""
+
+    def user(self, *texts):
+        self.append(Item("user", tuple(Part("text", text) for text in texts)))
+        return self
+
+    def assistant(self, text):
+        self.append(Item("assistant", (Part("text", text),)))
+        return self
+
+    def call(self, tool, result, failed=False, **arguments):
+        id = f"call-{len(self)}"
+        self.append(Item("assistant", (Part("call", json.dumps(arguments), id, tool),)))
+        self.append(Item("tool", (Part("result", result, id, failed=failed),)))
+        return self
+
+    def fold(self, room=4_000, **brief):
+        return Ledger().write(self, Brief(**{"cut": len(self), "handle": "h-1", **brief}, room=room))
+
+    def section(self, heading, room=4_000, **brief):
+        text = self.fold(room, **brief).text
+        return text.partition(f"\n\n## {heading}")[2].partition("\n\n## ")[0]
+
+
+@pytest.fixture
+def history():
+    return History()
