@@ -12,7 +12,8 @@ DAYS = 30
 SERIES = 5  # colours; the last is for all further models
 _MOST_BARS = 120
 _FEWEST_SLOTS = 16
-_FAR = 2.5  # a window this many times the tallest mark is drawn out of scale
+_FAR = 2.5  # with a window this many times the tallest mark, the space between is squeezed
+_SQUEEZED = 32  # to this much of the height
 
 
 class Bar(NamedTuple):
@@ -39,7 +40,7 @@ class Calls(NamedTuple):
     unfolded: str
     levels: list[tuple[float, str]]
     to_scale: bool  # whether the window is
-    count: int
+    total: int
 
 
 def spending(report: Report, today: date) -> Spending:
@@ -76,10 +77,13 @@ def calls(rows: Sequence[Any]) -> Calls:
     tallest = max(1, *(max(row.tokens, row.due) for row in shown))
     window = max(row.window for row in shown)
     to_scale = window <= _FAR * tallest
-    top = max(window, tallest) if to_scale else 1.45 * tallest
 
     def y(tokens: float) -> float:
-        return 100 * (1 - tokens / top)
+        if to_scale:
+            return 100 * (1 - tokens / max(window, tallest))
+        if tokens <= tallest:
+            return 100 - (100 - _SQUEEZED) * tokens / tallest
+        return _SQUEEZED * (1 - math.log(tokens / tallest, window / tallest))
 
     def line(levels: list[float]) -> str:
         edges = [*(at * slot for at in range(len(levels))), 100]

@@ -1,8 +1,11 @@
 """Messages, cut to the size that a page shows."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from fanfold.engine.phrases import speaker
 from fanfold.folding.quoting import one_line
@@ -12,6 +15,7 @@ from fanfold.items import Item, Part
 
 LONGEST = 6_000  # characters of one part; the message's own page has the rest
 _GIST = 140
+_LONG_PATH = re.compile(r"(?<![\w/:.-])(?:/[\w.@-]{1,80}){3,20}(?=(?:/[\w.@-]{1,80}){2})")
 _ASIDES = {"instructions": "instructions", "record": "summary", "notice": "from the client"}
 
 
@@ -44,14 +48,17 @@ def _blocks(item: Item, part: Part, whole: bool, fold: str) -> Iterator[Block]:
         yield Block("fold", part.text)
     elif part.kind == "text" and item.role == "user" and not whole:
         for voice, text in speeches(Item("user", (part,))):
-            yield _block("words" if voice == "user" else "aside", text, _ASIDES.get(voice, voice))
+            if not text.startswith("<turn-context>"):  # a clock, on every message of a chat
+                kind = "words" if voice == "user" else "aside"
+                yield _block(kind, text, _ASIDES.get(voice, voice))
     elif part.kind == "text":
         if part.text.strip():
             kind = "aside" if item.role == "system" else "words"
             yield _block(kind, part.text, "instructions", whole)
     elif part.kind == "call":
-        text = part.text if whole else spelled_out(part)
-        yield _block("call", text, part.name, whole)._replace(gist=_gist(part.plain()))
+        arguments = part.arguments()
+        text = part.text if whole else spelled_out(arguments)
+        yield _block("call", text, part.name, whole)._replace(gist=_gist(arguments))
     elif part.kind == "result":
         label = "failed" if part.failed else "result"
         yield _block("result", part.text, label, whole)._replace(failed=part.failed)
@@ -59,23 +66,33 @@ def _blocks(item: Item, part: Part, whole: bool, fold: str) -> Iterator[Block]:
         yield _block("aside", part.text, part.name or part.kind, whole)
 
 
-def spelled_out(call: Part) -> str:
-    """A call's arguments, one under the other and without JSON's escapes."""
-    arguments = call.arguments()
-    if not isinstance(arguments, dict) or not all(isinstance(v, str) for v in arguments.values()):
-        return call.text
+def spelled_out(arguments: Any) -> str:
+    """A call's arguments, one under the other, and their text without JSON's escapes."""
+    if not isinstance(arguments, dict):
+        return _as_text(arguments)
+    texts = {name: _as_text(value) for name, value in arguments.items()}
     return "\n".join(
-        f"{name}:\n{value}" if "\n" in value else f"{name}: {value}"
-        for name, value in arguments.items()
+        f"{n}:\n{text}" if "\n" in text else f"{n}: {text}" for n, text in texts.items()
     )
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _block(kind: str, text: str, label: str, whole: bool = False) -> Block:
     lines, more = text.rstrip().count("\n") + 1, 0 if whole else max(0, len(text) - LONGEST)
     # Masked before it is cut, or half of a key would go unrecognised.
     shown = mask(text[: 2 * LONGEST])[:LONGEST] if more else mask(text)
-    return Block(kind, shown, label, one_line(shown[: 4 * _GIST], _GIST), lines, more=more)
+    return Block(kind, shown, label, _line(shown), lines, more=more)
 
 
-def _gist(text: str) -> str:
-    return one_line(mask(text[:LONGEST])[: 4 * _GIST], _GIST)
+def _gist(arguments: Any) -> str:
+    """The words among the arguments. Of a long path, the end says most."""
+    values = arguments.values() if isinstance(arguments, dict) else [arguments]
+    words = "  ".join(value for value in values if isinstance(value, str)) or _as_text(arguments)
+    return _line(mask(words[:LONGEST]))
+
+
+def _line(text: str) -> str:
+    return one_line(_LONG_PATH.sub("…", text[: 4 * _GIST]), _GIST)

@@ -164,7 +164,7 @@ class Console:
             status, text = error.status, error.text or error.reason
         elif isinstance(error, FanfoldError):
             status = 400 if isinstance(error, InputError) else 503
-            text = str(error)[:1].upper() + str(error)[1:].rstrip(".") + "."
+            text = str(error)
         else:
             log.error("The console failed on %s.", request.path, exc_info=error)
             status, text = 500, "Something went wrong in fanfold. Its log has the details."

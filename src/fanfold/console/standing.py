@@ -1,5 +1,6 @@
 """How a conversation stands, read without loading its history."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +18,10 @@ from fanfold.engine.turn import Turn
 from fanfold.engine.usage import Report, report
 from fanfold.events import Compacted, Event, Notice
 from fanfold.folding.fold import Fold
+from fanfold.items import Item
 
 _LISTED = 4
+_CHAT = re.compile(r"<chat>[0-9a-f]{8}</chat>\n</turn-context>")
 
 
 class Divider(NamedTuple):
@@ -51,7 +54,7 @@ class Standing:
         return current_status(self.events)
 
     @property
-    def notices(self) -> list[Event]:
+    def notices(self) -> list[Notice]:
         return [event for event in self.events if isinstance(event, Notice)][: -_LISTED - 1 : -1]
 
     @cached_property
@@ -103,6 +106,15 @@ class Standing:
     @property
     def tokens(self) -> int:
         return self.preview.tokens if self._moves_cut else self.conversation.tokens
+
+    @cached_property
+    def is_chat(self) -> bool:
+        """Whether fanfold's own agent began it. Any other belongs to its client."""
+        return bool(_CHAT.search(self.item(0).plain()))
+
+    def item(self, position: int) -> Item:
+        place = self.conversation, position, position + 1
+        return self._read(lambda db: conversations.read_items(db, *place))[0][1]
 
     @cached_property
     def usage(self) -> Report:

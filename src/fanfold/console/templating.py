@@ -38,6 +38,7 @@ def environment(folders: Sequence[Path]) -> Environment:
         markdown=text.markdown,
         marked=text.marked,
         plain=text.plain,
+        sentence=text.sentence,
         with_code=text.with_code,
         with_refs=text.with_refs,
     )

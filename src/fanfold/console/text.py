@@ -45,6 +45,11 @@ def marked(text: str, marks: Iterable[tuple[int, int]]) -> Markup:
     return _spliced(text, ((start, end, mark.format(text[start:end])) for start, end in marks))
 
 
+def sentence(text: str) -> str:
+    """An error's message, which is written to follow a program's name, made to stand alone."""
+    return text[:1].upper() + text[1:] + "." * text[-1:].isalnum()
+
+
 def with_code(text: str) -> Markup:
     """One of fanfold's own sentences, in which backticks mark commands and names."""
     found = re.finditer(r"`([^`]{1,200})`", text)

@@ -1,12 +1,18 @@
 """The pages. Each shows only what belongs to the viewer's owner."""
 
-from fanfold.console.pages import conversation, orders, overview, settings
+from functools import partial
+
+from fanfold.console.chats import Chats
+from fanfold.console.pages import chat, conversation, orders, overview, settings
 from fanfold.console.site import Console, Link
 
 
-def add_pages(console: Console) -> None:
+def add_pages(console: Console, chats: Chats | None = None) -> None:
+    chats = chats or Chats(console.context)
+    console.on_shutdown.append(chats.close)
     console.navigation += [
         Link("Conversations", "/"),
+        Link("Chat", "/chat"),
         Link("Settings", "/settings", lambda viewer: viewer.may_configure),
     ]
     console.get("/", overview.overview)
@@ -21,11 +27,18 @@ def add_pages(console: Console) -> None:
     console.get("/c/{id}/export", conversation.export)
     console.get("/c/{id}/view/export", conversation.export_view)
 
-    console.post("/c/{id}/compact", orders.compact)
+    console.post("/c/{id}/compact", partial(orders.compact, chats))
     console.post("/c/{id}/summary", orders.edit_summary)
     console.post("/c/{id}/undo", orders.undo)
     console.post("/c/{id}/pin", orders.pin)
-    console.post("/c/{id}/delete", orders.delete)
+    console.post("/c/{id}/delete", partial(orders.delete, chats))
+
+    console.get("/chat", chat.new)
+    console.post("/chat", partial(chat.start, chats))
+    console.get("/c/{id}/turn", partial(chat.turn, chats))
+    console.post("/c/{id}/send", partial(chat.send, chats))
+    console.post("/c/{id}/answer", partial(chat.answer, chats))
+    console.post("/c/{id}/stop", partial(chat.stop, chats))
 
     console.get("/settings", settings.show)
     console.post("/settings", settings.save)

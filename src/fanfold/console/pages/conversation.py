@@ -8,7 +8,7 @@ from aiohttp import web
 
 from fanfold.archive.conversations import read_items
 from fanfold.console import charts
-from fanfold.console.messages import Message, show
+from fanfold.console.messages import show
 from fanfold.console.site import Visit
 from fanfold.console.standing import Standing
 from fanfold.dialects.request import instruction_text, read_item, to_json
@@ -57,9 +57,7 @@ def view(visit: Visit) -> web.Response:
     viewed = list(_viewed(turn))
     start, end = _page(visit, len(viewed), default=1)
     fold = turn.fold.text if turn.fold else ""
-    messages: list[Message] = [
-        show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]
-    ]
+    messages = [show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]]
     return _render(visit, standing, "view.html", messages=messages, page=(start, end, len(viewed)))
 
 
@@ -67,9 +65,8 @@ def message(visit: Visit) -> web.Response:
     standing, position = find(visit), int(visit.request.match_info["number"]) - 1
     if not 0 <= position < standing.conversation.length:
         raise web.HTTPNotFound(text="The conversation has no such message.")
-    place = standing.conversation, position, position + 1
-    [(_, item)] = visit.context.read(lambda db: read_items(db, *place))
-    return visit.render("message.html", standing=standing, message=show(item, position, whole=True))
+    shown = show(standing.item(position), position, whole=True)
+    return visit.render("message.html", standing=standing, message=shown)
 
 
 def fold(visit: Visit) -> web.Response:

@@ -1,34 +1,50 @@
 """What a person does to a conversation. Each order reaches whichever program serves it."""
 
+import asyncio
 import time
-from contextlib import closing
 
 from aiohttp import web
 
 from fanfold.archive.activity import save_events
+from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
 from fanfold.console.site import Visit
 from fanfold.engine.narration.status import Presence
+from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
-from fanfold.events import Event, Notice, Resumed, Summarizing
+from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing
+
+_PRESENCE = Presence()
 
 
-def compact(visit: Visit) -> web.Response:
-    context, found = visit.context, find(visit).conversation
+async def compact(chats: Chats, visit: Visit) -> web.Response:
+    """It is finished even if the person leaves the page."""
+    return await asyncio.shield(_compact(chats, visit))
 
-    def record(event: Event) -> None:
-        context.core.journal.change(lambda db: save_events(db, found.id, [event]))
 
-    with closing(Presence()) as presence:
-        record(Summarizing(at=time.time(), process=presence.sign()))
-        try:
-            outcome = context.compact(found.id, visit.form.get("focus", ""), owner=found.owner)
-        finally:
-            record(Resumed(at=time.time()))
+async def _compact(chats: Chats, visit: Visit) -> web.Response:
+    standing, focus = await off_loop(find, visit), visit.form.get("focus", "")
+    context, found, process = visit.context, standing.conversation, _PRESENCE.sign()
+
+    async def record(*events: Event) -> None:
+        await off_loop(context.core.journal.change, lambda db: save_events(db, found.id, events))
+
+    await record(Summarizing(at=time.time(), process=process))
+    try:
+        if await off_loop(lambda: standing.is_chat):
+            outcome = await chats.compact(visit.viewer, found, focus)
+        else:
+            outcome = await context.acompact(found.id, focus, owner=found.owner)
+    except Exception:
+        await record(Interrupted(at=time.time(), process=process))
+        raise
+    if outcome and outcome.problem:
+        notice = Notice(f"{outcome.problem} The next request will try again.", at=time.time())
+        await record(Interrupted(at=time.time(), process=process), notice)
+    else:
+        await record(Resumed(at=time.time()))
     if not outcome:
         raise InputError("the conversation is so short that a fold would free nothing")
-    if outcome.problem:
-        record(Notice(f"{outcome.problem} The next request will try again.", at=time.time()))
     return visit.redirect(f"/c/{found.id}/summary")
 
 
@@ -52,7 +68,8 @@ def pin(visit: Visit) -> web.Response:
     return visit.redirect(f"/c/{found.id}/summary")
 
 
-def delete(visit: Visit) -> web.Response:
-    found = find(visit).conversation
-    deleted = visit.context.delete(found.id, owner=found.owner)
+async def delete(chats: Chats, visit: Visit) -> web.Response:
+    found = (await off_loop(find, visit)).conversation
+    await chats.forget(found.id)  # or its next message would bring all of it back
+    deleted = await visit.context.adelete(found.id, owner=found.owner)
     return visit.redirect(f"/?deleted={len(deleted.conversations)}&sharing={len(deleted.sharing)}")

@@ -101,7 +101,7 @@ def save(visit: Visit) -> web.Response:
 def refresh_prices(visit: Visit) -> web.Response:
     _check(visit)
     price_list.refresh(visit.context.settings)
-    return visit.redirect("/settings#prices")
+    return visit.redirect("/settings")
 
 
 def _check(visit: Visit) -> None:

@@ -3,7 +3,7 @@
 const POLL = 1000; // milliseconds
 const SHARE = 0.03; // of the server's time, at most, for one open page
 const offline = document.getElementById("offline");
-const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
 // Changes only what differs, so that focus, selection, typed text and open details survive.
 export function morph(old, fresh) {
@@ -92,6 +92,7 @@ document.addEventListener("submit", async (event) => {
     } else {
       form.reset();
       form.closest("dialog")?.close();
+      document.dispatchEvent(new Event("sent"));
       await refresh();
     }
   } catch {

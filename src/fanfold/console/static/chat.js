@@ -1,0 +1,56 @@
+// Follows a chat's turn: the reply as it is written, and the questions that it asks.
+
+import { morph, parse, refresh } from "./console.js";
+
+const FRAME = 50; // milliseconds between two updates of a reply
+const IDLE = 2000;
+const byId = (id) => document.getElementById(id);
+const [composer, controls, draft, messages] = ["composer", "controls", "draft", "messages"].map(byId);
+
+// A reply is shown here until it is in the saved history, and never in both.
+function showDraftOnce() {
+  draft.hidden = Number(draft.dataset.position) !== Number(messages.dataset.length);
+}
+
+function pause(milliseconds) {
+  return new Promise((resolve) => {
+    const wake = () => {
+      document.removeEventListener("sent", wake);
+      resolve();
+    };
+    document.addEventListener("sent", wake);
+    setTimeout(wake, milliseconds);
+  });
+}
+
+async function follow() {
+  const { address, version = "", saved = "" } = controls.dataset;
+  const response = await fetch(`${address}?seen=${controls.firstChild ? version : ""}`);
+  if (!response.ok) throw new Error(response.statusText);
+  const page = parse(await response.text());
+  const fresh = page.getElementById("controls");
+  if (fresh.dataset.saved !== saved) await refresh();
+  if (fresh.dataset.version !== version || !controls.querySelector(".error:not(:empty)")) {
+    const hadFocus = controls.contains(document.activeElement);
+    morph(controls, fresh);
+    if (hadFocus && document.activeElement === document.body) composer.elements.text.focus();
+  }
+  morph(draft, page.getElementById("draft"));
+  showDraftOnce();
+  return "running" in controls.dataset;
+}
+
+composer?.elements.text.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  composer.requestSubmit();
+});
+
+if (controls) {
+  new MutationObserver(showDraftOnce).observe(messages, { attributes: true });
+  document.addEventListener("sent", () => (messages.closest(".scroll").scrollTop = 0));
+  for (;;) {
+    const running = !document.hidden && (await follow().catch(() => false));
+    await pause(running ? FRAME : IDLE);
+  }
+}
