@@ -1,9 +1,10 @@
 """The parts that all of a `Context`'s requests share."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.archive.database import Archive
 from fanfold.archive.erasure import erase, idle_since, median_use
@@ -14,16 +15,21 @@ from fanfold.engine.journal import Journal
 from fanfold.engine.narration import Narrator
 from fanfold.engine.routes import Routes
 from fanfold.engine.threads import Threads
+from fanfold.engine.upstream import Upstream
 from fanfold.errors import ArchiveError, NewerArchiveError
 from fanfold.events import Compacted, Event, Notice
 from fanfold.models.local import LocalServers
 from fanfold.settings import Layer, Settings, load_settings, override
 
+if TYPE_CHECKING:
+    from fanfold.engine.meter import Meter
+    from fanfold.engine.spending import Spending
+
 log = logging.getLogger("fanfold")
 
 DAY = 24 * 3600
 MEMORY_ARCHIVE = 64_000_000  # bytes; past this, the conversations idle longest make way
-_PRUNE_EVERY = 3600
+_PRUNE_EVERY = DAY
 _MOST_TOLD = 1_000
 
 
@@ -43,6 +49,8 @@ class Core:
         self._told: set[str] = set()
         self._next_prune = 0.0
         self._closed = False
+        self._spending: Spending | None = None
+        self._once = threading.Lock()
         try:
             archive.open()
         except NewerArchiveError:
@@ -65,9 +73,26 @@ class Core:
     def close(self) -> None:
         self._closed = True
         self.narrator.close()
+        if self._spending:
+            self._spending.flush()
         if not self.archive.in_memory:
             self.journal.attempt(self.journal.flush)
         self.archive.close()
+
+    def limit_spending(self) -> "Spending":
+        from fanfold.engine.spending import Spending
+
+        with self._once:
+            self._spending = self._spending or Spending(self.archive, self.chores)
+        return self._spending
+
+    def meter(self, owner: str, upstream: Upstream) -> "Meter | None":
+        """For one call to a model. None if there are no spending limits."""
+        if not (self._spending or upstream.accounts or self.settings.spend_limit is not None):
+            return None
+        from fanfold.engine.meter import Meter
+
+        return Meter(self.limit_spending(), self.settings, owner, upstream.accounts)
 
     def announce(self, event: Event) -> None:
         if isinstance(event, Compacted | Notice):

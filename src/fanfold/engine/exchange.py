@@ -19,6 +19,7 @@ from fanfold.dialects.refusals import Overflow, Refusal, StaleThinking, UsageOpt
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
 from fanfold.engine import records
+from fanfold.engine.accounts import SpendingRefused
 from fanfold.engine.core import Core
 from fanfold.engine.request_log import log_request
 from fanfold.engine.turn import Turn
@@ -59,16 +60,24 @@ class Exchange:
         self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
         self._retries = 0
         self._cancelled = threading.Event()
+        billed = endpoint.generates or "/responses/compact" in upstream.url
+        self._meter = core.meter(owner, upstream) if billed else None
 
     def prepare(self, body: bytes, **options: Any) -> None:
         """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""
         self._original = body
         self._guarded(lambda: self._prepare(body, options))
-        self._guarded(self._encode)
+        self._make_ready()
+
+    def prepare_unread(self) -> None:
+        """For a body that can't be decoded. It goes out as it came, but not under a limit."""
+        self._reserve()
 
     def watch(self, status: int, content_type: str) -> Reply:
         streamed = status < 400 and content_type.startswith("text/event-stream")
         turn = self.turn
+        if self._meter and status >= 300:
+            self._meter.release()
         if turn and status < 400:
             turn.clear_status()
         if self._endpoint.dialect is OLLAMA and status < 400:
@@ -91,16 +100,31 @@ class Exchange:
         self._retries += 1
         if not self._guarded(lambda: self._cure(reply)):
             return False
-        self._guarded(self._encode)
+        self._settle(reply)
+        self._make_ready()
         return True
 
     def finish(self, reply: Reply) -> None:
         """Call this even if the client left: the provider bills what it has begun."""
+        self._settle(reply)
         self._guarded(lambda: self._finish(reply))
+
+    def again(self) -> None:
+        """Before a door sends the same body once more: that is a new call, and may be refused."""
+        if self._meter:
+            self._meter.settle(None)
+            self._reserve()
+
+    def unreached(self) -> None:
+        """No connection could be made, so the call cost nothing."""
+        if self._meter:
+            self._meter.release()
 
     def close(self) -> None:
         """However the exchange ends: stops any wait for a summary, and clears the status."""
         self._cancelled.set()
+        if self._meter:
+            self._meter.settle(None)
         if self.turn:
             self.turn.close()
 
@@ -133,11 +157,40 @@ class Exchange:
         )
         turn.prepare(may_fold=generates)
 
+    def _make_ready(self) -> None:
+        self._guarded(self._encode)
+        self._reserve()
+        self._guarded(self._log)
+
+    def _reserve(self) -> None:
+        """Not guarded: a fault here must stop the call, not let it past its limits."""
+        turn, dialect = self.turn, self._endpoint.dialect
+        if not self._meter or self.answer:
+            return
+        body, local = self.body or self._original, bool(turn and turn.server)
+        try:
+            capped = self._meter.reserve(
+                body, dialect, self._endpoint.model, local, turn.tokens if turn else None
+            )
+            self.body = capped or self.body
+        except SpendingRefused as refusal:
+            self.answer = refusal.status, dialect.error(f"fanfold: {refusal}", refusal.kind)
+        if self._cancelled.is_set():  # the client left meanwhile, and nothing will be sent
+            self._meter.release()
+
+    def _settle(self, reply: Reply) -> None:
+        if self._meter and reply.refusal and not reply.usage:
+            self._meter.release()
+        elif self._meter:
+            self._meter.settle(None if reply.provisional else reply.usage)
+
     def _encode(self) -> None:
         turn, self.body = self.turn, None
         if turn and (turn.fold or self._asks_usage):
             option = {"stream_options": {"include_usage": True}} if self._asks_usage else {}
             self.body = turn.request.encode(turn.entries(), **option)
+
+    def _log(self) -> None:
         logged = self._core.settings.log_requests and self._endpoint.generates and not self.answer
         if logged and (problem := log_request(self.body or self._original)):
             self._core.tell_once(problem)

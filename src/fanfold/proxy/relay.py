@@ -162,6 +162,8 @@ def _json(status: int, body: Json) -> web.Response:
 def _prepare(exchange: Exchange, body: bytes, encoding: str) -> None:
     if (decoded := decode_body(body, encoding)) is not None:
         exchange.prepare(decoded)
+    else:
+        exchange.prepare_unread()
 
 
 async def _read(request: web.Request) -> bytes:

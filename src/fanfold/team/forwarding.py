@@ -25,7 +25,7 @@ _OFFERED = {
 # These say who is calling, who pays, or how fanfold is to treat the call. `Connection` can name
 # any other header for removal.
 _NOT_THE_CALLERS = re.compile(
-    r"authorization|.*api-key|cookie|connection|x-fanfold-|chatgpt-|openai-(?:organization|project)"
+    r"authorization|.*api-key|cookie|connection|x-fanfold-|chatgpt-|copilot-|openai-(?:organization|project)"
     r"|anthropic-workspace|x-(?:http-)?method",
     re.IGNORECASE,
 )

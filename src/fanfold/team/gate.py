@@ -52,7 +52,7 @@ class Gate:
         rule, settings = team.rules.get(address), team.context.settings
         if rule is None:
             raise web.HTTPForbidden(text="this route has no access rule.")
-        if rule is Rule.MONITOR and not is_token(presented_key(request)):
+        if rule is Rule.MONITOR and not is_token(presented_key(request), settings):
             raise web.HTTPUnauthorized(text="this needs the server's access token.")
         if rule in (Rule.PUBLIC, Rule.MONITOR):
             return request

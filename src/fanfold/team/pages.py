@@ -11,7 +11,7 @@ from aiohttp import web
 from fanfold.archive.spending import Period
 from fanfold.console import ROOT, Link, Visit
 from fanfold.engine.waiting import off_loop
-from fanfold.errors import InputError
+from fanfold.errors import ArchiveError, InputError
 from fanfold.settings import values
 from fanfold.team import actions, keys, people
 from fanfold.team.gate import COOKIE, SIGN_IN
@@ -55,7 +55,10 @@ class _Pages:
             first = keys.redeem(db, given)
             return first, keys.start_session(db, first or given)
 
-        first, session = await self._team.write(enter)
+        try:
+            first, session = await self._team.write(enter)
+        except ArchiveError:  # its text names the database, which a stranger should not learn
+            raise web.HTTPServiceUnavailable(text="The database is unavailable.") from None
         if not session:
             problem = "That is not a key or an unused invitation."
             return await self._show("sign_in.html", status=401, problem=problem)

@@ -1,12 +1,12 @@
 """The checks and the answers that both kinds of shared server have."""
 
 import hmac
-import os
 
 from aiohttp import web
 
 from fanfold.proxy.relay import refuse
 from fanfold.proxy.routing import is_foreign
+from fanfold.settings import Settings
 from fanfold.team.forwarding import dialect_of
 
 _KINDS = {
@@ -27,11 +27,6 @@ def check_host(request: web.Request, hosts: frozenset[str]) -> None:
         raise web.HTTPForbidden(text="the request's Host or Origin is not in allowed_hosts.")
 
 
-def access_token() -> str:
-    """Not a setting, so that no flag, file or page ever shows it."""
-    return os.environ.get("FANFOLD_TOKEN", "").strip()
-
-
-def is_token(given: str) -> bool:
-    token = access_token()
+def is_token(given: str, settings: Settings) -> bool:
+    token = settings.token
     return bool(token and hmac.compare_digest(given.encode(errors="replace"), token.encode()))

@@ -16,7 +16,6 @@ from fanfold.proxy.routing import LOOPBACK_HOSTS
 from fanfold.proxy.server import running
 from fanfold.settings import Settings
 from fanfold.team import health
-from fanfold.team.refusals import access_token
 from fanfold.team.token_gate import TokenGate
 
 if TYPE_CHECKING:
@@ -56,11 +55,11 @@ async def serving_team(
 @asynccontextmanager
 async def serving_with_token(context: Context, port: int = 0) -> AsyncIterator[str]:
     settings = context.settings
-    if not access_token():
+    if not settings.token:
         raise InputError(
             f"listening on {settings.host} needs an access token: set FANFOLD_TOKEN, or use --team"
         )
-    console = Console(context, LinkAccess(access_token()), _hosts(settings))
+    console = Console(context, LinkAccess(settings.token), _hosts(settings))
     add_pages(console)
 
     def mount(app: web.Application) -> None:
@@ -75,13 +74,13 @@ async def serving_with_token(context: Context, port: int = 0) -> AsyncIterator[s
 
 def _hosts(settings: Settings) -> frozenset[str]:
     """It also checks what any server beyond loopback must have."""
-    token = access_token()
+    token = settings.token
     if token and not (len(token) >= SHORTEST_TOKEN and token.isascii()):
         raise InputError(
-            f"FANFOLD_TOKEN must be at least {SHORTEST_TOKEN} ASCII characters: "
+            f"the token must be at least {SHORTEST_TOKEN} ASCII characters: "
             "try `openssl rand -hex 24`"
         )
-    names = settings.allowed_hosts.replace(",", " ").split()
+    names = settings.allowed_hosts
     if not names and settings.host not in LOOPBACK_HOSTS:
         raise InputError(
             f"listening on {settings.host} needs --allowed-hosts: the names that clients reach "

@@ -32,9 +32,9 @@ class TokenGate:
     def _admit(self, request: web.Request) -> web.Request:
         settings, headers = self._context.settings, CIMultiDict(request.headers)
         check_host(request, self._hosts)
-        if is_token(presented_key(request)):
+        if is_token(presented_key(request), settings):
             return on_the_servers_key(request, settings, headers.get(OWNER_HEADER) or LOCAL_OWNER)
-        if is_token(headers.popall(TOKEN_HEADER, [""])[0]):
+        if is_token(headers.popall(TOKEN_HEADER, [""])[0], settings):
             return request.clone(headers=headers)
         raise web.HTTPUnauthorized(
             text=f"this server needs its access token, as the API key or in {TOKEN_HEADER}."

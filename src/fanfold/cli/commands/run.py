@@ -22,7 +22,7 @@ NOT_EXECUTABLE, NOT_FOUND = 126, 127
 KEPT_LOGS = 20
 
 
-@with_settings("upstream")
+@with_settings("upstream", "spend_limit")
 def command(
     given: dict[str, Any],
     client: Annotated[

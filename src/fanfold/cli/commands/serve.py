@@ -1,41 +1,75 @@
 import logging
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fanfold.cli.options import with_settings
 from fanfold.cli.terminal import start_log
-from fanfold.settings import without_secrets
+from fanfold.settings import load_settings, without_secrets
+
+if TYPE_CHECKING:
+    from fanfold.engine.context import Context
 
 DEFAULT_PORT = 8787
 
+log = logging.getLogger("fanfold")
 
-@with_settings("upstream")
+
+@with_settings("upstream", "spend_limit", "host", "allowed_hosts")
 def command(
     given: dict[str, Any],
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
+    team: Annotated[
+        bool, typer.Option("--team", help="Serve workspaces: every request needs a person's key.")
+    ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
 ) -> None:
-    """Run the proxy on loopback."""
+    """Run the proxy and the console, on loopback unless --host says otherwise."""
     from fanfold.cli.serving import run
-    from fanfold.console import local_console
     from fanfold.engine.context import Context
-    from fanfold.proxy.server import running, until_stopped
-
-    async def serve(context: Context) -> None:
-        console, link = local_console(context)
-        async with running(context, port, console.mount) as url:
-            log = logging.getLogger("fanfold")
-            log.info("fanfold is listening on %s", url)
-            log.info("  OpenAI clients:    OPENAI_BASE_URL=%s/openai/v1", url)
-            log.info("  Anthropic clients: ANTHROPIC_BASE_URL=%s/anthropic", url)
-            if upstream := context.settings.upstream:
-                log.info("  Other paths go to %s", without_secrets(upstream))
-            # Not through the log, which would mask its token.
-            print(f"The console is at {link(url)}", file=sys.stderr, flush=True)
-            await until_stopped()
 
     start_log(verbose)
-    with Context.stored(**given) as context:
-        run(serve(context))
+    settings = load_settings(**given, team=team or None)
+    if settings.log_format == "json":
+        from fanfold.cli.json_log import log_as_json
+
+        log_as_json()
+    with Context.stored(**given, team=team or None) as context:
+        run(_serve(context, port))
+
+
+async def _serve(context: "Context", port: int) -> None:
+    from fanfold.proxy.routing import LOOPBACK_HOSTS
+
+    if context.settings.team:
+        from fanfold.team.server import serving_team
+
+        async with serving_team(context, port) as url:
+            await _stay(context, url, f"{url}/fanfold/")
+    elif context.settings.host not in LOOPBACK_HOSTS or context.settings.allowed_hosts:
+        from fanfold.team.server import serving_with_token
+
+        async with serving_with_token(context, port) as url:
+            await _stay(context, url, f"{url}/fanfold/?open=$FANFOLD_TOKEN")
+    else:
+        from fanfold.console import local_console
+        from fanfold.proxy.server import running
+
+        console, link = local_console(context)
+        async with running(context, port, console.mount, host=context.settings.host) as url:
+            await _stay(context, url, link(url))
+
+
+async def _stay(context: "Context", url: str, console: str) -> None:
+    from fanfold.proxy.server import until_stopped
+
+    log.info("fanfold is listening on %s", url)
+    log.info("  OpenAI clients:    OPENAI_BASE_URL=%s/openai/v1", url)
+    log.info("  Anthropic clients: ANTHROPIC_BASE_URL=%s/anthropic", url)
+    if upstream := context.settings.upstream:
+        log.info("  Other paths go to %s", without_secrets(upstream))
+    if context.settings.log_format == "text":
+        # Not through the log, which would mask its token.
+        print(f"The console is at {console}", file=sys.stderr, flush=True)
+    await until_stopped()

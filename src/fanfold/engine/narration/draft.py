@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError, Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,7 +11,8 @@ from fanfold.dialects import CHAT
 from fanfold.dialects.asking import PURPOSE_HEADER, Answer, follow_up, question, read_answer
 from fanfold.dialects.base import count
 from fanfold.dialects.refusals import Overflow, read_refusal
-from fanfold.engine.narration.line import Line, Response, call_out, post
+from fanfold.engine.accounts import SpendingRefused
+from fanfold.engine.narration.line import Line, Response, call_out, never_connected, post
 from fanfold.engine.narration.summarisers import Summariser
 from fanfold.engine.routes import learn_limit, learned_limit
 from fanfold.errors import SummaryError
@@ -194,6 +195,25 @@ class Draft:
         return Answer(text)
 
     def _ask(self, body: bytes) -> Answer:
+        turn, to = self.turn, self.summariser
+        if not (meter := turn.core.meter(turn.owner, turn.upstream)):
+            return self._send(body)
+        try:
+            tokens = round(count_text(body.decode()) * turn.route.scale)
+            body = meter.reserve(body, to.dialect, to.model, bool(self.server), tokens) or body
+            answer = self._send(body, meter.release)
+            meter.settle(answer.usage)
+            return answer
+        except SpendingRefused as refusal:
+            raise SummaryError(str(refusal).rstrip(".")) from None
+        except Unavailable as failure:
+            if never_connected(failure.__cause__):
+                meter.release()
+            raise
+        finally:
+            meter.settle(None)
+
+    def _send(self, body: bytes, unbilled: Callable[[], None] = lambda: None) -> Answer:
         to = self.summariser
         if to.post:
             response = Response(*self._wait(call_out(to.post, body, _HEADERS, self._deadline)))
@@ -201,6 +221,7 @@ class Draft:
             direct = to.direct or bool(self.server)
             response = self._wait(post(to.url, {**to.headers, **_HEADERS}, body, direct))
         if response.status != 200:
+            unbilled()
             raise _trouble(response)
         try:
             answer = read_answer(to.dialect, response.body)

@@ -64,6 +64,12 @@ async def post(url: str, headers: Mapping[str, str], body: bytes, direct: bool) 
         return Response(response.status_code, bytes(received), int(wait) if wait.isdecimal() else 0)
 
 
+def never_connected(error: BaseException | None) -> bool:
+    import httpx2
+
+    return isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+
+
 async def call_out(function: Callable[..., T], *arguments: Any) -> T:
     """Someone else's blocking function. One that hangs can't keep the program alive."""
     future: Future[T] = Future()
