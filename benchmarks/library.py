@@ -130,8 +130,8 @@ def timed(work, *arguments):
 def imports():
     first = "fanfold.Context().prepare([{'role': 'user', 'content': 'Hi'}]).messages"
     for name, code in {"import fanfold": "", "and the first prepare": first}.items():
-        script = f"import time\nt = time.perf_counter()\nimport fanfold\n{code}\n"
-        command = [sys.executable, "-c", script + "print(time.perf_counter() - t)"]
+        script = f"import time\nt = time.process_time()\nimport fanfold\n{code}\n"
+        command = [sys.executable, "-c", script + "print(time.process_time() - t)"]
         taken = [float(subprocess.check_output(command)) * 1000 for _ in range(7)]
         print(f"{name}: {statistics.median(taken):.1f} ms")
 
