@@ -90,7 +90,11 @@ class Turn:
 
     @cached_property
     def prices(self) -> Prices | None:
-        return find_prices(self.request.model, self.settings, self.server is not None)
+        """For timing folds. Finding them asks the disk, so a conversation keeps them a while."""
+        key = self.request.model, self.server is not None, self.settings.models, self.at // 60
+        if not (known := self.thread.prices) or known[0] != key:
+            known = self.thread.prices = key, find_prices(key[0], self.settings, key[1])
+        return known[1]
 
     @property
     def limits(self) -> Limits:
