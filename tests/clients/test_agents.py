@@ -15,7 +15,8 @@ from support.wire import text_of
 
 pytestmark = pytest.mark.clients
 
-RUN = [*FANFOLD, "run", "--budget", "6000", "--"]
+BUDGET = "10000"
+RUN = [*FANFOLD, "run", "--budget", BUDGET, "--"]
 SONNET = "anthropic/claude-sonnet-4-5"
 AGENTS = {
     "claude": CLAUDE,
@@ -30,6 +31,7 @@ AGENTS = {
 
 def check_task(model, provider):
     assert len(provider.folds) >= 3 and all(r.status == 200 for r in provider.requests)
+    assert len(model.steps) > 2 * len(provider.folds)
     for earlier, later in itertools.pairwise(model.steps):
         assert later.extends(earlier) == (later.fold == earlier.fold)
     assert all(TASK in fold for fold in provider.folds)
@@ -50,7 +52,7 @@ def test_a_task_takes_three_folds_and_a_recall(start, provider, name):
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_a_task_through_fanfold_serve(start, provider, serve_process, name):
-    url = serve_process("--budget", 6000).url
+    url = serve_process("--budget", BUDGET).url
     files = {path: text.replace("$URL", url) for path, text in AGENTS[name].files.items()}
     agent = replace(AGENTS[name], files=files, recall=None)
     provider.default = model = Model(agent, provider)
