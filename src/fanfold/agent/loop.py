@@ -143,6 +143,15 @@ class Agent:
             return Outcome("done", words_of([last]))
         return await self._run(composer, plan=False)
 
+    async def connect(self) -> Connection:
+        """Settle whom to talk to. A turn does this by itself."""
+        connection = self.connection or Connection.find(self.settings)
+        if not connection.model:
+            listed = await self._caller.first_model(connection)
+            connection = msgspec.structs.replace(connection, model=listed)
+        self.connection = connection
+        return connection
+
     async def use_model(self, model: str) -> None:
         """For every later call, whatever the roles. If its window is smaller, that call folds."""
         connection = self.connection or Connection.find(self.settings, model)
@@ -187,11 +196,7 @@ class Agent:
 
     async def _begin(self, plan: bool) -> tuple[Composer, str]:
         self._loop = asyncio.get_running_loop()
-        connection = self.connection or Connection.find(self.settings)
-        if not connection.model:
-            listed = await self._caller.first_model(connection)
-            connection = msgspec.structs.replace(connection, model=listed)
-        self.connection = connection
+        connection = await self.connect()
         self.record.add(result_messages(self.record.dialect, self.record.unanswered()))
         self.record.translate(connection.dialect)
         _, model = self._roles.peek(connection.model, plan)

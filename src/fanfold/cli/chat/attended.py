@@ -1,0 +1,88 @@
+"""The chat in a terminal. The prompt comes first, and the engine loads while the user types."""
+
+import asyncio
+import signal
+from contextlib import AsyncExitStack, suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fanfold.cli.chat.keyboard import Keyboard
+from fanfold.cli.terminal import say
+from fanfold.settings import Settings
+
+if TYPE_CHECKING:
+    from fanfold.cli.chat.desk import Desk
+
+
+class Chat:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._keyboard = Keyboard(self._offered, self._earlier)
+        self._stack = AsyncExitStack()
+        self._wanted = asyncio.Event()
+        self._desk: Desk | None = None
+        self._working: asyncio.Task[None] | None = None
+
+    async def run(self, which: str | None) -> None:
+        """`which` names the conversation to resume; empty is the last one."""
+        self._opening = asyncio.create_task(self._open())
+        with suppress(NotImplementedError):  # Windows
+            asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
+        async with self._stack:
+            try:
+                if which is None:
+                    say("fanfold chat. /help lists commands, Alt-Enter starts a line, Ctrl-D ends.")
+                else:
+                    await (await self._ready()).resume(which)
+                await self._converse()
+            finally:
+                self._opening.cancel()
+                await asyncio.gather(self._opening, return_exceptions=True)
+        if self._desk and self._desk.agent.conversation:
+            say(f"Saved. fanfold chat --resume {self._desk.agent.conversation} continues.")
+
+    async def _converse(self) -> None:
+        while True:
+            if self._desk:
+                self._desk.before_prompt()
+            try:
+                text = await self._keyboard.message(shown=self._wanted.set)
+            except InterruptedError:
+                continue
+            except EOFError:
+                return
+            if text.strip() in ("/exit", "/quit"):
+                return
+            if text.strip():
+                self._working = asyncio.create_task(self._work(text))
+                with self._keyboard.holding(self._interrupt):
+                    await asyncio.wait([self._working])
+                if not self._working.cancelled():
+                    self._working.result()
+
+    async def _work(self, text: str) -> None:
+        await (await self._ready()).handle(text)
+
+    def _interrupt(self) -> None:
+        # Once: a second Ctrl-C must not cut short the saving that the first began.
+        if self._working and not self._working.cancelling():
+            self._working.cancel()
+
+    async def _ready(self) -> "Desk":
+        self._wanted.set()
+        return await asyncio.shield(self._opening)
+
+    async def _open(self) -> "Desk":
+        await self._wanted.wait()
+        module = await asyncio.to_thread(import_module, "fanfold.cli.chat.desk")
+        desk: Desk = module.Desk(self._settings, self._keyboard)
+        await desk.open(self._stack)
+        self._desk = desk
+        return desk
+
+    def _offered(self) -> dict[str, str]:
+        return self._desk.offered() if self._desk else {}
+
+    async def _earlier(self) -> list[str]:
+        await asyncio.wait([self._opening])
+        return self._desk.earlier_messages if self._desk else []

@@ -1,0 +1,137 @@
+"""Puts an agent, the screen and the keyboard together, and answers the agent's questions."""
+
+import asyncio
+import re
+import threading
+from contextlib import AsyncExitStack, suppress
+from typing import cast
+
+import msgspec
+
+from fanfold.agent.events import AgentEvent
+from fanfold.agent.questions import Choice
+from fanfold.cli.chat import opening, slash
+from fanfold.cli.chat.keyboard import Keyboard
+from fanfold.cli.chat.screen import Screen
+from fanfold.engine.phrases import count
+from fanfold.engine.waiting import off_loop
+from fanfold.errors import FanfoldError
+from fanfold.events import Notice
+from fanfold.folding.words import user_words
+from fanfold.models.tokens import count_text
+from fanfold.prompts import ToolCall
+from fanfold.settings import Settings
+
+_COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.DOTALL)
+_REPLAYED = 40  # messages
+_REMEMBERED = 200
+
+
+class Desk:
+    def __init__(self, settings: Settings, keyboard: Keyboard) -> None:
+        self.settings, self.keyboard, self.screen = settings, keyboard, Screen()
+        self.earlier_messages: list[str] = []  # the newest first
+        self._always: set[str] = set()
+        self._busy = False
+        self._waiting: list[AgentEvent] = []  # what came while the user had the screen
+
+    async def open(self, stack: AsyncExitStack) -> None:
+        loop = asyncio.get_running_loop()
+
+        def notice(event: Notice) -> None:
+            with suppress(RuntimeError):  # the loop has ended
+                loop.call_soon_threadsafe(self._hear, event)
+
+        threading.Thread(target=count_text, args=("loads the vocabulary",), daemon=True).start()
+        agents = opening.agents(self.settings, self, self._hear, notice)
+        self.new_agent = await stack.enter_async_context(agents)
+        self.agent = self.new_agent()
+        stack.push_async_callback(lambda: self.agent.aclose())
+        with suppress(FanfoldError):
+            self.earlier_messages = await off_loop(self._last_chats_messages)
+
+    async def resume(self, which: str) -> None:
+        await opening.resume(self.agent, which)
+        record = self.agent.record
+        if hidden := max(0, len(record.entries) - _REPLAYED):
+            self.screen.note(
+                f"… {count(hidden, 'earlier message')}: fanfold show {self.agent.conversation}\n"
+            )
+        self.screen.replay(map(record.item, range(hidden, len(record.entries))))
+        if record.item(-1).role != "assistant" or record.unanswered():
+            self.screen.note("The last turn did not finish. /continue finishes it.", "yellow")
+        self.screen.measured = await self.agent.measure()
+
+    def offered(self) -> dict[str, str]:
+        return slash.offered(begun=bool(self.agent.conversation))
+
+    def before_prompt(self) -> None:
+        self._catch_up()
+        self.screen.gauge()
+
+    async def handle(self, text: str) -> None:
+        self._busy = True
+        self.screen.console.print()
+        self._catch_up()
+        try:
+            if command := _COMMAND.fullmatch(text.strip()):
+                await slash.run(self, command[1], command[2] or "")
+            else:
+                await self.agent.send(text)
+        except FanfoldError as error:
+            self.screen.rest()
+            self.screen.note(f"{str(error)[:1].upper()}{str(error)[1:]}", "red")
+        except asyncio.CancelledError:
+            self.screen.rest()
+            self.screen.note("Stopped. Everything so far is saved.", "yellow")
+        finally:
+            self.screen.rest()
+            self._busy = False
+        if self.screen.measured is None and self.agent.conversation:
+            with suppress(FanfoldError):
+                self.screen.measured = await self.agent.measure()
+
+    async def ask(self, question: str, answers: tuple[str, ...] = ("no", "yes")) -> str:
+        """The first answer is the one that Enter gives."""
+        self.screen.rest()
+        return await self.keyboard.choice(question, answers, answers[0])
+
+    # The agent's questions
+
+    async def approve(self, call: ToolCall) -> bool:
+        if call.name in self._always:
+            return True
+        written = msgspec.json.encode(call.arguments)
+        if len(written) + len(call.name) + 4 > self.screen.console.width:  # it was cut short
+            self.screen.note(msgspec.json.format(written).decode(), "none")
+        answer = await self.ask(
+            f"Run {call.name}? [y]es, [a]lways, [N]o: ", ("no", "yes", "always")
+        )
+        if answer == "always":
+            self._always.add(call.name)
+        return answer != "no"
+
+    async def go_on(self, calls: int) -> bool:
+        made = f"{count(calls, 'model call')} since you last spoke"
+        return await self.ask(f"Reached max_turns: {made}. Continue? [y/N] ") == "yes"
+
+    async def strategy(self) -> Choice:
+        question = "The window is full. [S]ummarize, [t]runcate or [c]lear? "
+        answer = await self.ask(question, ("summarize", "truncate", "clear"))
+        self.screen.wait("")
+        return cast(Choice, answer)
+
+    def _hear(self, event: AgentEvent) -> None:
+        self._waiting.append(event)
+        if self._busy:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._waiting:
+            self.screen.show(self._waiting.pop(0))
+
+    def _last_chats_messages(self) -> list[str]:
+        for _, history in opening.recent_chats(self.agent.context):
+            newest = range(len(history.entries))[::-1][:_REMEMBERED]
+            return list(filter(None, (user_words(history.read(index)[0]) for index in newest)))
+        return []

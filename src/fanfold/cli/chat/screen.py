@@ -1,0 +1,184 @@
+"""Draws an agent's events. What has been printed stays; only the reply's last block is redrawn."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.segment import Segment
+from rich.spinner import Spinner
+from rich.text import Text
+
+from fanfold.agent import events
+from fanfold.agent.record import call_of, words_of
+from fanfold.cli.chat.gauge import gauge
+from fanfold.cli.terminal import console, harmless
+from fanfold.events import Compacted, Interrupted, Notice, Resumed, Summarized, Summarizing
+from fanfold.folding.words import user_words
+from fanfold.items import Item
+from fanfold.prompts import ToolCall
+
+# Tags are a model's text like any other, and would vanish if they were read as HTML.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})(.*)")
+_RESULT_LINES = 4
+_REDRAWN = 4_000  # characters of an unfinished block
+
+
+class _Prose:
+    def __init__(self, text: str, last_lines: int = 0) -> None:
+        self._text, self._last_lines = text, last_lines
+
+    def __rich_console__(self, screen: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        markdown = Markdown("", hyperlinks=False)
+        markdown.parsed = _PARSER.parse(harmless(self._text))
+        for token in markdown.parsed:
+            for child in token.children or ():
+                child.type = child.type.replace("softbreak", "hardbreak")
+        lines = screen.render_lines(markdown, options.update(height=None), pad=False)
+        while lines and not "".join(segment.text for segment in lines[0]).strip():
+            lines.pop(0)
+        for line in lines[-self._last_lines :]:
+            while (
+                line
+                and not line[-1].text.strip()
+                and not (line[-1].style and line[-1].style.bgcolor)
+            ):
+                line.pop()  # padding, which would be copied with the text
+            # Again, because Markdown can spell a character as an entity.
+            yield from (Segment(harmless(segment.text), segment.style) for segment in line)
+            yield Segment.line()
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.console = console()
+        self.measured: events.Measured | None = None
+        self._live: Live | None = None
+        self._spinner = Spinner("dots", style="dim")
+        self._status = ""
+        self._unfinished = ""
+        self._model = ""
+        self._told: set[Notice] = set()
+
+    def show(self, event: events.AgentEvent) -> None:
+        match event:
+            case events.Calling(model, role):
+                if role != "main" and model != self._model:
+                    self.note(f"{role}: {model}")
+                self._model = model
+                self.wait("")
+            case events.Text(text):
+                self._status = ""
+                self._add(text)
+            case events.Replied():
+                self.rest()
+            case events.ToolAsked(call):
+                self._call(call)
+            case events.ToolEnded(_, result):
+                self._result(result.text, result.failed)
+            case events.Measured():
+                self.measured = event
+            case Summarizing() | Summarized() | Resumed():
+                self.wait(str(event))
+            case Interrupted():
+                self._status = ""
+                self.note(str(event), "yellow")
+            case Compacted():
+                self.note(str(event), "cyan")
+            case Notice() if event not in self._told:
+                self._told.add(event)
+                self.note(str(event), "yellow")
+
+    def note(self, text: str, style: str = "dim") -> None:
+        self.console.print(Text(harmless(text), style))
+
+    def prose(self, text: str) -> None:
+        self.console.print(_Prose(text))
+        self.console.print()
+
+    def gauge(self) -> None:
+        if self.measured:
+            self.console.print(gauge(self.measured, self.console.width))
+
+    def replay(self, items: Iterable[Item]) -> None:
+        for item in items:
+            if words := user_words(item):
+                self.note(f"> {words}\n", "bold")
+            elif item.role == "assistant" and (text := words_of([item])):
+                self.prose(text)
+            for part in item.parts:
+                if part.kind == "call":
+                    self._call(call_of(part) or ToolCall(part.id, part.name, {}))
+                elif part.kind == "result":
+                    self._result(part.text, part.failed)
+
+    def wait(self, status: str) -> None:
+        """Show that something is going on."""
+        self._status = status
+        if not self._live:
+            self._live = Live(
+                console=self.console,
+                get_renderable=self._moving,
+                transient=True,
+                refresh_per_second=10,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+
+            self._live.start()
+        self._live.refresh()
+
+    def rest(self) -> None:
+        """Print what is left of a reply, and let go of the screen."""
+        text, self._unfinished = self._unfinished, ""
+        if self._live:
+            self._live.stop()
+            self._live = None
+        if text.strip():
+            self.prose(text)
+
+    def _moving(self) -> RenderableType:
+        if self._unfinished.strip():
+            return _Prose(self._unfinished[-_REDRAWN:], max(1, self.console.height - 2))
+        self._spinner.update(text=Text(self._status, "cyan"))
+        return self._spinner
+
+    def _add(self, text: str) -> None:
+        self._unfinished += text
+        if "\n" in self._unfinished[-len(text) - 1 :] and (end := _settled(self._unfinished)):
+            done, self._unfinished = self._unfinished[:end], self._unfinished[end:]
+            self.prose(done)
+
+    def _call(self, call: ToolCall) -> None:
+        arguments = msgspec.json.encode(call.arguments).decode()[:1_000]
+        line = Text.assemble(
+            (harmless(f"• {call.name}"), "bold"), (harmless(f" {arguments}"), "dim")
+        )
+        self.console.print(line, no_wrap=True, overflow="ellipsis")
+
+    def _result(self, text: str, failed: bool) -> None:
+        lines = text.strip().split("\n")
+        more = [f"… {len(lines) - _RESULT_LINES:,} more lines"] * (len(lines) > _RESULT_LINES)
+        for number, line in enumerate([*lines[:_RESULT_LINES], *more]):
+            lead = "  failed: " if failed and not number else "  "
+            shown = Text(harmless(lead + line[:1_000]), "red" if failed else "dim")
+            self.console.print(shown, no_wrap=True, overflow="ellipsis")
+        self.console.print()
+
+
+def _settled(text: str) -> int:
+    """Where the last block begins, outside code. What is before it can no longer change."""
+    start = end = 0
+    fence, after_blank = "", False
+    for line in text.split("\n"):
+        if after_blank and not fence and line[:1].strip():
+            end = start
+        if match := _FENCE.fullmatch(line):
+            closes = fence and match[1].startswith(fence) and not match[2].strip()
+            fence = "" if closes else fence or match[1]
+        start, after_blank = start + len(line) + 1, not line.strip()
+    return end if text[:end].strip() else 0

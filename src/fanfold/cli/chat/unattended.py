@@ -1,0 +1,73 @@
+"""One turn without a terminal. Standard output gets the reply and nothing else."""
+
+import asyncio
+import select
+import sys
+from contextlib import suppress
+
+from fanfold.agent.events import AgentEvent
+from fanfold.agent.questions import Unattended
+from fanfold.cli.chat.opening import agents, resume
+from fanfold.cli.terminal import complain, say
+from fanfold.errors import FanfoldError, InputError
+from fanfold.events import Event
+from fanfold.prompts import ToolCall
+from fanfold.settings import Settings
+
+AT_MAX_TURNS = 3  # the exit status
+_MOST_INPUT = 32_000_000
+_PATIENCE = 3.0  # seconds for piped input to begin, when -p has the question
+
+
+class _Refusing(Unattended):
+    async def approve(self, call: ToolCall) -> bool:
+        complain(f"refused the tool {call.name}; --allowed-tools {call.name} would allow it")
+        return False
+
+
+def run(settings: Settings, which: str | None, prompt: str | None) -> int:
+    text = "\n\n".join(part for part in (prompt, _piped(wait=prompt is None)) if part)
+    if not text.strip() and which is None:
+        raise InputError("there is nothing to send: give -p TEXT, or pipe it in")
+    return asyncio.run(_turn(settings, which, text))
+
+
+async def _turn(settings: Settings, which: str | None, text: str) -> int:
+    told: set[object] = set()
+
+    def tell(event: AgentEvent) -> None:
+        if isinstance(event, Event) and str(event) and event not in told:
+            told.add(event)
+            complain(str(event))
+
+    async with agents(settings, _Refusing(), tell, tell) as make, make() as agent:
+        if which is not None:
+            await resume(agent, which)
+        try:
+            outcome = await (agent.send(text) if text.strip() else agent.carry_on())
+        except (FanfoldError, asyncio.CancelledError):
+            if agent.conversation:
+                complain(f"saved so far; fanfold chat --resume {agent.conversation} continues")
+            raise
+    if outcome.reason == "max_turns":
+        again = f"fanfold chat --resume {agent.conversation} continues"
+        complain(f"stopped at max_turns ({settings.max_turns:,}); {again}")
+        return AT_MAX_TURNS
+    say(outcome.text)
+    return 0
+
+
+def _piped(wait: bool) -> str:
+    if sys.stdin.isatty():
+        return ""
+    # A parent may leave a pipe open that it never writes to.
+    with suppress(OSError, ValueError):
+        if not wait and not select.select([sys.stdin], [], [], _PATIENCE)[0]:
+            complain(f"no input came within {_PATIENCE:g} s, so there is only the -p text")
+            return ""
+    if len(content := sys.stdin.buffer.read(_MOST_INPUT + 1)) > _MOST_INPUT:
+        raise InputError("the input is over 32 MB, which is more than any model's window")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").rstrip()
+    except UnicodeDecodeError as error:
+        raise InputError("the input is not UTF-8 text") from error
