@@ -127,6 +127,11 @@ class Journal:
             self._failed_at = None
         return result
 
+    def wake(self) -> None:
+        """The archive was just seen to work, so there is no need to wait out the rest."""
+        if self._failed_at is not None:
+            self._failed_at = time.monotonic() - REST
+
     def _write(self, taken: dict[Thread | None, _Waiting]) -> None:
         if not taken:
             return
