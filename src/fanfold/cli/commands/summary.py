@@ -31,7 +31,7 @@ def command(
         narrative = controls.summary(context.core, found)
         if edit:
             old = narrative.text.strip() if narrative else ""
-            draft = _edited(old)
+            draft = edited(old)
             try:
                 text = draft.read_text("utf-8-sig").strip()
                 if text and text != old:
@@ -56,7 +56,7 @@ def command(
             )
 
 
-def _edited(text: str) -> Path:
+def edited(text: str) -> Path:
     """A private file with the text as the editor left it."""
     editor = (
         os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("vi", "notepad")[os.name == "nt"]

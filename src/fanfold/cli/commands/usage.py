@@ -45,16 +45,16 @@ def command(
     by_model = [(name or "(unnamed)", totals) for name, totals in report.by_model.items()]
     by_model += [("Total", report.total)] * (len(by_model) > 1)
     by_model += [("  of which summaries", report.summaries)] * bool(report.summaries.calls)
-    _print_totals("Model", by_model, with_costs)
+    print_totals("Model", by_model, with_costs)
     if by_day:
         say()
         rows = [(str(day), totals) for day, totals in report.daily.items()]
-        _print_totals("Day", rows, with_costs)
+        print_totals("Day", rows, with_costs)
     if with_costs:
         _print_costs(report.total)
 
 
-def _print_totals(title: str, rows: list[tuple[str, "Totals"]], with_costs: bool) -> None:
+def print_totals(title: str, rows: list[tuple[str, "Totals"]], with_costs: bool) -> None:
     lines = [[title, "Calls", "Input", "Cached", "Written", "Output", "Cost"]]
     for name, totals in rows:
         tokens = totals.fresh, totals.cache_read, totals.cache_write, totals.output
