@@ -6,9 +6,10 @@ from fanfold.agent.calling import ProviderError
 from fanfold.agent.events import Calling, Measured, Text, ToolEnded
 from fanfold.agent.questions import Unattended
 from fanfold.agent.tools import Tool
+from fanfold.engine.accounts import SpendingRefused
 from fanfold.events import Compacted, Interrupted, Notice, Summarizing
 from fanfold.prompts import Hooks
-from support import Call, Gate, Raw, Reply, error, prose
+from support import Call, Gate, Raw, Reply, Usage, error, prose
 
 ALLOWED = {"allowed_tools": "lo*"}
 LOOK = Reply(calls=[Call("look", {"at": 1})])
@@ -233,3 +234,10 @@ def test_a_prefill_is_shown_and_saved_once(bench, provider):
     assert [bench.run(agent.send("Hi")).text for _ in range(2)] == ["Aye: hello", "Aye: again"]
     assert "".join(event.text for event in bench.heard(Text)) == "Aye: helloAye: again"
     assert (len(agent.context.conversations()), bench.heard(Notice)) == (1, [])
+
+
+def test_a_spending_limit_stops_a_runaway_turn(bench, provider):
+    provider.default = Reply(calls=LOOK.calls, usage=Usage(100_000))
+    with pytest.raises(SpendingRefused, match="limit"):
+        bench.run(bench.agent(settings={**ALLOWED, "spend_limit": 3, "max_turns": 20}).send("Go."))
+    assert 0 < len(provider.requests) <= 6

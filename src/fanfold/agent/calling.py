@@ -13,7 +13,7 @@ from fanfold.agent.streams import Stream, stream_for
 from fanfold.dialects import CHAT, DIALECTS
 from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.replies import Reply
-from fanfold.engine.accounts import SpendingRefused
+from fanfold.engine.accounts import Account, SpendingRefused
 from fanfold.engine.exchange import Exchange
 from fanfold.engine.upstream import Upstream
 from fanfold.engine.waiting import off_loop
@@ -49,12 +49,6 @@ class ProviderError(FanfoldError):
         return self.status >= 400 and bool(_NO_TOOLS.search(str(self)))
 
 
-def upstream_of(connection: Connection) -> Upstream:
-    dialect = DIALECTS[connection.dialect]
-    headers = {"content-type": "application/json", **key_headers(dialect, connection.key)}
-    return Upstream(connection.base, address(connection.base, dialect), headers)
-
-
 async def to_its_end(
     stop: Callable[[], object], work: Callable[P, T], /, *arguments: P.args, **named: P.kwargs
 ) -> T:
@@ -69,16 +63,23 @@ async def to_its_end(
 
 
 class Caller:
-    def __init__(self) -> None:
+    def __init__(self, accounts: tuple[Account, ...]) -> None:
+        self._accounts = accounts
         self._client = httpx2.AsyncClient(timeout=_TIMEOUT)
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
+    def upstream(self, connection: Connection) -> Upstream:
+        dialect = DIALECTS[connection.dialect]
+        headers = {"content-type": "application/json", **key_headers(dialect, connection.key)}
+        url = address(connection.base, dialect)
+        return Upstream(connection.base, url, headers, accounts=self._accounts)
+
     async def first_model(self, connection: Connection) -> str:
         url = address(connection.base, CHAT).replace(CHAT.path, "/models")
         try:
-            response = await self._client.get(url, headers=upstream_of(connection).headers)
+            response = await self._client.get(url, headers=self.upstream(connection).headers)
             names = [str(model["id"]) for model in response.json()["data"]]
             return next(name for name in names if "embed" not in name)
         except httpx2.HTTPError as error:
@@ -105,6 +106,7 @@ class Caller:
                 if error.pause is None or (pause := next(pauses, None)) is None:
                     raise
                 await asyncio.sleep(min(error.pause or pause, _LONGEST_PAUSE))
+                await to_its_end(stop, exchange.again)
         status, said = exchange.answer[0], _message(exchange.answer[1]).removeprefix("fanfold: ")
         raise SummaryError(said) if status == 424 else SpendingRefused(said, status=status)
 
@@ -117,7 +119,7 @@ class Caller:
         stop: Callable[[], object],
     ) -> Stream | None:
         """None if there is another view to try."""
-        upstream, stream = upstream_of(connection), stream_for(connection.dialect)
+        upstream, stream = self.upstream(connection), stream_for(connection.dialect)
         reply, retries = None, False
         try:
             async with self._client.stream(
@@ -133,6 +135,8 @@ class Caller:
             if not retries:
                 _finish(response, reply, rest, stream, on_text)
         except httpx2.HTTPError as error:
+            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+                exchange.unreached()
             raise _unreachable(connection, error, begun=bool(reply and reply.begun)) from error
         except _MALFORMED as error:
             cause = f"the server's reply is not in the {connection.dialect} dialect"

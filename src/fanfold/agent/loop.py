@@ -12,7 +12,7 @@ from typing import Any, Self, cast
 
 import msgspec
 
-from fanfold.agent.calling import Caller, ProviderError, to_its_end, upstream_of
+from fanfold.agent.calling import Caller, ProviderError, to_its_end
 from fanfold.agent.connection import Connection
 from fanfold.agent.events import (
     AgentEvent,
@@ -33,6 +33,7 @@ from fanfold.dialects import DIALECTS, Json
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.request import Request, to_json
 from fanfold.engine import controls, recall_tool
+from fanfold.engine.accounts import Account
 from fanfold.engine.context import Context
 from fanfold.engine.recall import Recall
 from fanfold.engine.upstream import LOCAL_OWNER
@@ -58,6 +59,7 @@ class Agent:
 
     `listener` is called on the event loop. `instructions` is a `Prompt`, or text to be followed.
     `folder` is the working directory that the model is told of; empty tells none.
+    `accounts` pay for its calls besides the owner's own.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Agent:
         hooks: Hooks | None = None,
         questions: Questions | None = None,
         listener: Callable[[AgentEvent], object] | None = None,
+        accounts: tuple[Account, ...] = (),
         folder: str | os.PathLike[str] = "",
     ) -> None:
         self.context, self.owner, self.folder = context, owner, folder
@@ -85,7 +88,7 @@ class Agent:
         self.tools = {tool.name: tool for tool in (*tools, Tool(*about, self._recall, True))}
         self._prompt = _prompt_of(instructions, self.settings)
         self._hooks = hooks or Hooks.from_settings(self.settings)
-        self._caller = Caller()
+        self._caller = Caller(accounts)
         self._roles = Roles(self.settings)
         self._composer: Composer | None = None
         self._folds = 0  # before the composer was made
@@ -167,7 +170,7 @@ class Agent:
         assert self.connection
         core, upstream, cancelled = (
             self.context.core,
-            upstream_of(self.connection),
+            self._caller.upstream(self.connection),
             threading.Event(),
         )
         found = await off_loop(self.context.conversation, self._id(), owner=self.owner)
@@ -215,7 +218,7 @@ class Agent:
     async def _aim(self, composer: Composer, model: str) -> None:
         assert self.connection
         if model != self._model:
-            upstream, look = upstream_of(self.connection), self.context.core.servers.look
+            upstream, look = self._caller.upstream(self.connection), self.context.core.servers.look
             server = await off_loop(look, upstream.base, model, upstream.headers)
             composer.target = Target.of(
                 model, self.connection.dialect, server.kind if server else None
@@ -277,7 +280,7 @@ class Agent:
         connection, loop = self.connection, asyncio.get_running_loop()
         assert connection
         endpoint = Endpoint(DIALECTS[connection.dialect])
-        exchange = self.context.exchange(endpoint, upstream_of(connection), self.owner)
+        exchange = self.context.exchange(endpoint, self._caller.upstream(connection), self.owner)
         asked: list[concurrent.futures.Future[Any]] = []
 
         def choose() -> Strategy:
@@ -320,7 +323,9 @@ class Agent:
             fields["tools"] = [tool.declared(dialect) for tool in self.tools.values()]
             if plan:
                 fields["tool_choice"] = {"type": "none"} if dialect == "messages" else "none"
-        if dialect == "responses":
+        if dialect == "chat" and not self.settings.enabled:  # else the engine asks for it
+            fields["stream_options"] = {"include_usage": True}
+        elif dialect == "responses":
             fields["store"] = False
             if re.match(r"gpt-[5-9]|o\d", canonical(model)):
                 fields["include"] = ["reasoning.encrypted_content"]
@@ -379,7 +384,9 @@ class Agent:
         assert self._composer
         assert self.connection
         request = Request.of(self._body(self._composer), DIALECTS[self.record.dialect])
-        await to_its_end(lambda: None, self.record.save, request, upstream_of(self.connection))
+        await to_its_end(
+            lambda: None, self.record.save, request, self._caller.upstream(self.connection)
+        )
         if self.record.turn:
             self.conversation = self.record.turn.thread.conversation or self.conversation
 

@@ -159,6 +159,10 @@ class Settings(Section, frozen=True, dict=True):
     keep_recent: Annotated[
         int | None, About(v.count, "Keep this many messages after a fold, if they fit.")
     ] = None
+    tool_window: Annotated[
+        int | None,
+        About(v.count, "Keep this many recent tool results whole at a fold, if they fit."),
+    ] = None
     strategy: Annotated[
         Strategy,
         About(_choice(Strategy), "What to do at the limit: summarize, truncate, clear or prompt."),

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from fanfold.cli.account import print_view
-from fanfold.cli.commands.summary import _edited as edited
-from fanfold.cli.commands.usage import _print_totals as print_totals
+from fanfold.cli.commands.summary import edited
+from fanfold.cli.commands.usage import print_totals
 from fanfold.cli.layout import table
 from fanfold.errors import FanfoldError, InputError
 from fanfold.settings.reading import suggestion
