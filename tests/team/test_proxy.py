@@ -6,7 +6,7 @@ import anthropic
 import openai
 import pytest
 
-from support import Raw, Reply
+from support import Raw, Reply, wait_for
 from support.replies import Usage
 from support.team import PROVIDER_KEY, Caller
 
@@ -118,6 +118,22 @@ def test_identical_histories_share_nothing(serve_team, provider):
         "Read them."
         in server.colleague.api("POST", "/recall", {"handle": second, "ref": "m1"})["text"]
     )
+
+
+def test_a_chat_in_the_console_has_the_same_key_and_limit(serve_team, provider):
+    server = serve_team(model="gpt-5.5", **PRICED)
+    provider.default = Reply("Done.", usage=Usage(50, 100))
+
+    def chat(text):
+        return server.member.request("POST", "/fanfold/chat", data={"text": text})
+
+    chat("Hello")
+    wait_for(lambda: server.member.api("GET", "/spend")["people"][0]["spent"] == 0.1)
+    assert PROVIDER_KEY in provider.last.headers["authorization"]
+    server.admin.api("PUT", "/limit", {"dollars": 0.1})
+    turn = chat("Again").headers["location"] + "/turn"
+    wait_for(lambda: "spending limit" in server.member.request("GET", turn).text)
+    assert len(provider.requests) == 1
 
 
 def test_a_foreign_host_is_refused_but_may_ask_for_health(serve_team):

@@ -54,7 +54,7 @@ class Exchange:
         self._endpoint = endpoint
         self._owner = owner
         self._upstream = upstream
-        self._original = b""
+        self._original: bytes | Request = b""
         self._request: Request | None = None
         self._asks_usage = False
         self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
@@ -63,7 +63,7 @@ class Exchange:
         billed = endpoint.generates or "/responses/compact" in upstream.url
         self._meter = core.meter(owner, upstream) if billed else None
 
-    def prepare(self, body: bytes, **options: Any) -> None:
+    def prepare(self, body: bytes | Request, **options: Any) -> None:
         """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""
         self._original = body
         self._guarded(lambda: self._prepare(body, options))
@@ -128,7 +128,7 @@ class Exchange:
         if self.turn:
             self.turn.close()
 
-    def _prepare(self, body: bytes, options: dict[str, Any]) -> None:
+    def _prepare(self, body: bytes | Request, options: dict[str, Any]) -> None:
         endpoint = self._endpoint
         if self._upstream.headers.get("x-fanfold-purpose") == "summary":
             return  # another fanfold's own call
@@ -138,7 +138,9 @@ class Exchange:
                 "fanfold's middleware for the Anthropic SDK."
             )
             return
-        request = self._request = Request.parse(body, endpoint.dialect, endpoint.model)
+        if not isinstance(body, Request):
+            body = Request.parse(body, endpoint.dialect, endpoint.model)
+        request = self._request = body
         if request.dialect.mode(request.fields, None) == "stored":
             self._continue_stored(request)
             return
@@ -167,7 +169,7 @@ class Exchange:
         turn, dialect = self.turn, self._endpoint.dialect
         if not self._meter or self.answer:
             return
-        body, local = self.body or self._original, bool(turn and turn.server)
+        body, local = self._outgoing(), bool(turn and turn.server)
         try:
             capped = self._meter.reserve(
                 body, dialect, self._endpoint.model, local, turn.tokens if turn else None
@@ -190,9 +192,13 @@ class Exchange:
             option = {"stream_options": {"include_usage": True}} if self._asks_usage else {}
             self.body = turn.request.encode(turn.entries(), **option)
 
+    def _outgoing(self) -> bytes:
+        given = self.body or self._original
+        return given.encode(given.entries) if isinstance(given, Request) else given
+
     def _log(self) -> None:
         logged = self._core.settings.log_requests and self._endpoint.generates and not self.answer
-        if logged and (problem := log_request(self.body or self._original)):
+        if logged and (problem := log_request(self._outgoing())):
             self._core.tell_once(problem)
 
     def _continue_stored(self, request: Request) -> None:

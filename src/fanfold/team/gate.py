@@ -23,6 +23,7 @@ COOKIE = "fanfold-session"
 SIGN_IN = f"{ROOT}/sign-in"
 PATIENCE = 5.0  # seconds for the database to say who is calling
 
+_NO_KEY = "this server needs your own fanfold key as the API key."
 _UNAVAILABLE = "the database is unavailable, so nothing can be checked. Try again soon."
 
 
@@ -70,16 +71,17 @@ class Gate:
             kind = "session"
             if is_forged(request, self._team.console.hosts):
                 raise web.HTTPForbidden(text="this request came from another site.")
+        if not secret:
+            raise web.HTTPUnauthorized(text=_NO_KEY)
         try:
             async with asyncio.timeout(PATIENCE):
-                person = secret and await self._team.read(lambda db: keys.holder(db, secret, kind))
+                person = await self._team.read(lambda db: keys.holder(db, secret, kind))
         except TimeoutError:
             raise ArchiveError("the database is too slow to check a key") from None
-        if not isinstance(person, Person):
-            raise web.HTTPUnauthorized(
-                text="this server needs your own fanfold key (sk-ff-...) as the API key, and this "
-                "one is missing, wrong or revoked."
-            )
+        # Or this replica would go on folding in memory, where the others can't see it.
+        self._team.context.core.journal.wake()
+        if not person:
+            raise web.HTTPUnauthorized(text="this fanfold key is wrong, or was revoked.")
         return person
 
     def _problem(self, request: web.Request, status: int, text: str) -> web.Response:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -16,13 +16,19 @@ from aiohttp.typedefs import Handler
 from fanfold.archive import spending
 from fanfold.archive.additions import Addition
 from fanfold.console import ROOT, Console, Viewer, add_pages
+from fanfold.console.chats import Chats
 from fanfold.console.site import Page
 from fanfold.engine.context import Context
 from fanfold.errors import InputError
+from fanfold.settings import Settings, override
 from fanfold.team import tables
 from fanfold.team.owners import accounts_of
 from fanfold.team.people import Person
+from fanfold.team.providers import key_variable
 from fanfold.team.rules import PERSON, Rule, address_of, caller
+
+if TYPE_CHECKING:
+    from fanfold.agent.loop import Agent
 
 T = TypeVar("T")
 
@@ -65,12 +71,13 @@ class Team:
         self.services: list[AbstractAsyncContextManager[Any]] = []  # open while it serves
         self.console = Console(context, _viewer, hosts)
         self.console.template_folders.append(Path(__file__).with_name("templates"))
+        self.chats = _Chats(context)
         self._routes: list[web.RouteDef] = []
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold-team")
         context.core.limit_spending().accounts_of = accounts_of
 
         # The console's own pages show only what belongs to the viewer's owner.
-        add_pages(self.console)
+        add_pages(self.console, self.chats)
         self.console.mount(alone := web.Application())
         for method, path in map(address_of, alone.router.routes()):
             public = path.startswith(f"{ROOT}/static/")
@@ -114,6 +121,13 @@ class Team:
                 return change(db)
 
         return await asyncio.get_running_loop().run_in_executor(self._workers, work)
+
+
+class _Chats(Chats):
+    async def agent(self, viewer: Viewer, settings: Settings, id: str | None) -> "Agent":
+        """With the key that the proxy would use."""
+        variable = key_variable(settings, settings.upstream) if settings.upstream else None
+        return await super().agent(viewer, override(settings, key_variable=variable), id)
 
 
 async def _viewer(request: web.Request) -> Viewer | None:

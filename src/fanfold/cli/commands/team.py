@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -14,6 +14,8 @@ from fanfold.settings import home, load_settings, values
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
+
+    from fanfold.archive.spending import Period
 
 app = typer.Typer(help="Manage a team's workspaces, people, keys and limits.", no_args_is_help=True)
 
@@ -109,7 +111,7 @@ def limit(
     from fanfold.team import people
     from fanfold.team.owners import workspace_account
 
-    period = None if per is Per.ever else per.value
+    period = cast("Period | None", None if per is Per.ever else per.value)
     try:
         new = None if dollars.lower() == "none" else Limit(values.dollars(dollars), period)
     except ValueError as wanted:
