@@ -36,7 +36,7 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
 
     def end() -> int:
         """A live client replaces a prefill or a reminder, which would otherwise make a fork."""
-        return turn.lasting if turn.upstream.base else len(history)
+        return turn.lasting if turn.upstream.base or turn.upstream.post else len(history)
 
     return lambda: Filing(
         owner=turn.owner,
