@@ -28,6 +28,7 @@ from fanfold.engine.recall import Recall
 
 # An identifier that isn't a plain word.
 NAME = re.compile(r"(?a)\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]|\d))[A-Za-z_]\w{5,79}\b")
+WORD = re.compile(r"(?a)\b[A-Za-z_]\w{3,}")
 PATH = re.compile(r"(?a)(?<![\w./-])[\w./-]*[\w-]\.[a-z]{1,4}\b")
 
 
@@ -78,6 +79,8 @@ def score_line(
     if names or paths:
         scores["by its longest name, or with none its path"] = finds([*names, *paths][0])
         scores["by its path or one of its names"] = any(map(finds, [*paths, *names]))
+    words = sorted(set(WORD.findall(lacked.line)), key=lambda word: (-len(word), word))
+    scores["the same, plain identifiers counting too"] = any(map(finds, [*paths, *names, *words]))
     scores["by its first four words"] = finds(" ".join(lacked.line.split()[:4]))
     return scores
 

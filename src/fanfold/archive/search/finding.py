@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fanfold.archive.conversations import lineage, pick_items
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation
-from fanfold.archive.search.indexing import unpack, unsaved
+from fanfold.archive.search.indexing import index_now, unpack
 from fanfold.archive.search.query import Query, Term
 from fanfold.archive.search.ranking import Candidate, Ranking, rarity
 from fanfold.archive.search.segments import Segment, drafts
@@ -66,7 +66,7 @@ def search_history(archive: Archive, history: Conversation, query: Query, limit:
     """The first `history.length` messages of a conversation, those that it inherited included."""
     with archive.reading() as db:
         ends = {stretch.conversation: stretch.end for stretch in lineage(db, history)}
-    fresh = unsaved(archive, conversations.c.id.in_(ends))
+    fresh = index_now(archive, conversations.c.id.in_(ends))
     ranking = Ranking(query)
     with archive.reading() as db:
         for conversation, end in ends.items():
@@ -79,7 +79,7 @@ def search_history(archive: Archive, history: Conversation, query: Query, limit:
 
 def search_owner(archive: Archive, owner: str, query: Query, limit: int) -> Results:
     """Opens the most promising segments, and more while no message has had all the words."""
-    fresh = unsaved(archive, conversations.c.owner == owner)
+    fresh = index_now(archive, conversations.c.owner == owner)
     total, probe = sum(len(segment.lengths) for _, segment in fresh), Probe(query)
     with archive.reading() as db:
         alike: dict[tuple[tuple[int, ...], int], list[int]] = defaultdict(list)

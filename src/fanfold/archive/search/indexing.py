@@ -1,7 +1,7 @@
 """Keeps the stored segments up with the messages. Filing never waits for it."""
 
-import contextlib
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -20,46 +20,54 @@ _MOST_OPEN = 6  # small segments at a conversation's end, before they are made o
 _SEGMENT = msgspec.msgpack.Decoder(Segment)
 
 
+class _Piece(NamedTuple):
+    draft: Draft
+    segment: Segment
+    link: bytes  # of its last message
+    follows: int  # how far the stored index must reach for this to fit on
+
+
 def catch_up(archive: Archive, owner: str | None = None, stop: Callable[[], bool] = bool) -> bool:
     """Index what is new, a segment at a time. False if `stop` ended it early."""
-    with archive.reading() as db:
-        waiting = behind(db, conversations.c.owner == owner if owner else sa.true())
-    for conversation in waiting:
-        for draft, link, follows in _missing(archive, conversation):
+    for conversation in _behind(archive, conversations.c.owner == owner if owner else sa.true()):
+        for piece in _missing(archive, conversation):
             if stop():
                 return False
-            _save(archive, conversation, draft, draft.finish(), link, follows)
+            if not _save(archive, conversation, piece):
+                break
     return True
 
 
-def unsaved(archive: Archive, which: sa.ColumnElement[bool]) -> list[tuple[str, Segment]]:
-    """Index these conversations for a search, and return what couldn't be stored."""
-    with archive.reading() as db:
-        waiting = behind(db, which)
+def index_now(archive: Archive, which: sa.ColumnElement[bool]) -> list[tuple[str, Segment]]:
+    """Index these conversations for a search, and return the segments that couldn't be stored."""
     left, writable = [], True
-    for conversation in waiting:
-        for draft, link, follows in _missing(archive, conversation):
-            segment, saved = draft.finish(), False
-            if writable:
+    for conversation in _behind(archive, which):
+        for piece in _missing(archive, conversation):
+            try:
+                if writable and _save(archive, conversation, piece):
+                    continue
+            except ArchiveError:  # a full disk or a lock doesn't stop a search
                 writable = False
-                with contextlib.suppress(ArchiveError):  # a full disk doesn't stop a search
-                    saved = _save(archive, conversation, draft, segment, link, follows)
-                    writable = True
-            if not saved:
-                left.append((conversation.id, segment))
+            left.append((conversation.id, piece.segment))
     return left
-
-
-def behind(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Conversation]:
-    return records(Conversation, db.execute(conversations.select().where(BEHIND, which)))
 
 
 def unpack(data: bytes) -> Segment:
     return _SEGMENT.decode(decompress(data))
 
 
-def _missing(archive: Archive, conversation: Conversation) -> Iterator[tuple[Draft, bytes, int]]:
-    """Each with the link of its last message, and how far the index must be for it to fit on."""
+def _behind(archive: Archive, which: sa.ColumnElement[bool]) -> Iterator[Conversation]:
+    """Each is read when its turn comes, since another program may be indexing too."""
+    with archive.reading() as db:
+        ids = db.scalars(sa.select(conversations.c.id).where(BEHIND, which)).all()
+    for id in ids:
+        with archive.reading() as db:
+            query = conversations.select().where(BEHIND, conversations.c.id == id)
+            found = records(Conversation, db.execute(query))
+        yield from found
+
+
+def _missing(archive: Archive, conversation: Conversation) -> Iterator[_Piece]:
     own = segments.c.conversation_id == conversation.id
     recent = sa.select(segments.c.start, segments.c.full).where(own).order_by(sa.desc("start"))
     follows = start = conversation.indexed
@@ -82,19 +90,13 @@ def _missing(archive: Archive, conversation: Conversation) -> Iterator[tuple[Dra
                 return
 
     for draft in drafts(items(), first, start):
-        yield draft, links[-1], follows
+        yield _Piece(draft, draft.finish(), links[-1], follows)
         follows = first + len(links)
 
 
-def _save(
-    archive: Archive,
-    conversation: Conversation,
-    draft: Draft,
-    segment: Segment,
-    link: bytes,
-    follows: int,
-) -> bool:
+def _save(archive: Archive, conversation: Conversation, piece: _Piece) -> bool:
     """False if the messages were indexed, changed or deleted since they were read."""
+    draft, segment, link, follows = piece
     row = {
         "conversation_id": conversation.id,
         "owner": conversation.owner,
@@ -107,6 +109,7 @@ def _save(
     unchanged = conversations.update().where(
         conversations.c.id == conversation.id,
         conversations.c.indexed == follows,
+        conversations.c.shared == conversation.shared,
         sa.exists().where(messages.c.link == link, messages.c.conversation_id == conversation.id),
     )
     with archive.writing() as db:

@@ -74,12 +74,13 @@ class Query:
         files = [re.split(r"[/\\]", token)[-1] for token in compounds]
         names = [*compounds, *filter(JOINT.search, files)]
         every = _terms(words)
-        self.terms = [*([term for term in every if not term.filler] or every), *_terms(names)]
+        scored = [term for term in every if not term.filler] or every
+        # Of one path or name, a single part is no match, and so few need scoring.
+        self.is_name = len(self.tokens) == 1 and bool(compounds)
+        self.terms = [*(scored[-2:] if self.is_name else scored), *_terms(names)]
         # What a message with the exact string must have. At its ends a word may be cut short.
         ends = (every[0], every[-1]) if len(every) > 2 and len(self.tokens) > 1 else ()
         self.needed = [term for term in every if not (term.whole and term in ends)]
-        # Of one path or name, a single part is no match.
-        self.is_name = len(self.tokens) == 1 and bool(compounds)
         self.is_word = words == [self.exact]
         forms = dict.fromkeys([self.exact.strip(_AROUND) or self.exact, self.exact])
         self._forms = [re.compile(r"\s+".join(map(re.escape, form.split()))) for form in forms]
