@@ -11,8 +11,7 @@ from fanfold.settings.reading import read_text
 
 _VENDORS = {"openai": "/v1", "anthropic": ""}  # and how their base URLs end
 _IN_DOTENV = re.compile(
-    r"^[ \t]*+(?:export )?((?:OPENAI|ANTHROPIC)_(?:BASE_URL|API_BASE)) ?= ?['\"]?([^\s'\"]+)",
-    re.MULTILINE,
+    r"\s*+(?:export\s++)?((?:OPENAI|ANTHROPIC)_(?:BASE_URL|API_BASE))\s*+=\s*+['\"]?([^\s'\"]+)"
 )
 
 
@@ -42,4 +41,5 @@ def wire_mini(launch: Launch) -> None:
 
 
 def _dotenv(path: Path) -> dict[str, str]:
-    return dict(_IN_DOTENV.findall(read_text(path))) if path.is_file() else {}
+    lines = read_text(path).splitlines() if path.is_file() else []
+    return {match[1]: match[2] for match in map(_IN_DOTENV.match, lines) if match}
