@@ -1,7 +1,7 @@
 """The console's chats. Each turn gets a new agent, which reads the history from the archive."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -21,11 +21,14 @@ INSTRUCTIONS = "You are a helpful assistant. Answer plainly, in Markdown where i
 _MOST_ENDED = 200  # turns whose last words, such as an error, can still be shown
 
 
-class Chats:
-    """Override `agent` to give chats other instructions, tools or connections."""
+# Makes the agent for a turn, given the conversation's id if it has one. None passes the chat by.
+Kind = Callable[[Viewer, Settings, str | None], Awaitable["Agent | None"]]
 
+
+class Chats:
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.kinds: list[Kind] = []  # chats with other instructions or tools
         self.runs: dict[str, Run] = {}  # the latest of each conversation
         self._tasks: set[asyncio.Task[None]] = set()
         self._tools: asyncio.Future[Sequence[Tool]] | None = None
@@ -34,6 +37,9 @@ class Chats:
         """For a turn of this conversation, or of a new one."""
         from fanfold.agent.loop import Agent
 
+        for kind in self.kinds:
+            if agent := await kind(viewer, settings, id):
+                return agent
         tools = await self._server_tools() if viewer.may_use_tools else ()
         return Agent(
             self.context,

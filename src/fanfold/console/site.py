@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from fanfold.archive.records import Conversation
 from fanfold.console.access import HEADERS, ROOT, Authenticate, Viewer, is_forged
 from fanfold.engine.context import Context
 from fanfold.engine.waiting import off_loop
@@ -89,6 +90,7 @@ class Console:
         self.hosts = hosts
         self.routes: list[Route] = []
         self.navigation: list[Link] = []
+        self.actions: list[Callable[[Conversation], Link | None]] = []  # beside Compact
         self.template_folders = [_HERE / "templates"]
         self.on_shutdown: list[Callable[[], Awaitable[None]]] = []
 

@@ -125,10 +125,8 @@ def _viewed(turn: Turn) -> Iterator[tuple[int | None, Item]]:
     request, items, fold = turn.request, turn.history.items, turn.fold
     for name in request.dialect.instruction_fields:
         if name in request.fields:
-            yield None, Item("system", (Part("text", instruction_text(request.fields.raw[name])),))
-    if "tools" in request.fields:
-        schemas = bytes(request.fields.raw["tools"]).decode(errors="replace")
-        yield None, Item("system", (Part("opaque", schemas, name="tools"),))
+            text = instruction_text(request.fields.raw[name])
+            yield None, Item("system", (Part("opaque", text, name=name),))
     places: defaultdict[bytes, deque[int]] = defaultdict(deque)
     for position in (*fold.carried, *range(fold.cut, len(items))) if fold else range(len(items)):
         places[items[position].raw].append(position)
