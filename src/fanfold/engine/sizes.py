@@ -95,6 +95,10 @@ def provider_tokens(estimate: Estimate, reading: Reading | None, route: Route) -
     return round(estimate.tokens * route.scale)
 
 
+def count_state(fold: Fold) -> int:
+    return sum(_once(raw, lambda message: count_text(message.decode()), raw) for raw in fold.state)
+
+
 def count_items(items: Sequence[Item], enough: int) -> int:
     """Exact up to `enough` tokens from the end. The rest is taken to be as dense as those."""
     counted, at = 0, len(items)

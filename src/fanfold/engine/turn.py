@@ -20,7 +20,7 @@ from fanfold.engine.lookup import bring_up_to_date
 from fanfold.engine.orders import Orders, read_orders
 from fanfold.engine.rendering import render
 from fanfold.engine.routes import learn_accepted, learn_limit, learned_limit
-from fanfold.engine.sizes import Estimate, Instructions, Reading, provider_tokens
+from fanfold.engine.sizes import Estimate, Instructions, Reading, count_state, provider_tokens
 from fanfold.engine.transient import lasting_length
 from fanfold.engine.upstream import Upstream
 from fanfold.events import Event, Notice, Resumed, Summarized, Usage
@@ -98,7 +98,9 @@ class Turn:
 
     @property
     def limits(self) -> Limits:
-        return policy.limits(self, round(self.instructions.tokens * self.route.scale))
+        # Settings carried over the cut are instructions too: no fold can free them.
+        fixed = self.instructions.tokens + (count_state(self.fold) if self.fold else 0)
+        return policy.limits(self, round(fixed * self.route.scale))
 
     @property
     def gauge(self) -> Gauge:
