@@ -25,7 +25,7 @@ from fanfold.folding.ranking import family
 from fanfold.folding.signals import Signal, Signals
 from fanfold.models.tokens import count_item
 
-FIRST, EVERY, HORIZON = 20_000, 12_000, 30_000  # tokens of history
+FIRST, EVERY, HORIZON = 20_000, 12_000, 36_000  # tokens of history
 UNNEEDED_KEPT = 0.04  # the share of unneeded rows that is sampled
 RIDGE = 5.0
 SHARING = 0.7

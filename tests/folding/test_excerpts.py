@@ -119,7 +119,7 @@ def test_names_are_whole_and_not_repeated(history):
     ids = ["TX-80115", "123e4567-e89b-12d3-a456-426614174000", "mia_li_3668", "li@example.com"]
     prose = "Some words about nothing much. " * 19
     history.user("About HAT069.").call("lookup", "\n".join(prose + id for id in [*ids, "HAT069"]))
-    assert sorted(history.section("Other names", room=300).split()[3:]) == sorted(ids)
+    assert sorted(history.section("Other names", room=200).split()[3:]) == sorted(ids)
 
 
 def test_the_state_of_the_work(history):

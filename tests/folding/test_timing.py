@@ -20,13 +20,15 @@ def due(price, instructions=0, **chosen):
     return find_limits(override(Settings(), **chosen), 1_000_000, 0, instructions, price).due
 
 
-@pytest.mark.parametrize("price", [None, FREE, prices(0.1), prices(0.5)])
-def test_ordinary_prices_leave_the_default_budget(price):
+@pytest.mark.parametrize("price", [None, FREE])
+def test_without_prices_the_default_budget_stands(price):
     assert due(price) == DEFAULT
 
 
 def test_cheaper_reads_fold_later_within_bounds():
-    assert DEFAULT < due(prices(0.05)) < due(prices(0.025)) == due(prices(0)) == 2 * DEFAULT
+    dues = [due(prices(read)) for read in (1, 0.1, 0.05, 0.025, 0)]
+    assert dues == sorted(set(dues))
+    assert (dues[0], dues[-1]) == (0.88 * DEFAULT, 2 * DEFAULT)
 
 
 def test_a_fold_comes_before_a_dearer_tier():

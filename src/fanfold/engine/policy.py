@@ -96,10 +96,14 @@ def _due(turn: "Turn") -> bool:
         )
     if turn.tokens < turn.thread.stalled_at and turn.tokens <= found.fits:
         return False
-    if turn.tokens >= found.threshold or _too_many_messages(turn):
-        return turn.tokens >= found.due or _too_many_messages(turn)
+    if _too_many_messages(turn):
+        return True
     fold = turn.fold
-    if not follows_prices(turn.settings) or (fold and fold.undone):
+    if (
+        not follows_prices(turn.settings)
+        or turn.tokens >= found.threshold
+        or (fold and fold.undone)
+    ):
         return turn.tokens >= found.due
     if turn.tokens < found.due * timing.EARLY:
         return False

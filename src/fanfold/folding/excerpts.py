@@ -19,6 +19,7 @@ _TITLES = {
     "context": "From {}",
 }
 _HEADING_TOKENS, _SOURCE_TOKENS = 8, 7
+_NAMES_DEARER = 2.5  # a name alone is seldom all that a step lacks
 _SHORT = 40  # characters of closing brackets and the like, which come with their neighbour
 # The model knows only what agents type again, so some room is filled whatever it says.
 _SURE, _SURE_SHARE, _SURE_NAMES = 4_000, 0.25, 500
@@ -85,7 +86,7 @@ def list_names(
     for need, name in rank_names(signals, known):
         if name not in secret and not any(credential in name for credential in credentials):
             room -= count_text(f" {name}")
-            if room < 0 or (room < optional and need < least):
+            if room < 0 or (room < optional and need < least * _NAMES_DEARER):
                 break
             names.append(name)
     return sorted(names, key=signals.name_seen_at.__getitem__)

@@ -13,7 +13,7 @@ from fanfold.folding.work import Work
 from fanfold.items import Item, Part
 
 _MOST_OPEN_CALLS = 256
-_LONG_PASTE = 2_000
+_LONG_PASTE, _LONG_NOTICE = 2_000, 300
 
 
 class Notes:
@@ -64,7 +64,7 @@ class Notes:
                 self._acted(position, action_of(call), part, call.plain())
             elif part.kind == "media":
                 self.work.saw(position, part.text)
-            elif part.kind == "opaque":
+            elif part.kind == "opaque" and item.role != "system":  # those are restated
                 self.shelf.add("output", position, one_line(part.name, 60), part.text)
             elif part.kind == "text" and item.role == "assistant":
                 self._fenced = action_in(bounded(part.text))
@@ -82,6 +82,8 @@ class Notes:
                     self.shelf.add("context", position, "a long message", text)
             elif voice == "record":
                 self.shelf.add("context", position, "an earlier summary", text)
+            elif voice == "notice" and len(text) > _LONG_NOTICE:
+                self.shelf.use("talk", position, text)
             elif voice == "notice":
                 self.shelf.add("context", position, "a notice from the client", text)
             self._fenced = None

@@ -32,7 +32,7 @@ _LINE = re.compile(
 _NAME = re.compile(
     r"\b(?=[\w-]{5})(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"  # a UUID
     r"|[A-Z]{1,10}+(?:-[A-Z]{0,10}+\d\w{0,20}+){1,4}+"  # an id such as TX-80115
-    r"|(?=\w{5,79}+\b)(?!\d\dT\d\d\b)"  # but not a piece of a timestamp
+    r"|(?=\w{5,79}+\b)(?!\d\dT\d\d\b|[a-z_]++\":)"  # not a piece of a time, or a JSON key
     r"(?:[A-Za-z]*+[\d_]|[A-Z]*+[a-z]++[A-Z])\w*+)",
     re.ASCII,
 )

@@ -13,7 +13,7 @@ from fanfold.models.prices import Prices
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings, Strategy
 
-DEPTH = 0.6  # a fold and its tail start at this share of the room
+DEPTH = 0.6  # a fold and its tail start at no more than this share of the room
 TAIL, TAIL_SHARE = 1_500, 0.2  # the tail takes the smaller of these, but always the last exchange
 LEDGER_SHARE = 0.25  # what the ledger keeps beside a long tail
 WORDS_SHARE = 0.7  # how far the user's words may stretch a fold and its tail
@@ -77,6 +77,7 @@ def plan_fold(
     earliest: int = 0,
     strategy: Strategy = "summarize",
     keep_recent: int | None = None,
+    tool_window: int | None = None,
     request: int | None = None,
 ) -> Plan | None:
     """None if the newest message could never fit. `request` is a message that must stay in view."""
@@ -91,6 +92,8 @@ def plan_fold(
     else:
         cut = _reach(items, legal, min(TAIL, int(room.usual * TAIL_SHARE)))
         cut = _before_a_reply(items, legal, cut, room)
+    if tool_window and strategy == "summarize":
+        cut = min(cut, _holding_results(items, legal, tool_window, room) or cut)
     plan = _share(items, cuts, cut, room, request)
     if not plan and cuts.closed and not any(part.kind == "text" for part in items[-1].parts):
         # The last call is itself too large. Nobody's words are lost by folding it too.
@@ -113,6 +116,14 @@ def _before_a_reply(items: Sequence[Item], legal: list[int], cut: int, room: Roo
     furthest = _reach(items, legal, int(room.usual * TAIL_SHARE * 1.5))
     replies = [c for c in legal if c >= furthest and items[c].role == "assistant"]
     return min(replies, key=lambda c: abs(c - cut), default=cut)
+
+
+def _holding_results(items: Sequence[Item], legal: list[int], count: int, room: Room) -> int | None:
+    """The cut that keeps the last `count` results, or as many as leave the ledger its share."""
+    furthest = _reach(items, legal, int(room.usual * (DEPTH - LEDGER_SHARE)))
+    positions = range(furthest, len(items))
+    results = [at for at in positions for part in items[at].parts if part.kind == "result"]
+    return legal[bisect.bisect_right(legal, results[-count:][0]) - 1] if results else None
 
 
 def _drop_cut(

@@ -35,6 +35,7 @@ class Shelf:
         self.uses: deque[Use] = deque(maxlen=_MOST_USES)
         self.removed: dict[int, tuple[int, str]] = {}  # a line, and when it left which file
         self.credentials: deque[str] = deque(maxlen=_MOST_CREDENTIALS)
+        self.reaches: deque[int] = deque(maxlen=60)  # how old the text was that each edit changed
         self._files: dict[str, list[Source]] = {}
         self._runs: dict[int, Source] = {}
         self._characters = 0
@@ -83,6 +84,10 @@ class Shelf:
         path, copies = change.path, self._copies(change.path)
         new = self._screened(bounded(change.new))
         applied = False
+        if change.old and (lines := set(lines_in(change.old[:2000]))):
+            held = (p for s in copies for p in s.passages if not lines.isdisjoint(p.lines))
+            seen_at = max((passage.position for passage in held), default=position)
+            self.reaches.append(position - seen_at)
         for source in copies:
             if source.origin == "failed":
                 self._drop(source)

@@ -37,6 +37,7 @@ class Signals:
         self._requests: list[int] = []
         self._last_edit = 0
         self._editing = 0.0
+        self._reach = (sum(map(log1p, shelf.reaches)) + 10) / (len(shelf.reaches) + 5) - 2
         self._text_before: dict[Source, int] = {}
         self._text = 0
         for source in self.sources:
@@ -57,6 +58,8 @@ class Signals:
         requests = len(self._requests) - bisect.bisect_right(self._requests, touched)
         return {
             f"from {source.origin}": 1,
+            "reach of edits": self._reach,
+            "reach of edits, for old text": self._reach * log(self._now - source.position + 4) / 5,
             "recent editing": log1p(self._editing),
             "size of the history": log(self._text + 1000),
             "size of its source": log(source.size),

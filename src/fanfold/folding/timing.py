@@ -3,8 +3,8 @@
 from fanfold.folding.fold import Fold
 from fanfold.models.prices import Prices
 
-USUAL_READS = 12.5  # the cache reads that one cache write costs, at which the default was tuned
-MOST_STRETCH = 2.0
+USUAL_READS = 16  # where a cache write costs this many reads, the default budget stands
+LEAST_STRETCH, MOST_STRETCH = 0.88, 2.0
 TIER_MARGIN = 0.95  # a request's size is partly an estimate
 MOST_DELAY = 3.0  # times the size at which a fold was due
 EARLY = 0.8  # of that size, from where a fold is taken if it is free
@@ -16,7 +16,9 @@ def priced_budget(budget: int, prices: Prices | None, instructions: int) -> int:
     if not prices:
         return budget
     # As with any stock that is costly to order and cheap to hold, the best interval is a root.
-    stretch = min(max(1.0, (_reads_in_a_write(prices) / USUAL_READS) ** 0.5), MOST_STRETCH)
+    stretch = min(
+        max(LEAST_STRETCH, (_reads_in_a_write(prices) / USUAL_READS) ** 0.5), MOST_STRETCH
+    )
     # A tier that the instructions alone nearly reach can't be avoided.
     return min(int(budget * stretch), max(_before_tier(prices) - instructions, budget // 3))
 

@@ -66,7 +66,7 @@ class Work:
             last_lines = [line for line in output[-2000:].split("\n") if line.strip()][-2:]
             ending = one_line(mask(" ⏎ ".join(last_lines)), 120)
             outcome = ": ".join(filter(None, [status, ending])) or "no output"
-            self._runs.append(Run(position, one_line(mask(action.command[:2000]), 160), outcome))
+            self._runs.append(Run(position, one_line(mask(action.command[:2000]), 240), outcome))
 
     def saw(self, position: int, label: str) -> None:
         self._media.append((position, one_line(label, 80)))

@@ -44,7 +44,9 @@ def reused(items: Sequence[Item], replies: Sequence[range]) -> dict[int, dict[st
     for index, item in enumerate(items):
         if index in wanted:
             found[index] = {p: last_seen[p] for p in wanted[index] if p in last_seen}
-        last_seen |= dict.fromkeys(pieces(item.plain()) & ever, index)
+        # Part by part, so that a tool's name doesn't run into the first line of its arguments.
+        text = "\n".join(part.plain() for part in item.parts if part.kind != "thinking")
+        last_seen |= dict.fromkeys(pieces(text) & ever, index)
     return found
 
 
