@@ -1,11 +1,15 @@
 """Chromium, and a console in this process for it to look at."""
 
+import asyncio
 import contextlib
 import shutil
+
+import pytest
 
 from support.doors import on_thread
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE = 30_000  # milliseconds; machines that run tests are often busy
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -24,6 +28,45 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
         with contextlib.closing(browser):
             yield browser
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """One for all tests. `with browser() as running` lends it to one."""
+    if not CHROMIUM:
+        pytest.skip("chromium is not on PATH")
+    # Playwright leaves its event loop marked as running, which would break `asyncio.run` in
+    # every other test. So the mark is set only while the browser is in use.
+    with chromium() as running:
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+
+        @contextlib.contextmanager
+        def lend():
+            asyncio._set_running_loop(loop)
+            try:
+                yield running
+            finally:
+                asyncio._set_running_loop(None)
+
+        yield lend
+        asyncio._set_running_loop(loop)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, a breach of the security policy or a call to elsewhere."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=PATIENCE)
+    with browser() as running, contextlib.closing(running.new_context()) as context:
+        context.set_default_timeout(PATIENCE)
+        opened, faults = context.new_page(), []
+        opened.on("pageerror", faults.append)
+        opened.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        opened.on("request", lambda r: "//127.0.0.1:" in r.url or faults.append(r.url))
+        yield opened
+    assert not faults
 
 
 class ConsoleServer(contextlib.ExitStack):

@@ -1,5 +1,6 @@
 """What templates can use. Everything that they print is escaped."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,4 +43,12 @@ def environment(folders: Sequence[Path]) -> Environment:
         with_code=text.with_code,
         with_refs=text.with_refs,
     )
+    threading.Thread(target=_warm_up, args=[made], name="fanfold-templates", daemon=True).start()
     return made
+
+
+def _warm_up(templates: Environment) -> None:
+    """While a person looks at their first page, so that the next opens at once."""
+    for name in templates.list_templates():
+        templates.get_template(name)
+    text.markdown("")

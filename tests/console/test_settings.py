@@ -1,0 +1,93 @@
+import re
+import tomllib
+
+import pytest
+from playwright.sync_api import expect
+
+from support import Conversation, Raw
+
+WRITTEN = "# Mine.\nbudget = 50000  # small, on purpose\n\n[summary]\nwords = 300\n"
+
+
+@pytest.fixture
+def file(home):
+    home.mkdir()
+    (home / "fanfold.toml").write_text(WRITTEN)
+    return home / "fanfold.toml"
+
+
+def save(page, **values):
+    for label, value in values.items():
+        page.get_by_label(label.replace("_", " "), exact=True).fill(value)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save settings").click()
+
+
+def test_changes_are_saved_beside_the_comments_and_take_effect(file, signed_in, provider, page):
+    server = signed_in()
+    page.get_by_role("link", name="Settings").click()
+    expect(page.get_by_label("Budget")).to_have_value("50000")
+    page.get_by_label("Cost tracking").select_option("Off")
+    page.get_by_label("Narratives").select_option("Off")
+    page.get_by_label("Lead's limit").fill("64k")
+    save(page, Budget="3k", Max_turns="7", Another_model="gpt-5.5", Its_limit="20k")
+    expect(page.get_by_role("status")).to_contain_text("Saved")
+    assert "# Mine.\nbudget = 3000  # small, on purpose\n" in file.read_text()
+    assert tomllib.loads(file.read_text()) == {
+        "budget": 3_000,
+        "max_turns": 7,
+        "lead_context_limit": 64_000,
+        "cost_tracking": False,
+        "summary": {"words": 300, "enabled": False},
+        "models": {"gpt-5.5": {"context_limit": 20_000}},
+    }
+
+    Conversation("chat", server.url).user("Fix the importer.").work(14).send()
+    assert provider.last.fold
+    page.goto(server.address())
+    expect(page.locator("#gauge-hint")).to_contain_text("of 20,000 tokens")
+    assert "$" not in page.locator("main").text_content()
+
+    page.get_by_role("link", name="Settings").click()
+    save(page, Budget="", **{"gpt-5.5": ""})
+    assert server.context.settings.budget == 100_000
+    assert not server.context.settings.models
+
+
+def test_a_bad_value_is_refused_beside_its_field(file, signed_in, page):
+    page.goto(signed_in().root + "/settings")
+    save(page, Threshold="80", Budget="9k", Key_variable="sk-typed-by-mistake")
+    threshold = page.get_by_label("Threshold")
+    expect(threshold).to_have_accessible_description(re.compile("from 0 to 1"))
+    expect(threshold).to_be_focused()
+    expect(page.get_by_label("Budget")).to_have_value("9k")
+    assert "sk-typed-by-mistake" not in page.content()
+    assert file.read_text() == WRITTEN
+
+    save(page, Threshold="70%")
+    assert tomllib.loads(file.read_text()).items() >= {"threshold": 0.7, "budget": 9_000}.items()
+
+
+def test_an_overridden_setting_says_so_and_stays(file, signed_in, monkeypatch, page):
+    monkeypatch.setenv("FANFOLD_BUDGET", "20k")
+    server = signed_in(max_turns=5)
+    page.goto(server.root + "/settings")
+    expect(page.locator(".field:has([name=budget])")).to_contain_text(
+        "Overridden by FANFOLD_BUDGET"
+    )
+    expect(page.locator(".field:has([name=max_turns])")).to_contain_text("Overridden by a flag")
+    save(page)
+    assert file.read_text() == WRITTEN
+    assert (server.context.settings.budget, server.context.settings.max_turns) == (20_000, 5)
+
+
+def test_prices_show_their_age_and_are_refreshed(signed_in, provider, page):
+    page.goto(signed_in(prices_url=f"{provider.url}/prices").root + "/settings")
+    prices = page.locator("#prices")
+    expect(prices).to_contain_text("Never refreshed")
+    prices.get_by_role("button").click()
+    expect(prices.locator(".error")).to_contain_text("it answered 404")
+    model = {"id": "maker/model", "pricing": {"prompt": "0.000001", "completion": "0.000002"}}
+    provider.routes["/prices"] = Raw(200, {"data": [model]})
+    prices.get_by_role("button").click()
+    expect(prices).to_contain_text("Refreshed just now: 1 model.")
