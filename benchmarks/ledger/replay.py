@@ -12,11 +12,15 @@ from pathlib import Path
 from recordings import Recording, load
 
 from fanfold.folding.brief import Brief, Narrative
+from fanfold.folding.fold import Fold
 from fanfold.folding.ledger import Ledger
 from fanfold.folding.plan import Room, plan_fold
+from fanfold.folding.timing import is_due, priced_budget
+from fanfold.models.prices import Prices, find_prices
 from fanfold.models.tokens import count_item
+from fanfold.settings import Settings
 
-WRITE, OUTPUT = 1.25, 5.0  # prices, in uncached input tokens
+READ, WRITE, OUTPUT = 0.1, 1.25, 5.0  # prices, in uncached input tokens
 SMALLEST_CACHED = 1_024
 NARRATIVE_PROMPT, NARRATIVE, NARRATIVE_SHARE = 300, 650, 0.05  # tokens; a share of the budget
 WINDOW = 400_000
@@ -25,17 +29,22 @@ WINDOW = 400_000
 def replay(
     recording: Recording,
     budget: int,
-    read: float = 0.1,
+    prices: Prices | None = None,
     on_fold: Callable[[Ledger, int, Brief, str], None] | None = None,
     on_short: Callable[[int, list[str]], None] | None = None,
 ) -> Counter[str]:
+    """With `prices`, the budget is the default one, and folds are timed by them."""
+    read = prices.rates().cache_read / prices.rates().input if prices else READ
+    budget = priced_budget(budget, prices, recording.instructions)
+    last, replies, dearest = None, 0, 0.0
     items, ledger, total = recording.items, Ledger(), Counter[str]()
     ends = list(itertools.accumulate(map(count_item, items), initial=0))
     filler = min(NARRATIVE, int(budget * NARRATIVE_SHARE))
     cut, fold, fold_tokens, cached, cached_direct, lost = 0, "", 0, 0, 0, 0
     for step in recording.steps:
         now = step.position
-        if fold_tokens + ends[now] - ends[cut] > budget:
+        before, replies = fold_tokens + ends[now] - ends[cut], replies + 1
+        if is_due(before, budget, prices, last, replies, expired=False):
             plan = plan_fold(items[:now], Room(budget, WINDOW), earliest=cut)
             if plan and plan.cut > cut:
                 cut, narrative = plan.cut, Narrative(" word" * filler, plan.cut)
@@ -48,7 +57,12 @@ def replay(
                 )
                 written = ledger.write(items[:now], brief)
                 fold, fold_tokens = written.text, written.tokens
-                total["cost"] += read * cached + NARRATIVE_PROMPT + OUTPUT * filler
+                narrating = read * cached + NARRATIVE_PROMPT + OUTPUT * filler
+                after = fold_tokens + ends[now] - ends[cut]
+                sizes = {"before": before, "after": after, "saved": ends[now] - after}
+                last, replies = Fold(handle="", anchor=b"", length=now, number=0, **sizes), 0
+                dearest = max(dearest, narrating + WRITE * after)
+                total["cost"] += narrating
                 total["folds"] += 1
                 cached = recording.instructions if recording.instructions >= SMALLEST_CACHED else 0
                 lost = sum(at < cut and text not in fold for at, text in recording.typed)
@@ -70,6 +84,7 @@ def replay(
         total["typed"] += sum(at < now for at, _ in recording.typed)
         total["names"] += sum(" " not in piece for piece in step.reused)
         total["names_missed"] += sum(" " not in piece for piece in missed)
+    total["losing"] = total["cost"] > total["direct"] + dearest
     return total
 
 
@@ -80,7 +95,8 @@ def summary(total: Counter[str]) -> str:
     return (
         f"cost {total['cost'] / total['direct']:.3f}, short steps {percent('short', 'steps')},"
         f" names missed {percent('names_missed', 'names')},"
-        f" user messages missed {percent('typed_missed', 'typed')}, {total['folds']} folds"
+        f" user messages missed {percent('typed_missed', 'typed')}, {total['folds']} folds,"
+        f" {total['losing']} conversations dearer than direct plus one fold"
     )
 
 
@@ -88,11 +104,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--budget", type=int, nargs="+", required=True)
-    parser.add_argument("--read", type=float, default=0.1, help="the price of a cache read")
+    parser.add_argument("--model", help="time the folds by its prices, as with the default budget")
     options = parser.parse_args()
+    prices = find_prices(options.model, Settings()) if options.model else None
     recordings = load(options.folder)
     for budget in options.budget:
-        totals = (replay(recording, budget, options.read) for recording in recordings)
+        totals = (replay(recording, budget, prices) for recording in recordings)
         print(f"budget {budget}: {summary(sum(totals, Counter()))}", flush=True)
 
 

@@ -133,3 +133,18 @@ def test_the_state_of_the_work(history):
     assert "src/new.py" in state
     assert "[m10] $ make test\n  → exit 1: 2 failed" in state
     assert "[m2] image 800x600" in state
+
+
+@pytest.mark.parametrize(
+    ("command", "changed"),
+    [
+        ("sed -i 's/sum/max/' steps.py", True),
+        ("cat > /app/steps.py <<EOF\npass\nEOF", True),
+        ("python - <<EOF\nPath('steps.py').write_text('pass')\nEOF", True),
+        ("python steps.py 2>&1 > /dev/null", False),
+        ("sed -i 's/sum/max/' other_steps.py", False),
+    ],
+)
+def test_a_file_that_a_command_writes_is_flagged(history, command, changed):
+    history.user("Go.").call("read", SOURCE, path="/app/steps.py").call("bash", "", command=command)
+    assert ("/app/steps.py (probably, by a command" in history.fold().text) == changed

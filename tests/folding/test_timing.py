@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from fanfold import Context
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import find_limits
 from fanfold.folding.timing import is_due
@@ -44,6 +47,22 @@ def test_a_lapsed_cache_brings_a_fold_forward():
     assert is_due(85_000, 100_000, prices(0.1), LAST, 1, expired=True)
     assert not is_due(85_000, 100_000, prices(0.1), LAST, 99, expired=False)
     assert not is_due(50_000, 100_000, prices(0.1), LAST, 99, expired=True)
+
+
+@pytest.mark.parametrize(
+    ("pause", "chosen", "folds"),
+    [(60, {}, False), (7_200, {}, True), (7_200, {"budget": 88_000}, False)],
+)
+def test_the_engine_folds_early_after_a_pause(monkeypatch, pause, chosen, folds):
+    turn = [{"role": "assistant", "content": "word " * 5_000}, {"role": "user", "content": "More."}]
+    messages = [{"role": "user", "content": "Write."}, *turn * 15]
+    context = Context(**chosen)
+    view = context.prepare({"model": "gpt-5.6", "messages": messages})
+    context.observe(view, view.tokens)
+    later = time.time() + pause
+    monkeypatch.setattr(time, "time", lambda: later)
+    view = context.prepare({"model": "gpt-5.6", "messages": messages + turn})
+    assert bool(view.fold) == folds
 
 
 def test_a_fold_waits_until_the_last_has_paid_for_itself():

@@ -1,11 +1,12 @@
 """What a tool call does, told from the shape of its arguments and not from its client."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
+from fanfold.folding.passages import file_name, same_file
 from fanfold.items import Part
 
 _PATH = ("filepath", "path", "filename", "file", "targetfile", "absolutepath", "notebookpath")
@@ -18,6 +19,11 @@ _PRINTS_FILE = re.compile(
     r"(?:cd \S+ && )?(?:cat(?: -n)?|nl(?: -\w+)*|sed -n \S+|(?:head|tail)(?: -n)?(?: [-+]?\d+)?)"
     r" ['\"]?([\w./~@+-]+)['\"]?(?: \| (?:sed -n \S+|(?:head|tail)(?: -n)?(?: [-+]?\d+)?))*"
 )
+_REDIRECTED = re.compile(r"(?: >>? ?|\btee (?:-a )?)['\"]?([\w./~-]{1,200}+)")
+_EDITS_IN_PLACE = re.compile(
+    r"\b(?:sed|perl)(?: -\w++)*? -\w?i|\.write(?:_text|lines)?\(|writeFile"
+)
+_PATH_WORD = re.compile(r"[\w./~-]++")
 _PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
 _HUNK = re.compile(r"^(?:@@|\*\*\* ).*\n?", re.MULTILINE)
 _STRING_LITERAL = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
@@ -82,6 +88,16 @@ def action_in(reply: str) -> Action | None:
     opening = _FENCED_COMMAND.search(reply)
     command, closed, _ = reply[opening.end() :].rpartition("\n```") if opening else ("", "", "")
     return shell_action("shell", command.strip()) if closed else None
+
+
+def written_by(command: str, known: Iterable[str]) -> list[str]:
+    """The files that a command seems to write: where it redirects, and known ones that it edits."""
+    first_line = command.partition("\n")[0][:2000]
+    paths = [path for path in _REDIRECTED.findall(first_line) if "." in path.rpartition("/")[2]]
+    if _EDITS_IN_PLACE.search(command := command[:20_000]):
+        named = {file_name(word): word for word in _PATH_WORD.findall(command)}
+        paths += [path for path in known if same_file(path, named.get(file_name(path), "?"))]
+    return paths
 
 
 def exit_code(output: str) -> int | None:

@@ -18,6 +18,7 @@ _TITLES = {
     "reply": "From {}",
     "context": "From {}",
 }
+_LISTED = ("call", "reply")  # short ones, quoted as one list
 _HEADING_TOKENS, _SOURCE_TOKENS = 8, 7
 _NAMES_DEARER = 2.5  # a name alone is seldom all that a step lacks
 _SHORT = 40  # characters of closing brackets and the like, which come with their neighbour
@@ -64,7 +65,7 @@ def quote_passages(page: Page, chosen: dict[Passage, Source]) -> Iterator[str]:
     """One fenced block for each file, command or tool."""
     groups: dict[tuple[str, bool], list[tuple[int, str]]] = {}
     for source in sorted(dict.fromkeys(chosen.values()), key=lambda source: source.position):
-        listed = source.origin in ("call", "reply")
+        listed = source.origin in _LISTED
         groups.setdefault((_heading(source), listed), []).append(_stretches(source, chosen))
     for (heading, listed), stretches in groups.items():
         if listed:
@@ -103,7 +104,9 @@ def _stretches(source: Source, chosen: dict[Passage, Source]) -> tuple[int, str]
     for passage in source.passages:
         closes = joined and passage is not HOLE and not passage.lines and len(passage.text) < _SHORT
         if passage in chosen or closes:
-            if pieces and not joined:
+            if source.origin in _LISTED and not pieces and passage is not source.passages[0]:
+                pieces.append(HOLE.text)
+            elif pieces and not joined:
                 pieces += ["" if pieces[-1].endswith("\n") else "\n", HOLE.text]
             pieces.append(passage.text)
             latest = max(latest, passage.position)

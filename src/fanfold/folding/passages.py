@@ -91,6 +91,16 @@ def names_in(text: str) -> list[str]:
     )
 
 
+def file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def same_file(one: str, other: str) -> bool:
+    """Whether two paths, of which one may be relative, can name the same file."""
+    short, long = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
+    return long == short or long.endswith((f"/{short}", f"\\{short}"))
+
+
 def bounded(text: str) -> str:
     if len(text) <= LONGEST_SOURCE:
         return text

@@ -6,7 +6,17 @@ from typing import Literal, NamedTuple
 
 from fanfold.folding import secrets
 from fanfold.folding.actions import Change
-from fanfold.folding.passages import HOLE, Origin, Source, bounded, cut_up, lines_in, names_in
+from fanfold.folding.passages import (
+    HOLE,
+    Origin,
+    Source,
+    bounded,
+    cut_up,
+    file_name,
+    lines_in,
+    names_in,
+    same_file,
+)
 
 CAPACITY = 1_000_000  # characters
 MOST_SOURCES = 2_000
@@ -190,13 +200,3 @@ class Shelf:
             if end > done:
                 done = found if (found := text.find("\n", end)) >= 0 else len(text)
         return "".join([*pieces, text[done:]])
-
-
-def file_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
-
-
-def same_file(one: str, other: str) -> bool:
-    """Whether two paths, of which one may be relative, can name the same file."""
-    short, long = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
-    return long == short or long.endswith((f"/{short}", f"\\{short}"))

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from itertools import repeat
 from math import log, log1p
 
-from fanfold.folding.passages import Passage, Source
-from fanfold.folding.shelf import Shelf, Use, file_name, same_file
+from fanfold.folding.passages import Passage, Source, file_name, same_file
+from fanfold.folding.shelf import Shelf, Use
 
 Signal = dict[str, float]
 Past = tuple[int, int, int | None, int, int | None]

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fanfold.folding.actions import Action, exit_code
+from fanfold.folding.actions import Action, exit_code, written_by
 from fanfold.folding.page import Page
+from fanfold.folding.passages import same_file
 from fanfold.folding.quoting import fenced, one_line, shortened
 from fanfold.folding.secrets import mask
-from fanfold.folding.shelf import same_file
 from fanfold.items import Part
 
 _STEP_TEXT = ("content", "step", "subject", "title", "text", "task", "description")
@@ -61,6 +61,9 @@ class Work:
         if action.reads:
             _note(self._read, action.reads, position, _MOST_FILES)
         elif action.command:
+            for path in written_by(action.command, self._read):
+                named = f"{path} (probably, by a command; excerpts may be out of date)"
+                _note(self._changed, path, (position, named), _MOST_FILES)
             code = exit_code(result.text)
             status = f"exit {code}" if code is not None else "failed" if result.failed else ""
             last_lines = [line for line in output[-2000:].split("\n") if line.strip()][-2:]
@@ -96,7 +99,7 @@ class Work:
                 seen.append(path)
                 read.append(path)
         if read:
-            blocks.append(("Files only read, latest first:", _listing(read[:_READ_SHOWN]), 1.0))
+            blocks.append(("Other files read, latest first:", _listing(read[:_READ_SHOWN]), 1.0))
         lines, room = [], room - 12
         for index, (title, text, head) in enumerate(blocks):
             share = (room if index == len(blocks) - 1 else room // 2) - 20
