@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from fanfold.engine.context import Context
+from fanfold.team.server import serving_team
 from support import Gate, Reply, wait_for
+from support.doors import on_thread
 from support.replies import Usage
 from support.team import TOKEN, Caller, populate
 
@@ -79,6 +82,31 @@ def test_replicas_send_one_fold_and_survive_each_other(replicas, provider):
         talk.loop(provider, 1, thinking="Next")
         assert provider.last.extends(before) or len(provider.folds) > folds
     assert 1 < len(provider.folds) < 6
+
+
+def test_only_one_replica_pays_for_a_summary(serve_team, provider, home):
+    first, gate = serve_team(budget=8_000), Gate()
+    provider.default_summary = Reply(provider.default_summary, gate=gate)
+    talk = first.member.conversation().user("Read them.").work(19)
+    with (
+        Context(archive=home / "archive.db", settings=first.context.settings) as context,
+        on_thread(serving_team(context)) as second,
+    ):
+        narrator, answers = context.core.narrator, []
+        claim, narrator.claim = (
+            narrator.claim,
+            lambda turn: answers.append(claim(turn)) or answers[-1],
+        )
+        talk.send()
+        assert gate.reached.wait(60)
+        talk.url = second
+        talk.ask("Go on.")
+        assert wait_for(lambda: answers) == [False]
+        gate.set()
+        wait_for(lambda: context.summary("last", owner=first.member.person.owner))
+        talk.talk(10).ask("And now?")
+    assert "not finished yet" in provider.last.fold
+    assert len(provider.summaries) == 1
 
 
 def test_without_the_database_all_is_refused_until_it_is_back(replicas, provider, postgres):

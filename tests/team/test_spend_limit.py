@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import anthropic
+import httpx2
 import openai
 import pytest
 
+import fanfold
 from fanfold.archive.spending import read_balance
 from support import Conversation, Gate, Reply, error, wait_for
 from support.replies import Usage
@@ -130,6 +132,23 @@ def test_only_a_limit_with_a_period_outlives_the_program(serve, provider):
             statuses.append(client("chat", proxy).post().status_code)
             proxy.stop()
         assert statuses == [200, second]
+
+
+def test_the_library_clients_are_limited_too(provider, closed_url):
+    provider.default = Reply("Done.", usage=Usage(50, 100))
+    http = fanfold.http_client(context=fanfold.Context(spend_limit=0.15, **PRICED))
+    body = Conversation("chat", max_tokens=100).user("Hello").body()
+    with pytest.raises(httpx2.ConnectError):
+        http.post(f"{closed_url}/v1/chat/completions", json=body)
+    answers = [http.post(f"{provider.url}/v1/chat/completions", json=body) for _ in range(2)]
+    assert [answer.status_code for answer in answers] == [200, 402]
+
+
+def test_the_flag_on_chat(cli_process, provider):
+    flags = ("--upstream", provider.url, "--model", "gpt-5.5", "--spend-limit", "0.0001")
+    result = cli_process("chat", *flags, input="Hello\n")
+    assert "spending limit" in result.err
+    assert not provider.requests
 
 
 def test_the_flag_on_serve(serve_process):

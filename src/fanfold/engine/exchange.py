@@ -58,6 +58,7 @@ class Exchange:
         self._request: Request | None = None
         self._asks_usage = False
         self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
+        self._thread_size = 0
         self._retries = 0
         self._cancelled = threading.Event()
         billed = endpoint.generates or "/responses/compact" in upstream.url
@@ -170,10 +171,11 @@ class Exchange:
         if not self._meter or self.answer:
             return
         body, local = self._outgoing(), bool(turn and turn.server)
+        tokens = turn.tokens if turn else None
+        if self._thread_size:
+            tokens = self._thread_size + len(body) // 2
         try:
-            capped = self._meter.reserve(
-                body, dialect, self._endpoint.model, local, turn.tokens if turn else None
-            )
+            capped = self._meter.reserve(body, dialect, self._endpoint.model, local, tokens)
             self.body = capped or self.body
         except SpendingRefused as refusal:
             self.answer = refusal.status, dialect.error(f"fanfold: {refusal}", refusal.kind)
@@ -210,13 +212,13 @@ class Exchange:
             )
             return
         previous = (self._owner, str(request.fields["thread"].get("previous_message_id")))
-        size, self._due_at = self._memory.thread_limits.get(previous, (0, None))
+        self._thread_size, self._due_at = self._memory.thread_limits.get(previous, (0, None))
         if self._due_at is None:
             self._core.tell_once(
                 "This thread began before fanfold saw it, so it is folded only once the provider "
                 "finds it too long. Start a new thread, or send the history without `thread`."
             )
-        elif size >= self._due_at:
+        elif self._thread_size >= self._due_at:
             self._ask_for_history()
 
     def _ask_for_history(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from fanfold.dialects import CHAT, OLLAMA, Dialect
 from fanfold.dialects.base import count
@@ -47,10 +48,9 @@ class Meter:
         if not prices:
             self._hold(None, request.model)
             return None
-        window = find_window(request.model, self._settings).tokens
         prompt = len(body) if tokens is None else int(tokens * _MARGIN) + _FRAMING
-        if dialect.mode(request.fields, None) == "stored":
-            prompt += window
+        if tokens is None and dialect.mode(request.fields, None) == "stored":
+            prompt += find_window(request.model, self._settings).tokens
         rates = prices.rates(prompt)
         written = rates.cache_write_long if b'"1h"' in body else rates.cache_write
         to_read = prompt * max(rates.input, written) / 1e6
@@ -69,11 +69,10 @@ class Meter:
 
     def settle(self, usage: Usage | None) -> None:
         """With no usage, nobody knows what the provider billed, and the whole hold is charged."""
-        while self._held:
+        with suppress(IndexError):  # it is settled already, perhaps by another thread
             call, most = self._held.pop()
-            self._spending.settle(
-                call, self._prices.cost(usage) if usage and self._prices else most
-            )
+            prices = self._prices
+            self._spending.settle(call, prices.cost(usage) if usage and prices else most)
 
     def release(self) -> None:
         """The provider refused the call, or never got it."""

@@ -13,6 +13,8 @@ from fanfold.engine.waiting import off_loop
 Send = Callable[[bytes | None], httpx2.Response]
 AsyncSend = Callable[[bytes | None], Awaitable[httpx2.Response]]
 
+_UNREACHED = (httpx2.ConnectError, httpx2.ConnectTimeout)
+
 
 def carry(
     exchange: Exchange, request: httpx2.Request, send: Send, peek: bool = True
@@ -30,7 +32,9 @@ def carry(
                 passage.close()
                 raise
             passage.response.close()
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, _UNREACHED):
+            exchange.unreached()
         exchange.close()
         raise
     return _own_answer(exchange, request)
@@ -52,7 +56,9 @@ async def acarry(
                 await passage.aclose()
                 raise
             await passage.response.aclose()
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, _UNREACHED):
+            exchange.unreached()
         exchange.close()
         raise
     return _own_answer(exchange, request)

@@ -30,3 +30,12 @@ keys = Table(
     Column("created", Double, nullable=False),
     Column("expires", Double),
 )
+
+# Which replica is writing a summary. A claim runs out, since its replica may die.
+claims = Table(
+    "summary_claims",
+    metadata,
+    Column("work", Text, primary_key=True),
+    Column("by", Text, nullable=False),
+    Column("until", Double, nullable=False),
+)

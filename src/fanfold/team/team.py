@@ -22,6 +22,7 @@ from fanfold.engine.context import Context
 from fanfold.errors import InputError
 from fanfold.settings import Settings, override
 from fanfold.team import tables
+from fanfold.team.claims import Claims
 from fanfold.team.owners import accounts_of
 from fanfold.team.people import Person
 from fanfold.team.providers import key_variable
@@ -75,6 +76,7 @@ class Team:
         self._routes: list[web.RouteDef] = []
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold-team")
         context.core.limit_spending().accounts_of = accounts_of
+        context.core.narrator.claim = Claims(self.store).take
 
         # The console's own pages show only what belongs to the viewer's owner.
         add_pages(self.console, self.chats)

@@ -201,6 +201,9 @@ class Draft:
         try:
             tokens = round(count_text(body.decode()) * turn.route.scale)
             body = meter.reserve(body, to.dialect, to.model, bool(self.server), tokens) or body
+            if self.cancelled.is_set():
+                meter.release()
+                raise CancelledError
             answer = self._send(body, meter.release)
             meter.settle(answer.usage)
             return answer

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -66,6 +67,7 @@ class _Record:
 
 class Narrator:
     def __init__(self, summariser: Function | None = None) -> None:
+        self.claim: Callable[[Turn], bool] = lambda _: True  # false if another server has begun
         self._function = summariser
         self._line = Line()
         self._presence = Presence()
@@ -175,6 +177,7 @@ class Narrator:
         draft, turn = job.draft, job.draft.turn
         try:
             self._wait_for_quiet(job)
+            self._give_way_to_a_replica(job)
             job.narrative = draft.write(job.needed or _waits(turn.settings))
             if not (turn.preview or _was_cleared(turn)):
                 turn.keep_narrative(job.narrative)
@@ -202,6 +205,13 @@ class Narrator:
             busy = any(_shares_a_server(t, draft.summariser) for t in self._on_local_servers)
             if busy and not job.needed:
                 draft.cancel()
+
+    def _give_way_to_a_replica(self, job: _Job) -> None:
+        if not (job.needed or self.claim(job.draft.turn)):
+            with self._lock:
+                if not job.needed:
+                    job.draft.cancel()
+                    raise CancelledError
 
     def _fail(self, job: _Job, record: _Record, error: SummaryError) -> None:
         turn, job.problem = job.draft.turn, str(error)
