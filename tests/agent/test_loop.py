@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from fanfold.agent.calling import ProviderError
 from fanfold.agent.events import Calling, Measured, Text, ToolEnded
+from fanfold.agent.failures import ProviderError
 from fanfold.agent.questions import Unattended
 from fanfold.agent.tools import Tool
 from fanfold.engine.accounts import SpendingRefused

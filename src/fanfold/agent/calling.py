@@ -1,25 +1,30 @@
 """One streamed model call, through the same `Exchange` as every other door."""
 
 import asyncio
-import re
+import concurrent.futures
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import httpx2
 import msgspec
 
 from fanfold.agent.connection import Connection
+from fanfold.agent.failures import ProviderError, message_of, refused, unreachable
+from fanfold.agent.questions import Choice, Questions
 from fanfold.agent.streams import Stream, stream_for
-from fanfold.dialects import CHAT, DIALECTS
+from fanfold.dialects import CHAT, DIALECTS, Json
 from fanfold.dialects.asking import address, key_headers
+from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.replies import Reply
+from fanfold.dialects.request import Request
 from fanfold.engine.accounts import Account, SpendingRefused
+from fanfold.engine.context import Context
 from fanfold.engine.exchange import Exchange
 from fanfold.engine.upstream import Upstream
 from fanfold.engine.waiting import off_loop
-from fanfold.errors import FanfoldError, InputError, SummaryError
-from fanfold.folding.secrets import mask
-from fanfold.settings import without_secrets
+from fanfold.errors import InputError, SummaryError, TurnCancelled
+from fanfold.events import Event
+from fanfold.settings import Settings, without_secrets
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,25 +33,6 @@ _PAUSES = (0.5, 2.0)  # seconds before each further try
 _LONGEST_PAUSE = 30.0
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-_NO_TOOLS = re.compile(
-    r"not support (?:tools|tool|function)|support tool use|enable-auto-tool-choice|requires --jinja"
-    r"|(?:tools?|function)(?: use| calling| calls)? (?:is|are) (?:not|un) ?supported"
-    r"|unsupported (?:param\w*|field):? .?tools",
-    re.IGNORECASE,
-)
-
-
-class ProviderError(FanfoldError):
-    """The provider gave no usable reply. The conversation is saved, and can go on."""
-
-    def __init__(self, text: str, status: int = 0, pause: float | None = None) -> None:
-        super().__init__(text)
-        self.status = status
-        self.pause = pause  # set if trying again may help
-
-    @property
-    def refuses_tools(self) -> bool:
-        return self.status >= 400 and bool(_NO_TOOLS.search(str(self)))
 
 
 async def to_its_end(
@@ -63,8 +49,11 @@ async def to_its_end(
 
 
 class Caller:
-    def __init__(self, accounts: tuple[Account, ...]) -> None:
-        self._accounts = accounts
+    def __init__(
+        self, context: Context, owner: str, settings: Settings, accounts: tuple[Account, ...]
+    ) -> None:
+        self._context, self._owner = context, owner
+        self._settings, self._accounts = settings, accounts
         self._client = httpx2.AsyncClient(timeout=_TIMEOUT)
 
     async def aclose(self) -> None:
@@ -83,7 +72,7 @@ class Caller:
             names = [str(model["id"]) for model in response.json()["data"]]
             return next(name for name in names if "embed" not in name)
         except httpx2.HTTPError as error:
-            raise _unreachable(connection, error) from error
+            raise unreachable(connection, error) from error
         except (*_MALFORMED, StopIteration):
             where = without_secrets(connection.base)
             raise InputError(f"{where} lists no model, so name one with --model") from None
@@ -91,14 +80,48 @@ class Caller:
     async def call(
         self,
         connection: Connection,
+        body: Json,
+        on_text: Callable[[str], None],
+        hear: Callable[[Event], None],
+        questions: Questions,
+    ) -> Stream:
+        """Fold if need be, and send. `hear` is called on a worker thread."""
+        dialect, loop = DIALECTS[connection.dialect], asyncio.get_running_loop()
+        exchange = self._context.exchange(Endpoint(dialect), self.upstream(connection), self._owner)
+        asked: list[concurrent.futures.Future[Choice]] = []
+
+        def choose() -> Choice:
+            asked.append(asyncio.run_coroutine_threadsafe(questions.strategy(), loop))
+            try:
+                return asked[-1].result()
+            except concurrent.futures.CancelledError:
+                raise TurnCancelled("the turn was cancelled") from None
+
+        def stop() -> None:
+            exchange.close()
+            for question in asked:
+                question.cancel()
+
+        request = Request.of(body, dialect)
+        options = {"settings": self._settings, "listener": hear, "choose": choose}
+        try:
+            await to_its_end(stop, exchange.prepare, request, **options)
+            return await self._send(connection, exchange, request, on_text, stop)
+        finally:
+            exchange.close()
+
+    async def _send(
+        self,
+        connection: Connection,
         exchange: Exchange,
-        body: bytes,
+        request: Request,
         on_text: Callable[[str], None],
         stop: Callable[[], object],
     ) -> Stream:
-        """Send a prepared exchange, again after an overflow or a passing failure."""
+        """Again after an overflow or a passing failure."""
         pauses = iter(_PAUSES)
         while not exchange.answer:
+            body = exchange.body or request.encode(request.entries)
             try:
                 if stream := await self._attempt(connection, exchange, body, on_text, stop):
                     return stream
@@ -107,7 +130,7 @@ class Caller:
                     raise
                 await asyncio.sleep(min(error.pause or pause, _LONGEST_PAUSE))
                 await to_its_end(stop, exchange.again)
-        status, said = exchange.answer[0], _message(exchange.answer[1]).removeprefix("fanfold: ")
+        status, said = exchange.answer[0], message_of(exchange.answer[1]).removeprefix("fanfold: ")
         raise SummaryError(said) if status == 424 else SpendingRefused(said, status=status)
 
     async def _attempt(
@@ -123,7 +146,7 @@ class Caller:
         reply, retries = None, False
         try:
             async with self._client.stream(
-                "POST", upstream.url, content=exchange.body or body, headers=upstream.headers
+                "POST", upstream.url, content=body, headers=upstream.headers
             ) as response:
                 kind = response.headers.get("content-type", "")
                 reply = exchange.watch(response.status_code, kind)
@@ -137,7 +160,7 @@ class Caller:
         except httpx2.HTTPError as error:
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                 exchange.unreached()
-            raise _unreachable(connection, error, begun=bool(reply and reply.begun)) from error
+            raise unreachable(connection, error, begun=bool(reply and reply.begun)) from error
         except _MALFORMED as error:
             cause = f"the server's reply is not in the {connection.dialect} dialect"
             raise ProviderError(f"{cause} (see --dialect)") from error
@@ -155,7 +178,7 @@ def _finish(
     on_text: Callable[[str], None],
 ) -> None:
     if not response.is_success:
-        raise _refused(response, rest)
+        raise refused(response, rest)
     if reply.streamed:
         for text in stream.feed(rest):
             on_text(text)
@@ -165,40 +188,6 @@ def _finish(
         stream.take_whole(whole)
         stream.ended = True
     if stream.error:
-        raise ProviderError(f"the provider failed: {_message(stream.error)}")
+        raise ProviderError(f"the provider failed: {message_of(stream.error)}")
     if not stream.ended:
         raise ProviderError("the reply broke off")
-
-
-def _refused(response: httpx2.Response, body: bytes) -> ProviderError:
-    status = response.status_code
-    try:
-        said = _message(msgspec.json.decode(body))
-    except (ValueError, RecursionError):
-        said = _message(body.decode(errors="replace"))
-    hint = " (key_variable names the variable that holds the key)" * (status == 401)
-    error = ProviderError(f"the provider answered {status}: {said}{hint}", status)
-    passing = status in (408, 409, 429) or status >= 500
-    if passing and not error.refuses_tools and response.headers.get("x-should-retry") != "false":
-        wait = response.headers.get("retry-after", "")
-        error.pause = float(wait) if re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", wait) else 0
-    return error
-
-
-def _unreachable(connection: Connection, error: Exception, begun: bool = False) -> ProviderError:
-    cause = str(error) or type(error).__name__
-    if begun:
-        return ProviderError(f"the reply broke off: {cause}")
-    text = f"can't reach {without_secrets(connection.base)}: {cause}"
-    return ProviderError(text, pause=None if isinstance(error, httpx2.ReadTimeout) else 0)
-
-
-def _message(error: Any) -> str:
-    while isinstance(error, list | dict) and error:
-        if isinstance(error, list):
-            error = error[0]
-        elif inner := error.get("error") or error.get("message") or error.get("detail"):
-            error = inner
-        else:
-            break
-    return " ".join(mask(str(error)[:5_000]).split())[:500]

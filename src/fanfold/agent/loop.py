@@ -1,9 +1,7 @@
 """Ask the model, run its tools, save each message, and go round again."""
 
 import asyncio
-import concurrent.futures
 import os
-import re
 import secrets
 import threading
 from collections.abc import Callable, Sequence
@@ -12,7 +10,7 @@ from typing import Any, Self, cast
 
 import msgspec
 
-from fanfold.agent.calling import Caller, ProviderError, to_its_end
+from fanfold.agent.calling import Caller, to_its_end
 from fanfold.agent.connection import Connection
 from fanfold.agent.events import (
     AgentEvent,
@@ -20,18 +18,19 @@ from fanfold.agent.events import (
     Measured,
     Outcome,
     Replied,
-    Text,
     ToolAsked,
     ToolEnded,
 )
+from fanfold.agent.failures import ProviderError
+from fanfold.agent.fields import request_fields
 from fanfold.agent.questions import Questions, Unattended
 from fanfold.agent.record import Record, call_of, words_of
 from fanfold.agent.roles import Roles
+from fanfold.agent.streams import Shown
 from fanfold.agent.tools import Tool, ToolError
 from fanfold.archive.records import Gauge
 from fanfold.dialects import DIALECTS, Json
-from fanfold.dialects.endpoints import Endpoint
-from fanfold.dialects.request import Request, to_json
+from fanfold.dialects.request import Request
 from fanfold.engine import controls, recall_tool
 from fanfold.engine.accounts import Account
 from fanfold.engine.context import Context
@@ -39,19 +38,15 @@ from fanfold.engine.recall import Recall
 from fanfold.engine.upstream import LOCAL_OWNER
 from fanfold.engine.usage import by_conversation
 from fanfold.engine.waiting import off_loop
-from fanfold.errors import FanfoldError, InputError, TurnCancelled
+from fanfold.errors import FanfoldError, InputError
 from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing
 from fanfold.items import Part
-from fanfold.models.names import canonical
-from fanfold.models.traits import claude_release
-from fanfold.models.windows import find_window
 from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolCall, ToolResult
 from fanfold.prompts.messages import assistant_messages, result_messages
-from fanfold.settings import Settings, Strategy, override
+from fanfold.settings import Settings, override
 from fanfold.settings.schema import DialectName
 
 _PLAN = "Make a plan for this, step by step, and ask about what is unclear. Call no tools yet."
-_LONGEST_REPLY = 16_000  # tokens, where the dialect insists on a cap
 
 
 class Agent:
@@ -88,7 +83,7 @@ class Agent:
         self.tools = {tool.name: tool for tool in (*tools, Tool(*about, self._recall, True))}
         self._prompt = _prompt_of(instructions, self.settings)
         self._hooks = hooks or Hooks.from_settings(self.settings)
-        self._caller = Caller(accounts)
+        self._caller = Caller(context, owner, self.settings, accounts)
         self._roles = Roles(self.settings)
         self._composer: Composer | None = None
         self._folds = 0  # before the composer was made
@@ -248,7 +243,7 @@ class Agent:
 
     async def _reply(self, composer: Composer, plan: bool) -> tuple[str, list[Part]]:
         """The reply's text and calls. What was streamed of it is saved, however it ends."""
-        shown, dialect = _Shown(composer.opening, self._emit), self.record.dialect
+        shown, dialect = Shown(composer.opening, self._emit), self.record.dialect
         try:
             messages = await self._call(composer, plan, shown.add)
         except BaseException:
@@ -277,64 +272,28 @@ class Agent:
     async def _call(
         self, composer: Composer, plan: bool, on_text: Callable[[str], None]
     ) -> list[Json]:
-        connection, loop = self.connection, asyncio.get_running_loop()
-        assert connection
-        endpoint = Endpoint(DIALECTS[connection.dialect])
-        exchange = self.context.exchange(endpoint, self._caller.upstream(connection), self.owner)
-        asked: list[concurrent.futures.Future[Any]] = []
-
-        def choose() -> Strategy:
-            asked.append(asyncio.run_coroutine_threadsafe(self.questions.strategy(), loop))
-            try:
-                return cast(Strategy, asked[-1].result())
-            except concurrent.futures.CancelledError:
-                raise TurnCancelled("the turn was cancelled") from None
+        assert self.connection
 
         def hear(event: Event) -> None:
             composer.hear(event)
             self._emit(event)
 
-        def stop() -> None:
-            exchange.close()
-            for question in asked:
-                question.cancel()
-
-        body = to_json(composer.seed(self._body(composer, plan)))
+        body = composer.seed(self._body(composer, plan))
         try:
-            options = {"settings": self.settings, "listener": hear, "choose": choose}
-            await to_its_end(stop, exchange.prepare, body, **options)
-            stream = await self._caller.call(connection, exchange, body, on_text, stop)
+            stream = await self._caller.call(self.connection, body, on_text, hear, self.questions)
         except ProviderError as error:
             if not error.refuses_tools or self._model in self._without_tools:
                 raise
             self._without_tools.add(self._model)
             self._emit(Notice(f"{self._model} takes no tools, so it goes on without them."))
             return await self._call(composer, plan, on_text)
-        finally:
-            exchange.close()
         if stream.cut_off:
             self._emit(Notice("The reply was cut off at the model's limit."))
         return stream.messages()
 
     def _body(self, composer: Composer, plan: bool = False) -> Json:
-        model, dialect = composer.target.model, composer.target.dialect
-        fields: Json = {"stream": True}
-        if model not in self._without_tools:
-            fields["tools"] = [tool.declared(dialect) for tool in self.tools.values()]
-            if plan:
-                fields["tool_choice"] = {"type": "none"} if dialect == "messages" else "none"
-        if dialect == "chat" and not self.settings.enabled:  # else the engine asks for it
-            fields["stream_options"] = {"include_usage": True}
-        elif dialect == "responses":
-            fields["store"] = False
-            if re.match(r"gpt-[5-9]|o\d", canonical(model)):
-                fields["include"] = ["reasoning.encrypted_content"]
-        elif dialect == "messages":
-            claude = claude_release(model)
-            most = 4_096 if claude and claude.version < (3, 7) else _LONGEST_REPLY
-            fields["max_tokens"] = max(1, min(most, find_window(model, self.settings).tokens // 8))
-            if claude:
-                fields["cache_control"] = {"type": "ephemeral"}
+        tools = () if composer.target.model in self._without_tools else self.tools.values()
+        fields = request_fields(composer.target, self.settings, tools, may_call=not plan)
         return composer.request(self.record.entries, **fields)
 
     async def _run_tools(
@@ -416,27 +375,6 @@ class Agent:
                 self.listener(event)
             elif not self._loop.is_closed():  # a background summary may outlive it
                 self._loop.call_soon_threadsafe(self.listener, event)
-
-
-class _Shown:
-    """The text as it is streamed, with a prefill shown once whether or not it is sent back."""
-
-    def __init__(self, opening: str, emit: Callable[[AgentEvent], None]) -> None:
-        self.text = ""
-        self._opening, self._held, self._emit = opening, "", emit
-
-    def add(self, piece: str) -> None:
-        if self._opening:
-            self._held += piece
-            if self._opening.startswith(self._held):
-                return
-            piece, self._opening = self._opening + self._held.removeprefix(self._opening), ""
-        self.text += piece
-        self._emit(Text(piece))
-
-    def finish(self, whole: str) -> None:
-        if whole.startswith(self.text) and (rest := whole[len(self.text) :]):
-            self._emit(Text(rest))
 
 
 def _prompt_of(instructions: Prompt | str, settings: Settings) -> Prompt:

@@ -1,0 +1,66 @@
+"""A provider's failures, each as one line."""
+
+import re
+from typing import Any
+
+import httpx2
+import msgspec
+
+from fanfold.agent.connection import Connection
+from fanfold.errors import FanfoldError
+from fanfold.folding.secrets import mask
+from fanfold.settings import without_secrets
+
+_NO_TOOLS = re.compile(
+    r"not support (?:tools|tool|function)|support tool use|enable-auto-tool-choice|requires --jinja"
+    r"|(?:tools?|function)(?: use| calling| calls)? (?:is|are) (?:not|un) ?supported"
+    r"|unsupported (?:param\w*|field):? .?tools",
+    re.IGNORECASE,
+)
+
+
+class ProviderError(FanfoldError):
+    """The provider gave no usable reply. The conversation is saved, and can go on."""
+
+    def __init__(self, text: str, status: int = 0, pause: float | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+        self.pause = pause  # set if trying again may help
+
+    @property
+    def refuses_tools(self) -> bool:
+        return self.status >= 400 and bool(_NO_TOOLS.search(str(self)))
+
+
+def refused(response: httpx2.Response, body: bytes) -> ProviderError:
+    status = response.status_code
+    try:
+        said = message_of(msgspec.json.decode(body))
+    except (ValueError, RecursionError):
+        said = message_of(body.decode(errors="replace"))
+    hint = " (key_variable names the variable that holds the key)" * (status == 401)
+    error = ProviderError(f"the provider answered {status}: {said}{hint}", status)
+    passing = status in (408, 409, 429) or status >= 500
+    if passing and not error.refuses_tools and response.headers.get("x-should-retry") != "false":
+        wait = response.headers.get("retry-after", "")
+        error.pause = float(wait) if re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", wait) else 0
+    return error
+
+
+def unreachable(connection: Connection, error: Exception, begun: bool = False) -> ProviderError:
+    cause = str(error) or type(error).__name__
+    if begun:
+        return ProviderError(f"the reply broke off: {cause}")
+    text = f"can't reach {without_secrets(connection.base)}: {cause}"
+    return ProviderError(text, pause=None if isinstance(error, httpx2.ReadTimeout) else 0)
+
+
+def message_of(error: Any) -> str:
+    while isinstance(error, list | dict) and error:
+        if isinstance(error, list):
+            error = error[0]
+        elif inner := error.get("error") or error.get("message") or error.get("detail"):
+            error = inner
+        else:
+            break
+    return " ".join(mask(str(error)[:5_000]).split())[:500]
