@@ -43,9 +43,10 @@ async def _serve(context: "Context", port: int) -> None:
     from fanfold.proxy.routing import LOOPBACK_HOSTS
 
     if context.settings.team:
+        from fanfold.fleets import add_fleets
         from fanfold.team.server import serving_team
 
-        async with serving_team(context, port) as url:
+        async with serving_team(context, port, add_fleets) as url:
             await _stay(context, url, f"{url}/fanfold/")
     elif context.settings.host not in LOOPBACK_HOSTS or context.settings.allowed_hosts:
         from fanfold.team.server import serving_with_token

@@ -1,0 +1,246 @@
+"""The operator's commands for fleets. Like `fanfold team`, they work on the database itself."""
+
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fanfold.cli.commands.team import Per, Workspace
+from fanfold.cli.layout import table
+from fanfold.cli.stored import AsJson, Database, Yes, confirm, existing
+from fanfold.cli.terminal import complain, print_json, say
+from fanfold.engine.phrases import ago
+from fanfold.errors import InputError
+from fanfold.settings import values
+from fanfold.settings.reading import read_value
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from fanfold.engine.context import Context
+    from fanfold.fleets.runs import Run
+
+app = typer.Typer(help="Define fleets, send them events and follow runs.", no_args_is_help=True)
+
+Fleet = Annotated[str, typer.Argument(metavar="FLEET")]
+AnyFleet = Annotated[str | None, typer.Argument(metavar="[FLEET]")]
+RunId = Annotated[str, typer.Argument(metavar="RUN")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the run, and print its last reply.")]
+
+_POLL = 0.3  # seconds
+
+
+@app.command()
+def apply(
+    workspace: Workspace,
+    fleet: Fleet,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML, JSON, TOML or Markdown.")],
+    database: Database = None,
+) -> None:
+    """Make a fleet from a file, or save a new version of it."""
+    from fanfold.fleets import catalog, definition, equipment
+
+    written = definition.read_file(file)
+    try:
+        new, ignored = definition.read_definition(written, by_admin=True)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    with _desk(database, workspace) as desk, desk.writing() as db:
+        equipment.check_upstream(desk.context.settings, new.upstream)
+        saved = catalog.save(db, desk.operator, fleet, new)
+    if ignored:
+        complain(f"these mean nothing to fanfold, and were left out: {', '.join(ignored)}")
+    say(f"{fleet} is at version {saved.version}.")
+
+
+@app.command("list")
+def list_(workspace: Workspace, as_json: AsJson = False, database: Database = None) -> None:
+    """Show a workspace's fleets."""
+    from fanfold.fleets import catalog
+
+    with _desk(database, workspace) as desk, desk.reading() as db:
+        fleets = catalog.list_fleets(db, workspace)
+    if as_json:
+        print_json(fleets)
+    else:
+        rows = [(fleet.name, str(fleet.version), fleet.owner) for fleet in fleets]
+        table([("fleet", "version", "owner of its conversations"), *rows], "<><")
+
+
+@app.command()
+def show(
+    workspace: Workspace,
+    fleet: Fleet,
+    version: Annotated[int, typer.Option(min=0, max=10**9, help="0 means the newest.")] = 0,
+    database: Database = None,
+) -> None:
+    """Print a fleet's definition, in a form that `apply` reads."""
+    from fanfold.fleets import catalog
+
+    with _desk(database, workspace) as desk, desk.reading() as db:
+        print_json(catalog.definition_of(db, catalog.find(db, workspace, fleet), version))
+
+
+@app.command()
+def send(
+    workspace: Workspace,
+    fleet: Fleet,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The event, or - to read it in.")],
+    key: Annotated[
+        str | None, typer.Option(help="An idempotency key: sent again, the event runs only once.")
+    ] = None,
+    wait: Wait = False,
+    database: Database = None,
+) -> None:
+    """Send an event, and print its run's id. A team's server does the work."""
+    from fanfold.fleets import runs
+
+    if text == "-":  # a character takes at most four bytes
+        text = sys.stdin.buffer.read(4 * runs.LONGEST_EVENT + 4).decode(
+            "utf-8-sig", "surrogateescape"
+        )
+    key = secrets.token_hex(8) if key is None else key
+    with _desk(database, workspace) as desk:
+        with desk.queueing() as db:
+            run, new = runs.start(db, desk.operator, fleet, text, key)
+        if not new:
+            complain(f"this event was sent before, and its run is {run.state}")
+        desk.follow(run, wait)
+
+
+@app.command("runs")
+def runs_(
+    workspace: Workspace, fleet: AnyFleet = None, as_json: AsJson = False, database: Database = None
+) -> None:
+    """Show the newest runs."""
+    from fanfold.fleets import runs
+    from fanfold.folding.quoting import one_line
+
+    with _desk(database, workspace) as desk, desk.reading() as db:
+        found = runs.newest(db, workspace, fleet)
+    if as_json:
+        print_json(found)
+    else:
+        rows = [(r.id, r.fleet, r.state, ago(r.created), one_line(r.outcome, 200)) for r in found]
+        table([("run", "fleet", "state", "sent", "outcome"), *rows], "<<<<~")
+
+
+@app.command()
+def stop(workspace: Workspace, run: RunId, database: Database = None) -> None:
+    """Stop a run. Its history is kept, and it can be resumed."""
+    from fanfold.fleets import runs
+
+    with _desk(database, workspace) as desk, desk.writing() as db:
+        found = runs.stop(db, desk.operator, run)
+    say(f"The run is {found.state}.")
+
+
+@app.command()
+def resume(workspace: Workspace, run: RunId, wait: Wait = False, database: Database = None) -> None:
+    """Let a stopped run go on."""
+    from fanfold.fleets import runs
+
+    with _desk(database, workspace) as desk:
+        with desk.queueing() as db:
+            found = runs.resume(db, desk.operator, run)
+        desk.follow(found, wait)
+
+
+@app.command("memory")
+def memory_(
+    workspace: Workspace, fleet: AnyFleet = None, as_json: AsJson = False, database: Database = None
+) -> None:
+    """Show a fleet's memory, or with no fleet the workspace's."""
+    from fanfold.fleets import memory
+
+    with _desk(database, workspace) as desk, desk.reading() as db:
+        found = memory.read(db, [memory.name_of(db, workspace, fleet)])
+    if as_json:
+        print_json(found)
+    else:
+        say("\n".join(f"{one.key}: {one.text}" for one in found) or "Nothing has been saved yet.")
+
+
+@app.command()
+def limit(
+    workspace: Workspace,
+    fleet: Fleet,
+    dollars: Annotated[str, typer.Argument(metavar="DOLLARS", help="An amount, or `none`.")],
+    per: Annotated[Per, typer.Option(help="When the limit starts again.")] = Per.month,
+    database: Database = None,
+) -> None:
+    """Limit what all of a fleet's runs may spend."""
+    from fanfold.archive.spending import set_limit
+    from fanfold.engine.spending import describe
+    from fanfold.fleets import catalog
+    from fanfold.team.spend import make_limit
+
+    amount = None if dollars.lower() == "none" else read_value("a limit", values.dollars, dollars)
+    period = None if per is Per.ever else per.value
+    new = make_limit(amount, period)
+    with _desk(database, workspace) as desk, desk.writing() as db:
+        set_limit(db, catalog.find(db, workspace, fleet).owner, new)
+    say(f"{fleet} may spend {describe(new) if new else 'without a limit'}.")
+
+
+@app.command()
+def remove(workspace: Workspace, fleet: Fleet, yes: Yes = False, database: Database = None) -> None:
+    """Erase a fleet, with its runs, their histories and its memory."""
+    from fanfold.fleets import catalog
+
+    with _desk(database, workspace) as desk:
+        if not yes:
+            confirm(f"Erase {fleet}, with its runs and its memory?")
+        with desk.writing() as db:
+            gone = catalog.remove(db, desk.operator, fleet)
+        desk.context.delete_owner(gone.owner)
+    say(f"Removed {fleet}.")
+
+
+class _Desk:
+    """One workspace, as its operator has it."""
+
+    def __init__(self, context: "Context", workspace: str) -> None:
+        from fanfold.archive import spending
+        from fanfold.archive.additions import Addition
+        from fanfold.fleets.tables import metadata
+        from fanfold.team import people, tables
+
+        store = Addition(context.core.archive, tables.metadata, spending.metadata, metadata)
+        self.context, self.reading, self.writing = context, store.reading, store.writing
+        self.operator = people.Person("", workspace, "the operator", "admin")
+        with self.reading() as db:
+            people.check_workspace(db, workspace)
+
+    def queueing(self) -> AbstractContextManager["sa.Connection"]:
+        from fanfold.fleets import queue, require_extra
+
+        require_extra()
+        queue.prepare(self.context.read(lambda db: db.engine.url))
+        return self.writing()
+
+    def follow(self, run: "Run", wait: bool) -> None:
+        from fanfold.fleets import runs
+
+        if not wait:
+            return say(run.id)
+        complain(f"waiting for a server (fanfold serve --team) to finish the run {run.id}")
+        while not run.ended:
+            time.sleep(_POLL)
+            with self.reading() as db:
+                run = runs.find(db, self.operator.workspace, run.id)
+        if run.state == "stopped":
+            complain(f"the run stopped: {run.outcome}")
+            raise typer.Exit(1)
+        return say(run.outcome)
+
+
+@contextmanager
+def _desk(database: str | None, workspace: str) -> Iterator[_Desk]:
+    with closing(existing(database)) as context:
+        yield _Desk(context, workspace)

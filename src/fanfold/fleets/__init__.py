@@ -1,0 +1,29 @@
+"""Unattended agents on a team's server: their definitions, runs and memory."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from fanfold.errors import InputError
+
+if TYPE_CHECKING:
+    from fanfold.team.team import Team
+
+
+def add_fleets(team: "Team") -> None:
+    """A part for `serving_team`. DBOS allows one such server in a process."""
+    require_extra()
+    from fanfold.fleets import tables
+    from fanfold.fleets.api import add_api
+    from fanfold.fleets.pages import add_pages
+    from fanfold.fleets.setup import add_setup
+    from fanfold.fleets.worker import working
+
+    team.store.add(tables.metadata)
+    team.services.append(working(team))
+    for add in (add_api, add_pages, add_setup):
+        add(team)
+
+
+def require_extra() -> None:
+    if not find_spec("dbos"):
+        raise InputError("fleets need an extra: pip install 'fanfold[team]'")

@@ -1,0 +1,140 @@
+"""A workspace's fleets, every version of each, and who may change them."""
+
+import re
+import secrets
+import time
+
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from fanfold.archive.database import lock_owners, records
+from fanfold.archive.spending import set_limit
+from fanfold.errors import InputError
+from fanfold.fleets.definition import Definition
+from fanfold.fleets.tables import findings, fleets, runs, versions
+from fanfold.team.owners import fleet_owner
+from fanfold.team.people import NotFound, Person
+
+
+class Forbidden(InputError):
+    """The person may know of it, but may not do this."""
+
+
+class Conflict(InputError):
+    """It clashes with what has happened already."""
+
+
+class Fleet(msgspec.Struct, frozen=True):
+    id: str
+    workspace: str
+    name: str
+    creator: str
+    version: int
+
+    @property
+    def owner(self) -> str:
+        return fleet_owner(self.workspace, self.id)
+
+    def yields_to(self, person: Person) -> bool:
+        return person.is_admin or person.id == self.creator
+
+
+class Version(msgspec.Struct, frozen=True):
+    number: int
+    author: str
+    created: float
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise InputError("a fleet's name is up to 64 lower-case letters, digits, - and _")
+    return name
+
+
+def list_fleets(db: sa.Connection, workspace: str, **by: str) -> list[Fleet]:
+    query = fleets.select().filter_by(workspace=workspace, **by)
+    return records(Fleet, db.execute(query.order_by(fleets.c.name)))
+
+
+def look_up(db: sa.Connection, workspace: str, name: str) -> Fleet | None:
+    return next(iter(list_fleets(db, workspace, name=name)), None)
+
+
+def find(db: sa.Connection, workspace: str, name: str) -> Fleet:
+    if not (fleet := look_up(db, workspace, name)):
+        raise NotFound("there is no such fleet")
+    return fleet
+
+
+def hold(db: sa.Connection, workspace: str, name: str) -> None:
+    """Until the commit, no other server changes or removes this fleet, or gives it work."""
+    lock_owners(db, [f"\n\n{workspace}/{name}"])
+
+
+def list_versions(db: sa.Connection, fleet: Fleet) -> list[Version]:
+    query = sa.select(versions.c.number, versions.c.author, versions.c.created)
+    return records(Version, db.execute(query.filter_by(fleet=fleet.id).order_by(sa.desc("number"))))
+
+
+def definition_of(db: sa.Connection, fleet: Fleet, number: int = 0) -> Definition:
+    wanted = {"fleet": fleet.id, "number": number or fleet.version}
+    if not (stored := db.scalar(sa.select(versions.c.definition).filter_by(**wanted))):
+        raise NotFound("the fleet has no such version")
+    return msgspec.json.decode(stored, type=Definition)
+
+
+def shown_to(person: Person, definition: Definition) -> Definition:
+    """A tool's command, address or headers may hold a key."""
+    return definition if person.is_admin else replace(definition, tools=None)
+
+
+def save(
+    db: sa.Connection, person: Person, name: str, new: Definition, after: int | None = None
+) -> Fleet:
+    """A new version, if anything changes. `after` is the one that the person saw; 0 for none."""
+    hold(db, person.workspace, check_name(name))
+    fleet = look_up(db, person.workspace, name)
+    if fleet:
+        check_right(person, fleet)
+    if new.tools is not None and not person.is_admin:
+        raise Forbidden("only an admin may define tools, since they run on the server")
+    if after is not None and after != (fleet.version if fleet else 0):
+        raise Conflict(
+            f"{name} has been changed meanwhile: open it again"
+            if after
+            else f"there is already a fleet {name}"
+        )
+    old = definition_of(db, fleet) if fleet else None
+    if new.tools is None:
+        new = replace(new, tools=old.tools if old else {})
+    if fleet and new == old:
+        return fleet
+    if fleet:
+        fleet = replace(fleet, version=fleet.version + 1)
+        db.execute(fleets.update().filter_by(id=fleet.id).values(version=fleet.version))
+    else:
+        fleet = Fleet(secrets.token_hex(8), person.workspace, name, person.id, 1)
+        db.execute(fleets.insert(), msgspec.structs.asdict(fleet))
+    row = {"fleet": fleet.id, "number": fleet.version, "author": person.name}
+    text = msgspec.json.encode(new).decode()
+    db.execute(versions.insert().values(**row, definition=text, created=time.time()))
+    return fleet
+
+
+def remove(db: sa.Connection, person: Person, name: str) -> Fleet:
+    """With its runs and its memory. The caller erases its conversations."""
+    hold(db, person.workspace, name)
+    check_right(person, fleet := find(db, person.workspace, name))
+    unfinished = runs.c.state.not_in(["done", "stopped"])
+    if db.scalar(sa.select(runs.c.id).filter_by(fleet=fleet.id).where(unfinished).limit(1)):
+        raise Conflict(f"{name} still has a run under way: stop it first")
+    db.execute(findings.delete().filter_by(memory=fleet.owner))
+    db.execute(fleets.delete().filter_by(id=fleet.id))
+    set_limit(db, fleet.owner, None)
+    return fleet
+
+
+def check_right(person: Person, fleet: Fleet) -> None:
+    if not fleet.yields_to(person):
+        raise Forbidden(f"only an admin, or whoever made {fleet.name}, may change it")

@@ -1,0 +1,141 @@
+"""What a fleet is, read from a file, a form or JSON."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from fanfold.errors import InputError
+from fanfold.fleets.texts import checked
+from fanfold.settings import fields, foreign, values
+from fanfold.settings.reading import read_text, read_toml, read_value, suggestion
+from fanfold.settings.schema import DialectName
+
+Access = Literal["none", "read", "write"]
+
+LONGEST_INSTRUCTIONS = 100_000
+FOREIGN = "x-agentsfleet"
+
+# Any other setting could run a command, read a key, move a request or change a price.
+_SETTINGS = (
+    *("preset", "threshold", "budget", "trigger_messages", "keep_recent", "strategy", "ledger"),
+    *("context_cap", "tool_window", "summary.enabled", "summary.prompt", "summary.words"),
+    *("summary.wait", "summary.on_failure"),
+)
+OPTIONS: dict[str, values.Reader] = {
+    **{name: fields()[name].read for name in _SETTINGS},
+    "memory_checkpoint_every": values.count,
+}
+_DEFAULT = ("auto", "0", "0.0")
+_NUMBERS = (values.count, values.tokens, values.tokens_or_zero, values.share)
+_LIMITS: dict[str, values.Reader] = {
+    "turns": values.count,
+    "seconds": values.count,
+    "dollars": values.dollars,
+}
+_PLAIN: dict[str, values.Reader] = {
+    "model": values.name,
+    "upstream": values.name,
+    "dialect": values.one_of(*get_args(DialectName)),
+    "workspace_memory": values.one_of(*get_args(Access)),
+}
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Of one run."""
+
+    turns: int = 100
+    seconds: int = 3_600
+    dollars: float | None = None
+
+
+class Definition(msgspec.Struct, frozen=True):
+    instructions: str
+    model: str
+    upstream: str | None = None  # the name of one that the server has
+    dialect: DialectName | None = None
+    workspace_memory: Access = "none"
+    tools: dict[str, dict[str, Any]] | None = None  # MCP servers; None keeps those that it has
+    limits: Limits = Limits()
+    context: dict[str, Any] = {}
+
+
+def read_definition(written: Mapping[str, Any], by_admin: bool) -> tuple[Definition, list[str]]:
+    """The definition, and the keys of an agentsfleet config that mean nothing here.
+
+    An admin who names no tools wants none. Anyone else leaves them as they are.
+    """
+    given = {key: value for key, value in written.items() if value not in (None, "")}
+    config = _table("config", given.pop("config", None))
+    section = _table(FOREIGN, given.pop(FOREIGN, None) or config.pop(FOREIGN, None))
+    context = _options(section.pop("context", None)) | _options(given.pop("context", None))
+    ignored = [*(f"config.{key}" for key in config), *(f"{FOREIGN}.{key}" for key in section)]
+
+    instructions = checked("instructions", given.pop("instructions", ""), LONGEST_INSTRUCTIONS)
+    limits = Limits(**_read(_table("limits", given.pop("limits", None)), _LIMITS, "limits."))
+    tools = given.pop("tools", {} if by_admin else None)
+    tools = None if tools is None else dict(read_value("tools", values.servers, tools))
+    plain = _read(given, _PLAIN)
+    checked("model", plain.get("model"), 200)
+    made = Definition(instructions, **plain, tools=tools, limits=limits, context=context)
+    try:  # as it will be stored and read again
+        return msgspec.json.decode(msgspec.json.encode(made), type=Definition), ignored
+    except (TypeError, ValueError, RecursionError):
+        raise InputError("the definition holds a value that JSON can't") from None
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """YAML, JSON, TOML, or Markdown whose front matter stands before the instructions."""
+    if path.suffix.lower() == ".toml":
+        return read_toml(path)
+    if path.suffix.lower() != ".md":
+        return foreign.read_document(path)
+    text = read_text(path).replace("\r\n", "\n").lstrip()
+    if not text.startswith("---"):
+        raise InputError(f"{path} must begin with front matter (---) that names the model")
+    written, body = foreign.read_document(path), text.partition("\n---")[2].partition("\n")[2]
+    if body.strip() and "instructions" in written:
+        raise InputError(f"{path} has instructions both in its front matter and below it")
+    return {"instructions": body.strip("\n"), **written}
+
+
+def _options(written: object) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for key, value in _dotted(_table("context", written)):
+        name = foreign.AGENTSFLEET.get(key, key)
+        if name in given:
+            raise InputError(f"context.{name} is set twice")
+        given[name] = None if OPTIONS.get(name) in _NUMBERS and _means_default(value) else value
+    return _read(given, OPTIONS, "context.")
+
+
+def _dotted(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    summary = _table("context.summary", table.pop("summary", None))
+    yield from table.items()
+    yield from ((f"summary.{key}", value) for key, value in summary.items())
+
+
+def _means_default(value: object) -> bool:
+    return isinstance(value, str | int | float) and str(value).strip().lower() in _DEFAULT
+
+
+def _read(
+    given: Mapping[str, Any], readers: Mapping[str, values.Reader], prefix: str = ""
+) -> dict[str, Any]:
+    found = {}
+    for key, value in given.items():
+        if key not in readers:
+            hint = suggestion(key, readers if prefix else Definition.__struct_fields__)
+            raise InputError(f"a fleet has no option {prefix + key[:100]!r}{hint}")
+        if isinstance(value, dict | list):
+            raise InputError(f"{prefix}{key} must be a single value")
+        if value not in (None, ""):
+            found[key] = read_value(prefix + key, readers[key], value)
+    return found
+
+
+def _table(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise InputError(f"{name} must be a table of options")
+    return {str(key): item for key, item in (value or {}).items()}

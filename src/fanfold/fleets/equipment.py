@@ -1,0 +1,54 @@
+"""The server's settings and upstreams, as a fleet gets them."""
+
+from msgspec.structs import replace
+
+from fanfold.agent.connection import Connection
+from fanfold.errors import InputError
+from fanfold.fleets.definition import Definition
+from fanfold.models.windows import find_window
+from fanfold.settings import PROVIDERS, Settings, fields, override
+from fanfold.settings.schema import DialectName
+from fanfold.team.providers import provider_key
+
+
+def upstreams(settings: Settings) -> dict[str, str]:
+    return {name: PROVIDERS[name] for name in ("openai", "anthropic")} | settings.upstreams
+
+
+def check_upstream(settings: Settings, name: str | None) -> None:
+    if name and name not in upstreams(settings):
+        known = ", ".join(upstreams(settings))
+        raise InputError(f"upstream must be the name of one that the server has: {known}")
+
+
+def connect(
+    settings: Settings, model: str, upstream: str | None = None, dialect: DialectName | None = None
+) -> Connection:
+    check_upstream(settings, upstream)
+    if upstream:  # the default upstream's key and dialect are not for this one
+        base = upstreams(settings)[upstream]
+        usual: DialectName | None = "messages" if upstream == "anthropic" else None
+        own = replace(settings, upstream=base, key_variable=None, dialect=usual)
+    else:
+        own = settings
+    found = Connection.find(own, model)
+    key = provider_key(settings, found.base) or found.key
+    return replace(found, key=key, dialect=dialect or found.dialect)
+
+
+def settings_for(server: Settings, definition: Definition) -> Settings:
+    options = {name: value for name, value in definition.context.items() if name in fields()}
+    caps = filter(None, (server.context_cap, options.get("context_cap")))
+    fixed = {
+        "context_cap": min(caps, default=None),
+        "model": definition.model,
+        "lead_model": "",
+        "worker_model": "",
+        "allowed_tools": (),  # so that the run is asked before every call
+        "recall.scope": "conversation",
+    }
+    settings = override(server, **{"preset": "agentsfleet", **options, **fixed})
+    if "tool_window" in options:
+        return settings
+    window = find_window(definition.model, settings).tokens
+    return override(settings, tool_window=10 if window <= 200_000 else 20 if window < 1e6 else 30)

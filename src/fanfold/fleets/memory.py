@@ -1,0 +1,66 @@
+"""Findings that outlive a run. A memory is named like the account of its fleet or workspace."""
+
+import time
+
+import msgspec
+import sqlalchemy as sa
+
+from fanfold.archive.database import insert, records
+from fanfold.archive.search.finding import search_items
+from fanfold.archive.search.query import Query
+from fanfold.errors import InputError
+from fanfold.fleets import catalog
+from fanfold.fleets.tables import findings
+from fanfold.fleets.texts import checked
+from fanfold.folding.secrets import mask
+from fanfold.items import Item, Part
+from fanfold.team.owners import workspace_account
+from fanfold.team.people import NotFound
+
+LONGEST_KEY, LONGEST_TEXT, MOST_FINDINGS = 100, 4_000, 1_000
+_HITS = 10
+
+
+class Finding(msgspec.Struct, frozen=True):
+    memory: str
+    key: str
+    text: str
+    author: str
+    updated: float
+
+
+def name_of(db: sa.Connection, workspace: str, fleet: str | None) -> str:
+    """The memory of a fleet, or with none of the workspace."""
+    return catalog.find(db, workspace, fleet).owner if fleet else workspace_account(workspace)
+
+
+def read(db: sa.Connection, memories: list[str], query: str = "") -> list[Finding]:
+    """The best matches for a query, or else all, the newest first."""
+    rows = findings.select().where(findings.c.memory.in_(memories))
+    every = records(Finding, db.execute(rows.order_by(findings.c.updated.desc())))
+    if not (every and query.strip()):
+        return every
+    items = [Item("user", (Part("text", f"{one.key}\n{one.text}"),)) for one in every]
+    return [every[hit.position] for hit in search_items(items, Query(query), _HITS).found]
+
+
+def save(db: sa.Connection, memory: str, key: object, text: object, author: str) -> str:
+    """Replaces what the key held, and returns the key. Others read this, so it is masked."""
+    name = _key(key)
+    others = sa.select(sa.func.count()).where(findings.c.memory == memory, findings.c.key != name)
+    if db.execute(others).scalar_one() >= MOST_FINDINGS:
+        raise InputError(f"this memory is full at {MOST_FINDINGS:,} findings: forget some first")
+    masked = mask(checked("a finding", text, LONGEST_TEXT))
+    row = {"text": masked, "author": author, "updated": time.time()}
+    new = insert(db, findings).values(memory=memory, key=name, **row)
+    db.execute(new.on_conflict_do_update(index_elements=["memory", "key"], set_=row))
+    return name
+
+
+def forget(db: sa.Connection, memory: str, key: object) -> None:
+    if not db.execute(findings.delete().filter_by(memory=memory, key=_key(key))).rowcount:
+        raise NotFound("there is no finding with that key")
+
+
+def _key(given: object) -> str:
+    return mask(" ".join(checked("a finding's key", given, LONGEST_KEY).split()))

@@ -1,0 +1,182 @@
+"""One run on the agent loop, within its limits. The archive is its only checkpoint."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from fanfold.agent.events import AgentEvent, Calling, Outcome
+from fanfold.agent.loop import Agent
+from fanfold.agent.questions import Unattended
+from fanfold.agent.servers import mcp_tools
+from fanfold.agent.tools import Tool
+from fanfold.archive.spending import Limit
+from fanfold.engine.accounts import Account, SpendingRefused
+from fanfold.engine.phrases import count
+from fanfold.engine.waiting import off_loop
+from fanfold.errors import ArchiveError, FanfoldError
+from fanfold.events import Notice
+from fanfold.fleets import catalog, equipment, runs
+from fanfold.fleets.memory_tools import Memories
+from fanfold.folding.secrets import mask
+from fanfold.models.windows import find_window
+from fanfold.prompts import Prompt, ToolCall
+from fanfold.settings import override
+from fanfold.team.team import Team
+
+T = TypeVar("T")
+
+log = logging.getLogger("fanfold")
+
+CHECK_EVERY = 1.0  # seconds
+GO_ON = "The run was interrupted here. Go on, or if the work is done, give your whole last answer."
+_LONGEST_BRIEFING = 12_000  # characters
+
+
+class _Halted(Exception):
+    """A person has stopped the run, or another worker has taken it over."""
+
+
+async def carry_out(team: Team, id: str, attempt: int) -> None:
+    """If this is cancelled, the run stays as it is for another worker."""
+    if not (held := await _patiently(lambda: team.write(lambda db: runs.claim(db, id, attempt)))):
+        return
+    state: runs.State = "stopped"
+    try:
+        job = await _patiently(lambda: team.read(lambda db: _Job(team, held, db)))
+        outcome: str | None = await job.run()
+        state = "done"
+    except _Halted:
+        outcome = None
+    except FanfoldError as error:
+        outcome = mask(str(error))
+    except Exception:
+        log.exception("The run %s failed.", id)
+        outcome = "something went wrong in fanfold; its log has the details"
+    await _patiently(lambda: team.write(lambda db: runs.finish(db, held, state, outcome)))
+
+
+class _Job(Unattended):
+    """A run keeps the instructions that it began with. All the rest is as the fleet now has it."""
+
+    def __init__(self, team: Team, held: runs.Claim, db: sa.Connection) -> None:
+        self._team, self._held, run = team, held, held.run
+        self._definition = definition = catalog.definition_of(db, held.fleet)
+        self._settings = settings = equipment.settings_for(team.context.settings, definition)
+        self._memories = Memories(team, held.fleet, definition)
+        room = min(_LONGEST_BRIEFING, find_window(definition.model, settings).tokens // 4)
+        self._briefing = held.briefing or self._memories.briefing(db, room)
+        instructions = catalog.definition_of(db, held.fleet, run.version).instructions
+        self._prompt = Prompt(layout=settings.layout).add("Instructions", instructions, rules=True)
+        self._prompt = self._prompt.add("Memory", self._briefing)
+        self._conversation, self._turns = run.conversation, run.turns
+        self._began = time.monotonic() - run.seconds
+        self._agent: Agent | None = None
+
+    async def run(self) -> str:
+        """The last reply. Raises what stopped it."""
+        first = {"briefing": self._briefing}
+        await _patiently(lambda: self._team.write(lambda db: runs.note(db, self._held, **first)))
+        work, watch = asyncio.create_task(self._work()), asyncio.create_task(self._watch())
+        limit = self._definition.limits.seconds
+        try:
+            left = self._began + limit - time.monotonic()
+            await asyncio.wait([work, watch], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            watch.cancel()
+            await asyncio.gather(work, watch, return_exceptions=True)
+        await _patiently(lambda: off_loop(self._checkpoint))
+        if not work.cancelled():
+            return work.result()
+        if not watch.cancelled():
+            watch.result()
+        raise FanfoldError(f"it reached its limit of {count(limit, 'second')}")
+
+    async def approve(self, call: ToolCall) -> bool:
+        """No tool runs before its call is stored, or a crash could make it run twice."""
+        if not await _patiently(lambda: off_loop(self._checkpoint)):
+            raise _Halted
+        return True
+
+    async def _work(self) -> str:
+        failures: list[Notice] = []
+        limit = self._definition.limits.turns
+        async with mcp_tools((self._definition.tools or {}).items(), failures.append) as served:
+            if failures:  # what a server printed may hold what only admins are to see
+                log.warning("The run %s: %s", self._held.run.id, failures[0])
+                raise FanfoldError("a tool's server did not start; fanfold's log has the details")
+            tools = self._memories.beside(served)
+            outcome = await _patiently(lambda: self._converse(tools))
+        if outcome.reason != "done":
+            raise FanfoldError(f"it reached its limit of {count(limit, 'turn')}")
+        return outcome.text
+
+    async def _converse(self, tools: list[Tool]) -> Outcome:
+        if not await off_loop(self._checkpoint):
+            raise _Halted
+        context, wanted = self._team.context, self._definition
+        if (turns := wanted.limits.turns - self._turns) <= 0:
+            return Outcome("max_turns", "")
+        agent = Agent(
+            context,
+            instructions=self._prompt,
+            owner=self._held.fleet.owner,
+            settings=override(self._settings, max_turns=turns),
+            connection=equipment.connect(
+                context.settings, wanted.model, wanted.upstream, wanted.dialect
+            ),
+            accounts=self._accounts(),
+            tools=tools,
+            questions=self,
+            listener=self._hear,
+        )
+        async with agent:
+            self._agent = agent
+            if not self._conversation:
+                return await agent.send(self._held.run.event)
+            await agent.resume(self._conversation)
+            last = agent.record.item(-1)
+            if last.role == "assistant" and not agent.record.unanswered():  # it may be cut short
+                return await agent.send(GO_ON)
+            return await agent.carry_on()
+
+    def _accounts(self) -> tuple[Account, ...]:
+        dollars, payer = self._definition.limits.dollars, self._held.payer
+        run = Account(
+            self._held.run.account, "this run", None if dollars is None else Limit(dollars)
+        )
+        return (run, Account(payer, "the person who set this run going")) if payer else (run,)
+
+    def _hear(self, event: AgentEvent) -> None:
+        self._turns += isinstance(event, Calling)
+
+    async def _watch(self) -> None:
+        while await _patiently(lambda: off_loop(self._checkpoint)):
+            await asyncio.sleep(CHECK_EVERY)
+        raise _Halted
+
+    def _checkpoint(self) -> bool:
+        """Whether to go on. Unlike the agent's own saving, this fails if the archive does."""
+        if self._agent and (turn := self._agent.record.turn):
+            self._team.context.core.journal.flush(turn.thread)
+            self._conversation = turn.thread.conversation or self._conversation
+        with self._team.store.writing() as db:
+            seconds = time.monotonic() - self._began
+            return runs.note(
+                db, self._held, conversation=self._conversation, turns=self._turns, seconds=seconds
+            )
+
+
+async def _patiently(work: Callable[[], Awaitable[T]]) -> T:
+    """Waits out an outage of the database."""
+    while True:
+        try:
+            return await work()
+        except (ArchiveError, SpendingRefused) as error:
+            if isinstance(error, SpendingRefused) and error.status != 503:
+                raise
+        await asyncio.sleep(CHECK_EVERY)

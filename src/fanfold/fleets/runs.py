@@ -1,0 +1,151 @@
+"""Runs as they are stored: queued, then running, then done, or stopped until they are resumed."""
+
+import secrets
+import time
+from typing import Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from fanfold.archive.database import records
+from fanfold.archive.spending import read_balance
+from fanfold.fleets import catalog, queue
+from fanfold.fleets.catalog import Conflict, Fleet
+from fanfold.fleets.tables import fleets, runs
+from fanfold.fleets.texts import checked
+from fanfold.team.people import NotFound, Person
+
+State = Literal["queued", "running", "stopping", "stopped", "done"]
+
+LONGEST_EVENT, LONGEST_KEY = 200_000, 255
+PER_PAGE = 50
+
+
+class Run(msgspec.Struct, frozen=True):
+    id: str
+    fleet: str  # its name
+    key: str
+    event: str
+    sender: str
+    version: int
+    created: float
+    state: State = "queued"
+    outcome: str = ""  # the last reply, or why it stopped
+    conversation: str | None = None
+    turns: int = 0  # these two count from the last time that a person set it going
+    seconds: float = 0
+    attempt: int = 1
+
+    @property
+    def account(self) -> str:
+        return f"run {self.id}"
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("done", "stopped")
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """A worker's right to a run, until another takes it over."""
+
+    token: str
+    run: Run
+    fleet: Fleet
+    payer: str | None
+    briefing: str | None
+
+
+_RUNS = sa.select(
+    *(fleets.c.name.label(name) if name == "fleet" else runs.c[name] for name in Run.__match_args__)
+).join_from(runs, fleets)
+
+
+def start(db: sa.Connection, person: Person, name: str, event: str, key: str) -> tuple[Run, bool]:
+    """The run for an event, and whether it is new. It is stored and queued in one transaction."""
+    checked("an event", event, LONGEST_EVENT)
+    checked("the idempotency key", key, LONGEST_KEY)
+    catalog.hold(db, person.workspace, name)
+    fleet = catalog.find(db, person.workspace, name)
+    if earlier := _read(db, _RUNS.where(runs.c.fleet == fleet.id, runs.c.key == key)):
+        if earlier[0].event != event:
+            raise Conflict("this idempotency key was used for another event")
+        return earlier[0], False
+    run = Run(secrets.token_hex(8), name, key, event, person.name, fleet.version, time.time())
+    row = msgspec.structs.asdict(run) | {"fleet": fleet.id, "payer": _payer(person)}
+    db.execute(runs.insert(), row)
+    queue.put(db, run.id, run.attempt)
+    return run, True
+
+
+def find(db: sa.Connection, workspace: str, id: str) -> Run:
+    if not (found := _read(db, _RUNS.where(fleets.c.workspace == workspace, runs.c.id == id))):
+        raise NotFound("there is no such run")
+    return found[0]
+
+
+def newest(db: sa.Connection, workspace: str, name: str | None = None, skip: int = 0) -> list[Run]:
+    query = _RUNS.where(fleets.c.workspace == workspace)
+    if name:
+        query = query.where(runs.c.fleet == catalog.find(db, workspace, name).id)
+    return _read(db, query.order_by(runs.c.created.desc()).offset(skip).limit(PER_PAGE))
+
+
+def spent(db: sa.Connection, run: Run) -> float:
+    return read_balance(db, run.account, None).spent
+
+
+def stop(db: sa.Connection, person: Person, id: str) -> Run:
+    """One that is running stays `stopping` until its worker has saved it."""
+    find(db, person.workspace, id)
+    for before, after in (("queued", "stopped"), ("running", "stopping")):
+        change = runs.update().filter_by(id=id, state=before)
+        db.execute(change.values(state=after, outcome=f"it was stopped by {person.name}"))
+    return find(db, person.workspace, id)
+
+
+def resume(db: sa.Connection, person: Person, id: str) -> Run:
+    catalog.hold(db, person.workspace, find(db, person.workspace, id).fleet)
+    if (run := find(db, person.workspace, id)).state != "stopped":
+        raise Conflict(f"only a stopped run can be resumed, and this one is {run.state}")
+    afresh = {"state": "queued", "outcome": "", "turns": 0, "seconds": 0, "payer": _payer(person)}
+    db.execute(runs.update().filter_by(id=id).values(**afresh, attempt=run.attempt + 1))
+    queue.put(db, id, run.attempt + 1)
+    return find(db, person.workspace, id)
+
+
+def claim(db: sa.Connection, id: str, attempt: int) -> Claim | None:
+    """None if there is nothing left to do."""
+    token, this = secrets.token_hex(8), runs.update().filter_by(id=id, attempt=attempt)
+    db.execute(this.filter_by(state="stopping").values(state="stopped", claim=None))
+    taken = this.where(runs.c.state.in_(["queued", "running"])).values(state="running", claim=token)
+    if not (
+        row := db.execute(taken.returning(runs.c.fleet, runs.c.payer, runs.c.briefing)).first()
+    ):
+        return None
+    fleet = records(Fleet, db.execute(fleets.select().filter_by(id=row.fleet)))[0]
+    return Claim(token, find(db, fleet.workspace, id), fleet, row.payer, row.briefing)
+
+
+def note(db: sa.Connection, held: Claim, **progress: Any) -> bool:
+    """Whether the worker is to go on."""
+    change = _claimed(held).values(**progress).returning(runs.c.state)
+    return bool(db.scalar(change) == "running")
+
+
+def finish(db: sa.Connection, held: Claim, state: State, outcome: str | None) -> None:
+    """With no outcome, it keeps the one that says who stopped it."""
+    said = {} if outcome is None else {"outcome": outcome}
+    db.execute(_claimed(held).values(state=state, claim=None, **said))
+
+
+def _claimed(held: Claim) -> sa.Update:
+    return runs.update().filter_by(id=held.run.id, claim=held.token)
+
+
+def _payer(person: Person) -> str | None:
+    """Or a fleet would be a way round a person's limit. The operator has no id, and no account."""
+    return person.owner if person.id else None
+
+
+def _read(db: sa.Connection, query: sa.Select[Any]) -> list[Run]:
+    return records(Run, db.execute(query))

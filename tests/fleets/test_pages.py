@@ -1,0 +1,68 @@
+"""In Chromium: from a setup chat to a run and its memory."""
+
+from support import Call, Reply
+from support.browser import browser, page  # noqa: F401
+
+PROPOSED = "\n  Sort <b>tickets</b> & </textarea> keep this.\n\nNever close one.  \n"
+
+
+def propose(text):
+    return Reply(calls=[Call("propose_instructions", {"text": text})])
+
+
+def test_from_a_setup_chat_to_a_run(server, provider, page):  # noqa: F811
+    from playwright.sync_api import expect
+
+    def press(name, role="button"):
+        page.get_by_role(role, name=name, exact=True).click()
+
+    def instructions(version):
+        fleet = server.admin.api("GET", f"/fleets/triage?version={version}")
+        return fleet["definition"]["instructions"]
+
+    page.goto(f"{server.url}/fanfold/sign-in")
+    page.locator("[name=key]").fill(server.member.key)
+    page.keyboard.press("Enter")
+    press("Fleets", "link")
+    provider.script(propose(PROPOSED), "Have a look.")
+    page.get_by_label("Its name").fill("triage")
+    page.get_by_label("Model").fill("gpt-4o")
+    page.get_by_label("What should it do?").fill("Sort tickets. Between us, Bob is slow.")
+    press("Start a setup chat")
+    expect(page.locator("#messages")).to_contain_text("Have a look.")
+    assert server.admin.api("GET", "/fleets") == []
+
+    chat = page.url
+    press("Review and save", "link")
+    provider.script(propose("Something that nobody has reviewed."), "Changed.")
+    server.member.request("POST", chat.removeprefix(server.url) + "/send", data={"text": "More."})
+    press("Save as version 1")
+    expect(page.get_by_role("heading", name="triage")).to_be_visible()
+    assert instructions(1) == PROPOSED
+
+    provider.script(propose("Sort tickets by age."), "Revised.")
+    press("Change by chatting")
+    page.get_by_label("What should change?").fill("Oldest first.")
+    press("Start")
+    expect(page.locator("#messages")).to_contain_text("Revised.")
+    assert "Never close one." in provider.last.text
+    assert "Bob" not in provider.last.text
+    press("Review and save", "link")
+    page.get_by_label("Proposed instructions").fill("Sort tickets by age, kindly.")
+    press("Save as version 2")
+    press("Definition", "link")
+    page.get_by_label("tool_window").fill("4")
+    press("Save as version 3")
+    expect(page.get_by_text("version 3", exact=True)).to_be_visible()
+    assert [instructions(n) for n in (1, 3)] == [PROPOSED, "Sort tickets by age, kindly."]
+
+    save = Call("memory_save", {"key": "<i>oldest</i>", "text": "Ticket 3."})
+    provider.script(Reply(calls=[save]), "All sorted.")
+    page.get_by_label("Send an event").fill("Monday's tickets.")
+    press("Start a run")
+    expect(page.locator("#run")).to_contain_text("All sorted.")
+    assert "Oldest first." not in provider.last.text
+    page.goto(f"{server.url}/fanfold/fleets/triage/memory")
+    expect(page.get_by_label("<i>oldest</i>")).to_have_value("Ticket 3.")
+    press("Forget")
+    expect(page.get_by_text("Nothing has been saved here yet.")).to_be_visible()
