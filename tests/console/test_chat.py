@@ -127,6 +127,29 @@ def test_at_the_limit_it_summarises_whatever_the_strategy(chat, provider, page, 
     expect(page.locator(".divider")).to_contain_text("Auto-compacted context")
 
 
+def test_stopping_a_summary_interrupts_it_and_loses_nothing(chat, provider, page):
+    chat(budget=2_000, summary_wait=True)
+    provider.script(prose(2_500), "That was all.")
+    provider.script_summary(Reply(provider.default_summary, gate=Gate()))
+    say(page, "Tell me everything.")
+    answered(page, "m2")
+    say(page, "And then?")
+    expect(page.locator("#status")).to_have_text("Context summarizing…")
+    wait_for(lambda: provider.summaries)
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#status")).to_have_text("Context summarization interrupted")
+    page.get_by_role("button", name="Carry on").click()
+    answered(page, "m4")
+    expect(page.locator("#status")).to_be_empty()
+
+
+def test_a_tool_server_that_fails_is_named(chat, page):
+    chat(mcp_servers={"notes": {"command": sys.executable, "args": ["-c", "exit(1)"]}})
+    say(page, "Hello.")
+    answered(page, "m2")
+    expect(page.locator("#controls .warning")).to_contain_text("notes")
+
+
 def test_a_chat_is_compacted_by_its_own_model(chat, provider, page):
     chat()
     provider.script(prose(3_500))

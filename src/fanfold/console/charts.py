@@ -97,9 +97,12 @@ def calls(rows: Sequence[Any]) -> Calls:
         cached = min(row.cache_read, row.tokens)
         title = f"Call {number + 1:,}: {row.tokens:,} tokens, {cached:,} from the cache"
         place = (at + 0.1) * slot, 0.8 * slot
-        bars.append(Bar(*place, y(row.tokens), y(cached) - y(row.tokens), "fresh", title))
+        top = min(y(row.tokens), 99)  # the smallest call is still seen
+        bars.append(Bar(*place, top, y(cached) - top, "fresh", title))
         bars.append(Bar(*place, y(cached), 100 - y(cached), "cached", title))
     folds = [at * slot for at in range(1, len(shown)) if shown[at].fold != shown[at - 1].fold]
+    unfolded = [f"{(at + 0.5) * slot:.2f},{y(row.unfolded):.2f}" for at, row in enumerate(shown)]
+    parted = next((at for at, row in enumerate(shown) if row.unfolded > row.tokens), len(shown))
     last = rows[-1]
     levels = [(max(0.0, y(last.window)), short(last.window))]
     if last.due and y(last.due) - levels[0][0] > 9:
@@ -109,7 +112,7 @@ def calls(rows: Sequence[Any]) -> Calls:
         folds,
         line([y(row.due) for row in shown]),
         line([max(0.0, y(row.window)) for row in shown]),
-        " ".join(f"{(at + 0.5) * slot:.2f},{y(row.unfolded):.2f}" for at, row in enumerate(shown)),
+        " ".join(unfolded[max(0, parted - 1) :]),
         levels,
         to_scale,
         len(rows),

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fanfold.archive.records import Conversation
@@ -10,6 +9,7 @@ from fanfold.console.access import Viewer
 from fanfold.engine.context import Context
 from fanfold.engine.controls import Outcome
 from fanfold.errors import InputError
+from fanfold.events import Notice
 from fanfold.settings import Settings, override
 
 if TYPE_CHECKING:  # the agent is loaded at the first message, so that the proxy starts quickly
@@ -30,6 +30,7 @@ class Chats:
         self.context = context
         self.kinds: list[Kind] = []  # chats with other instructions or tools
         self.runs: dict[str, Run] = {}  # the latest of each conversation
+        self._troubles: list[Notice] = []  # with the MCP servers
         self._tasks: set[asyncio.Task[None]] = set()
         self._tools: asyncio.Future[Sequence[Tool]] | None = None
 
@@ -83,6 +84,8 @@ class Chats:
 
         async def work(run: Run) -> None:
             async with await self._resumed(viewer, found, model) as agent:
+                for notice in self._troubles if viewer.may_use_tools else ():
+                    run.hear(notice)
                 run.agent, agent.questions, agent.listener = agent, run, run.hear
                 await (agent.carry_on() if text is None else agent.send(text))
 
@@ -116,16 +119,9 @@ class Chats:
     async def _hold_servers(self, ready: "asyncio.Future[Sequence[Tool]]") -> None:
         from fanfold.agent.servers import mcp_tools
 
-        try:
-            async with mcp_tools(
-                self.context.settings.mcp_servers, self.context.core.announce
-            ) as t:
-                ready.set_result(t)
-                await asyncio.Future()
-        except Exception as error:
-            self._tools = None
-            with suppress(asyncio.InvalidStateError):
-                ready.set_exception(error)
+        async with mcp_tools(self.context.settings.mcp_servers, self._troubles.append) as tools:
+            ready.set_result(tools)
+            await asyncio.Future()
 
     def _keep(self, task: "asyncio.Task[None]") -> None:
         self._tasks.add(task)

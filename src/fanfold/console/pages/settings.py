@@ -12,7 +12,6 @@ from fanfold.settings import (
     Settings,
     SettingsError,
     fields,
-    load_settings,
     save_settings,
     settings_path,
     without_secrets,
@@ -77,7 +76,7 @@ def show(visit: Visit) -> web.Response:
 def save(visit: Visit) -> web.Response:
     _check(visit)
     form, problems = visit.form, {}
-    names = [name for group in _groups(load_settings()).values() for name in group]
+    names = [name for group in _groups(visit.context.settings).values() for name in group]
     changes = {n: form[n] for n in names if n in form and form[n] != form.get(f"saved:{n}")}
     model, limit = form.get(_NEW_MODEL, "").strip(), form.get(_NEW_LIMIT, "").strip()
     added = f"models.{model}.context_limit"

@@ -67,6 +67,11 @@ async function poll() {
 
 if (document.body.dataset.stamp) setTimeout(poll, POLL);
 
+// The original that a ref or a search leads to is shown open.
+if (/^#m\d+$/.test(location.hash)) {
+  for (const part of document.querySelectorAll(`${location.hash} details`)) part.open = true;
+}
+
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-opens]");
   if (opener) document.getElementById(opener.dataset.opens).showModal();
