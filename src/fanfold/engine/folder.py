@@ -58,6 +58,7 @@ class Folder:
             ),
             strategy=strategy,
             keep_recent=turn.settings.keep_recent,
+            tool_window=turn.settings.tool_window,
             request=request if stays else None,
         )
 
