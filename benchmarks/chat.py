@@ -33,30 +33,42 @@ def own_time():
     return {t: time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in threads if t.ident}
 
 
+class Chat:
+    def __init__(self, context, provider):
+        self.provider, self.events, self.times = provider, [], []
+        self.peak = self.with_rule = 0
+        connection = Connection(provider.url, "chat", None, "gpt-5.5")
+        self.agent = Agent(context, connection=connection, listener=self.events.append)
+
+    async def talk(self, turns):
+        for _ in range(turns):
+            turn = len(self.times) + 1
+            self.provider.script(prose(80, turn))
+            before = own_time()
+            await self.agent.send(RULE if turn == 2 else f"Step {turn}: {prose(20, -turn)}")
+            self.times.append(sum(now - before.get(t, 0) for t, now in own_time().items()))
+            self.peak = max(self.peak, self.provider.last.tokens)
+            self.with_rule += RULE in self.provider.last.text
+            self.provider.requests.clear()
+
+
 async def long_chat(turns):
+    """Its end alternates with a short chat's, so that a machine's changing load weighs on both."""
     with Provider(WINDOW) as provider, Context.stored(context_limit=WINDOW) as context:
-        connection, events = Connection(provider.url, "chat", None, "gpt-5.5"), []
-        times, peak, with_rule = [], 0, 0
-        async with Agent(context, connection=connection, listener=events.append) as agent:
-            for turn in range(1, turns + 1):
-                provider.script(prose(80, turn))
-                text = RULE if turn == 2 else f"Step {turn}: {prose(20, -turn)}"
-                before = own_time()
-                await agent.send(text)
-                times.append(sum(now - before.get(t, 0) for t, now in own_time().items()))
-                peak, with_rule = (
-                    max(peak, provider.last.tokens),
-                    with_rule + (RULE in provider.last.text),
-                )
-                provider.requests.clear()
-        folds = sum(isinstance(event, Compacted) for event in events)
-        print(f"{turns:,} turns, {folds} folds, peak {peak:,} of {WINDOW:,} tokens")
-        print(
-            f"overflows {len(provider.overflows)}, rule in view at {with_rule:,} of {turns - 1:,}"
-        )
-    for name, stretch in (("turns 151-250", times[150:250]), ("last 100", times[-100:])):
-        median, mean = statistics.median(stretch) * 1e3, statistics.mean(stretch) * 1e3
-        print(f"{name}: median {median:.1f} ms, mean {mean:.1f} ms")
+        long, short = Chat(context, provider), Chat(context, provider)
+        async with long.agent, short.agent:
+            await long.talk(turns - 100)
+            await short.talk(150)
+            for _ in range(4):
+                await short.talk(25)
+                await long.talk(25)
+        folds = sum(isinstance(event, Compacted) for event in long.events)
+        print(f"{turns:,} turns, {folds} folds, peak {long.peak:,} of {WINDOW:,} tokens")
+        print(f"{len(provider.overflows)} overflows, rule in view {long.with_rule:,} times")
+    for chat in (short, long):
+        median, mean = statistics.median(chat.times[-100:]), statistics.mean(chat.times[-100:])
+        times = f"median {median * 1e3:.1f} ms, mean {mean * 1e3:.1f} ms"
+        print(f"the 100 turns up to {len(chat.times):,}: {times}")
 
 
 def start_up():

@@ -241,3 +241,13 @@ def test_a_spending_limit_stops_a_runaway_turn(bench, provider):
     with pytest.raises(SpendingRefused, match="limit"):
         bench.run(bench.agent(settings={**ALLOWED, "spend_limit": 3, "max_turns": 20}).send("Go."))
     assert 0 < len(provider.requests) <= 6
+
+
+def test_a_long_chat_never_overflows_and_keeps_an_early_rule(bench, provider):
+    provider.window, provider.default = 8_000, prose(600)
+    agent = bench.agent(settings={"context_limit": 8_000})
+    for turn in range(1, 61):
+        bench.run(agent.send("Never touch ledger_v2." if turn == 2 else f"Step {turn}."))
+    assert len(bench.heard(Compacted)) > 5
+    assert not provider.overflows
+    assert all("Never touch ledger_v2." in request.text for request in provider.requests[1:])

@@ -1,5 +1,7 @@
 import io
 import json
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -87,6 +89,18 @@ def test_tools_need_to_be_allowed_and_get_no_keys(ask, provider, tmp_path, monke
     assert ask("--mcp-config", config, "--allowed-tools", "shop__*", piped="Figs?").out == "Yes.\n"
     assert "7 of figs in Leith; key None" in provider.last.text
     assert "authorization" not in provider.last.headers
+
+
+def test_a_server_at_a_url(ask, provider, request):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = subprocess.Popen([SHOP["command"], *SHOP["args"], str(port)], stderr=subprocess.PIPE)
+    request.addfinalizer(lambda: (server.kill(), server.communicate()))
+    assert any(b"running on" in line for line in server.stderr)
+    provider.script(Reply(calls=[Call("shop__stock", {"item": "figs"})]), "Seven.")
+    servers = json.dumps({"shop": {"url": f"http://127.0.0.1:{port}/mcp"}})
+    ask("--mcp-servers", servers, "--allowed-tools", "*", piped="Figs?")
+    assert "7 of figs" in provider.last.text
 
 
 def test_a_folders_hooks_run_only_while_it_is_trusted(ask, folder):

@@ -1,6 +1,7 @@
-"""An MCP server for the tests."""
+"""An MCP server for the tests: on standard input and output, or on a port if given one."""
 
 import os
+import sys
 
 from mcp.server import MCPServer
 
@@ -15,4 +16,4 @@ def stock(item: str) -> str:
     return f"7 of {item} in {os.environ.get('STORE')}; key {os.environ.get('OPENAI_API_KEY')}"
 
 
-server.run()
+server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

@@ -1,4 +1,6 @@
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -118,3 +120,14 @@ def test_long_rules_are_restated_in_brief_after_a_fold(compose):
     assert "NEVER push to main." in content
     assert "<compaction>1 so far" in content
     assert len(content) < 2_000
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "prompts.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {})
+    check("chat", names["body"])
+    assert names["body"]["messages"][0] == {
+        "role": "developer",
+        "content": 'Start every reply with the line "Aye".',
+    }

@@ -67,10 +67,11 @@ class Desk:
 
     def before_prompt(self) -> None:
         self._catch_up()
+        self.screen.rest()
         self.screen.gauge()
 
     async def handle(self, text: str) -> None:
-        self._busy = True
+        self._busy, measured = True, self.screen.measured
         self.screen.console.print()
         self._catch_up()
         try:
@@ -87,7 +88,7 @@ class Desk:
         finally:
             self.screen.rest()
             self._busy = False
-        if self.screen.measured is None and self.agent.conversation:
+        if self.screen.measured is measured and self.agent.conversation:
             with suppress(FanfoldError):
                 self.screen.measured = await self.agent.measure()
 

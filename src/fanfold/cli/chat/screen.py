@@ -39,8 +39,8 @@ class _Prose:
             for child in token.children or ():
                 child.type = child.type.replace("softbreak", "hardbreak")
         lines = screen.render_lines(markdown, options.update(height=None), pad=False)
-        while lines and not "".join(segment.text for segment in lines[0]).strip():
-            lines.pop(0)
+        filled = [at for at, line in enumerate(lines) if any(s.text.strip() for s in line)]
+        lines = lines[filled[0] : filled[-1] + 1] if filled else []
         for line in lines[-self._last_lines :]:
             while (
                 line

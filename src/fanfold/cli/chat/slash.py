@@ -34,7 +34,7 @@ def _id(desk: "Desk") -> str:
 
 
 async def _compact(desk: "Desk", focus: str) -> None:
-    """Fold the conversation now. Any text after it says what the summary should dwell on."""
+    """Fold now. Any text after it is what the summary should dwell on."""
     if await desk.ask("Fold the earlier messages now? The originals are kept. [y/N] ") != "yes":
         return
     if not (outcome := await desk.agent.compact(focus)):
@@ -44,7 +44,6 @@ async def _compact(desk: "Desk", focus: str) -> None:
     desk.screen.note(f"Compacted: {before:,} → {after:,} tokens, from the next message on.", "cyan")
     if outcome.problem:
         desk.screen.note(outcome.problem, "yellow")
-    desk.screen.measured = await desk.agent.measure()
     question, answers = "Summary: [v]iew, [e]dit or [K]eep? ", ("keep", "view", "edit")
     while (answer := await desk.ask(question, answers)) == "view":
         await _summary(desk, "")
@@ -69,14 +68,12 @@ async def _summary(desk: "Desk", rest: str) -> None:
         raise InputError(f"{error}; your text is in {draft}") from error
     draft.unlink()
     desk.screen.note("Saved. Later summaries keep what you wrote." if changed else "Not changed.")
-    desk.screen.measured = await desk.agent.measure()
 
 
 async def _undo(desk: "Desk", _: str) -> None:
     """Go back one fold."""
     view = await desk.agent.context.aundo(_id(desk))
     desk.screen.note(f"The fold is undone, and the model gets {view.tokens:,} tokens.")
-    desk.screen.measured = await desk.agent.measure()
 
 
 async def _pin(desk: "Desk", text: str) -> None:
