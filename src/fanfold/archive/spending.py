@@ -1,5 +1,6 @@
 """What each account has spent, what it holds for calls under way, and its limit."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal, NamedTuple
@@ -7,7 +8,7 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from fanfold.archive.columns import Number, Text
-from fanfold.archive.database import insert, lock_owners
+from fanfold.archive.database import lock_owners
 
 Period = Literal["day", "week", "month"]
 
@@ -42,6 +43,28 @@ holds = sa.Table(
     sa.Index("ix_holds_account", "account"),
 )
 
+# Every call runs these, and building one costs more than running it.
+_LIMITS = limits.select().where(limits.c.account.in_(sa.bindparam("accounts", expanding=True)))
+_HOLD = holds.insert()
+_RELEASE = (
+    holds.delete()
+    .where(holds.c.call.in_(sa.bindparam("calls", expanding=True)))
+    .returning(holds.c.account, holds.c.day, holds.c.call)
+)
+_ADD = sa.text(
+    "INSERT INTO spent (account, day, amount) VALUES (:account, :day, :amount) "
+    "ON CONFLICT (account, day) DO UPDATE SET amount = spent.amount + excluded.amount"
+).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in spent.c))
+# One statement, so that a call that settles meanwhile is in exactly one of the sums.
+_BALANCE = sa.select(
+    *(
+        sa.select(sa.func.coalesce(sa.func.sum(table.c.amount), 0))
+        .where(table.c.account == sa.bindparam("account"), table.c.day >= sa.bindparam("since"))
+        .scalar_subquery()
+        for table in (spent, holds)
+    )
+)
+
 
 class Limit(NamedTuple):
     dollars: float
@@ -61,19 +84,13 @@ def set_limit(db: sa.Connection, account: str, limit: Limit | None) -> None:
 
 
 def read_limits(db: sa.Connection, accounts: Sequence[str]) -> dict[str, Limit]:
-    rows = db.execute(limits.select().where(limits.c.account.in_(accounts)))
+    rows = db.execute(_LIMITS, {"accounts": accounts})
     return {row.account: Limit(row.dollars, row.period) for row in rows}
 
 
 def read_balance(db: sa.Connection, account: str, period: Period | None) -> Balance:
-    """Both sums come from one statement, so a call that settles meanwhile is in exactly one."""
-    sums = (
-        sa.select(sa.func.coalesce(sa.func.sum(table.c.amount), 0))
-        .where(table.c.account == account, table.c.day >= _first_day(period))
-        .scalar_subquery()
-        for table in (spent, holds)
-    )
-    return Balance(*(int(amount) / _UNITS for amount in db.execute(sa.select(*sums)).one()))
+    amounts = db.execute(_BALANCE, {"account": account, "since": _first_day(period)}).one()
+    return Balance(*(int(amount) / _UNITS for amount in amounts))
 
 
 def lock(db: sa.Connection, accounts: Iterable[str]) -> None:
@@ -83,21 +100,17 @@ def lock(db: sa.Connection, accounts: Iterable[str]) -> None:
 
 def hold(db: sa.Connection, call: str, accounts: Sequence[str], dollars: float) -> None:
     row = {"call": call, "day": _today(), "amount": round(dollars * _UNITS)}
-    db.execute(holds.insert(), [{"account": account, **row} for account in accounts])
+    db.execute(_HOLD, [{"account": account, **row} for account in accounts])
 
 
 def settle(db: sa.Connection, costs: dict[str, float]) -> None:
     """Turn the calls' holds into what they cost. Doing it twice changes nothing."""
-    released = holds.delete().where(holds.c.call.in_(costs))
-    rows = db.execute(released.returning(holds.c.account, holds.c.day, holds.c.call))
-    sums: dict[tuple[str, date], int] = {}
-    for account, day, call in rows:
-        sums[account, day] = sums.get((account, day), 0) + round(costs[call] * _UNITS)
-    new = insert(db, spent)
-    added = {"amount": spent.c.amount + new.excluded.amount}
-    upsert = new.on_conflict_do_update(index_elements=list(spent.primary_key), set_=added)
-    for (account, day), amount in sorted(sums.items()):  # in one order, against deadlocks
-        db.execute(upsert, {"account": account, "day": day, "amount": amount})
+    sums: Counter[tuple[str, date]] = Counter()
+    for account, day, call in db.execute(_RELEASE, {"calls": list(costs)}):
+        sums[account, day] += round(costs[call] * _UNITS)
+    ordered = sorted(sums.items())  # against deadlocks
+    if rows := [{"account": a, "day": day, "amount": amount} for (a, day), amount in ordered]:
+        db.execute(_ADD, rows)
 
 
 def _today() -> date:

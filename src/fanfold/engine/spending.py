@@ -44,7 +44,6 @@ class Spending:
             with self._turn:
                 self._settle_waiting()
                 with self._store.writing() as db:
-                    spending.lock(db, ids)
                     _check(db, accounts, most, model)
                     spending.hold(db, call, ids, most or 0.0)
         except ArchiveError as error:
@@ -75,21 +74,22 @@ def describe(limit: Limit) -> str:
 
 def _check(db: sa.Connection, accounts: Sequence[Account], most: float | None, model: str) -> None:
     stored = spending.read_limits(db, [account.id for account in accounts])
-    standings: list[tuple[float, str, Balance]] = []
-    for account in accounts:
-        if limit := account.limit or stored.get(account.id):
-            balance = spending.read_balance(db, account.id, limit.period)
-            name = f"the spending limit of {account.name}, {describe(limit)}"
-            standings.append((limit.dollars - sum(balance), name, balance))
-    if not standings:
+    limits = {a: limit for a in accounts if (limit := a.limit or stored.get(a.id))}
+    if not limits:
         return
+    spending.lock(db, (account.id for account in limits))
+    standings: list[tuple[float, str, Balance]] = []
+    for account, limit in limits.items():
+        balance = spending.read_balance(db, account.id, limit.period)
+        name = f"the spending limit of {account.name}, {describe(limit)}"
+        standings.append((round(limit.dollars - sum(balance), 9), name, balance))
     left, name, balance = min(standings)
     if most is None:
         raise SpendingRefused(
             f"the price of the model {model[:100]!r} is unknown, so it can't be called under "
             f"{name}. Set its input_price and output_price under [models] in the settings."
         )
-    if most and most > left:
+    if most and round(most, 9) > left:
         held = f" and {dollars(balance.held)} is held for calls under way" if balance.held else ""
         raise SpendingRefused(
             f"this call could cost {dollars(most)}, which would pass {name}: "
