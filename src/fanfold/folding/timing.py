@@ -3,7 +3,7 @@
 from fanfold.folding.fold import Fold
 from fanfold.models.prices import Prices
 
-USUAL_READS = 16  # where a cache write costs this many reads, the default budget stands
+USUAL_READS = 20  # where a cache write costs this many reads, the default budget stands
 LEAST_STRETCH, MOST_STRETCH = 0.88, 2.0
 TIER_MARGIN = 0.95  # a request's size is partly an estimate
 MOST_DELAY = 3.0  # times the size at which a fold was due
