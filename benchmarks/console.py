@@ -43,13 +43,24 @@ def cpu_seconds(process):
 
 
 def time_page(page, server, name, url):
-    loads, before = [], cpu_seconds(server)
+    """Opens it from a light page of the console, as a click would."""
+    devtools, samples = page.context.new_cdp_session(page), []
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu():
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return cpu_seconds(server), next(m["value"] for m in metrics if m["name"] == "ThreadTime")
+
     for _ in range(OPENINGS):
-        page.goto(url).ok or sys.exit(f"{url} failed")
-        loads.append(page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart"))
-        page.goto("about:blank")
-    cpu = 1000 * (cpu_seconds(server) - before) / OPENINGS
-    print(f"{name:<34}{loads[0]:8.0f}{statistics.median(loads):8.0f}{cpu:12.0f}")
+        page.goto(f"{server.url}/fanfold/search")
+        before = cpu()
+        assert page.goto(url).ok
+        page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+        used = [1000 * (now - then) for now, then in zip(cpu(), before, strict=True)]
+        loaded = page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
+        samples.append((loaded, *used))
+    medians = (statistics.median(column) for column in zip(*samples, strict=True))
+    print(f"{name:<24}{samples[0][0]:12.0f}", *(f"{median:11.0f}" for median in medians))
 
 
 def time_proxy(page, server, rounds):
@@ -87,7 +98,7 @@ def main(size=10_000, rounds=6):
         try:
             page, root = browser.new_page(), f"{server.url}/fanfold"
             page.goto(wait_for(lambda: re.search(r"http\S+open=\S+(?=\n)", server.log))[0])
-            print(f"{'ms until loaded':<34}{'first':>8}{'median':>8}{'server CPU':>12}")
+            print(f"{'ms':<24}  first load median load  server CPU    page CPU")
             for name, path in {
                 f"overview of {size:,}": "/",
                 "its last page": f"/?page={size}",

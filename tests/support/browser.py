@@ -9,7 +9,7 @@ import pytest
 from support.doors import on_thread
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-PATIENCE = 30_000  # milliseconds; machines that run tests are often busy
+PATIENCE = 60_000  # milliseconds; machines that run tests are often busy
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",

@@ -1,15 +1,17 @@
 """How a conversation stands, read without loading its history."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive import activity, conversations, folds, tables
 from fanfold.archive.records import Conversation, FoldEntry
+from fanfold.dialects import DIALECTS
+from fanfold.dialects.request import Request
 from fanfold.engine import controls, phrases
 from fanfold.engine.context import Context
 from fanfold.engine.narration import current_status
@@ -21,7 +23,6 @@ from fanfold.folding.fold import Fold
 from fanfold.items import Item
 
 _LISTED = 4
-_CHAT = re.compile(r"<chat>[0-9a-f]{8}</chat>\n</turn-context>")
 
 
 class Divider(NamedTuple):
@@ -110,7 +111,10 @@ class Standing:
     @cached_property
     def is_chat(self) -> bool:
         """Whether fanfold's own agent began it. Any other belongs to its client."""
-        return bool(_CHAT.search(self.item(0).plain()))
+        from fanfold.agent.record import is_chat
+
+        dialect = DIALECTS[self.conversation.dialect]
+        return is_chat(Request.of([msgspec.Raw(self.item(0).raw)], dialect))
 
     def item(self, position: int) -> Item:
         place = self.conversation, position, position + 1

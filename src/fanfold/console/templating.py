@@ -1,5 +1,6 @@
 """What templates can use. Everything that they print is escaped."""
 
+import importlib
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,3 +53,4 @@ def _warm_up(templates: Environment) -> None:
     for name in templates.list_templates():
         templates.get_template(name)
     text.markdown("")
+    importlib.import_module("fanfold.agent.record")

@@ -1,7 +1,7 @@
 // Keeps a page up to date, opens its dialogs and sends its forms. The server writes all the HTML.
 
 const POLL = 1000; // milliseconds
-const SHARE = 0.03; // of the server's time, at most, for one open page
+const SHARE = 0.02; // of the server's time, at most, for one open page
 const offline = document.getElementById("offline");
 export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
