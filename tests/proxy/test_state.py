@@ -215,6 +215,7 @@ def test_an_item_reference_is_never_folded_away(connect, provider):
         ("messages", "", {"fallback_credit_token": "t"}, []),
         ("responses", "/input_tokens", {}, []),
         ("responses", "/compact", {}, []),
+        ("responses", "", {"context_management": [{"type": "compaction"}]}, []),
         ("responses", "", {}, [{"type": "compaction_trigger"}]),
     ],
 )
@@ -265,3 +266,24 @@ def test_a_string_as_input_is_a_message(connect, provider):
     body = b'{"model": "gpt-5.5", "input": "Hello."}'
     assert http.post(connect("responses").url + "/v1/responses", content=body).is_success
     assert provider.last.raw == body
+
+
+@pytest.mark.parametrize("kind", ["search_result_location", "web_search_result_location"])
+def test_citations_do_not_dangle_once_their_search_results_are_folded(connect, provider, kind):
+    cited = {"type": "text", "text": "Green.", "citations": [{"type": kind}]}
+    client = connect("messages").talk(30).user("Colour?")
+    client.add({"role": "assistant", "content": [cited]}).ask("Sure?")
+    assert provider.last.fold
+    assert provider.last.entries[-2]["content"] == [{"type": "text", "text": "Green."}]
+
+
+def test_a_call_does_not_name_reasoning_that_was_folded(connect, provider):
+    client = connect("responses").user("Go.")
+    client.add({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "x"})
+    for step in range(40):  # parallel calls, each recorded just before its result
+        call = {"type": "function_call", "id": f"fc_{step}_rs_1", "call_id": f"call_{step}"}
+        client.add({**call, "name": "read", "arguments": "{}"}).results(prose(300, step))
+    client.send()
+    first = provider.last
+    client.ask("And now?")
+    assert first.fold and provider.last.extends(first)

@@ -17,8 +17,13 @@ Json = dict[str, Any]
 # history, and the request has only what is new.
 Mode = Literal["fold", "reuse", "stored"]
 
+MOST_TOKENS = 10**9
+MOST_NESTING = 100  # of a call's arguments; deeper ones are kept as free text
+
 _UNREADABLE = {"encrypted_content", "encrypted_index", "signature", "fingerprint", "data"}
 _UNSTABLE = {"cache_control", "prompt_cache_breakpoint", "id", "status"}
+_HOLDERS = (dict, list)
+_TOO_DEEP = "(deeply nested) "  # makes it text, which nothing walks
 
 
 class Edit(msgspec.Struct, frozen=True):
@@ -26,7 +31,7 @@ class Edit(msgspec.Struct, frozen=True):
 
     results: Mapping[str, str] = {}  # shortened results, by call id
     drop_thinking: bool = False
-    drop_citations: bool = False  # they number documents, and some were folded away
+    drop_citations: bool = False  # they number documents or search results that may be gone
 
 
 class Dialect(ABC):
@@ -58,8 +63,7 @@ class Dialect(ABC):
         return None
 
     def reply_room(self, fields: Mapping[str, Any]) -> int:
-        caps = (fields.get(field) for field in self.reply_fields)
-        return next((cap for cap in caps if isinstance(cap, int) and cap > 0), 0)
+        return next(filter(None, (count(fields, field) for field in self.reply_fields)), 0)
 
     def state(self, folded: Sequence[Item]) -> list[Item]:
         """The folded items that are settings and not chat, and so must outlive the cut."""
@@ -101,6 +105,10 @@ def blocks_of(content: Any) -> list[Any]:
     return [] if content is None else [content]
 
 
+def without(value: Any, *keys: str) -> Any:
+    return {k: v for k, v in value.items() if k not in keys} if isinstance(value, dict) else value
+
+
 def block_types(message: Json) -> list[str]:
     blocks = blocks_of(message.get("content"))
     return [str(block.get("type")) for block in blocks if isinstance(block, dict)]
@@ -125,12 +133,28 @@ def read_result(call_id: Any, content: Any, failed: bool = False, late: bool = F
 
 def read_call(call_id: Any, name: Any, arguments: Any, late: bool = False) -> Part:
     """Clients re-serialise arguments, so their spacing must not matter."""
+    return Part("call", _compact(arguments), str(call_id), str(name), late=late)
+
+
+def _compact(arguments: Any) -> str:
     if isinstance(arguments, str):
         try:
             arguments = msgspec.json.decode(arguments)
-        except (msgspec.DecodeError, RecursionError):
-            return Part("call", arguments, str(call_id), str(name), late=late)
-    return Part("call", msgspec.json.encode(arguments).decode(), str(call_id), str(name), late=late)
+        except msgspec.DecodeError:
+            return str(arguments)
+        except RecursionError:
+            return f"{_TOO_DEEP}{arguments}"
+    text = msgspec.json.encode(arguments).decode()
+    may_be_deep = text.count("[") + text.count("{") > MOST_NESTING
+    return f"{_TOO_DEEP}{text}" if may_be_deep and _is_too_deep(arguments) else text
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MOST_NESTING):
+        holders = (v.values() if isinstance(v, dict) else v for v in level if type(v) in _HOLDERS)
+        level = [child for holder in holders for child in holder]
+    return bool(level)
 
 
 def opaque(block: Json) -> Part:
@@ -151,9 +175,9 @@ def _without_unreadable(value: Any) -> Any:
 
 
 def count(source: Any, *path: str) -> int:
-    """A number in a provider's usage, where any level may be null or missing."""
+    """A number of tokens. 0 if any level is missing, or if it is no credible count."""
     found = nested(source, *path)
-    return found if isinstance(found, int) else 0
+    return int(found) if isinstance(found, int | float) and 0 < found <= MOST_TOKENS else 0
 
 
 def nested(source: Any, *path: str) -> Any:

@@ -21,6 +21,7 @@ from fanfold.dialects.base import (
     readable,
     role_of,
     user_message,
+    without,
 )
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
@@ -53,18 +54,20 @@ class Messages(Dialect):
             return message
         blocks = []
         for block in message["content"]:
-            kind = block.get("type")
+            kind = nested(block, "type")
             if kind in _THINKING and edit.drop_thinking:
                 continue
-            if kind == "tool_result" and block.get("tool_use_id") in edit.results:
-                block = {**block, "content": edit.results[block["tool_use_id"]]}
+            if kind == "tool_result" and str(block["tool_use_id"]) in edit.results:
+                block = {**block, "content": edit.results[str(block["tool_use_id"])]}
             elif kind == "text" and edit.drop_citations:
-                block = {key: value for key, value in block.items() if key != "citations"}
+                block = without(block, "citations")
             blocks.append(block)
         return {**message, "content": blocks} if blocks else None
 
     def usage(self, reported: Json) -> Usage:
-        passes = [p for p in reported.get("iterations") or () if p.get("type") == "message"]
+        passes = [
+            p for p in blocks_of(reported.get("iterations")) if nested(p, "type") == "message"
+        ]
         return Usage(
             input=_prompt(reported),
             output=count(reported, "output_tokens"),
@@ -103,7 +106,7 @@ class Messages(Dialect):
 def _read(block: Any) -> list[Part]:
     kind = str(block.get("type")) if isinstance(block, dict) else "text"
     if kind in _THINKING:
-        return [Part("thinking", block.get("thinking") or "")]
+        return [Part("thinking", str(block.get("thinking") or ""))]
     if kind.endswith("tool_use"):
         return [read_call(block["id"], block.get("name"), block.get("input"))]
     if kind == "tool_result":
@@ -112,7 +115,7 @@ def _read(block: Any) -> list[Part]:
     if kind.endswith("tool_result"):
         return [Part("result", readable(block.get("content")), str(block.get("tool_use_id")))]
     if kind == "compaction" and block.get("content"):
-        return [Part("summary", block["content"])]
+        return [Part("summary", str(block["content"]))]
     return [read_block(block)]
 
 
@@ -146,13 +149,13 @@ def _last_marker(folded: Sequence[Item]) -> Any:
     for item in reversed(folded):
         if item.marked:
             for block in reversed(blocks_of(msgspec.json.decode(item.raw).get("content"))):
-                if block.get(_MARKER):
-                    return block[_MARKER]
+                if marker := nested(block, _MARKER):
+                    return marker
     return None
 
 
 def _unmarked(message: Json) -> Json:
     if not isinstance(message.get("content"), list):
         return message
-    blocks = [{k: v for k, v in block.items() if k != _MARKER} for block in message["content"]]
+    blocks = [without(block, _MARKER) for block in message["content"]]
     return {**message, "content": blocks}

@@ -59,10 +59,10 @@ class Ollama(Chat):
         )
 
     def window(self, fields: Mapping[str, Any]) -> int | None:
-        return _option(fields, "num_ctx") or None
+        return count(fields, "options", "num_ctx") or None
 
     def reply_room(self, fields: Mapping[str, Any]) -> int:
-        return _option(fields, "num_predict")
+        return count(fields, "options", "num_predict")
 
     def error(self, message: str, kind: str = "", code: str = "") -> Json:
         return {"error": message}
@@ -70,10 +70,3 @@ class Ollama(Chat):
 
 def _is_own(call: Json) -> bool:
     return "type" not in call and isinstance(call.get("function", {}).get("arguments"), dict)
-
-
-def _option(fields: Mapping[str, Any], name: str) -> int:
-    """0 if it is missing or negative, which means no limit."""
-    options = fields.get("options")
-    value = options.get(name) if isinstance(options, dict) else None
-    return max(0, int(value)) if isinstance(value, int | float) else 0

@@ -15,6 +15,11 @@ _DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 _NOTABLE = re.compile(rb'"(?:usage|error)": ?[{"]|"type": ?"error"')
 _OPENING = re.compile(rb'"type": ?"(?:response\.(?:created|queued|in_progress)|keepalive)"')
 _STREAM_STARTS = (b"data:", b"event:", b":")
+_GAPS = (b"\n\n", b"\n\r\n")
+_OUTPUT = (
+    *("content", "tool_calls", "function_call", "refusal"),
+    *("reasoning", "reasoning_content", "audio", "images"),
+)
 
 
 class _Payload(msgspec.Struct):
@@ -49,7 +54,7 @@ class Reply:
         self._drop_usage = drop_usage  # fanfold asked for the usage chunk, and the client didn't
         self._reported: Json = {}
         self._first_pass = 0
-        self._unread: list[bytes] = []
+        self._unread = bytearray()
         self._held = b""
 
     @property
@@ -63,20 +68,19 @@ class Reply:
 
     def feed(self, chunk: bytes) -> bytes:
         """The bytes that may go to the client now: whole events, or nothing yet."""
-        if not (self.streamed or self._unread) and self.status < 400:
-            self.streamed = chunk.startswith(_STREAM_STARTS)  # some servers name no content type
-        self._unread.append(chunk)
-        if not self.streamed or b"\n" not in chunk:
+        unread, searched = self._unread, len(self._unread)
+        unread += chunk
+        if not self.streamed:  # some servers name no content type
+            self.streamed = self.status < 400 and unread.startswith(_STREAM_STARTS)
+        if not (end := self.streamed and _end_of_events(unread, max(0, searched - 2))):
             return b""
-        data = b"".join(self._unread)
-        end = len(data) if data.endswith(b"\n\n") else _end_of_events(data)
-        self._unread = [data[end:]] if end < len(data) else []
-        return self._pass(data[:end]) if end else b""
+        events = chunk if end == len(chunk) == len(unread) else bytes(unread[:end])
+        del unread[:end]
+        return self._pass(events)
 
     def end(self) -> bytes:
         """What is left once the body has ended. After a refusal, that is all of it."""
-        rest = b"".join(self._unread)
-        self._unread = []
+        rest, self._unread = bytes(self._unread), bytearray()
         if self.streamed:
             rest = self._pass(rest)
         elif self.status >= 400:
@@ -140,14 +144,17 @@ def _wrote_nothing(payload: _Payload) -> bool:
         return False
     if count(usage, "completion_tokens") or count(usage, "total_tokens") > prompt:
         return False  # hidden reasoning may show in the total only
-    choice = msgspec.json.decode(payload.choices[0]) if payload.choices else {}
-    if any(nested(choice, "message", field) for field in ("content", "tool_calls", "refusal")):
+    try:
+        choice = msgspec.json.decode(payload.choices[0]) if payload.choices else {}
+    except (ValueError, RecursionError):
+        return False
+    if any(nested(choice, "message", field) for field in _OUTPUT):
         return False
     finish = nested(choice, "finish_reason")
     return finish == "length" or (not prompt and finish != "content_filter")
 
 
-def _end_of_events(data: bytes) -> int:
-    return max(
-        (at + len(gap) for gap in (b"\n\n", b"\n\r\n") if (at := data.rfind(gap)) >= 0), default=0
-    )
+def _end_of_events(data: bytearray, start: int) -> int:
+    if data.endswith(_GAPS):
+        return len(data)
+    return max((at + len(gap) for gap in _GAPS if (at := data.rfind(gap, start)) >= 0), default=0)

@@ -32,7 +32,10 @@ class Fields(Mapping[str, Any]):
         self.raw = raw
 
     def __getitem__(self, name: str) -> Any:
-        return msgspec.json.decode(self.raw[name])
+        try:
+            return msgspec.json.decode(self.raw[name])
+        except (ValueError, RecursionError):  # such as 1e999: it travels on, and says nothing here
+            return None
 
     def __contains__(self, name: object) -> bool:
         return name in self.raw
@@ -132,7 +135,7 @@ class Request:
         return self.dialect.reply_room(self.fields)
 
     def tool_names(self) -> list[str]:
-        tools = [tool for tool in self.fields.get("tools") or () if isinstance(tool, dict)]
+        tools = [tool for tool in blocks_of(self.fields.get("tools")) if isinstance(tool, dict)]
         return [str((tool.get("function") or tool).get("name")) for tool in tools]
 
     def encode(self, entries: Sequence[Any], **changes: Any) -> bytes:
@@ -146,10 +149,13 @@ def read_item(dialect: Dialect, raw: bytes, message: Json | None = None) -> Item
 
 def instruction_text(field: Raw) -> str:
     """A system prompt as its text, and tool schemas as their JSON."""
-    blocks = blocks_of(msgspec.json.decode(field))
-    if all(isinstance(block, dict) and block.get("type") == "text" for block in blocks):
-        return "\n".join(read_block(block).text for block in blocks)
-    return msgspec.json.encode(blocks).decode()
+    try:
+        blocks = blocks_of(msgspec.json.decode(field))
+        if all(isinstance(block, dict) and block.get("type") == "text" for block in blocks):
+            return "\n".join(read_block(block).text for block in blocks)
+        return msgspec.json.encode(blocks).decode()
+    except (ValueError, RecursionError):
+        return bytes(field).decode(errors="replace")
 
 
 def to_json(value: Any) -> bytes:

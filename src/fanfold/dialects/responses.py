@@ -1,6 +1,7 @@
 """OpenAI's Responses."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from fanfold.dialects.base import (
     block_types,
     blocks_of,
     count,
+    nested,
     opaque,
     read_block,
     read_call,
@@ -20,6 +22,7 @@ from fanfold.dialects.base import (
     readable,
     role_of,
     user_message,
+    without,
 )
 from fanfold.dialects.media import UNSEEN_IMAGE
 from fanfold.events import Usage
@@ -29,6 +32,7 @@ _UPDATE = "configuration_update"
 _SETTINGS = ("additional_tools", _UPDATE)
 _NEWEST_ONLY = ("compaction", "reasoning_deadline")
 _TOOL_SEARCH = "tool_search_call"
+_FOLLOWERS = ("message", "function_call", "custom_tool_call", _TOOL_SEARCH)  # need no id
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
@@ -68,8 +72,8 @@ class Responses(Dialect):
         shortened = edit.results.get(str(message.get("call_id") or message.get("id")))
         if shortened is None:
             return message
-        if message["type"] == "shell_call_output":
-            outcome = message["output"][-1]["outcome"]
+        if message["type"] == "shell_call_output" and isinstance(message.get("output"), list):
+            outcome = nested(message["output"][-1], "outcome")
             return {**message, "output": [{"stdout": shortened, "stderr": "", "outcome": outcome}]}
         field = "result" if message["type"] == "program_output" else "output"
         is_text = isinstance(message.get(field), str | list)
@@ -86,7 +90,8 @@ class Responses(Dialect):
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         if fields.get("previous_response_id") or fields.get("conversation"):
             return "stored"
-        return "reuse" if last and _type(last) == "compaction_trigger" else "fold"
+        triggered = last and _type(last) == "compaction_trigger"
+        return "reuse" if triggered or fields.get("context_management") else "fold"
 
     def state(self, folded: Sequence[Item]) -> list[Item]:
         newest = {_type(item): item for item in folded if _type(item) in _NEWEST_ONLY}
@@ -107,11 +112,29 @@ class Responses(Dialect):
             before.append(_merged(updates))
         after = [
             # With its id, a call would need the reasoning item that was folded.
-            {k: v for k, v in item.items() if k != "id" or item.get("type") != _TOOL_SEARCH}
+            without(item, "id") if item.get("type") == _TOOL_SEARCH else item
             for item in state
             if item.get("type") not in ("compaction", _UPDATE)
         ]
-        return [*before, *user_message(fold), *after, *(entry for _, entry in kept)]
+        return [*before, *user_message(fold), *after, *_detached(kept, folded)]
+
+
+def _detached(kept: list[tuple[Item, Any]], folded: Sequence[Item]) -> list[Any]:
+    """One reasoning item may lead several calls, with results between them where a cut can fall.
+
+    An id would tie such a follower to the reasoning that was folded, so it goes without.
+    """
+    entries = [entry for _, entry in kept]
+    if (leader := next(filter(_leads, reversed(folded)), None)) and leader.has("thinking"):
+        for at, (item, _) in enumerate(takewhile(lambda pair: not _leads(pair[0]), kept)):
+            message = msgspec.json.decode(item.raw) if item.role == "assistant" else {}
+            if "id" in message and message.get("type") in _FOLLOWERS:
+                entries[at] = without(message, "id")
+    return entries
+
+
+def _leads(item: Item) -> bool:
+    return item.role == "user" or item.has("thinking")
 
 
 def _type(item: Item) -> str:

@@ -13,6 +13,9 @@ from fanfold.folding.fold import Fold
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
 
+_MOVING_NOTE = Item("user", ())  # an entry that is no part of the history
+_CITES_A_SEARCH = b'search_result_location"'
+
 
 def render(request: Request, lead: int, history: History, fold: Fold | None) -> list[Any]:
     """The entries to send. Those that need no change are the request's own."""
@@ -24,15 +27,16 @@ def render(request: Request, lead: int, history: History, fold: Fold | None) -> 
         (item, edited or entries[lead + history.places[position]])
         for position, item, edited in _kept(dialect, history, fold)
     ]
-    later = entries[lead + history.places[fold.length - 1] + 1 :]
-    # Entries outnumber items where a client adds a note that it moves every time.
-    kept += zip(history.items[fold.length :], later, strict=False)
+    later = dict(zip(history.places[fold.length :], history.items[fold.length :], strict=True))
+    kept += [
+        (later.get(place, _MOVING_NOTE), entries[lead + place])
+        for place in range(history.places[fold.length - 1] + 1, len(entries) - lead)
+    ]
     folded = history.items[: fold.cut]
     for position in reversed(fold.carried):
         del folded[position]
     state = [msgspec.json.decode(message) for message in fold.state]
-    moved = later[len(history) - fold.length :]
-    return [*entries[:lead], *dialect.arrange(fold.text, state, kept, folded), *moved]
+    return [*entries[:lead], *dialect.arrange(fold.text, state, kept, folded)]
 
 
 def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
@@ -51,7 +55,8 @@ def _kept(
         edit = Edit(
             fold.clips.get(position, {}),
             drop_thinking=position < fold.watermark and item.has("thinking"),
-            drop_citations=fold.drops_citations and b'"citations"' in item.raw,
+            drop_citations=(fold.drops_citations and b'"citations"' in item.raw)
+            or (bool(fold.cut or fold.clips) and _CITES_A_SEARCH in item.raw),
         )
         if edit == Edit():
             yield position, item, None

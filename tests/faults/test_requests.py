@@ -1,0 +1,96 @@
+"""Whatever a client sends, nothing crashes or hangs, and the archive goes on writing."""
+
+import json
+import random
+from contextlib import closing
+
+import pytest
+from faults.mutations import DEEP, ODD, paths, spoiled
+
+from fanfold import Context
+from fanfold.dialects import DIALECTS
+from fanfold.dialects.endpoints import Endpoint
+from fanfold.engine.upstream import Upstream
+from support import Conversation, png
+
+ROUNDS = 150
+USAGE = b'{"usage":{"prompt_tokens":900,"input_tokens":900,"completion_tokens":1}}'
+
+
+@pytest.fixture
+def context(home):
+    with Context(archive=home / "archive.db", budget=1500, summary_enabled=False) as opened:
+        yield opened
+
+
+def exchanged(context, dialect, body):
+    """What the provider would get, after the steps that every HTTP door takes."""
+    with closing(context.exchange(Endpoint(DIALECTS[dialect]), Upstream())) as exchange:
+        exchange.prepare(body)
+        reply = exchange.watch(200, "text/event-stream")
+        reply.feed(b"data: %b\n\n" % USAGE)
+        exchange.finish(reply)
+        return exchange.body or body
+
+
+def still_works(context):
+    context.prepare([{"role": "user", "content": "The last word is zebra."}])
+    return len(context.search("zebra")) == 1
+
+
+def varied(dialect, opening):
+    client = Conversation(dialect, cache=True, stream=True, max_tokens=500, max_output_tokens=500)
+    client.user(opening, image=png(8, 8)).tool("bash", {"command": "ls"}, "a.py", thinking="Hm.")
+    client.add({"role": "system", "content": "Be brief."}).work(1, 2500)
+    return client.tool("write", {"path": "a.py", "content": "x"}, "ok", thinking="So.").body()
+
+
+def test_any_value_anywhere_in_a_request(context, dialect):
+    chance, body = random.Random(0), varied(dialect, "OPENING")
+    assert b"[fanfold" in exchanged(context, dialect, json.dumps(body).encode())
+    places = list(paths(body))
+    fields = [(path, odd) for path in places if len(path) == 1 for odd in ODD[5:14:2]]
+    anywhere = [(chance.choice(places), chance.choice(ODD)) for _ in range(ROUNDS)]
+    for number, (path, odd) in enumerate([*fields, *anywhere]):
+        sent = spoiled(body, path, odd).replace(b"OPENING", b"Task %d" % number)
+        exchanged(context, dialect, sent)
+    assert still_works(context)
+
+
+@pytest.mark.parametrize("depth", [300, 600, 900, 5000])
+def test_deeply_nested_arguments_do_not_stop_folding_or_search(context, depth):
+    arguments = '{"path":%s}' % ("[" * depth + '"needle"' + "]" * depth)  # noqa: UP031
+    client = Conversation("chat").user("Go.").tool("write", arguments, "ok").work(9)
+    assert b"[fanfold" in exchanged(context, "chat", json.dumps(client.body()).encode())
+    assert context.search("needle") and still_works(context)
+
+
+@pytest.mark.parametrize("odd", [b"1e999", b'"\xff"', DEEP], ids=["huge", "not UTF-8", "deep"])
+def test_a_tool_schema_that_python_cannot_hold_does_not_stop_folding(context, dialect, odd):
+    body = Conversation(dialect, stream=True).user("Go.").work(9).body()
+    sent = exchanged(context, dialect, spoiled(body, ("tools", 0, "maximum"), odd))
+    assert b"[fanfold" in sent and odd in sent and still_works(context)
+
+
+def test_a_window_too_large_to_be_meant_is_ignored(context):
+    body = {"model": "m", "messages": [{"role": "user", "content": "Hi."}]}
+    exchanged(context, "ollama", json.dumps({**body, "options": {"num_ctx": 1e30}}).encode())
+    assert still_works(context)
+
+
+@pytest.mark.parametrize(
+    ("unit", "size"),
+    [
+        ("x ", 20_000_000),
+        ("x", 1_000_000),
+        (" ", 1_000_000),
+        *((u, 200_000) for u in ("\n", "\0", "a.", "a/", "<")),
+    ],
+    ids=repr,
+)
+def test_one_long_run_is_folded_wherever_it_stands(context, unit, size):
+    run = f"Start {unit * (size // len(unit))} end"
+    client = Conversation("messages").user(run[:1_000_010]).assistant(run[:200_010]).user("Go.")
+    client.tool("bash", {"command": run[:200_010]}, run).work(9)
+    sent = exchanged(context, "messages", json.dumps(client.body()).encode())
+    assert b"[fanfold" in sent and len(sent) < size
