@@ -133,10 +133,19 @@ class Journal:
             self._failed_at = time.monotonic() - REST
 
     def _write(self, taken: dict[Thread | None, _Waiting]) -> None:
+        filings, calls = {}, {}
+        for thread, waiting in list(taken.items()):
+            try:
+                calls[thread] = [call() for call in waiting.calls]
+                if waiting.filing:
+                    filings[thread] = waiting.filing()
+            except Exception:
+                if len(taken) == 1:
+                    raise  # a fold must not be committed without its originals
+                log.exception("One conversation's records could not be made.")
+                del taken[thread]
         if not taken:
             return
-        filings = {thread: w.filing() for thread, w in taken.items() if w.filing}
-        calls = {thread: [call() for call in w.calls] for thread, w in taken.items()}
         with self.archive.writing() as db:
             lock_owners(db, [filing.owner for filing in filings.values()])
             filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
