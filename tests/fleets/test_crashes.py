@@ -3,10 +3,14 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from fanfold.agent.record import UNKNOWN
+from fanfold.archive.database import Archive
+from fanfold.fleets.tables import workers
+from fanfold.fleets.worker import MOST_MISSED
 from support import Call, Gate, Reply, wait_for
 from support.team import populate
 
@@ -43,7 +47,9 @@ def the_run(cli):
     return run
 
 
-def test_a_killed_workers_run_is_resumed_with_its_history_whole(start, cli, provider, bank):
+def test_a_killed_workers_run_is_resumed_with_its_history_whole(
+    start, cli, provider, bank, database
+):
     tools, book = bank
     serve = start(tools=tools)
     provider.script(pay("alice"), pay("limbo"), pay("bob"), "All paid.")
@@ -53,6 +59,13 @@ def test_a_killed_workers_run_is_resumed_with_its_history_whole(start, cli, prov
     wait_for(lambda: "limbo" in book.read_text() or first.poll(), 200)
     second = serve()
     assert second.url
+    with closing(Archive(database)) as archive:
+
+        def fewest_beats():
+            with archive.reading() as db:
+                return min(row.beats for row in db.execute(workers.select()))
+
+        wait_for(lambda: fewest_beats() > MOST_MISSED + 3)
     before = provider.last
     assert len(provider.requests) == 2  # a worker that is alive keeps its run
     first.kill()

@@ -66,3 +66,22 @@ def test_from_a_setup_chat_to_a_run(server, provider, page):  # noqa: F811
     expect(page.get_by_label("<i>oldest</i>")).to_have_value("Ticket 3.")
     press("Forget")
     expect(page.get_by_text("Nothing has been saved here yet.")).to_be_visible()
+
+
+def test_an_admins_forms(server):
+    def post(path, status=303, **form):
+        assert server.admin.request("POST", f"/fanfold{path}", data=form).status_code == status
+
+    new = {"name": "triage", "instructions": "Sort.", "model": "m", "limits.turns": "7"}
+    post("/fleets", **new, tools='{"t": {"command": "true"}}')
+    post("/fleets", 409, **new)
+    post("/fleets", 400, **new, after="1", tools="{")
+    post("/fleets/triage/limit", dollars="$2.50", period="week")
+    fleet = server.admin.api("GET", "/fleets/triage")
+    assert (list(fleet["definition"]["tools"]), fleet["definition"]["limits"]["turns"]) == (
+        ["t"],
+        7,
+    )
+    assert (fleet["spend"]["limit"], fleet["spend"]["period"]) == (2.5, "week")
+    post("/fleets/triage/remove")
+    assert server.admin.api("GET", "/fleets") == []

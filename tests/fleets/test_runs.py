@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from fanfold.fleets import running, runs
 from support import Call, Gate, Reply, Usage, error, prose, wait_for
 from support.team import PROVIDER_KEY
 
@@ -118,6 +119,28 @@ def test_a_reply_that_a_stop_cut_short_is_not_taken_for_the_result(server, provi
     assert server.ended(run["id"])["outcome"] == "it was stopped by The colleague"
     assert server.resume(run)["outcome"] == "The whole answer."
     assert "Sort the tickets." in provider.last.text
+
+
+def test_a_stalled_worker_that_has_lost_its_run_calls_no_tool(server, provider, monkeypatch):
+    monkeypatch.setattr(running, "CHECK_EVERY", 600)
+    server.define()
+    ended, finish = [], runs.finish
+    monkeypatch.setattr(runs, "finish", lambda *given: ended.append(finish(*given)))
+    save = Call("memory_save", {"key": "k", "text": "Too late."})
+    provider.script(Reply(calls=[save], gate=(gate := Gate())))
+    id = server.send().json()["id"]
+    wait_for(gate.reached.is_set)
+    with server.team.store.writing() as db:
+        assert runs.claim(db, id, 1)
+    gate.set()
+    wait_for(lambda: ended)
+    assert server.member.api("GET", "/fleets/triage/memory") == []
+    assert server.member.api("GET", f"/runs/{id}")["state"] == "running"
+
+
+def test_a_tool_that_does_not_start_stops_the_run(server, provider, tmp_path):
+    server.define(tools={"gone": {"command": str(tmp_path / "missing")}})
+    assert ("did not start" in server.run()["outcome"], provider.requests) == (True, [])
 
 
 def test_a_run_waits_out_an_outage_of_the_database(serve_fleets, provider, postgres):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -22,6 +22,7 @@ from fanfold.settings.reading import read_value
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
+    from fanfold.archive.spending import Period
     from fanfold.engine.context import Context
     from fanfold.fleets.runs import Run
 
@@ -175,14 +176,13 @@ def limit(
     database: Database = None,
 ) -> None:
     """Limit what all of a fleet's runs may spend."""
-    from fanfold.archive.spending import set_limit
+    from fanfold.archive.spending import Limit, set_limit
     from fanfold.engine.spending import describe
     from fanfold.fleets import catalog
-    from fanfold.team.spend import make_limit
 
     amount = None if dollars.lower() == "none" else read_value("a limit", values.dollars, dollars)
-    period = None if per is Per.ever else per.value
-    new = make_limit(amount, period)
+    period = cast("Period | None", None if per is Per.ever else per.value)
+    new = None if amount is None else Limit(amount, period)
     with _desk(database, workspace) as desk, desk.writing() as db:
         set_limit(db, catalog.find(db, workspace, fleet).owner, new)
     say(f"{fleet} may spend {describe(new) if new else 'without a limit'}.")
