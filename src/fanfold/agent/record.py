@@ -56,6 +56,9 @@ class Record:
             turn.prepare(may_fold=False)
             core.journal.attempt(lambda: core.journal.flush(turn.thread))
             self.turn = turn
+            # The engine's own copies, which it then recognises by identity, without comparing.
+            if len(turn.history.snapshots) == len(self.entries):
+                self.entries = list(turn.history.snapshots)
 
     def unanswered(self) -> list[ToolResult]:
         """Results for the last reply's open calls. They run in order, so one at most had begun."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 START_WITHIN = 30.0  # seconds
 _LONGEST_NAME = 64
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(\w{1,200})(?::-([^}]{0,1000}))?\}")
 
 
 class _Server(msgspec.Struct):
