@@ -5,7 +5,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 CHART = HERE.parents[1] / "docs" / "forgetting.svg"
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 680, 400, 60, 650, 50, 340
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 700, 400, 60, 650, 50, 340
 COSTS, SHORT_STEPS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8), (0, 2, 4, 6, 8, 10, 12)
 COLOURS = ("#0b62c4", "#b45309")
 

@@ -24,6 +24,7 @@ NAMES_SHARE, NAMES_FIRST = 0.06, 700
 # The expected need that a roomful of text must have to be worth quoting. A larger room says
 # that tokens matter less.
 LEAST_NEED = 3.0
+FEWEST_COMPETING = 300  # sources
 _TAIL_READ = 400_000  # characters
 
 _WORDS = (
@@ -120,7 +121,10 @@ class _Draft:
 
     def _add_excerpts_and_names(self) -> None:
         brief, page, shelf = self._brief, self._page, self._notes.shelf
-        signals = Signals(shelf, brief.floor, len(self._items))
+        # A small room has few places to fill, so fewer compete for them.
+        competing = min(len(shelf.sources), max(FEWEST_COMPETING, brief.room // 5))
+        oldest = shelf.sources[-competing].position if competing < len(shelf.sources) else 0
+        signals = Signals(shelf, max(brief.floor, oldest), len(self._items))
         least = LEAST_NEED / max(1, brief.room)
         tail = self._tail()
         in_view = {line for text in self.blocks + tail for line in lines_in(text)}

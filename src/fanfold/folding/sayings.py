@@ -120,7 +120,7 @@ class Selection:
         for saying in reversed(self._sayings):
             if saying.voice in ("instructions", "record") and room - self.tokens > 20:
                 self._keep_somehow(saying, room, room // 4)
-        for saying in _most_telling(self._sayings):
+        for saying in _most_telling(self._sayings, min(_RANKED, max(400, room // 5))):
             if len(saying.text) < 6 * (room - self.tokens):
                 self._keep(saying, room)
 
@@ -220,9 +220,9 @@ class Selection:
                 self._put(saying, entry, tokens)
 
 
-def _most_telling(sayings: list[Saying]) -> list[Saying]:
+def _most_telling(sayings: list[Saying], newest: int) -> list[Saying]:
     """Needs no language: rare words and figures for their length, at the start or of late."""
-    ranked = list(dict.fromkeys([*sayings[:_OPENING], *sayings[-_RANKED:]]))
+    ranked = list(dict.fromkeys([*sayings[:_OPENING], *sayings[-newest:]]))
     words = [set(_WORD.findall(saying.text[:400].lower())) for saying in ranked]
     spread = Counter(word for found in words for word in found)
     rarity = {word: log(1 + len(ranked) / count) ** 2 for word, count in spread.items()}
