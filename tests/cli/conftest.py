@@ -40,9 +40,10 @@ def listed(cli):
 
 @pytest.fixture
 def stored(cli):
-    """`stored(3)` waits until a proxy has written that many calls to the archive."""
+    """`stored(3)` waits until a proxy has written that many replies to the archive."""
 
-    def wait(calls):
-        wait_for(lambda: json.loads(cli("usage", "--json").out)["total"]["calls"] >= calls)
+    def replies():
+        usage = json.loads(cli("usage", "--json").out)
+        return usage["total"]["calls"] - usage["summaries"]["calls"]
 
-    return wait
+    return lambda count: wait_for(lambda: replies() >= count)

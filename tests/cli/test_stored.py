@@ -1,11 +1,12 @@
 """list, show and export."""
 
+import itertools
 import json
 
 import pytest
 from rich.cells import cell_len
 
-from support import Conversation
+from support import DIALECTS, Call, Conversation, rules, wire
 
 
 def test_looking_makes_no_archive(cli, home):
@@ -123,3 +124,24 @@ def test_overviews_mask_credentials(cli, serve, stored):
     stored(1)
     assert key[:30] not in cli("list").out + cli("show", "last").out
     assert key in cli("show", "last", "m1").out
+
+
+def unspaced(body):
+    return wire.text_of(body).replace(" ", "")
+
+
+@pytest.mark.parametrize(("before", "after"), list(itertools.permutations(DIALECTS, 2)))
+def test_a_conversation_that_changed_dialect_is_read_in_its_latest(
+    cli, serve, provider, stored, before, after
+):
+    url = serve().url
+    for number, dialect in enumerate((before, after), 1):
+        talk = Conversation(dialect, url).user("List the files.")
+        talk.assistant(calls=[Call("bash", {"command": "ls"}, id="call_1")]).results("a.py")
+        talk.assistant("There is one.").user("Thanks.").talk(number).user("Go on.").send()
+        stored(number)
+    exported = json.loads(cli("export", "last").out)
+    rules.check(after, exported)
+    assert unspaced(exported) == unspaced(provider.last.json)
+    assert cli("pin", "last", "Be brief.").status == 0
+    assert "Be brief." in cli("show", "last", "--view").out

@@ -42,3 +42,13 @@ def test_planted_keys_stay_out_of_logs_reports_and_folds(
         assert not [key for key in (IN_HEADER, IN_URL, IN_OUTPUT) if key in text], text
     for path in filter(lambda path: path.is_file(), home.rglob("*")):
         assert not [key for key in (IN_HEADER, IN_URL) if key.encode() in path.read_bytes()], path
+
+
+def test_a_gateways_key_in_the_body_is_sent_but_not_archived(serve, provider, cli):
+    proxy = serve()
+    fields = {"api_key": IN_HEADER, "extra_headers": {"x-token": IN_URL}}
+    Conversation("chat", proxy.url, **fields).ask("Hello.")
+    proxy.stop()
+    exported = cli("export", "last").out
+    assert fields.items() <= provider.last.json.items()
+    assert "Hello." in exported and IN_HEADER not in exported and IN_URL not in exported

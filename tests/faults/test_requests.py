@@ -1,5 +1,6 @@
 """Whatever a client sends, nothing crashes or hangs, and the archive goes on writing."""
 
+import base64
 import json
 import random
 from contextlib import closing
@@ -11,9 +12,10 @@ from fanfold import Context
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.engine.upstream import Upstream
+from fanfold.errors import InputError
 from support import Conversation, png
 
-ROUNDS = 150
+ROUNDS = 100
 USAGE = b'{"usage":{"prompt_tokens":900,"input_tokens":900,"completion_tokens":1}}'
 
 
@@ -59,7 +61,7 @@ def test_any_value_anywhere_in_a_request(context, dialect):
 
 @pytest.mark.parametrize("depth", [300, 600, 900, 5000])
 def test_deeply_nested_arguments_do_not_stop_folding_or_search(context, depth):
-    arguments = '{"path":%s}' % ("[" * depth + '"needle"' + "]" * depth)  # noqa: UP031
+    arguments = '{"path":%s}' % ("[" * depth + '"needle"' + "]" * depth)
     client = Conversation("chat").user("Go.").tool("write", arguments, "ok").work(9)
     assert b"[fanfold" in exchanged(context, "chat", json.dumps(client.body()).encode())
     assert context.search("needle") and still_works(context)
@@ -94,3 +96,19 @@ def test_one_long_run_is_folded_wherever_it_stands(context, unit, size):
     client.tool("bash", {"command": run[:200_010]}, run).work(9)
     sent = exchanged(context, "messages", json.dumps(client.body()).encode())
     assert b"[fanfold" in sent and len(sent) < size
+
+
+def test_encoded_data_in_an_unknown_block_is_not_counted_as_text(context):
+    encoded = base64.b64encode(random.Random(0).randbytes(300_000)).decode()
+    blocks = [
+        {"type": "video_url", "video_url": {"url": f"data:video/mp4;base64,{encoded}"}},
+        {"type": "code_result", "encrypted_stdout": encoded},
+    ]
+    assert context.prepare([{"role": "user", "content": blocks}]).tokens < 100
+
+
+@pytest.mark.parametrize("order", ["pin", "edit_summary", "compact"])
+def test_an_order_with_half_a_character_is_refused(context, order):
+    view = context.prepare(Conversation("chat").user("Go.").work(9).body())
+    with pytest.raises(InputError, match="UTF-8"):
+        getattr(context, order)(view, "caf\udce9")

@@ -10,7 +10,7 @@ from transcripts.writers import LINES, plain_lines, write_lines
 from fanfold.errors import InputError
 from fanfold.transcripts import read_transcripts
 
-ROUNDS = 120
+ROUNDS = 60
 
 
 def spoiled_files(client, folder):

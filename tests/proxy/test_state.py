@@ -287,3 +287,14 @@ def test_a_call_does_not_name_reasoning_that_was_folded(connect, provider):
     first = provider.last
     client.ask("And now?")
     assert first.fold and provider.last.extends(first)
+
+
+def test_a_pin_leaves_a_signed_compaction_block_first(serve, provider):
+    block = {"type": "compaction", "content": "The port is 8443.", "signature": "c2ln"}
+    proxy = serve()
+    client = Conversation("messages", proxy.url).add({"role": "assistant", "content": [block]})
+    client.ask("Go on.")
+    proxy.context.pin("last", "Stay on the main branch.")
+    client.ask("And then?")
+    assert provider.last.entries[0]["content"] == [block]
+    assert "Stay on the main branch." in provider.last.text

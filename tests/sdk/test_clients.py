@@ -328,3 +328,12 @@ def test_one_client_serves_many_threads(provider):
         thread.join()
     assert len(provider.requests) == 20
     assert all(sum(word in r.text for word in words) == 1 for r in provider.requests)
+
+
+def test_a_stream_that_names_no_content_type_arrives_once(connect, provider):
+    agent = connect("responses", True)
+    agent.conversation.user("Hello.")
+    event = sse({"type": "response.output_text.delta", "delta": "Hi."})
+    provider.script(Raw(200, (event,), {"content-type": ""}))
+    agent.send()
+    assert [event.delta for event in agent.events] == ["Hi."]

@@ -12,6 +12,7 @@ from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.archive.tables import conversations, messages, originals
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request, read_item
+from fanfold.dialects.translation import translated
 from fanfold.errors import InputError
 from fanfold.items import Item
 
@@ -83,13 +84,6 @@ def lineage(db: sa.Connection, conversation: Conversation) -> list[Stretch]:
     return stretches[::-1]
 
 
-def read_originals(
-    db: sa.Connection, conversation: Conversation, start: int = 0, end: int | None = None
-) -> list[bytes]:
-    """The exact JSON of the messages at these positions."""
-    return [decompress(row.data) for row in _rows(db, conversation, start, end)]
-
-
 def read_items(
     db: sa.Connection, conversation: Conversation, start: int = 0, end: int | None = None
 ) -> list[tuple[bytes, Item]]:
@@ -141,5 +135,9 @@ def read_envelope(db: sa.Connection, conversation: Conversation) -> Request:
 def read_request(db: sa.Connection, conversation: Conversation) -> Request:
     """The conversation as its client last sent it."""
     request = read_envelope(db, conversation)
-    request.entries = [*request.entries, *map(msgspec.Raw, read_originals(db, conversation))]
+    history = (
+        translated(decompress(row.data), DIALECTS[row.dialect], request.dialect)
+        for row in _rows(db, conversation, 0, None)
+    )
+    request.entries = [*request.entries, *map(msgspec.Raw, history)]
     return request

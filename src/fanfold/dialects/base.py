@@ -1,6 +1,7 @@
 """What a dialect has to provide, and the parts that all three share."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
@@ -20,7 +21,8 @@ Mode = Literal["fold", "reuse", "stored"]
 MOST_TOKENS = 10**9
 MOST_NESTING = 100  # of a call's arguments; deeper ones are kept as free text
 
-_UNREADABLE = {"encrypted_content", "encrypted_index", "signature", "fingerprint", "data"}
+_UNREADABLE = re.compile(r"encrypted_\w+|signature|fingerprint|data")
+_DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
 _UNSTABLE = {"cache_control", "prompt_cache_breakpoint", "id", "status"}
 _HOLDERS = (dict, list)
 _TOO_DEEP = "(deeply nested) "  # makes it text, which nothing walks
@@ -170,8 +172,12 @@ def readable(value: Any) -> str:
 
 def _without_unreadable(value: Any) -> Any:
     if isinstance(value, dict):
-        return {k: _without_unreadable(v) for k, v in value.items() if k not in _UNREADABLE}
+        return {k: _without_unreadable(v) for k, v in value.items() if not _is_encoded(k, v)}
     return [_without_unreadable(v) for v in value] if isinstance(value, list) else value
+
+
+def _is_encoded(key: str, value: Any) -> bool:
+    return bool(_UNREADABLE.fullmatch(key) or (isinstance(value, str) and _DATA_URL.match(value)))
 
 
 def count(source: Any, *path: str) -> int:

@@ -96,6 +96,10 @@ class Messages(Dialect):
         opening = user_message(fold)
         if opening and (marker := _last_marker(folded)):
             opening[0]["content"] = [{"type": "text", "text": fold, _MARKER: marker}]
+        if kept and kept[0][0].has("summary") and not folded:
+            # The provider's own summary must stay first, and its calls beside their results.
+            first = 2 if kept[0][0].has("call") else 1
+            return [*entries[:first], *opening, *entries[first:]]
         return [*opening, *entries[:users], *map(_unmarked, state), *entries[users:]]
 
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:

@@ -14,6 +14,12 @@ from fanfold.dialects.snapshots import snapshot
 from fanfold.errors import InputError
 from fanfold.items import Item
 
+# SDKs and gateways take these beside a request's fields. They must not reach the archive.
+CALL_OPTION = re.compile(
+    r"(?:^|_)(?:headers|query|timeout|client|api_key|access_key|secret|credentials"
+    r"|(?:session|auth|ad|identity)_token)(?:_|$)"
+)
+
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _MESSAGE = msgspec.json.Decoder(Json)

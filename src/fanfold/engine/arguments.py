@@ -1,6 +1,5 @@
 """What callers hand to the library, read into the engine's terms or refused by name."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -8,17 +7,12 @@ import msgspec
 
 from fanfold.dialects import DIALECTS, Dialect, Json
 from fanfold.dialects.refusals import Refusal, read_refusal
-from fanfold.dialects.request import Request, to_json
+from fanfold.dialects.request import CALL_OPTION, Request, to_json
 from fanfold.errors import InputError
 from fanfold.events import Usage
 
 T = TypeVar("T")
 
-# The SDKs take these beside a request's fields. They must not reach the archive.
-_CALL_OPTION = re.compile(
-    r"(?:^|_)(?:headers|query|timeout|client|api_key|access_key|secret|credentials"
-    r"|(?:session|auth|ad|identity)_token)(?:_|$)"
-)
 _USAGE_FIELDS = {
     "prompt_tokens": "chat",
     "prompt_eval_count": "ollama",
@@ -118,7 +112,7 @@ def read_tool_call(given: Any) -> tuple[str, Any, Callable[[str], Json]]:
 def _is_field(name: Any, value: Any) -> bool:
     """A class or function, such as a `response_format`, is turned into JSON by the SDK alone."""
     code = callable(value) or (isinstance(value, list) and value and callable(value[0]))
-    return not (code or _CALL_OPTION.search(read_text("a request's field name", name)))
+    return not (code or CALL_OPTION.search(read_text("a request's field name", name)))
 
 
 def _attributes(value: Any) -> dict[str, Any]:

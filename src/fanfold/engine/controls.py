@@ -40,6 +40,7 @@ def compact(
     core: Core, conversation: Conversation, focus: str = "", narrator: Turn | None = None
 ) -> Outcome | None:
     """None if a fold would free nothing. `narrator` is a turn whose upstream may be asked."""
+    _check_text("the focus", focus)
     if not preview(core, conversation, follow_orders=False).compact(focus):
         return None
     turn = narrator or preview(core, conversation, follow_orders=False)
@@ -95,7 +96,15 @@ def undo(core: Core, conversation: Conversation) -> Turn:
     return preview(core, conversation)
 
 
+def _check_text(what: str, text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{what} must be text in UTF-8, not {text[error.start]!r}") from error
+
+
 def _check_room(turn: Turn, texts: list[str], what: str) -> None:
+    _check_text(what, texts[-1])
     most = int((turn.limits.due / turn.route.scale - turn.instructions.tokens) * PERSONAL_SHARE)
     if (size := sum(map(count_text, texts))) > most:
         raise InputError(f"{what} would take {size:,} tokens, and a fold has room for {most:,}")

@@ -8,6 +8,7 @@ import msgspec
 
 from fanfold.archive.records import Call, Filing, Purpose
 from fanfold.dialects.endpoints import find_session
+from fanfold.dialects.request import CALL_OPTION, to_json
 from fanfold.events import Usage
 from fanfold.folding.quoting import one_line
 from fanfold.folding.secrets import mask
@@ -103,7 +104,7 @@ def priced(
 
 
 def _envelope(turn: "Turn") -> bytes:
-    """The request without its history, and without the keys that it holds for MCP servers."""
+    """The request without its history, and without any keys for a gateway or for MCP servers."""
     request = turn.request
     cleaned = {
         name: [{k: v for k, v in entry.items() if k not in _SERVER_SECRETS} for entry in entries]
@@ -113,4 +114,6 @@ def _envelope(turn: "Turn") -> bytes:
         and isinstance(entries := request.fields[name], list)
         and all(isinstance(entry, dict) for entry in entries)
     }
-    return request.encode([msgspec.Raw(item.raw) for item in turn.instructions.items], **cleaned)
+    fields = {name: raw for name, raw in request.fields.raw.items() if not CALL_OPTION.search(name)}
+    lead = [msgspec.Raw(item.raw) for item in turn.instructions.items]
+    return to_json({**fields, **cleaned, request.dialect.history_field: lead})

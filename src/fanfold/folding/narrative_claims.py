@@ -8,7 +8,9 @@ from fanfold.folding.secrets import MASK
 
 # A quotation or a code span is never split, so that each sentence has both of its marks.
 _QUOTED = r'`[^`\n]{1,400}`|"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|「[^「」\n]{1,400}」'
-_END = re.compile(rf"{_QUOTED}|(\n|[。！？] *|(?<=\w\w|[^\w\s].|.[^\w\s])[.!?]+ +(?![a-z ]))")
+_END = re.compile(
+    rf"{_QUOTED}|(\n|[。！？] *|(?<=\w\w|[^\w\s].|.[^\w\s])[.!?]{{1,9}}+ +(?![a-z ]))"
+)
 _QUOTATION = re.compile(rf"{_QUOTED}|(?<!\w)'\w[^'\n]{{8,200}}'(?!\w)")
 _BULLET = re.compile(r"\s*(?:[-*+•]|#+|\d{1,3}[.)])?\s*(?:\[[ x]\])?")
 _TOKEN = re.compile(r"[~.]{0,2}/?\w[\w@+-]*+(?:(?:[./\\]{1,2}|://)[\w@+-]++)*+", re.ASCII)

@@ -83,6 +83,7 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         self._exchange = exchange
         self._opening = b""
         self._ended = False
+        self._read_whole = not self.reply.streamed  # though it may turn out to be a stream
         self._chunks = response.iter_bytes()
         self._achunks = response.aiter_bytes()
 
@@ -93,7 +94,7 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def open(self) -> None:
         """Read until the reply lets its first bytes go, or ends."""
-        if not self.reply.streamed:
+        if self._read_whole:
             self._take(self.response.read())
             self._take(None)
         else:
@@ -101,7 +102,7 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
                 pass
 
     async def aopen(self) -> None:
-        if not self.reply.streamed:
+        if self._read_whole:
             self._take(await self.response.aread())
             self._take(None)
         else:
@@ -126,15 +127,17 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def __iter__(self) -> Iterator[bytes]:
         yield self._opening
-        for chunk in self._chunks:
-            yield self.reply.feed(chunk)
-        yield self.reply.end()
+        if not self._read_whole:
+            for chunk in self._chunks:
+                yield self.reply.feed(chunk)
+            yield self.reply.end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         yield self._opening
-        async for chunk in self._achunks:
-            yield self.reply.feed(chunk)
-        yield self.reply.end()
+        if not self._read_whole:
+            async for chunk in self._achunks:
+                yield self.reply.feed(chunk)
+            yield self.reply.end()
 
     def close(self) -> None:
         self._end()

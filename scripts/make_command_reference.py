@@ -1,0 +1,69 @@
+"""Write docs/commands.md from the commands' own help."""
+
+import inspect
+from enum import Enum
+from pathlib import Path
+
+from typer.main import get_command
+
+from fanfold.cli.app import build
+
+PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+OPENING = """\
+# Commands
+
+<!-- Written by scripts/make_command_reference.py -->
+
+`fanfold COMMAND --help` prints the same, and `fanfold --version` the version. Bad input exits with
+status 2. Where a command says that it takes settings, each of the [settings](settings.md) works as
+a flag, such as `--budget 64k` or `--summary-model NAME`.
+"""
+
+
+def is_setting(parameter):
+    return (getattr(parameter, "rich_help_panel", None) or "").startswith("Settings")
+
+
+def spelling(parameter):
+    kind = type(parameter.default)
+    choices = "|".join(choice.value for choice in kind) if issubclass(kind, Enum) else ""
+    value = parameter.metavar or choices or parameter.name.upper()
+    if parameter.param_type_name == "argument":
+        value += "..." if parameter.nargs < 0 and not value.rstrip("]").endswith(("…", ".")) else ""
+        return value if parameter.required or value.startswith("[") else f"[{value}]"
+    flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
+    return flags if parameter.is_flag else f"{flags} {value}"
+
+
+def row(parameter):
+    meaning, default = parameter.help, parameter.default
+    if default and isinstance(default, str | int | float):
+        shown = "on" if default is True else f"`{default}`"
+        meaning += f" Default: {shown}."
+    if parameter.required and parameter.param_type_name == "option":
+        meaning += " Required."
+    cells = f"`{spelling(parameter)}`", " ".join(meaning.split())
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def sections(group, prefix):
+    for name, command in sorted(group.commands.items()):
+        if command.hidden:
+            continue
+        own = [p for p in command.params if not (is_setting(p) or getattr(p, "hidden", False))]
+        arguments = [spelling(p) for p in own if p.param_type_name == "argument"]
+        yield f"## `{' '.join([prefix, name, *arguments])}`"
+        takes = " It takes settings." if any(map(is_setting, command.params)) else ""
+        yield inspect.cleandoc(command.help or "") + takes
+        if explained := [parameter for parameter in own if parameter.help]:
+            yield "\n".join(["| argument | meaning |", "|---|---|", *map(row, explained)])
+        if hasattr(command, "commands"):
+            yield from sections(command, f"{prefix} {name}")
+
+
+def page():
+    return "\n\n".join([OPENING.rstrip(), *sections(get_command(build()), "fanfold")]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
