@@ -74,7 +74,7 @@ class Relay:
         if not (route := self._router.route(request.rel_url.raw_path_qs, request.headers)):
             return refuse(404, self._router.explain(), dialect, "not_found_error")
         headers = _end_to_end(request.headers)
-        owner = headers.pop(OWNER_HEADER, None) or LOCAL_OWNER
+        owner = _as_text(headers.pop(OWNER_HEADER, "")) or LOCAL_OWNER
         base, url = route[0], URL(route[1], encoded=True)
         if url.raw_user and "authorization" in headers:
             url = url.with_user(None)  # there is one header for both, and the client's key wins
@@ -224,6 +224,12 @@ async def _stream(
         if request.transport:
             request.transport.abort()
     return relayed
+
+
+def _as_text(header: str) -> str:
+    """aiohttp reads headers as UTF-8, but JavaScript and Python's own client send Latin-1."""
+    raw = header.encode(errors="surrogateescape")
+    return header if raw.decode(errors="replace") == header else raw.decode("latin-1")
 
 
 def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
