@@ -148,3 +148,13 @@ def test_the_state_of_the_work(history):
 def test_a_file_that_a_command_writes_is_flagged(history, command, changed):
     history.user("Go.").call("read", SOURCE, path="/app/steps.py").call("bash", "", command=command)
     assert ("/app/steps.py (probably, by a command" in history.fold().text) == changed
+
+
+@pytest.mark.parametrize("room", range(400, 1_000, 150))
+def test_a_list_of_files_ends_at_a_whole_path(history, room):
+    paths = [f"/srv/projects/shop/internal/orders/handlers/file_{n}.go" for n in range(30)]
+    history.user("Go.")
+    for path in paths:
+        history.call("write", "Done.", path=path, content="x")
+    listed = [line for line in history.section("State", room).split("\n") if line.startswith("/")]
+    assert set(listed) <= set(paths)

@@ -37,6 +37,7 @@ _NAME = re.compile(
     re.ASCII,
 )
 _AMOUNT = re.compile(r"[$€£¥]\d[\d,.]{0,14}\d")
+_DRIVE = re.compile(r"\b[A-Z]:\\")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[a-z]{2,20}+){1,4}", re.ASCII)
 _FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ {0,8}\d{1,7}(?:→|\t|\| ?|: |:?$)", re.MULTILINE)
@@ -83,6 +84,8 @@ def lines_in(text: str) -> list[int]:
 
 def names_in(text: str) -> list[str]:
     """Identifiers, ids and file names: the words that can't be guessed."""
+    if "\\" in text and not _DRIVE.search(text):  # an escape is no part of the word after it
+        text = text.replace("\\n", " ").replace("\\t", " ")
     addresses = _EMAIL.findall(text) if "@" in text else []
     return list(
         dict.fromkeys(

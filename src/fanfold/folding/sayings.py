@@ -71,8 +71,11 @@ class Selection:
         if self._keep_all(self._typed, room):
             others = [saying for saying in reversed(self._sayings) if saying.voice != "user"]
             for saying in sorted(others, key=lambda saying: saying.voice != "instructions"):
+                share = max(crowded_room - self.tokens, room // 10)
                 if room - self.tokens > 20:
-                    self._keep_somehow(saying, room, max(crowded_room - self.tokens, room // 10))
+                    self._keep_somehow(
+                        saying, room, room // 20 if saying.voice == "notice" else share
+                    )
             self._keep_questions(min(room - self.tokens, room // 8))
         else:
             self._keep_most_important(crowded_room)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fanfold.folding.actions import Action, exit_code, written_by
 from fanfold.folding.page import Page
 from fanfold.folding.passages import same_file
-from fanfold.folding.quoting import fenced, one_line, shortened
+from fanfold.folding.quoting import GAP, fenced, one_line, shortened
 from fanfold.folding.secrets import mask
 from fanfold.items import Part
 
@@ -103,7 +103,11 @@ class Work:
         lines, room = [], room - 12
         for index, (title, text, head) in enumerate(blocks):
             share = (room if index == len(blocks) - 1 else room // 2) - 20
-            if text := shortened(page.masked(text), share, head):
+            text = shortened(whole := page.masked(text), share, head)
+            if head == 1 and text.endswith(GAP) and text.removesuffix(GAP) not in whole + "\n":
+                text = text.removesuffix(f"\n{GAP}").rpartition("\n")[0]  # half a path misleads
+                text = text and f"{text}\n{GAP}"
+            if text:
                 lines.append(f"{title}\n{fenced(text)}")
                 room -= page.size(lines[-1])
         return lines
