@@ -25,7 +25,9 @@ class History(list):
         return self
 
     def fold(self, room=4_000, **brief):
-        return Ledger().write(self, Brief(**{"cut": len(self), "handle": "h-1", **brief}, room=room))
+        return Ledger().write(
+            self, Brief(**{"cut": len(self), "handle": "h-1", **brief}, room=room)
+        )
 
     def section(self, heading, room=4_000, **brief):
         text = self.fold(room, **brief).text
