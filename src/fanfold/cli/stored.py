@@ -36,6 +36,11 @@ Output = Annotated[
 _UNESCAPED = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+def is_id(name: str) -> bool:
+    """Whether an argument that may name a file or a conversation names a conversation."""
+    return bool(re.fullmatch(r"last|[0-9a-fA-F]{1,32}", name)) and not Path(name).is_file()
+
+
 def existing(database: str | None = None, **given: object) -> "Context":
     """A context on the archive. Where there is none yet, looking doesn't make one."""
     from fanfold.engine.context import Context

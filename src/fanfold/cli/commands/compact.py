@@ -1,4 +1,3 @@
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -18,6 +17,7 @@ from fanfold.cli.stored import (
     Yes,
     confirm,
     existing,
+    is_id,
     refuse_overwriting,
     write_json,
 )
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from fanfold.engine.context import Context
     from fanfold.engine.turn import Turn
     from fanfold.transcripts import Transcript
-
-_ID = re.compile(r"last|[0-9a-fA-F]{1,32}")
 
 
 @with_settings()
@@ -62,11 +60,11 @@ def command(
     from fanfold.engine.context import Context
 
     path = Path("/dev/stdin" if what == "-" else what)
-    is_id = _ID.fullmatch(what) and not path.is_file()
-    refuse_overwriting(output, "the input", None if is_id else path)
+    stored = is_id(what)
+    refuse_overwriting(output, "the input", None if stored else path)
     piped = str(output) == "-"
     with redirect_stdout(sys.stderr) if as_json or piped else nullcontext():
-        if is_id:
+        if stored:
             with existing(**given) as context:
                 refuse_overwriting(output, "the archive", context.core.archive.path)
                 body = _body(_compact_stored(context, what, owner, focus, yes))

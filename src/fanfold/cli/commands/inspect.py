@@ -1,11 +1,10 @@
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fanfold.cli.layout import heading, paragraph, table, width
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing, is_id
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count
 from fanfold.settings import load_settings
@@ -13,7 +12,6 @@ from fanfold.settings import load_settings
 if TYPE_CHECKING:
     from fanfold.prompts.anatomy import Anatomy
 
-_ID = re.compile(r"last|[0-9a-fA-F]{1,32}")
 _ROWS = 10
 
 
@@ -35,7 +33,7 @@ def command(
     from fanfold.prompts.anatomy import inspect_files, inspect_stored
 
     paths = [Path("/dev/stdin" if name == "-" else name) for name in what]
-    if len(what) == 1 and _ID.fullmatch(what[0]) and not paths[0].is_file():
+    if len(what) == 1 and is_id(what[0]):
         with existing(database) as context:
             anatomy = inspect_stored(context, what[0], owner)
     else:
