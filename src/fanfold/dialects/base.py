@@ -91,7 +91,7 @@ def role_of(message: Json) -> Role:
             return "system"
         case "assistant":
             return "assistant"
-        case "tool" | "function":
+        case "tool" | "function" | "ipython":  # the last is Llama's name for it
             return "tool"
         case "user":
             return "user"

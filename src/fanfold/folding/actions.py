@@ -21,7 +21,7 @@ _PRINTS_FILE = re.compile(
 )
 _REDIRECTED = re.compile(r"(?: >>? ?|\btee (?:-a )?)['\"]?([\w./~-]{1,200}+)")
 _EDITS_IN_PLACE = re.compile(
-    r"\b(?:sed|perl)(?: -\w++)*? -\w?i|\.write(?:_text|lines)?\(|writeFile"
+    r"\b(?:sed|perl)(?: -\w++){0,8}? -\w?i|\.write(?:_text|lines)?\(|writeFile"
 )
 _PATH_WORD = re.compile(r"[\w./~-]++")
 _PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
