@@ -7,7 +7,7 @@ import pytest
 
 from fanfold.engine.narration import draft, narrator
 from fanfold.events import Notice, Status
-from support import Call, Conversation, Gate, Raw, Reply, Usage, error, wait_for
+from support import Call, Conversation, Gate, Raw, Reply, Usage, error, prose, wait_for
 from support.conversation import KEY, http
 from support.provider import SUMMARY
 
@@ -342,3 +342,14 @@ class TestOnALocalServer:
         (summary,) = provider.summaries
         assert [message["role"] for message in summary.messages[-2:]] == ["assistant", "user"]
         assert summary.tokens + summary.json["max_tokens"] <= 8000
+
+
+def test_a_reply_before_a_closing_reminder_keeps_its_reasoning(dialect, proxied, provider, settle):
+    _, conversation = proxied(dialect)
+    for turn in range(30):
+        conversation.assistant(prose(200, turn), thinking=None if dialect == "messages" else "Hm.")
+        conversation.user("<system-reminder>Keep going.</system-reminder>").post()
+        settle()
+
+    assert provider.summaries and provider.folds
+    assert not provider.invalid

@@ -11,12 +11,23 @@ _MOST = 3
 def lasting_length(items: Sequence[Item]) -> int:
     """The history without a prefill or a reminder at its end, which the next one may replace."""
     length = len(items)
-    while length > max(1, len(items) - _MOST) and _transient(items[length - 1]):
+    if length > 1 and _is_prefill(items[-2], items[-1]):
+        length -= 1
+    while length > max(1, len(items) - _MOST) and _is_reminder(items[length - 1]):
         length -= 1
     return length
 
 
-def _transient(item: Item) -> bool:
-    if any(part.kind != "text" for part in item.parts):
+def _is_prefill(previous: Item, last: Item) -> bool:
+    """Text that follows reasoning is the model's own, and the two must stay together."""
+    return last.role == "assistant" != previous.role and _is_text(last)
+
+
+def _is_reminder(item: Item) -> bool:
+    if item.role == "assistant" or not _is_text(item):
         return False
     return item.role != "user" or all(speech.voice == "notice" for speech in speeches(item))
+
+
+def _is_text(item: Item) -> bool:
+    return all(part.kind == "text" for part in item.parts)
