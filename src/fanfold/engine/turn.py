@@ -112,10 +112,6 @@ class Turn:
         """How much of the history the next request will repeat. Folds are anchored there."""
         return max(lasting_length(self.history.items), self.fold.length if self.fold else 0)
 
-    @property
-    def messages_left(self) -> int | None:
-        return policy.messages_until_due(self)
-
     def entries(self) -> list[Any]:
         return render(self.request, len(self.instructions.items), self.history, self.fold)
 
