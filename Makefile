@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-clients lint lock test-recipes lock-recipes
+.PHONY: demo test soak bench test-clients lint lock test-recipes lock-recipes
 
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -16,6 +16,12 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
+
+soak: $(READY)
+	$(BIN)/pytest -m soak --no-skips -s tests/soak
+
+bench: $(READY)
+	$(BIN)/python benchmarks/run.py $(DOORS)
 
 # Needs the coding agents themselves on the PATH: see docs/development.md. They run with no
 # network but loopback, since one that ignores a setting would call its vendor.
