@@ -48,8 +48,13 @@ def compact(turn: "Turn", orders: Orders) -> bool:
     return _fold(turn, orders, "summarize", forced=True)
 
 
+def is_far_off(turn: "Turn") -> bool:
+    """Whether it shows without counting that no fold is due."""
+    return not turn.settings.enabled or (_surely_small(turn) and not _too_many_messages(turn))
+
+
 def fold_if_due(turn: "Turn") -> None:
-    if not turn.settings.enabled or (_surely_small(turn) and not _too_many_messages(turn)):
+    if is_far_off(turn):
         return
     if turn.tokens > turn.window:
         fold_at_the_limit(turn)
