@@ -82,6 +82,13 @@ class LocalServers:
                     self._ask(root, known, headers)
         return known.listing.describe(model) if known.listing else None
 
+    def is_known(self, upstream: str, model: str) -> bool:
+        """Whether `look` would answer without asking."""
+        if (root := _local_root(upstream)) is None:
+            return True
+        known = self._upstreams.get(root)
+        return known is not None and not self._must_ask(known, model)
+
     def _must_ask(self, known: _Upstream, model: str) -> bool:
         now = self._clock()
         if now < known.silent_until:
@@ -134,8 +141,11 @@ def _identify(
     import httpx2
 
     seen: list[Any] = []
+    secure = root.startswith("https")  # loading the certificates takes longer than asking
     try:
-        with httpx2.Client(headers=credentials, timeout=_TIMEOUT, trust_env=False) as client:
+        with httpx2.Client(
+            headers=credentials, timeout=_TIMEOUT, trust_env=False, verify=secure
+        ) as client:
             for path in sorted(_READERS, key=lambda path: path != first):
                 with client.stream("GET", root + path) as response:
                     if response.status_code == 503:
