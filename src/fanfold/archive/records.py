@@ -8,7 +8,7 @@ import msgspec
 from fanfold.dialects.endpoints import Session
 from fanfold.items import Item
 
-NoteKind = Literal["pin", "compact", "undo", "narrative", "edited"]
+NoteKind = Literal["pin", "unpin", "compact", "undo", "narrative", "edited"]
 Purpose = Literal["reply", "summary"]
 
 

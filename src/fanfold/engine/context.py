@@ -257,6 +257,11 @@ class Context:
         """Keep a text in every later fold."""
         controls.pin(self.core, self.conversation(which, owner=owner), read_text("text", text))
 
+    def unpin(self, which: Which, text: str, *, owner: str | None = None) -> str:
+        """Remove a pin, given its text or the start of it. Returns its whole text."""
+        found = self.conversation(which, owner=owner)
+        return controls.unpin(self.core, found, read_text("text", text))
+
     def undo(self, which: Which, *, owner: str | None = None) -> View:
         """Go back one fold, and suspend the budget. Returns the view that results."""
         return View(controls.undo(self.core, self.conversation(which, owner=owner)))
@@ -293,6 +298,7 @@ class Context:
     asearch = awaitable(search)
     aedit_summary = awaitable(edit_summary)
     apin = awaitable(pin)
+    aunpin = awaitable(unpin)
     aundo = awaitable(undo)
     adelete = awaitable(delete)
     adelete_owner = awaitable(delete_owner)

@@ -80,6 +80,16 @@ def pin(core: Core, conversation: Conversation, text: str) -> None:
     _note(core, conversation, "pin", text.strip())
 
 
+def unpin(core: Core, conversation: Conversation, text: str) -> str:
+    """Removes the pin that has this text, or the only one that starts with it. Returns it."""
+    pins, start = preview(core, conversation, follow_orders=False).orders().pins, text.strip()
+    found = [start] if start in pins else [pin for pin in pins if start and pin.startswith(start)]
+    if len(found) != 1:
+        raise InputError(f"{'several pins start' if found else 'no pin starts'} with {start[:60]!r}")
+    _note(core, conversation, "unpin", found[0])
+    return found[0]
+
+
 def undo(core: Core, conversation: Conversation) -> Turn:
     """Go back one fold, and suspend the budget. Returns the view that results."""
     turn = preview(core, conversation, follow_orders=False)

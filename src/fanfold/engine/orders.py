@@ -53,6 +53,9 @@ def read_orders(
         match note.kind:
             case "pin" if note.text not in orders.pins:
                 orders.pins, orders.restate = (*orders.pins, note.text), True
+            case "unpin" if note.text in orders.pins:
+                orders.pins = tuple(pin for pin in orders.pins if pin != note.text)
+                orders.restate = True
             case "compact":
                 orders.compact = msgspec.json.decode(note.text, type=Compaction)
                 orders.narrated = bool(written and written.covers >= orders.compact.length)
