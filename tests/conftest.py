@@ -16,6 +16,8 @@ OPT_IN = {
     "clients": "runs real agents found on PATH (select with -m clients)",
     "recipes": "runs docs/recipes.md with the frameworks installed (make test-recipes)",
     "llama": "runs a real model with llama.cpp (select with -m llama)",
+    "install": "installs fanfold in fresh environments (make test-install)",
+    "soak": "a long fault test (make soak)",
 }
 _OUTSIDE = re.compile(
     r"(FANFOLD|GOOSE|OPENAI|ANTHROPIC|OPENROUTER|OLLAMA|CODEX|CLAUDE|AZURE|AWS)_.*"

@@ -256,7 +256,7 @@ HELLO = [{"role": "user", "content": "Hi"}]
         (lambda c: c.prepare({"model": "m"}), "messages"),
         (lambda c: c.prepare({"messages": None}), "messages must be"),
         (lambda c: c.prepare([*HELLO, "Hi"]), "message 2"),
-        (lambda c: c.prepare([{"role": "boss", "content": "Hi"}]), "message 1.*boss"),
+        (lambda c: c.prepare([{"role": 7, "content": "Hi"}]), "message 1.*role 7"),
         (lambda c: c.prepare(HELLO, owner=None), "owner must be"),
         (lambda c: c.prepare(HELLO, owner=42), "owner must be"),
         (lambda c: c.prepare(HELLO, owner=""), "owner must be"),

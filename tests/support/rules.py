@@ -114,8 +114,8 @@ def _order(turns, model):
     first_role, first = turns[0]
     compacted = first and first[0].get("type") == "compaction"
     require(first_role == "user" or compacted, "the first message must be the user's")
-    for at, (role, _) in enumerate(turns):
-        if role == "system":
+    for at, (role, own) in enumerate(turns):
+        if role == "system" and own:  # one that only sets the effort may stand anywhere
             before, content = turns[at - 1]
             require(
                 before == "user" or content[-1]["type"].endswith("_tool_result"),
@@ -131,7 +131,7 @@ def _order(turns, model):
 
 
 def _pairs(turns):
-    waiting, running, server = set(), set(), set()
+    waiting, running, server, serving = set(), set(), set(), set()
     for at, (role, content) in enumerate(turns):
         results = [block for block in content if block.get("type") == "tool_result"]
         require(role == "user" or not results, f"{at}: results belong in a user message")
@@ -142,12 +142,18 @@ def _pairs(turns):
             (running.add if result.get("status") == "running" else running.discard)(name)
         require(not waiting, f"{at}: calls without results: {sorted(waiting)}")
         require(content[: len(results)] == results, f"{at}: results must come before text")
+        interrupts = role == "user" and serving and content != results
+        require(not interrupts, f"{at}: only results may follow a server tool that still runs")
         for block in content:
             kind = block.get("type", "")
             if kind in ("tool_use", "server_tool_use", "mcp_tool_use"):
                 (waiting if kind == "tool_use" else server).add(block["id"])
+                serving.update({block["id"]} & server)
+                caller = block.get("caller", {}).get("tool_id")
+                require(not caller or caller in serving, f"{at}: a call without its caller")
             elif kind.endswith("_tool_result"):
                 require(block["tool_use_id"] in server, f"{at}: a server result without its call")
+                serving.discard(block["tool_use_id"])
     require(not waiting, f"calls without results: {sorted(waiting)}")
 
 

@@ -138,7 +138,7 @@ ONE_A_LINE = b'[\n{"role": "user", "content": "a"},\n{"role": "assistant", "cont
         (b'{"name": "a package"}', "no messages"),
         (b"[]", "no messages"),
         (b"[1, 2]", "no messages"),
-        (b'[{"role": "user", "content": "a"}, {"role": "cat"}]', "message 2"),
+        (b'[{"role": "user", "content": "a"}, {"role": null}]', "message 2"),
         (gzip.compress(json.dumps(plain_lines()).encode())[:-20], "gzip data is damaged"),
         (records.SQLITE + bytes(200), "database can't be read"),
     ],

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from fanfold.dialects import MESSAGES, OLLAMA, RESPONSES
-from fanfold.dialects.base import Dialect, Json
+from fanfold.dialects.base import Dialect, Json, blocks_of, nested
 from fanfold.dialects.request import Request, to_json
 from fanfold.events import Usage
 from fanfold.items import Part
@@ -93,6 +93,8 @@ def follow_up(
     while dialect is MESSAGES and _decoded(entries[end - 1]).get("role") == "system":
         end -= 1
     before, last = list(entries[:end]), _decoded(entries[end - 1])
+    if dialect is RESPONSES:
+        before = _without_orders(before, body)
     message: Json = {"role": "user", "content": text}
     if alternate and last.get("role") == "user" and isinstance(last.get("content"), str):
         before.pop()
@@ -109,7 +111,7 @@ def read_answer(dialect: Dialect, body: bytes) -> Answer:
     """Raises ValueError if the body is not a model's reply."""
     try:
         reply = msgspec.json.decode(body)
-        messages, reason, usage = _opened(dialect, reply)
+        messages, reason, usage = dialect.open_reply(reply)
         parts = [part for m in messages for part in dialect.read({**m, "role": "assistant"})[1]]
         declined = any(m.get("refusal") for m in messages)
         return Answer(
@@ -122,23 +124,6 @@ def read_answer(dialect: Dialect, body: bytes) -> Answer:
         )
     except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"not a {dialect.name} reply") from error
-
-
-def _opened(dialect: Dialect, reply: Json) -> tuple[list[Json], Any, Any]:
-    """A reply's messages, why it stopped, and its usage."""
-    if dialect is MESSAGES:
-        return [{"content": reply["content"]}], reply.get("stop_reason"), reply.get("usage")
-    if dialect is RESPONSES:
-        detail = (reply.get("incomplete_details") or {}).get("reason")
-        return (
-            reply["output"],
-            detail if detail in _STOPS else reply.get("status"),
-            reply.get("usage"),
-        )
-    if dialect is OLLAMA:
-        return [reply["message"]], reply.get("done_reason"), reply
-    choice = reply["choices"][0]
-    return [choice["message"]], choice.get("finish_reason"), reply.get("usage")
 
 
 def _free_the_reply(dialect: Dialect, body: Json, fields: Mapping[str, Any]) -> None:
@@ -155,11 +140,29 @@ def _free_the_reply(dialect: Dialect, body: Json, fields: Mapping[str, Any]) -> 
     body.pop("context_management", None)
     if clearing := [edit for edit in edits if not edit["type"].startswith("compact")]:
         body["context_management"] = {"edits": clearing}
-    kinds = (str(tool.get("type")) for tool in fields.get("tools") or ())
-    if "mcp_servers" in fields or any(map(_HOSTED.match, kinds)):
+    if "mcp_servers" in fields or _any_hosted(fields.get("tools")):
         body["tool_choice"] = {"type": "none"} if dialect is MESSAGES else "none"
     if dialect is not MESSAGES:
         body.pop("metadata", None)  # it labels a stored reply
+
+
+def _without_orders(entries: list[Any], body: Json) -> list[Any]:
+    """A Responses history can itself ask for compaction, force a schema and declare tools."""
+    items = list(map(_decoded, entries))
+    if items[-1].get("type") == "compaction_trigger":
+        entries = entries[:-1]
+    declared = [item["tools"] for item in items if item.get("tools")]
+    changed = [tools for each in declared if isinstance(each, dict) for tools in each.values()]
+    if any(map(_any_hosted, declared + changed)):
+        body["tool_choice"] = "none"
+    formats = [kind for item in items if (kind := nested(item, "text", "format", "type"))]
+    if formats and formats[-1] != "text":
+        return [*entries, {"type": "configuration_update", "text": {"format": {"type": "text"}}}]
+    return entries
+
+
+def _any_hosted(tools: Any) -> bool:
+    return any(_HOSTED.match(str(nested(tool, "type"))) for tool in blocks_of(tools))
 
 
 def _finish(dialect: Dialect, body: Json, most: int | None, client: Mapping[str, Any]) -> None:

@@ -1,9 +1,9 @@
-"""What a dialect has to provide, and the parts that all three share."""
+"""What a dialect has to provide, and the parts that all of them share."""
 
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -18,14 +18,22 @@ Json = dict[str, Any]
 # history, and the request has only what is new.
 Mode = Literal["fold", "reuse", "stored"]
 
+MARKERS = ("cache_control", "prompt_cache_breakpoint")  # ask for a cache entry up to their block
 MOST_TOKENS = 10**9
 MOST_NESTING = 100  # of a call's arguments; deeper ones are kept as free text
 
-_UNREADABLE = re.compile(r"encrypted_\w+|signature|fingerprint|data")
+_UNREADABLE = re.compile(r"encrypted_\w+|signature|fingerprint")
+_BASE64 = re.compile(r"[\w+/-]{60}")
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
-_UNSTABLE = {"cache_control", "prompt_cache_breakpoint", "id", "status"}
+_UNSTABLE = {*MARKERS, "id", "status"}
 _HOLDERS = (dict, list)
 _TOO_DEEP = "(deeply nested) "  # makes it text, which nothing walks
+# Beside the usual roles, those of gateways and of local models' chat templates.
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "observation", "environment"), "tool"),
+}
 
 
 class Edit(msgspec.Struct, frozen=True):
@@ -34,6 +42,7 @@ class Edit(msgspec.Struct, frozen=True):
     results: Mapping[str, str] = {}  # shortened results, by call id
     drop_thinking: bool = False
     drop_citations: bool = False  # they number documents or search results that may be gone
+    drop_id: bool = False  # it ties the message to reasoning that is gone
 
 
 class Dialect(ABC):
@@ -57,6 +66,10 @@ class Dialect(ABC):
     @abstractmethod
     def usage(self, reported: Json) -> Usage: ...
 
+    @abstractmethod
+    def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
+        """An unstreamed reply's messages, why it stopped, and its usage."""
+
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         return "fold"
 
@@ -71,31 +84,41 @@ class Dialect(ABC):
         """The folded items that are settings and not chat, and so must outlive the cut."""
         return [item for item in folded if item.role == "system"]
 
+    def orphans(self, items: Sequence[Item], shown: Sequence[int]) -> Container[int]:
+        """Of the positions in view, those whose id needs a message that is not."""
+        return ()
+
     def arrange(
         self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
     ) -> list[Any]:
         """The view after its instructions. `kept` pairs each item with the entry to send."""
-        return [*user_message(fold), *state, *(entry for _, entry in kept)]
+        return [*fold_message(fold, folded), *state, *(entry for _, entry in kept)]
 
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
         return {"error": {"message": message, "type": kind, "param": None, "code": code or None}}
 
 
-def user_message(text: str) -> list[Json]:
-    return [{"role": "user", "content": text}] if text else []
+def fold_message(text: str, folded: Sequence[Item], kind: str = "text") -> list[Json]:
+    """The fold, if it has any text. The client's last cache marker before the cut moves to it."""
+    if not text:
+        return []
+    for item in reversed(folded):
+        if item.marked:
+            for block in reversed(blocks_of(msgspec.json.decode(item.raw).get("content"))):
+                if marker := {name: block[name] for name in MARKERS if nested(block, name)}:
+                    return [{"role": "user", "content": [{"type": kind, "text": text, **marker}]}]
+    return [{"role": "user", "content": text}]
 
 
 def role_of(message: Json) -> Role:
-    match message.get("role"):
-        case "system" | "developer":
-            return "system"
-        case "assistant":
-            return "assistant"
-        case "tool" | "function" | "ipython":  # the last is Llama's name for it
-            return "tool"
-        case "user":
-            return "user"
-    raise ValueError(f"a message has the role {message.get('role')!r}")
+    """An unknown role counts as instructions, which stay with their turn and outlive a cut."""
+    if not isinstance(role := message.get("role"), str):
+        raise ValueError(f"a message has the role {role!r:.60}")
+    if known := _ROLES.get(role.lower()):
+        return known
+    if message.get("tool_calls"):
+        return "assistant"
+    return "tool" if "tool_call_id" in message else "system"
 
 
 def blocks_of(content: Any) -> list[Any]:
@@ -177,7 +200,10 @@ def _without_unreadable(value: Any) -> Any:
 
 
 def _is_encoded(key: str, value: Any) -> bool:
-    return bool(_UNREADABLE.fullmatch(key) or (isinstance(value, str) and _DATA_URL.match(value)))
+    if _UNREADABLE.fullmatch(key):
+        return True
+    text = value if isinstance(value, str) else ""
+    return bool(_DATA_URL.match(text) or (key == "data" and _BASE64.match(text)))
 
 
 def count(source: Any, *path: str) -> int:

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, which most other providers and local servers speak too."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from fanfold.dialects.base import (
     Dialect,
@@ -40,7 +40,7 @@ class Chat(Dialect):
         if role == "tool":
             return role, read_result(_answered(message), message.get("content"))
         parts = [read_block(block) for block in blocks_of(message.get("content"))]
-        if isinstance(reasoning := message.get("reasoning_content"), str):
+        if isinstance(reasoning := message.get("reasoning_content", message.get("reasoning")), str):
             parts.insert(0, Part("thinking", reasoning))
         elif _signed_by_claude(message):
             parts.insert(0, Part("thinking"))
@@ -67,6 +67,10 @@ class Chat(Dialect):
             or count(reported, "prompt_cache_hit_tokens"),
             cache_write=count(reported, "prompt_tokens_details", "cache_write_tokens"),
         )
+
+    def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
+        choice = reply["choices"][0]
+        return [choice["message"]], choice.get("finish_reason"), reply.get("usage")
 
 
 def _signed_by_claude(message: Json) -> list[str]:

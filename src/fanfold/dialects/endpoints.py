@@ -31,6 +31,8 @@ _SUFFIXES = {
     "/messages/count_tokens": Endpoint(MESSAGES, generates=False),
 }
 _VERTEX = re.compile(r"/publishers/anthropic/models/([^/:]+):(?:streamR|r)awPredict$")
+# Other makers' models at this path take other formats.
+_BEDROCK = re.compile(r"/((?:[a-z-]{2,9}\.)?anthropic\.[^/]{1,200})/invoke(?:-with-[a-z-]{1,20})?$")
 _AZURE = re.compile(r"/deployments/([^/]+)/")
 
 
@@ -41,8 +43,16 @@ def find_endpoint(method: str, path: str) -> Endpoint | None:
         if path.rstrip("/").endswith(suffix):
             deployment = _AZURE.search(path)
             return endpoint._replace(model=deployment[1]) if deployment else endpoint
+    if bedrock := _BEDROCK.search(path):
+        return Endpoint(MESSAGES, model=bedrock[1])
     vertex = _VERTEX.search(path)
     return Endpoint(MESSAGES, vertex[1] != "count-tokens", vertex[1]) if vertex else None
+
+
+def unstreamed(url: str) -> str:
+    """The clouds choose streaming by the URL."""
+    url = url.replace(":streamRawPredict", ":rawPredict")
+    return url.replace("/invoke-with-response-stream", "/invoke")
 
 
 def find_session(headers: Mapping[str, str]) -> Session:
@@ -57,7 +67,7 @@ def find_session(headers: Mapping[str, str]) -> Session:
 
 def is_signed(headers: Mapping[str, str]) -> bool:
     """A SigV4 signature covers the body, which therefore can't change."""
-    return headers.get("authorization", "").startswith("AWS4-HMAC-SHA256")
+    return headers.get("authorization", "").startswith("AWS4-")
 
 
 def _hashed(value: str | None) -> str | None:

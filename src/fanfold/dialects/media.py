@@ -12,7 +12,10 @@ from fanfold.items import Part
 _IMAGES = {"image", "image_url", "input_image", "computer_screenshot"}
 _DOCUMENTS = {"document", "file", "input_file"}
 _AUDIO = {"input_audio", "audio"}
-_SOURCES = ("source", "image_url", "file", "input_audio", "url", "data", "file_data", "file_url")
+_SOURCES = (
+    *("source", "image_url", "file", "input_audio"),
+    *("url", "data", "file_data", "file_url", "audio_url"),
+)
 
 UNSEEN_IMAGE = 1_600  # behind a URL or a file id, or of a format that isn't read here
 LARGEST_IMAGE = 4_784
@@ -20,6 +23,7 @@ PATCH = 28  # pixels a side; the smallest patch that any provider uses
 PAGE = 2_500
 AUDIO_BYTES_PER_TOKEN = 1_000
 
+_LARGEST_BY_DETAIL = {"low": 310, "high": 3_000, "original": 36_000}  # OpenAI's
 _PDF_PAGE = re.compile(rb"/Type\s{0,3}/Page\b")
 _PDF_BYTES_PER_PAGE = 100_000  # where the page objects are compressed and can't be counted
 
@@ -36,7 +40,10 @@ def read_media(block: dict[str, Any]) -> Part | None:
         return _document(block, source, digest)
     if not (size := _image_size(_decode(source, 400_000))):
         return Part("media", "image", digest, tokens=UNSEEN_IMAGE)
-    tokens = min(LARGEST_IMAGE, math.ceil(size[0] / PATCH) * math.ceil(size[1] / PATCH))
+    inner = block.get("image_url")
+    detail = inner.get("detail") if isinstance(inner, dict) else block.get("detail")
+    most = _LARGEST_BY_DETAIL.get(str(detail), LARGEST_IMAGE)
+    tokens = min(most, math.ceil(size[0] / PATCH) * math.ceil(size[1] / PATCH))
     return Part("media", f"image {size[0]}x{size[1]}", digest, tokens=tokens)
 
 

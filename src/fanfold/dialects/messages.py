@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from fanfold.dialects.base import (
     Dialect,
@@ -13,6 +14,7 @@ from fanfold.dialects.base import (
     block_types,
     blocks_of,
     count,
+    fold_message,
     nested,
     opaque,
     read_block,
@@ -20,15 +22,15 @@ from fanfold.dialects.base import (
     read_result,
     readable,
     role_of,
-    user_message,
     without,
 )
+from fanfold.dialects.media import read_media
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
 
 _THINKING = ("thinking", "redacted_thinking")
 _OWN_BLOCKS = (*_THINKING, "image", "document", "compaction")
-_MARKER = "cache_control"
+_EFFORT = "output_config"
 
 
 class Messages(Dialect):
@@ -45,8 +47,8 @@ class Messages(Dialect):
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         parts = [part for block in blocks_of(message.get("content")) for part in _read(block)]
-        if "output_config" in message:
-            parts.append(opaque({"type": "output_config", **(message["output_config"] or {})}))
+        if _EFFORT in message:
+            parts.append(opaque({"type": _EFFORT, **(message[_EFFORT] or {})}))
         return role_of(message), parts
 
     def edit(self, message: Json, edit: Edit) -> Json | None:
@@ -65,17 +67,25 @@ class Messages(Dialect):
         return {**message, "content": blocks} if blocks else None
 
     def usage(self, reported: Json) -> Usage:
-        passes = [
-            p for p in blocks_of(reported.get("iterations")) if nested(p, "type") == "message"
-        ]
+        passes = blocks_of(reported.get("iterations"))
+        replies = [p for p in passes if nested(p, "type") in ("message", "fallback_message")]
+        # The provider's own compaction is billed too, but left out of the totals.
+        billed = [reported, *(p for p in passes if nested(p, "type") == "compaction")]
+
+        def total(*path: str) -> int:
+            return sum(count(usage, *path) for usage in billed)
+
         return Usage(
-            input=_prompt(reported),
-            output=count(reported, "output_tokens"),
-            cache_read=count(reported, "cache_read_input_tokens"),
-            cache_write=count(reported, "cache_creation_input_tokens"),
-            cache_write_long=count(reported, "cache_creation", "ephemeral_1h_input_tokens"),
-            context=_prompt(passes[-1]) if passes else 0,
+            input=sum(map(_prompt, billed)),
+            output=total("output_tokens"),
+            cache_read=total("cache_read_input_tokens"),
+            cache_write=total("cache_creation_input_tokens"),
+            cache_write_long=total("cache_creation", "ephemeral_1h_input_tokens"),
+            context=_prompt(replies[-1]) if replies else 0,
         )
+
+    def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
+        return [{"content": reply["content"]}], reply.get("stop_reason"), reply.get("usage")
 
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         if nested(fields, "thread", "type") == "continue":
@@ -90,21 +100,34 @@ class Messages(Dialect):
     def arrange(
         self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
     ) -> list[Any]:
-        # A system message must follow a user message and must not be followed by one.
-        users = next((i for i, (item, _) in enumerate(kept) if item.role != "user"), len(kept))
-        entries = [entry for _, entry in kept]
-        opening = user_message(fold)
-        if opening and (marker := _last_marker(folded)):
-            opening[0]["content"] = [{"type": "text", "text": fold, _MARKER: marker}]
-        if kept and kept[0][0].has("summary") and not folded:
+        opening = fold_message(fold, folded)
+        first = 0
+        if kept and kept[0][0].has("summary"):
             # The provider's own summary must stay first, and its calls beside their results.
             first = 2 if kept[0][0].has("call") else 1
-            return [*entries[:first], *opening, *entries[first:]]
-        return [*opening, *entries[:users], *map(_unmarked, state), *entries[users:]]
+        rest = _placed(list(map(_unmarked, state)), kept[first:])
+        return [*(entry for _, entry in kept[:first]), *opening, *rest]
 
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
         details = {"details": {"error_code": code}} if code else {}
         return {"type": "error", "error": {"type": kind, "message": message, **details}}
+
+
+def _placed(waiting: list[Any], kept: list[tuple[Item, Any]]) -> list[Any]:
+    """No user message may follow a system message, unless that only sets the effort.
+
+    One would, after the fold or where a reply that held only thinking was left out.
+    """
+    entries = []
+    for item, entry in kept:
+        if item.role == "system" and (waiting or any(p.name != _EFFORT for p in item.parts)):
+            waiting.append(entry)
+            continue
+        if waiting and item.role != "user":
+            entries += waiting
+            waiting = []
+        entries.append(entry)
+    return entries + waiting
 
 
 def _read(block: Any) -> list[Part]:
@@ -112,15 +135,24 @@ def _read(block: Any) -> list[Part]:
     if kind in _THINKING:
         return [Part("thinking", str(block.get("thinking") or ""))]
     if kind.endswith("tool_use"):
-        return [read_call(block["id"], block.get("name"), block.get("input"))]
+        # A server's tool may go on over many turns, as code that calls the client's tools does.
+        return [read_call(block["id"], block.get("name"), block.get("input"), kind != "tool_use")]
     if kind == "tool_result":
         failed, running = bool(block.get("is_error")), block.get("status") == "running"
         return read_result(block["tool_use_id"], block.get("content"), failed, running)
     if kind.endswith("tool_result"):
-        return [Part("result", readable(block.get("content")), str(block.get("tool_use_id")))]
+        result = Part("result", readable(block.get("content")), str(block.get("tool_use_id")))
+        return [result, *_fetched(nested(block, "content", "content"))]
     if kind == "compaction" and block.get("content"):
         return [Part("summary", str(block["content"]))]
     return [read_block(block)]
+
+
+def _fetched(document: Any) -> list[Part]:
+    """A fetched page is a document that citations count. Its text is part of the result."""
+    if not (isinstance(document, dict) and (part := read_media(document))):
+        return []
+    return [replace(part, tokens=0) if nested(document, "source", "type") == "text" else part]
 
 
 def _prompt(usage: Json) -> int:
@@ -148,18 +180,8 @@ def _tools(item: Item) -> Item | None:
     return Item("system", tuple(map(opaque, changes)), raw) if changes else None
 
 
-def _last_marker(folded: Sequence[Item]) -> Any:
-    """The client's last cache marker among the folded messages. It moves to the fold."""
-    for item in reversed(folded):
-        if item.marked:
-            for block in reversed(blocks_of(msgspec.json.decode(item.raw).get("content"))):
-                if marker := nested(block, _MARKER):
-                    return marker
-    return None
-
-
 def _unmarked(message: Json) -> Json:
     if not isinstance(message.get("content"), list):
         return message
-    blocks = [without(block, _MARKER) for block in message["content"]]
+    blocks = [without(block, "cache_control") for block in message["content"]]
     return {**message, "content": blocks}

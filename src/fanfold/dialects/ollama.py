@@ -58,6 +58,9 @@ class Ollama(Chat):
             cache_read=count(reported, "prompt_eval_cached_count"),
         )
 
+    def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
+        return [reply["message"]], reply.get("done_reason"), reply
+
     def window(self, fields: Mapping[str, Any]) -> int | None:
         return count(fields, "options", "num_ctx") or None
 

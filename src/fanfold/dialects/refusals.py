@@ -30,7 +30,7 @@ _TOKENS = re.compile(
     r"context_length_exceeded|exceed_context_size_error|contextwindowexceedederror"
     r"|prompt is too long|input is too long|input tokens exceeded|exceed context limit"
     r"|exceeds the (?:context window|available context size|maximum number of tokens)"
-    r"|maximum context length|configured limit of|exceeded max context length"
+    r"|maximum context length|configured limit of [\d,]{1,12} tokens|exceeded max context length"
     r"|longer than the context length|context size has been exceeded"
     r"|context length of only|n_ctx[\": (]"
 )
@@ -45,7 +45,11 @@ _SENT = re.compile(
     r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count|exceed context limit)"
     r"[\": (]{1,4}(\d[\d,]{0,12})|\((\d{1,9}) in the messages"
 )
-_REPLY = re.compile(r"(?:is too large: |\d \+ )(\d{1,9})|\b(\d{1,9}) (?:in the comp|output tok)")
+_REPLY = re.compile(
+    r"(?:is too large: |\d \+ )(\d{1,9})|\b(\d{1,9}) (?:in the (?:comp|output)|output tok)"
+)
+# Validation errors quote the request, and a conversation may speak of overflows too.
+_QUOTED = re.compile(r"""["']input\\?["']: ?\\?["'{\[]""")
 _EXCESS = re.compile(r"exceeded max context length by (\d{1,9})")
 
 
@@ -53,6 +57,7 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
     if status not in CURABLE_STATUSES:
         return None  # rate limits speak of tokens too
     text = body[:_READ].decode(errors="replace").lower().replace(r"\u003e", ">")
+    text = _QUOTED.split(text, maxsplit=1)[0]
     if "the block is bound to a different conversation" in text:
         return StaleThinking()
     if _TOKENS.search(text):

@@ -1,7 +1,6 @@
 """OpenAI's Responses."""
 
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from fanfold.dialects.base import (
     block_types,
     blocks_of,
     count,
+    fold_message,
     nested,
     opaque,
     read_block,
@@ -21,7 +21,6 @@ from fanfold.dialects.base import (
     read_result,
     readable,
     role_of,
-    user_message,
     without,
 )
 from fanfold.dialects.media import UNSEEN_IMAGE
@@ -32,7 +31,10 @@ _UPDATE = "configuration_update"
 _SETTINGS = ("additional_tools", _UPDATE)
 _NEWEST_ONLY = ("compaction", "reasoning_deadline")
 _TOOL_SEARCH = "tool_search_call"
-_FOLLOWERS = ("message", "function_call", "custom_tool_call", _TOOL_SEARCH)  # need no id
+_NEED_NO_ID = (
+    *("message", "function_call", "custom_tool_call"),
+    *("shell_call", "apply_patch_call", _TOOL_SEARCH),
+)
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
@@ -69,6 +71,8 @@ class Responses(Dialect):
 
     def edit(self, message: Json, edit: Edit) -> Json | None:
         # Reasoning always stays: the provider drops what no longer matches by itself.
+        if edit.drop_id and message.get("type", "message") in _NEED_NO_ID:
+            message = {key: value for key, value in message.items() if key != "id"}
         shortened = edit.results.get(str(message.get("call_id") or message.get("id")))
         if shortened is None:
             return message
@@ -80,12 +84,18 @@ class Responses(Dialect):
         return {**message, field: shortened} if is_text else message
 
     def usage(self, reported: Json) -> Usage:
+        details = reported.get("input_tokens_details")
         return Usage(
             input=count(reported, "input_tokens"),
             output=count(reported, "output_tokens"),
-            cache_read=count(reported, "input_tokens_details", "cached_tokens"),
-            cache_write=count(reported, "input_tokens_details", "cache_write_tokens"),
+            cache_read=count(details, "cached_tokens"),
+            cache_write=count(details, "cache_write_tokens"),
+            cache_write_long=count(details, "cache_write_tokens_details", "ttl_12h_tokens"),
         )
+
+    def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
+        filtered = nested(reply, "incomplete_details", "reason") == "content_filter"
+        return reply["output"], "refusal" if filtered else reply.get("status"), reply.get("usage")
 
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         if fields.get("previous_response_id") or fields.get("conversation"):
@@ -103,34 +113,38 @@ class Responses(Dialect):
             or newest.get(_type(item)) is item
         ]
 
+    def orphans(self, items: Sequence[Item], shown: Sequence[int]) -> Container[int]:
+        """One reasoning item may lead several calls, and a cut can fall after a result."""
+        found, previous, lost = set(), -1, False
+        for position in shown:
+            for skipped in range(position - 1, previous, -1):
+                if _leads(items[skipped]):
+                    lost = items[skipped].has("thinking")
+                    break
+            lost, previous = lost and not _leads(items[position]), position
+            if lost and items[position].role == "assistant":
+                found.add(position)
+        return found
+
     def arrange(
         self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
     ) -> list[Any]:
         # A compaction item stands for all before it, and an update goes before a user message.
         before = [item for item in state if item.get("type") == "compaction"]
-        if updates := [item for item in state if item.get("type") == _UPDATE]:
+        updates: list[Json] = []
+        after: list[Json] = []
+        for item in state:
+            if item.get("type") == _UPDATE:
+                updates.append(item)
+                if item.get("tools"):  # it may take away a tool that was declared earlier
+                    before, after = before + after, []
+            elif item.get("type") != "compaction":
+                # With its id, a call would need the reasoning item that was folded.
+                after.append(without(item, "id") if item.get("type") == _TOOL_SEARCH else item)
+        if updates:
             before.append(_merged(updates))
-        after = [
-            # With its id, a call would need the reasoning item that was folded.
-            without(item, "id") if item.get("type") == _TOOL_SEARCH else item
-            for item in state
-            if item.get("type") not in ("compaction", _UPDATE)
-        ]
-        return [*before, *user_message(fold), *after, *_detached(kept, folded)]
-
-
-def _detached(kept: list[tuple[Item, Any]], folded: Sequence[Item]) -> list[Any]:
-    """One reasoning item may lead several calls, with results between them where a cut can fall.
-
-    An id would tie such a follower to the reasoning that was folded, so it goes without.
-    """
-    entries = [entry for _, entry in kept]
-    if (leader := next(filter(_leads, reversed(folded)), None)) and leader.has("thinking"):
-        for at, (item, _) in enumerate(takewhile(lambda pair: not _leads(pair[0]), kept)):
-            message = msgspec.json.decode(item.raw) if item.role == "assistant" else {}
-            if "id" in message and message.get("type") in _FOLLOWERS:
-                entries[at] = without(message, "id")
-    return entries
+        opening = fold_message(fold, folded, "input_text")
+        return [*before, *opening, *after, *(entry for _, entry in kept)]
 
 
 def _leads(item: Item) -> bool:
@@ -162,13 +176,16 @@ def _read_tool_item(kind: str, item: Json) -> tuple[Role, list[Part]]:
 
 
 def _merged(updates: list[Json]) -> Json:
-    merged: Json = {"type": _UPDATE}
+    merged: Json = {}
     for update in updates:
-        for setting in ("reasoning", "text"):
-            if update.get(setting):
-                merged[setting] = {**merged.get(setting, {}), **update[setting]}
-        if update.get("tools"):
-            merged["tools"] = _merged_tools(merged.get("tools", {}), update["tools"])
+        for setting, value in update.items():
+            if setting == "id" or value is None:
+                continue
+            if setting == "tools":
+                value = _merged_tools(merged.get(setting, {}), value)
+            elif isinstance(value, dict) and isinstance(merged.get(setting), dict):
+                value = merged[setting] | value
+            merged[setting] = value
     return merged
 
 

@@ -40,6 +40,12 @@ class Folder:
         """Where the fold that this one follows cuts."""
         return self._base.cut
 
+    @property
+    def hides_pins(self) -> bool:
+        """Whether the provider's own summary, before which it reads nothing, follows the fold."""
+        summaries = self._turn.history.summaries
+        return bool(self._orders.pins and summaries) and self.cut < summaries[-1] < len(self._items)
+
     def plan(self, strategy: Strategy, room: Room) -> Plan | None:
         """Where a new fold would cut. None if nothing could make the request fit."""
         turn, base = self._turn, self._base
@@ -109,7 +115,9 @@ class Folder:
         if strip_thinking:
             fold = replace(fold, watermark=fold.length)
         unchanged = (fold.pins, fold.narrative, refs) == (base.pins, base.narrative, base.archived)
-        if unchanged:
+        if self.hides_pins:  # with the summary first in the tail, the fold goes after it
+            fold = replace(fold, cut=self._turn.history.summaries[-1], carried=(), state=())
+        elif unchanged:
             return self._measured(fold)
         # What a person adds doesn't push anything out of the ledger.
         added = [pin for pin in fold.pins if pin not in base.pins]

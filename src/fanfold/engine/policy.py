@@ -37,7 +37,8 @@ def follow_orders(turn: "Turn") -> None:
     if orders.compact and compact(turn, orders):
         return
     # Even an order that can't be followed takes a fold, or it would happen later, unasked.
-    if orders.compact or orders.undone or orders.restate:
+    hidden = orders.pins and turn.history.summaries and Folder(turn, orders).hides_pins
+    if orders.compact or orders.undone or orders.restate or hidden:
         restate = Folder(turn, orders).restate
         if not turn.adopt(restate, lambda f: not orders.undone or f.after <= turn.limits.fits):
             turn.adopt(Folder(turn, replace(orders, base=turn.fold, undone=False)).restate)

@@ -50,13 +50,16 @@ def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
 def _kept(
     dialect: Dialect, history: History, fold: Fold
 ) -> Iterator[tuple[int, Item, Json | None]]:
-    for position in (*fold.carried, *range(fold.cut, fold.length)):
+    shown = (*fold.carried, *range(fold.cut, fold.length))
+    orphans = dialect.orphans(history.items, shown)
+    for position in shown:
         item = history.items[position]
         edit = Edit(
             fold.clips.get(position, {}),
             drop_thinking=position < fold.watermark and item.has("thinking"),
             drop_citations=(fold.drops_citations and b'"citations"' in item.raw)
             or (bool(fold.cut or fold.clips) and _CITES_A_SEARCH in item.raw),
+            drop_id=position in orphans,
         )
         if edit == Edit():
             yield position, item, None

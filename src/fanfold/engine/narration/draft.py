@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError, Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fanfold.dialects import CHAT
+from fanfold.dialects import CHAT, MESSAGES
 from fanfold.dialects.asking import PURPOSE_HEADER, Answer, follow_up, question, read_answer
 from fanfold.dialects.base import count
 from fanfold.dialects.refusals import Overflow, read_refusal
@@ -170,10 +170,11 @@ class Draft:
 
     def _has_open_call(self) -> bool:
         """A call that a provider's own tool still has to answer allows no message after it."""
-        recent = self.turn.history.items[max(0, self.covers - 2) : self.covers]
-        parts = [part for item in recent for part in item.parts]
-        answered = {part.id for part in parts if part.kind == "result"}
-        return any(p.kind == "call" and not p.late and p.id not in answered for p in parts)
+        items = self.turn.history.items[: self.covers]
+        calls = {p.id for item in items[-2:] for p in item.parts if p.kind == "call" and not p.late}
+        if self.turn.request.dialect is MESSAGES:  # there, only a server's tools are late
+            calls |= {p.id for item in items for p in item.parts if p.kind == "call" and p.late}
+        return bool(calls - {p.id for item in items for p in item.parts if p.kind == "result"})
 
     def _cap(self, left: int, clients: int = 0, budget: int = 0) -> int | None:
         """The reply's cap. Chat servers disagree on its name, so it is sent only where needed."""
