@@ -1,13 +1,22 @@
 """Whom to talk to, in which dialect and with which key."""
 
-import os
-import re
 from typing import Self
 
 import msgspec
 
 from fanfold.errors import InputError
-from fanfold.settings import PROVIDERS, Layer, Settings, override
+from fanfold.settings import Layer, Settings, override
+from fanfold.settings.providers import (
+    KEYED,
+    address_of,
+    gateway_of,
+    key_in,
+    keyed_for,
+    maker_of,
+    provider_at,
+    same_server,
+    variable_of,
+)
 from fanfold.settings.schema import DialectName
 
 HOW_TO_START = """\
@@ -21,7 +30,6 @@ _USUAL_MODELS = {
     "openai": "gpt-6.2-sol",
     "openrouter": "anthropic/claude-sonnet-5.6",
 }
-_MAKERS = {"anthropic": r"claude", "openai": r"gpt-(?!oss)|o\d", "openrouter": r"[\w.-]+/"}
 _PATHS: dict[str, DialectName] = {
     "/chat/completions": "chat",
     "/responses": "responses",
@@ -40,12 +48,9 @@ class Connection(msgspec.Struct, frozen=True):
 
     @classmethod
     def find(cls, settings: Settings, model: str = "", earlier: Self | None = None) -> Self:
-        """From the settings, else as `earlier`, else from the model's name and the keys at hand.
-
-        A provider's usual key goes only to that provider, or where its base-URL variable points.
-        """
+        """From the settings, else as `earlier`, else from the model's name and the keys at hand."""
         model = model or settings.model or settings.worker_model or settings.lead_model or ""
-        base = settings.upstream or (settings.provider and _address(settings.provider))
+        base = settings.upstream or (settings.provider and address_of(settings.provider))
         if not base and earlier and not _moves(earlier.base, model):
             base = earlier.base
             if settings.origin("key_variable").layer < Layer.GIVEN and not earlier.key:
@@ -53,62 +58,40 @@ class Connection(msgspec.Struct, frozen=True):
         base = base or _by_keys(settings, model)
         named = next((path for path in _PATHS if base.endswith(path)), "")
         base = base.removesuffix(named)
-        provider = _provider_at(base)
-        if earlier and _same(base, earlier.base):
+        provider, own = keyed_for(base, model), provider_at(base)
+        if earlier and same_server(base, earlier.base):
             usual, model = earlier.dialect, model or earlier.model
         elif provider == "anthropic":
             usual = "messages"
         else:
-            usual = "responses" if _same(base, PROVIDERS["openai"]) else "chat"
-        if provider and _same(base, PROVIDERS[provider]):
-            model = model or _USUAL_MODELS[provider]
+            usual = "responses" if own == "openai" else "chat"
+        if own:
+            model = model or _USUAL_MODELS[own]
         dialect = settings.dialect or _PATHS.get(named, usual)
         return cls(base, dialect, _key(settings, base, provider), model)
 
 
-def _variable(provider: str, suffix: str) -> str:
-    return os.environ.get(f"{provider.upper()}_{suffix}", "").strip()
-
-
-def _address(provider: str) -> str:
-    return _variable(provider, "BASE_URL").rstrip("/") or PROVIDERS[provider]
-
-
-def _same(one: str, other: str) -> bool:
-    return one.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
-
-
-def _provider_at(base: str) -> str | None:
-    return next((n for n in _MAKERS if _same(base, PROVIDERS[n]) or _same(base, _address(n))), None)
-
-
-def _maker(model: str) -> str | None:
-    return next((name for name, pattern in _MAKERS.items() if re.match(pattern, model)), None)
-
-
 def _moves(base: str, model: str) -> bool:
     """Whether this is another provider's model than the one whose own address `base` is."""
-    at = next((name for name in _MAKERS if _same(base, PROVIDERS[name])), None)
-    return bool(at and _maker(model) not in (None, at))
+    at = provider_at(base)
+    return bool(at and maker_of(model) not in (None, at))
 
 
 def _by_keys(settings: Settings, model: str) -> str:
-    ready = [name for name in _MAKERS if _variable(name, "API_KEY") or _variable(name, "BASE_URL")]
+    ready = [name for name in KEYED if key_in(variable_of(name)) or gateway_of(name)]
     if not ready:
         raise InputError(HOW_TO_START)
-    maker = _maker(model)
-    gateways = [name for name in ready if _variable(name, "BASE_URL")]
+    maker, gateways = maker_of(model), list(filter(gateway_of, ready))
     provider = maker if maker and (maker in ready or not gateways) else (gateways or ready)[0]
     if settings.offline and provider not in gateways:
         raise InputError(f"offline is set ({settings.source('offline')}), so name an upstream")
-    return _address(provider)
+    return address_of(provider)
 
 
 def _key(settings: Settings, base: str, provider: str | None) -> str | None:
-    variable = settings.key_variable or (provider and f"{provider.upper()}_API_KEY")
-    key = os.environ.get(variable or "", "").strip()
-    needed = settings.key_variable or (provider and _same(base, PROVIDERS[provider]))
-    if needed and not key:
+    variable = settings.key_variable or (provider and variable_of(provider))
+    key = key_in(variable)
+    if not key and (settings.key_variable or provider_at(base)):
         raise InputError(f"{variable} is not set, and {base} needs a key")
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds a character that no key has")

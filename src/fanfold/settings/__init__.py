@@ -2,10 +2,11 @@
 
 from fanfold.settings.loading import load_settings, override, overriding_variable
 from fanfold.settings.paths import home, make_home, replace_file, settings_path
+from fanfold.settings.providers import PROVIDERS
 from fanfold.settings.reading import SettingsError, printable
 from fanfold.settings.saving import save_settings
 from fanfold.settings.schema import Layer, Settings, Strategy, fields
-from fanfold.settings.values import PROVIDERS, without_secrets
+from fanfold.settings.values import without_secrets
 
 __all__ = [
     "PROVIDERS",

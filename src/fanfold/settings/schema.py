@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 import msgspec
 
 from fanfold.settings import values as v
+from fanfold.settings.providers import PROVIDERS
 
 Strategy = Literal["summarize", "truncate", "clear", "prompt"]
 DialectName = Literal["chat", "responses", "messages"]
@@ -209,7 +210,7 @@ class Settings(Section, frozen=True, dict=True):
 
     model: Annotated[str | None, About(v.name, "The model to chat with.")] = None
     provider: Annotated[
-        str | None, About(v.one_of(*v.PROVIDERS), "Whom to chat with when no upstream is set.")
+        str | None, About(v.one_of(*PROVIDERS), "Whom to chat with when no upstream is set.")
     ] = None
     dialect: Annotated[
         DialectName | None,

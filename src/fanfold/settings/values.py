@@ -8,14 +8,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-Reader = Callable[[Any], Any]
+from fanfold.settings.providers import PROVIDERS
 
-PROVIDERS = {
-    "openai": "https://api.openai.com",
-    "anthropic": "https://api.anthropic.com",
-    "openrouter": "https://openrouter.ai/api",
-    "ollama": "http://127.0.0.1:11434",
-}
+Reader = Callable[[Any], Any]
 
 _SWITCHES = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
@@ -95,6 +90,10 @@ def servers(value: Any) -> tuple[tuple[str, dict[str, Any]], ...]:
             raise ValueError(
                 f"a table whose servers each have a command or a url, unlike {label!r}"
             )
+        try:
+            names(server.get("workspaces", ()))
+        except ValueError as wanted:
+            raise ValueError(f"a table in which the workspaces of {label!r} are {wanted}") from None
     return tuple(table.items())
 
 

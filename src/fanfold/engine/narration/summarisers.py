@@ -1,6 +1,5 @@
 """Who writes a conversation's narrative, and with whose key."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,8 +8,17 @@ from urllib.parse import urlsplit
 
 from fanfold.dialects import CHAT, DIALECTS, MESSAGES, Dialect
 from fanfold.dialects.asking import address, key_headers
-from fanfold.dialects.endpoints import find_endpoint
+from fanfold.dialects.endpoints import find_endpoint, unstreamed
 from fanfold.settings import PROVIDERS, Settings
+from fanfold.settings.providers import (
+    address_of,
+    key_in,
+    keyed_for,
+    maker_of,
+    provider_at,
+    same_server,
+    variable_of,
+)
 
 if TYPE_CHECKING:
     from fanfold.engine.turn import Turn
@@ -18,8 +26,6 @@ if TYPE_CHECKING:
 Function = Callable[[str], str]
 Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
 
-_KEYED = ("openai", "anthropic", "openrouter")  # each has NAME_API_KEY and NAME_BASE_URL
-_MAKERS = {"anthropic": r"claude", "openai": r"gpt-(?!oss)|o\d"}
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # These describe one request, and would mislead on another.
 _OF_ONE_REQUEST = re.compile(
@@ -66,18 +72,18 @@ def find_summariser(
     if function:
         return Summariser(function)
     if (upstream.url or upstream.post) and not summary.key_variable:
-        here = not summary.url or _same(summary.url, upstream.base)
+        here = not summary.url or same_server(summary.url, upstream.base)
         if here and summary.dialect in (None, turn.request.dialect.name):
             return _beside(turn)
     base = summary.url or upstream.base or turn.route.upstream or _home_of(turn)
     if not base or "***" in base or (settings.offline and not _allowed_offline(settings, base)):
         return None
-    variable = summary.key_variable or _usual_variable(base)
-    key = os.environ.get(variable, "").strip() if variable else ""
     model = summary.model or turn.request.model
+    provider = keyed_for(base, model)
+    key = key_in(summary.key_variable or (provider and variable_of(provider)))
     if not model or not (key or summary.url or summary.key_variable or _is_local(turn, base)):
         return None
-    usual = MESSAGES if _provider(base) == "anthropic" or base.endswith(MESSAGES.path) else CHAT
+    usual = MESSAGES if provider_at(base) == "anthropic" or base.endswith(MESSAGES.path) else CHAT
     dialect = DIALECTS.get(summary.dialect or "") or (
         usual if summary.url else turn.request.dialect
     )
@@ -94,7 +100,7 @@ def find_summariser(
 def _beside(turn: "Turn") -> Summariser:
     upstream, request = turn.upstream, turn.request
     model = turn.settings.summary.model or request.model
-    url = upstream.url.replace(":streamRawPredict", ":rawPredict")
+    url = unstreamed(upstream.url)
     endpoint = find_endpoint("POST", urlsplit(url).path)
     if endpoint and endpoint.model and model != request.model:
         url = re.sub(rf"/{re.escape(endpoint.model)}(?=[/:])", lambda _: f"/{model}", url)
@@ -116,25 +122,8 @@ def _home_of(turn: "Turn") -> str:
     if named := settings.upstream or PROVIDERS.get(settings.provider or ""):
         return named
     model = settings.summary.model or turn.request.model
-    maker = next((name for name, pattern in _MAKERS.items() if re.match(pattern, model)), None)
-    return _variable(maker, "BASE_URL") or PROVIDERS[maker] if maker else ""
-
-
-def _provider(base: str) -> str | None:
-    for name in _KEYED:
-        if _same(base, PROVIDERS[name]):
-            return name
-    return None
-
-
-def _usual_variable(base: str) -> str | None:
-    """A key goes only to its provider's address, or to where its base-URL variable points."""
-    names = (n for n in _KEYED if _provider(base) == n or _same(base, _variable(n, "BASE_URL")))
-    return next((f"{name.upper()}_API_KEY" for name in names if _variable(name, "API_KEY")), None)
-
-
-def _variable(provider: str, suffix: str) -> str:
-    return os.environ.get(f"{provider.upper()}_{suffix}", "").strip()
+    maker = maker_of(model)  # a name with a slash may as well be a local model's
+    return address_of(maker) if maker and maker != "openrouter" else ""
 
 
 def _is_local(turn: "Turn", base: str) -> bool:
@@ -143,8 +132,4 @@ def _is_local(turn: "Turn", base: str) -> bool:
 
 def _allowed_offline(settings: Settings, base: str) -> bool:
     configured = filter(None, [settings.upstream, *settings.upstreams.values()])
-    return urlsplit(base).hostname in _LOOPBACK or any(_same(base, url) for url in configured)
-
-
-def _same(one: str, other: str) -> bool:
-    return one.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
+    return urlsplit(base).hostname in _LOOPBACK or any(same_server(base, url) for url in configured)

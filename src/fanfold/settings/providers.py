@@ -1,0 +1,55 @@
+"""The well-known providers: their addresses, their models, and where their keys may go."""
+
+import os
+import re
+
+PROVIDERS = {
+    "openai": "https://api.openai.com",
+    "anthropic": "https://api.anthropic.com",
+    "openrouter": "https://openrouter.ai/api",
+    "ollama": "http://127.0.0.1:11434",
+}
+
+# Those that have a NAME_API_KEY and a NAME_BASE_URL, and how their models' names begin.
+KEYED = {"anthropic": r"claude", "openai": r"gpt-(?!oss)|o\d", "openrouter": r"[\w.-]+/"}
+
+
+def same_server(one: str, other: str) -> bool:
+    return one.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
+
+
+def maker_of(model: str) -> str | None:
+    return next((name for name, pattern in KEYED.items() if re.match(pattern, model)), None)
+
+
+def variable_of(provider: str) -> str:
+    """The usual name for the variable that holds the key of a provider or a named upstream."""
+    return re.sub(r"\W", "_", provider).upper() + "_API_KEY"
+
+
+def key_in(variable: str | None) -> str:
+    return os.environ.get(variable or "", "").strip()
+
+
+def gateway_of(provider: str) -> str:
+    """Where its base-URL variable points, if that is set."""
+    return os.environ.get(f"{provider.upper()}_BASE_URL", "").strip().rstrip("/")
+
+
+def address_of(provider: str) -> str:
+    return gateway_of(provider) or PROVIDERS[provider]
+
+
+def provider_at(base: str) -> str | None:
+    """Whose own address this is."""
+    return next((name for name in KEYED if same_server(base, PROVIDERS[name])), None)
+
+
+def keyed_for(base: str, model: str) -> str | None:
+    """Whose key may go there: only to its own address, or where its base-URL variable points.
+
+    A gateway may stand for several. Then one that has a key wins, and among those the model's.
+    """
+    names = [n for n in KEYED if provider_at(base) == n or same_server(base, address_of(n))]
+    maker = maker_of(model)
+    return max(names, key=lambda n: (bool(key_in(variable_of(n))), n == maker), default=None)
