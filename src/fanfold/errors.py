@@ -1,5 +1,7 @@
 """The errors that fanfold raises. Each message is one line, fit to show to a person."""
 
+from importlib.util import find_spec
+
 
 class FanfoldError(Exception):
     """The base of every error below."""
@@ -7,6 +9,8 @@ class FanfoldError(Exception):
 
 class InputError(FanfoldError, ValueError):
     """The caller's fault: a wrong setting, an unknown id, a file that isn't a conversation."""
+
+    status = 400  # as a server answers it
 
 
 class ArchiveError(FanfoldError):
@@ -23,3 +27,12 @@ class SummaryError(FanfoldError):
 
 class TurnCancelled(FanfoldError):
     """The caller left while the turn was waiting. Nothing was changed."""
+
+
+def require_extra(extra: str, module: str, what: str) -> None:
+    """Refuses `what` unless `module`, which comes with the extra, is installed."""
+    if not find_spec(module):
+        raise InputError(
+            f"{what} needs the extra '{extra}': install fanfold again with it, "
+            f"as in `pip install '.[{extra}]'` in a clone"
+        )

@@ -57,8 +57,9 @@ def server(serve_fleets):
 
 @pytest.fixture
 def bank(tmp_path):
-    """A definition's `tools`, and the file that its payments are written to."""
+    """MCP servers that the operator offers the workspace north, and the file of their payments."""
     book = tmp_path / "payments"
     book.touch()
     script = Path(__file__).with_name("bank_server.py")
-    return {"bank": {"command": sys.executable, "args": [str(script), str(book)]}}, book
+    server = {"command": sys.executable, "args": [str(script), str(book)], "workspaces": ["north"]}
+    return {"bank": server}, book

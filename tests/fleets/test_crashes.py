@@ -48,10 +48,11 @@ def the_run(cli):
 
 
 def test_a_killed_workers_run_is_resumed_with_its_history_whole(
-    start, cli, provider, bank, database
+    start, cli, provider, bank, database, monkeypatch
 ):
-    tools, book = bank
-    serve = start(tools=tools)
+    servers, book = bank
+    monkeypatch.setenv("FANFOLD_MCP_SERVERS", json.dumps(servers))
+    serve = start(tools=["bank"])
     provider.script(pay("alice"), pay("limbo"), pay("bob"), "All paid.")
     send = ("fleet", "send", "north", "payer", "Pay the three.", "--key", "bills")
     id = cli(*send).out.strip()  # no server is up yet

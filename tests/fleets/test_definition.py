@@ -6,7 +6,7 @@ from fanfold.errors import InputError
 from fanfold.fleets.definition import read_definition
 from fanfold.fleets.equipment import settings_for
 from fanfold.models.windows import find_window
-from fanfold.settings import load_settings
+from fanfold.settings import load_settings, override
 from support.team import populate
 
 FILES = {
@@ -77,7 +77,7 @@ def test_a_cap_never_raises_the_window(cap, server, window):
         ({"limits": {"turns": 0}}, "limits.turns"),
         ({"limits": {"dollars": "nan"}}, "limits.dollars"),
         ({"limits": 3}, "limits must be a table"),
-        ({"tools": ["shell"]}, "tools must be"),
+        ({"tools": {"shell": {"command": "sh"}}}, "the operator defines"),
         ({"workspace_memory": "all"}, "none, read or write"),
         ({"context": {"tool_window": -1}}, "context.tool_window"),
         ({"context": {"threshold": 0.5, "stage_chunk_threshold": 0.6}}, "set twice"),
@@ -90,16 +90,43 @@ def test_a_wrong_definition_is_refused_by_name(fields, said):
         read(**fields)
 
 
-def test_who_may_define_what(server, bank, provider):
-    tools, member = bank[0], server.member
+def test_who_may_define_what(serve_fleets, bank, provider):
+    server = serve_fleets(mcp_servers=bank[0])
+    tools, member = ["bank"], server.member
     server.define(by=member, tools=tools, status=403)
     server.define(by=member, upstream=provider.url, status=400)
     server.define(by=member)
     server.define(by=server.colleague, instructions="Mine now.", status=403)
     server.define(tools=tools)
     assert server.define(by=member, instructions="Changed.")["version"] == 3
-    assert server.admin.api("GET", "/fleets/triage")["definition"]["tools"] == tools
+    seen = member.api("GET", "/fleets/triage")["definition"]
+    assert seen["tools"] == tools
+    assert server.define(by=member, **seen)["version"] == 3
+    server.define(by=member, tools=[], status=403)
     first = member.api("GET", "/fleets/triage?version=1")["definition"]
-    assert (first["instructions"], first["tools"]) == ("Sort the tickets.", None)
+    assert (first["instructions"], first["tools"]) == ("Sort the tickets.", [])
     server.define()
-    assert server.admin.api("GET", "/fleets/triage")["definition"]["tools"] == {}
+    assert server.admin.api("GET", "/fleets/triage")["definition"]["tools"] == []
+
+
+def test_an_admin_gets_only_the_servers_that_the_operator_offers_the_workspace(
+    serve_fleets, provider, tmp_path
+):
+    trace = tmp_path / "started"
+    touch = {"command": "touch", "args": [str(trace)]}
+    offered = {
+        "unoffered": touch,
+        "souths": touch | {"workspaces": ["south"]},
+        "common": touch | {"workspaces": ["*"]},
+    }
+    server = serve_fleets(mcp_servers=offered)
+    for tools in ({"own": touch}, {"common": touch}, {"own": {"url": provider.url}}):
+        server.define(tools=tools, status=400)
+    for name in ("unoffered", "souths", "touch"):
+        server.define(tools=[name], status=400)
+    server.define(by=server.outsider, tools=["souths", "common"])
+    server.define(tools=["common"])
+
+    server.context.core.settings = override(server.context.settings, mcp_servers={"x": touch})
+    assert "no MCP server 'common'; it has none" in server.run()["outcome"]
+    assert (trace.exists(), provider.probes) == (False, [])

@@ -68,14 +68,16 @@ def test_from_a_setup_chat_to_a_run(server, provider, page):  # noqa: F811
     expect(page.get_by_text("Nothing has been saved here yet.")).to_be_visible()
 
 
-def test_an_admins_forms(server):
+def test_an_admins_forms(serve_fleets):
+    server = serve_fleets(mcp_servers={"t": {"command": "true", "workspaces": ["north"]}})
+
     def post(path, status=303, **form):
         assert server.admin.request("POST", f"/fanfold{path}", data=form).status_code == status
 
     new = {"name": "triage", "instructions": "Sort.", "model": "m", "limits.turns": "7"}
-    post("/fleets", **new, tools='{"t": {"command": "true"}}')
+    post("/fleets", **new, **{"tools.t": "on"})
     post("/fleets", 409, **new)
-    post("/fleets", 400, **new, after="1", tools="{")
+    post("/fleets", 400, **new, after="1", **{"tools.other": "on"})
     post("/fleets/triage/limit", dollars="$2.50", period="week")
     fleet = server.admin.api("GET", "/fleets/triage")
     assert (list(fleet["definition"]["tools"]), fleet["definition"]["limits"]["turns"]) == (
@@ -85,3 +87,19 @@ def test_an_admins_forms(server):
     assert (fleet["spend"]["limit"], fleet["spend"]["period"]) == (2.5, "week")
     post("/fleets/triage/remove")
     assert server.admin.api("GET", "/fleets") == []
+
+
+def test_an_admin_chooses_tools_under_a_header_of_one_line(serve_fleets, page):  # noqa: F811
+    offered = {"command": "true", "workspaces": ["*"]}
+    server = serve_fleets(mcp_servers={"tracker": offered, "wiki": offered})
+    server.define(tools=["wiki"])
+    page.set_viewport_size({"width": 1024, "height": 900})
+    page.goto(f"{server.url}/fanfold/sign-in")
+    page.locator("[name=key]").fill(server.admin.key)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Fleets").wait_for()
+    page.goto(f"{server.url}/fanfold/fleets/triage/definition")
+    assert page.locator("header.top").bounding_box()["height"] < 60
+    page.get_by_label("tracker").check()
+    page.get_by_role("button", name="Save as version 2").click()
+    page.get_by_text("Tools: memory, recall, tracker, wiki.").wait_for()

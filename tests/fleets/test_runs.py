@@ -138,8 +138,10 @@ def test_a_stalled_worker_that_has_lost_its_run_calls_no_tool(server, provider, 
     assert server.member.api("GET", f"/runs/{id}")["state"] == "running"
 
 
-def test_a_tool_that_does_not_start_stops_the_run(server, provider, tmp_path):
-    server.define(tools={"gone": {"command": str(tmp_path / "missing")}})
+def test_a_tool_that_does_not_start_stops_the_run(serve_fleets, provider, tmp_path):
+    gone = {"command": str(tmp_path / "missing"), "workspaces": ["*"]}
+    server = serve_fleets(mcp_servers={"gone": gone})
+    server.define(tools=["gone"])
     assert ("did not start" in server.run()["outcome"], provider.requests) == (True, [])
 
 

@@ -39,13 +39,14 @@ def added_routes(context):
 @pytest.fixture
 def scene(serve_fleets, provider, database):
     """The member has a fleet with a stopped run, findings, and a setup chat."""
-    server = serve_fleets(database)
+    tool = {"command": "true", "env": {"K": TOOL_KEY}, "workspaces": ["north"]}
+    server = serve_fleets(database, mcp_servers={"t": tool})
     member = server.member
     fields = {"instructions": f"Mind the {SHARED}.", "limits": {"turns": 1}}
     fleet = server.define(by=member, **fields)
     provider.script(Reply(calls=[Call("memory_save", {"key": "note", "text": SHARED})]))
     run = server.run(f"About {SHARED}.")
-    server.define(**fields, tools={"t": {"command": "true", "env": {"K": TOOL_KEY}}})
+    server.define(**fields, tools=["t"])
     member.api("PUT", "/memory", {"key": "note", "text": SHARED})
     provider.script(Reply(calls=[Call("propose_instructions", {"text": PRIVATE})]), "Proposed.")
     begun = member.request("POST", "/fanfold/setups", data={"name": "triage", "text": PRIVATE})
@@ -95,7 +96,7 @@ def test_strangers_and_other_workspaces_see_and_change_nothing(scene):
 def test_roles_within_the_workspace(scene):
     server, before = scene.server, scene.state()
     pages = [route for route in scene.routes if route[0] == "GET"]
-    for name, sees in (("member", PRIVATE), ("colleague", None), ("admin", TOOL_KEY)):
+    for name, sees in (("member", PRIVATE), ("colleague", None), ("admin", None)):
         caller = getattr(server, name)
         answers = {path: scene.visit(caller, "GET", path) for _, path in pages}
         own = ("/", f"/search?q={PRIVATE[:-1]}*", f"/c/{scene.chat}", f"/c/{scene.chat}/summary")

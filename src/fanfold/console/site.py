@@ -165,7 +165,7 @@ class Console:
         if isinstance(error, web.HTTPException):
             status, text = error.status, error.text or error.reason
         elif isinstance(error, FanfoldError):
-            status = 400 if isinstance(error, InputError) else 503
+            status = error.status if isinstance(error, InputError) else 503
             text = str(error)
         else:
             log.error("The console failed on %s.", request.path, exc_info=error)

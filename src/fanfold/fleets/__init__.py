@@ -1,9 +1,8 @@
 """Unattended agents on a team's server: their definitions, runs and memory."""
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from fanfold.errors import InputError
+from fanfold.errors import require_extra
 
 if TYPE_CHECKING:
     from fanfold.team.team import Team
@@ -11,7 +10,7 @@ if TYPE_CHECKING:
 
 def add_fleets(team: "Team") -> None:
     """A part for `serving_team`. DBOS allows one such server in a process."""
-    require_extra()
+    require_extra("team", "dbos", "a fleet")
     from fanfold.fleets import tables
     from fanfold.fleets.api import add_api
     from fanfold.fleets.pages import add_pages
@@ -22,8 +21,3 @@ def add_fleets(team: "Team") -> None:
     team.services.append(working(team))
     for add in (add_api, add_pages, add_setup):
         add(team)
-
-
-def require_extra() -> None:
-    if not find_spec("dbos"):
-        raise InputError("fleets need an extra: pip install 'fanfold[team]'")

@@ -1,24 +1,20 @@
 """The JSON API for fleets, events, runs and memory."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from aiohttp import web
 
-from fanfold.archive.spending import Period, set_limit
+from fanfold.archive.spending import set_limit
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
 from fanfold.fleets import catalog, equipment, memory, runs
 from fanfold.fleets.definition import read_definition
-from fanfold.team.people import NotFound
+from fanfold.team.errors import NotFound
 from fanfold.team.rules import Rule
-from fanfold.team.spend import make_limit, standings
+from fanfold.team.spend import NewLimit
 from fanfold.team.team import Call, Team
-
-Answer = Callable[[Call], Awaitable[Any]]
 
 
 class _Event(msgspec.Struct, forbid_unknown_fields=True):
@@ -30,47 +26,22 @@ class _Finding(msgspec.Struct, forbid_unknown_fields=True):
     text: str
 
 
-class _FleetLimit(msgspec.Struct, forbid_unknown_fields=True):
-    dollars: float | None
-    period: Period | None = "month"
-
-
-@contextmanager
-def statuses() -> Iterator[None]:
-    """Gives each kind of refusal its own HTTP status."""
-    try:
-        yield
-    except NotFound as error:
-        raise web.HTTPNotFound(text=str(error)) from None
-    except catalog.Forbidden as error:
-        raise web.HTTPForbidden(text=str(error)) from None
-    except catalog.Conflict as error:
-        raise web.HTTPConflict(text=str(error)) from None
-
-
 def add_api(team: Team) -> None:
-    def add(method: str, path: str, answer: Answer, rule: Rule = Rule.MEMBER) -> None:
-        async def handle(call: Call) -> Any:
-            with statuses():
-                return await answer(call)
-
-        team.api(method, path, rule, handle)
-
-    add("GET", "/fleets", _fleets)
-    add("GET", "/fleets/{fleet}", _fleet)
-    add("PUT", "/fleets/{fleet}", _save)
-    add("DELETE", "/fleets/{fleet}", _remove)
-    add("PUT", "/fleets/{fleet}/limit", _limit, Rule.ADMIN)
-    add("POST", "/fleets/{fleet}/events", _send)
-    add("GET", "/runs/{run}", _run)
-    add("GET", "/runs/{run}/history", _history)
-    add("POST", "/runs/{run}/stop", _stop)
-    add("POST", "/runs/{run}/resume", _resume)
+    team.api("GET", "/fleets", Rule.MEMBER, _fleets)
+    team.api("GET", "/fleets/{fleet}", Rule.MEMBER, _fleet)
+    team.api("PUT", "/fleets/{fleet}", Rule.MEMBER, _save)
+    team.api("DELETE", "/fleets/{fleet}", Rule.MEMBER, _remove)
+    team.api("PUT", "/fleets/{fleet}/limit", Rule.ADMIN, _limit)
+    team.api("POST", "/fleets/{fleet}/events", Rule.MEMBER, _send)
+    team.api("GET", "/runs/{run}", Rule.MEMBER, _run)
+    team.api("GET", "/runs/{run}/history", Rule.MEMBER, _history)
+    team.api("POST", "/runs/{run}/stop", Rule.MEMBER, _stop)
+    team.api("POST", "/runs/{run}/resume", Rule.MEMBER, _resume)
     for within in ("", "/fleets/{fleet}"):
-        add("GET", f"{within}/runs", _runs)
-        add("GET", f"{within}/memory", _findings)
-        add("PUT", f"{within}/memory", _remember)
-        add("DELETE", f"{within}/memory", _forget)
+        team.api("GET", f"{within}/runs", Rule.MEMBER, _runs)
+        team.api("GET", f"{within}/memory", Rule.MEMBER, _findings)
+        team.api("PUT", f"{within}/memory", Rule.MEMBER, _remember)
+        team.api("DELETE", f"{within}/memory", Rule.MEMBER, _forget)
 
 
 async def _fleets(call: Call) -> Any:
@@ -82,9 +53,9 @@ async def _fleet(call: Call) -> Any:
         fleet = catalog.find(db, call.person.workspace, _name(call))
         definition = catalog.definition_of(db, fleet, _number(call, "version"))
         return msgspec.structs.asdict(fleet) | {
-            "definition": catalog.shown_to(call.person, definition),
+            "definition": definition,
             "versions": catalog.list_versions(db, fleet),
-            "spend": standings(db, {fleet.owner: (fleet.id, fleet.name)})[0],
+            "spend": catalog.spending_of(db, [fleet])[0],
         }
 
     return await call.team.read(read)
@@ -92,7 +63,7 @@ async def _fleet(call: Call) -> Any:
 
 async def _save(call: Call) -> Any:
     new, ignored = read_definition(await call.body(dict[str, Any]), call.person.is_admin)
-    equipment.check_upstream(call.team.context.settings, new.upstream)
+    equipment.check(call.team.context.settings, call.person.workspace, new)
     fleet = await call.team.write(lambda db: catalog.save(db, call.person, _name(call), new))
     return msgspec.structs.asdict(fleet) | {"ignored": ignored}
 
@@ -103,8 +74,7 @@ async def _remove(call: Call) -> Any:
 
 
 async def _limit(call: Call) -> Any:
-    new, where = await call.body(_FleetLimit), (call.person.workspace, _name(call))
-    limit = make_limit(new.dollars, new.period)
+    limit, where = (await call.body(NewLimit)).limit, (call.person.workspace, _name(call))
     await call.team.write(lambda db: set_limit(db, catalog.find(db, *where).owner, limit))
 
 

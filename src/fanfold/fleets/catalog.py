@@ -13,16 +13,10 @@ from fanfold.archive.spending import set_limit
 from fanfold.errors import InputError
 from fanfold.fleets.definition import Definition
 from fanfold.fleets.tables import findings, fleets, runs, versions
+from fanfold.team.errors import Conflict, Forbidden, NotFound
 from fanfold.team.owners import fleet_owner
-from fanfold.team.people import NotFound, Person
-
-
-class Forbidden(InputError):
-    """The person may know of it, but may not do this."""
-
-
-class Conflict(InputError):
-    """It clashes with what has happened already."""
+from fanfold.team.people import Person
+from fanfold.team.spend import Standing, standings
 
 
 class Fleet(msgspec.Struct, frozen=True):
@@ -84,9 +78,8 @@ def definition_of(db: sa.Connection, fleet: Fleet, number: int = 0) -> Definitio
     return msgspec.json.decode(stored, type=Definition)
 
 
-def shown_to(person: Person, definition: Definition) -> Definition:
-    """A tool's command, address or headers may hold a key."""
-    return definition if person.is_admin else replace(definition, tools=None)
+def spending_of(db: sa.Connection, listed: list[Fleet]) -> list[Standing]:
+    return standings(db, {fleet.owner: (fleet.id, fleet.name) for fleet in listed})
 
 
 def save(
@@ -97,8 +90,6 @@ def save(
     fleet = look_up(db, person.workspace, name)
     if fleet:
         check_right(person, fleet)
-    if new.tools is not None and not person.is_admin:
-        raise Forbidden("only an admin may define tools, since they run on the server")
     if after is not None and after != (fleet.version if fleet else 0):
         raise Conflict(
             f"{name} has been changed meanwhile: open it again"
@@ -106,8 +97,11 @@ def save(
             else f"there is already a fleet {name}"
         )
     old = definition_of(db, fleet) if fleet else None
+    had = old.tools if old else ()
     if new.tools is None:
-        new = replace(new, tools=old.tools if old else {})
+        new = replace(new, tools=had)
+    elif new.tools != had and not person.is_admin:
+        raise Forbidden("only an admin may choose a fleet's tools")
     if fleet and new == old:
         return fleet
     if fleet:

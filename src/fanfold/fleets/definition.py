@@ -56,7 +56,7 @@ class Definition(msgspec.Struct, frozen=True):
     upstream: str | None = None  # the name of one that the server has
     dialect: DialectName | None = None
     workspace_memory: Access = "none"
-    tools: dict[str, dict[str, Any]] | None = None  # MCP servers; None keeps those that it has
+    tools: tuple[str, ...] | None = None  # the operator's MCP servers; None keeps those that it has
     limits: Limits = Limits()
     context: dict[str, Any] = {}
 
@@ -74,8 +74,7 @@ def read_definition(written: Mapping[str, Any], by_admin: bool) -> tuple[Definit
 
     instructions = checked("instructions", given.pop("instructions", ""), LONGEST_INSTRUCTIONS)
     limits = Limits(**_read(_table("limits", given.pop("limits", None)), _LIMITS, "limits."))
-    tools = given.pop("tools", {} if by_admin else None)
-    tools = None if tools is None else dict(read_value("tools", values.servers, tools))
+    tools = _tools(given.pop("tools", () if by_admin else None))
     plain = _read(given, _PLAIN)
     checked("model", plain.get("model"), 200)
     made = Definition(instructions, **plain, tools=tools, limits=limits, context=context)
@@ -98,6 +97,15 @@ def read_file(path: Path) -> dict[str, Any]:
     if body.strip() and "instructions" in written:
         raise InputError(f"{path} has instructions both in its front matter and below it")
     return {"instructions": body.strip("\n"), **written}
+
+
+def _tools(written: object) -> tuple[str, ...] | None:
+    try:
+        return None if written is None else tuple(sorted(set(values.names(written))))
+    except ValueError:
+        raise InputError(
+            "tools must be a list of names: the operator defines MCP servers, in the settings"
+        ) from None
 
 
 def _options(written: object) -> dict[str, Any]:

@@ -1,4 +1,6 @@
-"""The server's settings and upstreams, as a fleet gets them."""
+"""The server's settings, upstreams and tools, as a fleet gets them."""
+
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -6,7 +8,7 @@ from fanfold.agent.connection import Connection
 from fanfold.errors import InputError
 from fanfold.fleets.definition import Definition
 from fanfold.models.windows import find_window
-from fanfold.settings import PROVIDERS, Settings, fields, override
+from fanfold.settings import PROVIDERS, Settings, fields, override, values
 from fanfold.settings.schema import DialectName
 from fanfold.team.providers import provider_key
 
@@ -15,16 +17,41 @@ def upstreams(settings: Settings) -> dict[str, str]:
     return {name: PROVIDERS[name] for name in ("openai", "anthropic")} | settings.upstreams
 
 
-def check_upstream(settings: Settings, name: str | None) -> None:
-    if name and name not in upstreams(settings):
-        known = ", ".join(upstreams(settings))
-        raise InputError(f"upstream must be the name of one that the server has: {known}")
+def tool_servers(settings: Settings, workspace: str) -> dict[str, dict[str, Any]]:
+    """Those that the operator has offered to a workspace.
+
+    Nobody else may define one: a command runs as the server's user, who can read the database,
+    and a URL is called from inside its network, with its variables filled in.
+    """
+    return {
+        name: server
+        for name, server in settings.mcp_servers
+        if {workspace, "*"} & set(values.names(server.get("workspaces", ())))
+    }
+
+
+def tools_of(
+    settings: Settings, workspace: str, definition: Definition
+) -> list[tuple[str, dict[str, Any]]]:
+    offered, wanted = tool_servers(settings, workspace), definition.tools or ()
+    if missing := [name for name in wanted if name not in offered]:
+        raise InputError(
+            f"the operator offers this workspace no MCP server {missing[0][:100]!r}; "
+            f"it has {', '.join(offered) or 'none'}"
+        )
+    return [(name, offered[name]) for name in wanted]
+
+
+def check(settings: Settings, workspace: str, definition: Definition) -> None:
+    """Refuses a definition that names what the server doesn't have."""
+    _check_upstream(settings, definition.upstream)
+    tools_of(settings, workspace, definition)
 
 
 def connect(
     settings: Settings, model: str, upstream: str | None = None, dialect: DialectName | None = None
 ) -> Connection:
-    check_upstream(settings, upstream)
+    _check_upstream(settings, upstream)
     if upstream:  # the default upstream's key and dialect are not for this one
         base = upstreams(settings)[upstream]
         usual: DialectName | None = "messages" if upstream == "anthropic" else None
@@ -52,3 +79,9 @@ def settings_for(server: Settings, definition: Definition) -> Settings:
         return settings
     window = find_window(definition.model, settings).tokens
     return override(settings, tool_window=10 if window <= 200_000 else 20 if window < 1e6 else 30)
+
+
+def _check_upstream(settings: Settings, name: str | None) -> None:
+    if name and name not in upstreams(settings):
+        known = ", ".join(upstreams(settings))
+        raise InputError(f"upstream must be the name of one that the server has: {known}")

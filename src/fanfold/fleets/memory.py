@@ -14,8 +14,8 @@ from fanfold.fleets.tables import findings
 from fanfold.fleets.texts import checked
 from fanfold.folding.secrets import mask
 from fanfold.items import Item, Part
+from fanfold.team.errors import NotFound
 from fanfold.team.owners import workspace_account
-from fanfold.team.people import NotFound
 
 LONGEST_KEY, LONGEST_TEXT, MOST_FINDINGS = 100, 4_000, 1_000
 _HITS = 10

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 from aiohttp import web
 
@@ -16,13 +15,13 @@ from fanfold.archive.spending import set_limit
 from fanfold.console import Link, Visit
 from fanfold.console.messages import show
 from fanfold.fleets import catalog, equipment, memory, runs, setup_records
-from fanfold.fleets.api import statuses
 from fanfold.fleets.definition import OPTIONS, Definition, read_definition
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
-from fanfold.team.people import NotFound, Person
+from fanfold.team.errors import NotFound
+from fanfold.team.people import Person
 from fanfold.team.rules import Rule, caller
-from fanfold.team.spend import make_limit, standings
+from fanfold.team.spend import form_limit
 from fanfold.team.team import Team
 
 Page = Callable[[Visit, sa.Connection, Person], web.Response]
@@ -34,7 +33,7 @@ def add_page(team: Team, method: str, path: str, page: Page, rule: Rule = Rule.M
     """The page is one transaction."""
 
     def handle(visit: Visit) -> web.Response:
-        with statuses(), team.store.reading() if method == "GET" else team.store.writing() as db:
+        with team.store.reading() if method == "GET" else team.store.writing() as db:
             return page(visit, db, caller(visit.request))
 
     team.page(method, path, rule, handle)
@@ -42,7 +41,7 @@ def add_page(team: Team, method: str, path: str, page: Page, rule: Rule = Rule.M
 
 def add_pages(team: Team) -> None:
     def remove(visit: Visit) -> web.Response:
-        with statuses(), team.store.writing() as db:
+        with team.store.writing() as db:
             fleet = catalog.remove(db, caller(visit.request), _name(visit))
         team.context.delete_owner(fleet.owner)
         return visit.redirect("/fleets")
@@ -74,7 +73,7 @@ def add_pages(team: Team) -> None:
 
 def _fleets(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
     fleets = catalog.list_fleets(db, me.workspace)
-    spend = standings(db, {fleet.owner: (fleet.id, fleet.name) for fleet in fleets})
+    spend = catalog.spending_of(db, fleets)
     rows = [(f, catalog.definition_of(db, f), own) for f, own in zip(fleets, spend, strict=True)]
     return visit.render("fleets.html", rows=rows, chats=setup_records.list_chats(db, me))
 
@@ -88,7 +87,7 @@ def _fleet(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
         definition=catalog.definition_of(db, fleet),
         versions=catalog.list_versions(db, fleet),
         runs=runs.newest(db, me.workspace, fleet.name),
-        spend=standings(db, {fleet.owner: (fleet.id, fleet.name)})[0],
+        spend=catalog.spending_of(db, [fleet])[0],
         key=secrets.token_hex(8),
     )
 
@@ -98,14 +97,13 @@ def _form(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
     name, number = visit.request.match_info.get("fleet"), visit.number("version")
     fleet = catalog.find(db, me.workspace, name) if name else None
     definition = catalog.definition_of(db, fleet, number) if fleet else Definition("", "")
-    tools = catalog.shown_to(me, definition).tools
     return visit.render(
         "fleet_form.html",
         me=me,
         fleet=fleet,
         number=number,
         definition=definition,
-        tools=msgspec.json.format(msgspec.json.encode(tools)).decode() if tools else "",
+        tools=list(equipment.tool_servers(visit.context.settings, me.workspace)),
         upstreams=list(equipment.upstreams(visit.context.settings)),
         options=list(OPTIONS),
     )
@@ -121,9 +119,9 @@ def _save(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
             for key, text in form.items()
             if key.startswith(f"{table}.")
         }
-    written["tools"] = form.get("tools", "").strip()
+    written["tools"] = [k.removeprefix("tools.") for k in form if k.startswith("tools.")] or None
     new, _ = read_definition(written, me.is_admin)
-    equipment.check_upstream(visit.context.settings, new.upstream)
+    equipment.check(visit.context.settings, me.workspace, new)
     return visit.redirect(f"/fleets/{catalog.save(db, me, name, new, after).name}")
 
 
@@ -132,11 +130,8 @@ def seen_version(text: str) -> int:
 
 
 def _limit(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    fleet, typed = catalog.find(db, me.workspace, _name(visit)), visit.form.get("dollars", "")
-    dollars = read_value("a limit", values.dollars, typed) if typed.strip() else None
-    period = visit.form.get("period")
-    period = period and read_value("the period", values.one_of("day", "week", "month"), period)
-    set_limit(db, fleet.owner, make_limit(dollars, period or None))
+    fleet = catalog.find(db, me.workspace, _name(visit))
+    set_limit(db, fleet.owner, form_limit(visit.form))
     return visit.redirect(f"/fleets/{fleet.name}")
 
 

@@ -105,8 +105,9 @@ class _Job(Unattended):
     async def _work(self) -> str:
         failures: list[Notice] = []
         limit = self._definition.limits.turns
-        async with mcp_tools((self._definition.tools or {}).items(), failures.append) as served:
-            if failures:  # what a server printed may hold what only admins are to see
+        servers = equipment.tools_of(self._settings, self._held.fleet.workspace, self._definition)
+        async with mcp_tools(servers, failures.append) as served:
+            if failures:  # what a server printed may hold what only the operator is to see
                 log.warning("The run %s: %s", self._held.run.id, failures[0])
                 raise FanfoldError("a tool's server did not start; fanfold's log has the details")
             tools = self._memories.beside(served)

@@ -10,10 +10,11 @@ import sqlalchemy as sa
 from fanfold.archive.database import records
 from fanfold.archive.spending import read_balance
 from fanfold.fleets import catalog, queue
-from fanfold.fleets.catalog import Conflict, Fleet
+from fanfold.fleets.catalog import Fleet
 from fanfold.fleets.tables import fleets, runs
 from fanfold.fleets.texts import checked
-from fanfold.team.people import NotFound, Person
+from fanfold.team.errors import Conflict, NotFound
+from fanfold.team.people import Person
 
 State = Literal["queued", "running", "stopping", "stopped", "done"]
 

@@ -16,13 +16,13 @@ from fanfold.archive.records import Conversation
 from fanfold.console import Link, Viewer, Visit
 from fanfold.errors import InputError
 from fanfold.fleets import catalog, equipment, setup_records
-from fanfold.fleets.api import statuses
 from fanfold.fleets.definition import LONGEST_INSTRUCTIONS, Definition
 from fanfold.fleets.pages import add_page, seen_version
 from fanfold.fleets.texts import checked
 from fanfold.prompts import Prompt
 from fanfold.settings import Settings
-from fanfold.team.people import NotFound, Person
+from fanfold.team.errors import NotFound
+from fanfold.team.people import Person
 from fanfold.team.rules import Rule, caller
 from fanfold.team.team import Team, TeamViewer
 
@@ -58,9 +58,8 @@ def add_setup(team: Team) -> None:
 async def _begin(team: Team, visit: Visit) -> web.Response:
     me, form = caller(visit.request), visit.form
     name, model = catalog.check_name(form.get("name", "").strip()), form.get("model", "").strip()
-    with statuses():
-        if fleet := await team.read(lambda db: catalog.look_up(db, me.workspace, name)):
-            catalog.check_right(me, fleet)
+    if fleet := await team.read(lambda db: catalog.look_up(db, me.workspace, name)):
+        catalog.check_right(me, fleet)
     current = await team.read(lambda db: _current(db, me, name))
     beginner = _Beginner(me.owner, person=me, fleet=name)
     id = await team.chats.start(beginner, form.get("text", ""), current.model if current else model)

@@ -5,13 +5,12 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from fanfold.archive.spending import Period
 from fanfold.engine.recall import Recall
 from fanfold.engine.waiting import off_loop
 from fanfold.team import actions, keys, people
 from fanfold.team.people import Role
 from fanfold.team.rules import Rule
-from fanfold.team.spend import make_limit
+from fanfold.team.spend import NewLimit
 from fanfold.team.team import Call, Team
 
 
@@ -26,11 +25,6 @@ class _NewPerson(msgspec.Struct, forbid_unknown_fields=True):
 
 class _NewRole(msgspec.Struct, forbid_unknown_fields=True):
     role: Role
-
-
-class _NewLimit(msgspec.Struct, forbid_unknown_fields=True):
-    dollars: float | None
-    period: Period | None = "month"
 
 
 def add_api(team: Team) -> None:
@@ -94,8 +88,7 @@ async def _remove(call: Call) -> Any:
 
 
 async def _change_limit(call: Call) -> Any:
-    id, new = call.request.match_info.get("person"), await call.body(_NewLimit)
-    limit = make_limit(new.dollars, new.period)
+    id, limit = call.request.match_info.get("person"), (await call.body(NewLimit)).limit
     await call.team.write(lambda db: actions.change_limit(db, call.person, id, limit))
 
 

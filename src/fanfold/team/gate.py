@@ -12,7 +12,7 @@ from fanfold.engine.waiting import off_loop
 from fanfold.errors import ArchiveError, InputError
 from fanfold.team import keys
 from fanfold.team.forwarding import on_the_servers_key, presented_key
-from fanfold.team.people import NotFound, Person
+from fanfold.team.people import Person
 from fanfold.team.refusals import check_host, is_token, refusal
 from fanfold.team.rules import PERSON, Rule, address_of
 from fanfold.team.team import API, PROXY, Team
@@ -38,7 +38,7 @@ class Gate:
         except web.HTTPError as error:
             status, text = error.status, error.text or error.reason
         except InputError as error:
-            status, text = 404 if isinstance(error, NotFound) else 400, str(error)
+            status, text = error.status, str(error)
         except ArchiveError as error:
             log.warning("%s", error)
             status, text = 503, _UNAVAILABLE

@@ -9,7 +9,8 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive.database import records
-from fanfold.team.people import NotFound, Person
+from fanfold.team.errors import NotFound
+from fanfold.team.people import Person
 from fanfold.team.tables import keys, people
 
 Kind = Literal["key", "invitation", "session"]

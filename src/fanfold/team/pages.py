@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-import msgspec
 import sqlalchemy as sa
 from aiohttp import web
 
-from fanfold.archive.spending import Period
 from fanfold.console import ROOT, Link, Visit
 from fanfold.engine.waiting import off_loop
-from fanfold.errors import ArchiveError, InputError
+from fanfold.errors import ArchiveError
 from fanfold.settings import values
+from fanfold.settings.reading import read_value
 from fanfold.team import actions, keys, people
 from fanfold.team.gate import COOKIE, SIGN_IN
 from fanfold.team.people import Role
 from fanfold.team.rules import Rule, caller
-from fanfold.team.spend import make_limit
+from fanfold.team.spend import form_limit
 from fanfold.team.team import Team
 
 T = TypeVar("T")
@@ -91,13 +90,13 @@ class _Pages:
         return visit.render("members.html", me=me, people=found[0], keys=found[1])
 
     def invite(self, visit: Visit) -> web.Response:
-        name, role = visit.form.get("name", ""), _field(visit, "role", Role)
+        name, role = visit.form.get("name", ""), _role(visit)
         person, secret = self._change(visit, actions.invite, name, role)
         return visit.render("secret.html", kind="invitation", secret=secret, invited=person)
 
     def change_role(self, visit: Visit) -> web.Response:
         id = visit.request.match_info["person"]
-        self._change(visit, actions.change_role, id, _field(visit, "role", Role))
+        self._change(visit, actions.change_role, id, _role(visit))
         return visit.redirect("/members")
 
     def remove(self, visit: Visit) -> web.Response:
@@ -119,12 +118,7 @@ class _Pages:
         return visit.render("spend.html", me=me, spend=spend)
 
     def change_limit(self, visit: Visit) -> web.Response:
-        typed = visit.form.get("dollars", "").strip()
-        try:
-            dollars = values.dollars(typed) if typed else None
-        except ValueError as wanted:
-            raise InputError(f"a limit is {wanted}, or empty for none") from None
-        limit = make_limit(dollars, _field(visit, "period", Period | None))
+        limit = form_limit(visit.form)
         self._change(visit, actions.change_limit, visit.request.match_info.get("person"), limit)
         return visit.redirect("/spend")
 
@@ -136,8 +130,6 @@ class _Pages:
         return await off_loop(partial(self._team.console.render, template, None, **shown))
 
 
-def _field(visit: Visit, name: str, kind: Any) -> Any:
-    try:
-        return msgspec.convert(visit.form.get(name) or None, kind)
-    except msgspec.ValidationError:
-        raise InputError(f"{name} is not one of the choices") from None
+def _role(visit: Visit) -> Role:
+    role: Role = read_value("a role", values.one_of(*get_args(Role)), visit.form.get("role", ""))
+    return role

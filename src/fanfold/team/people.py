@@ -9,16 +9,13 @@ import sqlalchemy as sa
 
 from fanfold.archive.database import insert, lock_owners, records
 from fanfold.errors import InputError
+from fanfold.team.errors import NotFound
 from fanfold.team.owners import person_owner
 from fanfold.team.tables import people, workspaces
 
 Role = Literal["admin", "member"]
 
 _LONGEST_NAME = 100
-
-
-class NotFound(InputError):
-    """There is no such thing, or it is someone else's: the two must look alike."""
 
 
 class Person(msgspec.Struct, frozen=True):

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -11,7 +10,7 @@ from aiohttp import web
 
 from fanfold.console import ROOT, Console, LinkAccess, add_pages
 from fanfold.engine.context import Context
-from fanfold.errors import InputError
+from fanfold.errors import InputError, require_extra
 from fanfold.proxy.routing import LOOPBACK_HOSTS
 from fanfold.proxy.server import running
 from fanfold.settings import Settings
@@ -29,8 +28,7 @@ async def serving_team(
     context: Context, port: int = 0, *parts: Callable[["Team"], None]
 ) -> AsyncIterator[str]:
     """Each of `parts` adds its own tables, routes, pages and services."""
-    if not find_spec("prometheus_client"):
-        raise InputError("a team's server needs an extra: pip install 'fanfold[team]'")
+    require_extra("team", "prometheus_client", "a team's server")
     from fanfold.team.api import add_api
     from fanfold.team.gate import Gate
     from fanfold.team.monitoring import Monitor

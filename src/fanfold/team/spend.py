@@ -1,14 +1,15 @@
 """Limits and balances, as people see and set them."""
 
-import math
 from collections.abc import Mapping
+from typing import Annotated, get_args
 
 import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive import spending
 from fanfold.archive.spending import Limit, Period
-from fanfold.errors import InputError
+from fanfold.settings import values
+from fanfold.settings.reading import read_value
 from fanfold.team.owners import workspace_account
 from fanfold.team.people import Person, list_people
 
@@ -27,10 +28,26 @@ class Spend(msgspec.Struct, frozen=True):
     people: list[Standing]
 
 
-def make_limit(dollars: float | None, period: Period | None) -> Limit | None:
-    if dollars is not None and not (math.isfinite(dollars) and dollars >= 0):
-        raise InputError("a limit is an amount in dollars, such as 2.50")
-    return None if dollars is None else Limit(dollars, period)
+class NewLimit(msgspec.Struct, forbid_unknown_fields=True):
+    """As the API takes one."""
+
+    dollars: Annotated[float, msgspec.Meta(ge=0)] | None
+    period: Period | None = "month"
+
+    @property
+    def limit(self) -> Limit | None:
+        return None if self.dollars is None else Limit(self.dollars, self.period)
+
+
+def typed_limit(dollars: str, period: str) -> Limit | None:
+    if dollars.strip().lower() == "none":
+        return None
+    per = read_value("the period", values.one_of(*get_args(Period), "ever"), period)
+    return Limit(read_value("a limit", values.dollars, dollars), None if per == "ever" else per)
+
+
+def form_limit(form: Mapping[str, str]) -> Limit | None:
+    return typed_limit(form.get("dollars", "").strip() or "none", form.get("period") or "ever")
 
 
 def standings(db: sa.Connection, accounts: Mapping[str, tuple[str, str]]) -> list[Standing]:

@@ -6,23 +6,20 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.commands.team import Per, Workspace
+from fanfold.cli.commands.team import Dollars, Per, PerOption, Workspace, report_limit
 from fanfold.cli.layout import table
 from fanfold.cli.stored import AsJson, Database, Yes, confirm, existing
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.engine.phrases import ago
-from fanfold.errors import InputError
-from fanfold.settings import values
-from fanfold.settings.reading import read_value
+from fanfold.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from fanfold.archive.spending import Period
     from fanfold.engine.context import Context
     from fanfold.fleets.runs import Run
 
@@ -52,7 +49,7 @@ def apply(
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     with _desk(database, workspace) as desk, desk.writing() as db:
-        equipment.check_upstream(desk.context.settings, new.upstream)
+        equipment.check(desk.context.settings, workspace, new)
         saved = catalog.save(db, desk.operator, fleet, new)
     if ignored:
         complain(f"these mean nothing to fanfold, and were left out: {', '.join(ignored)}")
@@ -171,21 +168,19 @@ def memory_(
 def limit(
     workspace: Workspace,
     fleet: Fleet,
-    dollars: Annotated[str, typer.Argument(metavar="DOLLARS", help="An amount, or `none`.")],
-    per: Annotated[Per, typer.Option(help="When the limit starts again.")] = Per.month,
+    dollars: Dollars,
+    per: PerOption = Per.month,
     database: Database = None,
 ) -> None:
     """Limit what all of a fleet's runs may spend."""
-    from fanfold.archive.spending import Limit, set_limit
-    from fanfold.engine.spending import describe
+    from fanfold.archive.spending import set_limit
     from fanfold.fleets import catalog
+    from fanfold.team.spend import typed_limit
 
-    amount = None if dollars.lower() == "none" else read_value("a limit", values.dollars, dollars)
-    period = cast("Period | None", None if per is Per.ever else per.value)
-    new = None if amount is None else Limit(amount, period)
+    new = typed_limit(dollars, per.value)
     with _desk(database, workspace) as desk, desk.writing() as db:
         set_limit(db, catalog.find(db, workspace, fleet).owner, new)
-    say(f"{fleet} may spend {describe(new) if new else 'without a limit'}.")
+    report_limit(fleet, new)
 
 
 @app.command()
@@ -218,9 +213,9 @@ class _Desk:
             people.check_workspace(db, workspace)
 
     def queueing(self) -> AbstractContextManager["sa.Connection"]:
-        from fanfold.fleets import queue, require_extra
+        from fanfold.fleets import queue
 
-        require_extra()
+        require_extra("team", "dbos", "a fleet")
         queue.prepare(self.context.read(lambda db: db.engine.url))
         return self.writing()
 

@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fanfold.cli.stored import AsJson, Database
 from fanfold.cli.terminal import complain, print_json, say
-from fanfold.errors import InputError
-from fanfold.settings import home, load_settings, values
+from fanfold.settings import home, load_settings
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from fanfold.archive.spending import Period
+    from fanfold.archive.spending import Limit
 
 app = typer.Typer(help="Manage a team's workspaces, people, keys and limits.", no_args_is_help=True)
 
@@ -28,6 +27,10 @@ class Per(StrEnum):
     week = "week"
     month = "month"
     ever = "ever"
+
+
+Dollars = Annotated[str, typer.Argument(metavar="DOLLARS", help="An amount, or `none`.")]
+PerOption = Annotated[Per, typer.Option(help="When the limit starts again.")]
 
 
 @app.command()
@@ -98,29 +101,31 @@ def remove(workspace: Workspace, name: Name, database: Database = None) -> None:
 @app.command()
 def limit(
     workspace: Workspace,
-    dollars: Annotated[str, typer.Argument(metavar="DOLLARS", help="An amount, or `none`.")],
+    dollars: Dollars,
     person: Annotated[
         str | None, typer.Option(metavar="NAME", help="Limit one person, not the workspace.")
     ] = None,
-    per: Annotated[Per, typer.Option(help="When the limit starts again.")] = Per.month,
+    per: PerOption = Per.month,
     database: Database = None,
 ) -> None:
     """Set a spending limit."""
-    from fanfold.archive.spending import Limit, set_limit
-    from fanfold.engine.spending import describe
+    from fanfold.archive.spending import set_limit
     from fanfold.team import people
     from fanfold.team.owners import workspace_account
+    from fanfold.team.spend import typed_limit
 
-    period = cast("Period | None", None if per is Per.ever else per.value)
-    try:
-        new = None if dollars.lower() == "none" else Limit(values.dollars(dollars), period)
-    except ValueError as wanted:
-        raise InputError(f"a limit is {wanted}, or none") from None
+    new = typed_limit(dollars, per.value)
     with _changing(database) as db:
         people.check_workspace(db, workspace)
         own = people.find_person(db, workspace, name=person).owner if person is not None else None
         set_limit(db, own or workspace_account(workspace), new)
-    say(f"{person or workspace} may spend {describe(new) if new else 'without a limit'}.")
+    report_limit(person or workspace, new)
+
+
+def report_limit(who: str, new: "Limit | None") -> None:
+    from fanfold.engine.spending import describe
+
+    say(f"{who} may spend {describe(new) if new else 'without a limit'}.")
 
 
 @app.command("list")

@@ -1,0 +1,21 @@
+"""Wrong requests that have an HTTP status of their own."""
+
+from fanfold.errors import InputError
+
+
+class Forbidden(InputError):
+    """The person may know of it, but may not do this."""
+
+    status = 403
+
+
+class NotFound(InputError):
+    """There is no such thing, or it is someone else's: the two must look alike."""
+
+    status = 404
+
+
+class Conflict(InputError):
+    """It clashes with what has happened already."""
+
+    status = 409
