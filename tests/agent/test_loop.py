@@ -112,6 +112,26 @@ def test_a_call_without_a_result_is_reported_and_not_repeated(bench, provider, d
     assert (len(bench.ran), later.conversation) == (2, agent.conversation)
 
 
+def test_calls_that_were_stopped_at_the_question_are_known_not_to_have_run(
+    bench, provider, dialect
+):
+    class Pondering(Unattended):
+        asked = 0
+
+        async def approve(self, call):
+            self.asked += 1
+            return await asyncio.sleep(0 if self.asked == 1 else 600, True)
+
+    provider.script(Reply(calls=[Call("look", {"at": at}) for at in (1, 2, 3)]), "I see.")
+    agent = bench.agent(dialect, questions=(user := Pondering()))
+    bench.cancel(agent.send("Go."), lambda: user.asked == 2)
+    later = bench.agent(dialect)
+    bench.run(later.resume(agent.conversation))
+    bench.run(later.send("Never mind."))
+    sent = provider.last.text
+    assert (sent.count("saw "), sent.count("not run"), "unknown" in sent) == (1, 2, False)
+
+
 def test_a_cancelled_reply_is_kept_as_far_as_it_got(bench, provider, dialect):
     provider.script(Reply("First half. Second half", pause=Gate()), "Fine.")
     agent = bench.agent(dialect)

@@ -24,7 +24,7 @@ from fanfold.agent.events import (
 from fanfold.agent.failures import ProviderError
 from fanfold.agent.fields import request_fields
 from fanfold.agent.questions import Questions, Unattended
-from fanfold.agent.record import Record, call_of, words_of
+from fanfold.agent.record import NOT_RUN, Record, call_of, words_of
 from fanfold.agent.roles import Roles
 from fanfold.agent.streams import Shown
 from fanfold.agent.tools import Tool, ToolError
@@ -38,10 +38,10 @@ from fanfold.engine.recall import Recall
 from fanfold.engine.upstream import LOCAL_OWNER
 from fanfold.engine.usage import by_conversation
 from fanfold.engine.waiting import off_loop
-from fanfold.errors import FanfoldError, InputError
+from fanfold.errors import InputError
 from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing
 from fanfold.items import Part
-from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolCall, ToolResult
+from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolResult
 from fanfold.prompts.messages import assistant_messages, result_messages
 from fanfold.settings import Settings, override
 from fanfold.settings.schema import DialectName
@@ -259,9 +259,8 @@ class Agent:
         calls = [part for item in items for part in item.parts if part.kind == "call"]
         text = composer.reply(words_of(items) or shown.text)
         if seeded:
-            asked = [call_of(part) or ToolCall(part.id, part.name, {}) for part in calls]
             del self.record.entries[start:]
-            self.record.add(assistant_messages(dialect, text, asked))
+            self.record.add(assistant_messages(dialect, text, list(map(call_of, calls))))
         shown.finish(text)
         await self._save()
         self._emit(Replied(text))
@@ -299,43 +298,48 @@ class Agent:
     async def _run_tools(
         self, composer: Composer, calls: list[Part], plan: bool
     ) -> list[ToolResult]:
-        """In order, each saved before the next begins. Calls left open get their results later."""
+        """In order, each saved before the next begins."""
         start, results = len(self.record.entries), list[ToolResult]()
-        for part in calls:
-            call = call_of(part)
-            self._emit(ToolAsked(shown := call or ToolCall(part.id, part.name, {})))
-            try:
-                if plan:
-                    raise ToolError("No tool runs while a plan is being made.")
-                if not call:
-                    raise ToolError("The arguments are not a JSON object.")
-                results.append(ToolResult(part.id, await self._run_tool(composer, call)))
-            except ToolError as error:
-                results.append(ToolResult(part.id, str(error), failed=True))
+
+        async def keep(*ended: ToolResult) -> None:
+            results.extend(ended)
             del self.record.entries[start:]
-            last = len(results) == len(calls)
-            dialect = self.record.dialect
-            self.record.add(
-                composer.results(results) if last else result_messages(dialect, results)
-            )
+            if len(results) == len(calls):
+                self.record.add(composer.results(results))
+            else:
+                self.record.add(result_messages(self.record.dialect, results))
             await self._save()
-            self._emit(ToolEnded(shown, results[-1]))
+
+        for at, part in enumerate(calls):
+            self._emit(ToolAsked(call := call_of(part)))
+            tool = None
+            try:
+                tool = await self._admit(composer, part, plan)
+                result = ToolResult(call.id, await tool.call(call.arguments))
+            except ToolError as error:
+                result = ToolResult(call.id, str(error), failed=True)
+            except BaseException:
+                if not tool:  # else the call stays open, and its outcome is unknown
+                    await keep(*(ToolResult(left.id, NOT_RUN, True) for left in calls[at:]))
+                raise
+            await keep(result)
+            self._emit(ToolEnded(call, result))
         return results
 
-    async def _run_tool(self, composer: Composer, call: ToolCall) -> str:
-        if not (tool := self.tools.get(call.name)):
+    async def _admit(self, composer: Composer, part: Part, plan: bool) -> Tool:
+        """The tool that a call may run. A `ToolError` tells the model why not."""
+        if plan:
+            raise ToolError("No tool runs while a plan is being made.")
+        if not isinstance(part.arguments(), dict):
+            raise ToolError("The arguments are not a JSON object.")
+        if not (tool := self.tools.get((call := call_of(part)).name)):
             raise ToolError(f"There is no tool {call.name}. There are: {', '.join(self.tools)}.")
         if refusal := await off_loop(composer.refusal, call):
             raise ToolError(refusal)
         allowed = any(fnmatchcase(call.name, pattern) for pattern in self.settings.allowed_tools)
         if not (tool.harmless or allowed or await self.questions.approve(call)):
             raise ToolError("The user rejected this call, or was not there to allow it.")
-        try:
-            return await tool.run(call.arguments) or "(no output)"
-        except FanfoldError as error:
-            raise ToolError(str(error)) from error
-        except Exception as error:
-            raise ToolError(f"The tool failed: {type(error).__name__}: {error}") from error
+        return tool
 
     # Around it
 

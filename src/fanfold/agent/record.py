@@ -87,10 +87,10 @@ def is_chat(history: Request) -> bool:
     return first.startswith("<turn-context>") and "<chat>" in first.partition("</turn-context>")[0]
 
 
-def call_of(part: Part) -> ToolCall | None:
-    """None if the model's arguments are no JSON object."""
+def call_of(part: Part) -> ToolCall:
+    """Without arguments, if the model's are no JSON object."""
     arguments: Any = part.arguments()
-    return ToolCall(part.id, part.name, arguments) if isinstance(arguments, dict) else None
+    return ToolCall(part.id, part.name, arguments if isinstance(arguments, dict) else {})
 
 
 def words_of(items: Iterable[Item]) -> str:
@@ -100,8 +100,7 @@ def words_of(items: Iterable[Item]) -> str:
 def _written(item: Item, dialect: DialectName) -> list[Json]:
     text = words_of([item])
     if item.role == "assistant":
-        parts = (part for part in item.parts if part.kind == "call")
-        calls = [call_of(part) or ToolCall(part.id, part.name, {}) for part in parts]
+        calls = [call_of(part) for part in item.parts if part.kind == "call"]
         return assistant_messages(dialect, text, calls)
     results = [ToolResult(p.id, p.text, p.failed) for p in item.parts if p.kind == "result"]
     said = [{"role": "user", "content": text}] if text.strip() else []

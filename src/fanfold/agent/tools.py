@@ -21,6 +21,15 @@ class Tool(msgspec.Struct, frozen=True):
     run: Callable[[dict[str, Any]], Awaitable[str]]
     harmless: bool = False  # runs without asking
 
+    async def call(self, arguments: dict[str, Any]) -> str:
+        """However it fails, that is a `ToolError`."""
+        try:
+            return await self.run(arguments) or "(no output)"
+        except FanfoldError as error:
+            raise ToolError(str(error)) from error
+        except Exception as error:
+            raise ToolError(f"The tool failed: {type(error).__name__}: {error}") from error
+
     def declared(self, dialect: DialectName) -> Json:
         named = {"name": self.name, "description": self.description}
         if dialect == "messages":

@@ -112,7 +112,7 @@ class Screen:
                 self.prose(text)
             for part in item.parts:
                 if part.kind == "call":
-                    self._call(call_of(part) or ToolCall(part.id, part.name, {}))
+                    self._call(call_of(part))
                 elif part.kind == "result":
                     self._result(part.text, part.failed)
 
