@@ -18,7 +18,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
 
 soak: $(READY)
-	$(BIN)/pytest -m soak --no-skips -s tests/soak
+	$(BIN)/pytest -m soak --no-skips -s tests/faults
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py $(DOORS)

@@ -71,6 +71,10 @@ def test_each_order_reaches_the_next_request(
     assert PIN in again.fold
     assert MINE in again.fold
 
+    unpinned = order("unpin", "last", "The staging")
+    assert (PIN in unpinned.text, MINE in unpinned.fold) == (False, True)
+    assert PIN not in order("undo", "last").text
+
 
 def test_compact_rescues_a_conversation_that_outgrew_its_model(
     cli, serve_process, provider, listed, dialect
@@ -160,6 +164,14 @@ class TestRefusals:
     def test_an_empty_pin(self, cli):
         assert cli("pin", "last", " ").status == 2
         assert cli("pin", "last").out == "Nothing is pinned.\n"
+
+    def test_an_unpin_that_names_no_one_pin(self, cli):
+        for text in ("Use port 80", "Use port 8080"):
+            cli("pin", "last", text)
+        for text, said in (("Use", "several"), ("port", "no pin"), (" ", "no pin")):
+            assert said in cli("unpin", "last", text).err
+        assert cli("unpin", "last", "Use port 80").status == 0
+        assert cli("pin", "last").out == "- Use port 8080\n"
 
     def test_nothing_to_fold(self, cli):
         assert "No fold was made" in cli("compact", "last", "--yes").out

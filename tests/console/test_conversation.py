@@ -77,6 +77,10 @@ def test_pin_export_and_delete(folded, provider, page):
     expect(page.locator("#pins")).to_contain_text("The deadline is Friday.")
     client.ask("Go on.")
     assert "The deadline is Friday." in provider.last.fold
+    page.get_by_role("button", name="Unpin").click()
+    expect(page.locator("#pins")).not_to_contain_text("Friday")
+    client.ask("And on.")
+    assert "Friday" not in provider.last.text
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Export").click()

@@ -30,6 +30,7 @@ def environment(folders: Sequence[Path]) -> Environment:
     made.filters.update(
         ago=phrases.ago,
         counted=phrases.count,
+        digest=text.digest,
         dollars=dollars,
         number="{:,}".format,
         ref=ref,

@@ -1,5 +1,6 @@
 """A conversation's text as HTML. It never runs, loads or shows a credential."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -43,6 +44,11 @@ def with_refs(text: str, address: str, length: int) -> Markup:
 def marked(text: str, marks: Iterable[tuple[int, int]]) -> Markup:
     mark = Markup("<mark>{}</mark>")
     return _spliced(text, ((start, end, mark.format(text[start:end])) for start, end in marks))
+
+
+def digest(text: str) -> str:
+    """How a form names a text that the page shows only masked."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def sentence(text: str) -> str:

@@ -85,7 +85,9 @@ def unpin(core: Core, conversation: Conversation, text: str) -> str:
     pins, start = preview(core, conversation, follow_orders=False).orders().pins, text.strip()
     found = [start] if start in pins else [pin for pin in pins if start and pin.startswith(start)]
     if len(found) != 1:
-        raise InputError(f"{'several pins start' if found else 'no pin starts'} with {start[:60]!r}")
+        raise InputError(
+            f"{'several pins start' if found else 'no pin starts'} with {start[:60]!r}"
+        )
     _note(core, conversation, "unpin", found[0])
     return found[0]
 

@@ -82,6 +82,11 @@ async def _pin(desk: "Desk", text: str) -> None:
     desk.screen.note("Pinned.")
 
 
+async def _unpin(desk: "Desk", text: str) -> None:
+    """Remove the pin that starts with the text after it."""
+    desk.screen.note(f"Unpinned: {await desk.agent.context.aunpin(_id(desk), text)}")
+
+
 async def _recall(desk: "Desk", query: str) -> None:
     """Search this conversation, folded or not, for the words after it."""
     if not query:
@@ -146,6 +151,7 @@ _AFTER_A_MESSAGE: dict[str, Command] = {
     "/summary": _summary,
     "/undo": _undo,
     "/pin": _pin,
+    "/unpin": _unpin,
     "/recall": _recall,
     "/context": _context,
     "/cost": _cost,

@@ -9,6 +9,7 @@ from fanfold.archive.activity import save_events
 from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
 from fanfold.console.site import Visit
+from fanfold.console.text import digest
 from fanfold.engine.narration.status import Presence
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
@@ -65,6 +66,15 @@ def undo(visit: Visit) -> web.Response:
 def pin(visit: Visit) -> web.Response:
     found = find(visit).conversation
     visit.context.pin(found.id, visit.form.get("text", ""), owner=found.owner)
+    return visit.redirect(f"/c/{found.id}/summary")
+
+
+def unpin(visit: Visit) -> web.Response:
+    standing = find(visit)
+    found = standing.conversation
+    for text in standing.orders.pins:
+        if digest(text) == visit.form.get("pin"):
+            visit.context.unpin(found.id, text, owner=found.owner)
     return visit.redirect(f"/c/{found.id}/summary")
 
 

@@ -38,8 +38,9 @@ export async function refresh() {
     if (response.status >= 500) throw new Error(response.statusText);
     const html = await response.text();
     if (mine !== asked) return 0;
+    const sending = document.querySelector("form[aria-busy]"); // it may be what deletes this page
     if (response.redirected) location.replace(response.url);
-    else if (!response.ok) location.reload();
+    else if (!response.ok && !sending) location.reload();
     else if (response.status === 200) update(parse(html));
     offline.hidden = true;
     return Number(response.headers.get("server-timing")?.split("=")[1] ?? 0);

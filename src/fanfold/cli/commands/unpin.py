@@ -1,0 +1,20 @@
+from typing import Annotated
+
+import typer
+
+from fanfold.cli.layout import paragraph
+from fanfold.cli.stored import LOCAL, NEXT_REQUEST, Database, Id, Owner, existing
+
+
+def command(
+    id: Id,
+    words: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help="The pin's text, or the start of it.")
+    ],
+    owner: Owner = LOCAL,
+    database: Database = None,
+) -> None:
+    """Remove a pin."""
+    with existing(database) as context:
+        removed = context.unpin(id, " ".join(words), owner=owner)
+    paragraph(f'Unpinned "{removed}". {NEXT_REQUEST}')
