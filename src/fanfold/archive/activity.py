@@ -1,24 +1,25 @@
 """Calls, events, and what has been learned about upstreams."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from fanfold.archive import tables
-from fanfold.archive.database import insert, records
+from fanfold.archive.database import records, upsert
 from fanfold.archive.records import Call, Route
 from fanfold.archive.tallies import add_to_tallies
 from fanfold.events import Event
 
+_NEW_CALL = tables.calls.insert()
 _EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
 def save_calls(db: sa.Connection, conversation: str | None, calls: Sequence[Call]) -> None:
     if calls:
         rows = [{**asdict(call), "conversation_id": conversation} for call in calls]
-        db.execute(tables.calls.insert(), rows)
+        db.execute(_NEW_CALL, rows)
         add_to_tallies(db, conversation, calls)
 
 
@@ -43,12 +44,10 @@ def read_events(db: sa.Connection, conversation: str) -> list[Event]:
     return [msgspec.structs.replace(event, conversation=conversation) for event in stored]
 
 
-def save_route(db: sa.Connection, route: Route) -> None:
-    row = asdict(route)
-    key = list(tables.routes.primary_key)
-    db.execute(
-        insert(db, tables.routes).values(row).on_conflict_do_update(index_elements=key, set_=row)
-    )
+def save_routes(db: sa.Connection, routes: Iterable[Route]) -> None:
+    rows = {(route.owner, route.upstream, route.model): asdict(route) for route in routes}
+    learned = ("scale", "accepted", "limit", "learned")
+    upsert(db, tables.routes, list(rows.values()), replacing=learned)
 
 
 def read_route(db: sa.Connection, owner: str, upstream: str, model: str) -> Route | None:

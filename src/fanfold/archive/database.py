@@ -1,16 +1,18 @@
 """Opening the archive, and its transactions."""
 
+import importlib
+import sqlite3
 import sys
 import threading
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from fanfold.archive import tables
 from fanfold.errors import ArchiveError, InputError, NewerArchiveError
@@ -20,11 +22,17 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
 T = TypeVar("T")
 
 LOCK_WAIT = 3  # seconds
 _BATCH = 2_000
-_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "foreign_keys=ON")
+_PRAGMAS = (
+    *("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "foreign_keys=ON"),
+    "journal_size_limit=4200000",  # or the log would stay as large as the largest history
+)
 
 
 class Archive:
@@ -40,6 +48,8 @@ class Archive:
         self._engine = _sqlite(url, self.in_memory) if self.is_sqlite else _postgresql(url)
         self._lock = threading.RLock()
         self._ready = False
+        self._glancer: sqlite3.Connection | None = None
+        self._glancing = threading.Lock()
 
     def open(self) -> None:
         """Make the archive or check its version. Reading and writing do so by themselves."""
@@ -80,6 +90,25 @@ class Archive:
         with turn, self._errors(), self._transaction() as db:
             yield db
 
+    def finds_nothing(self, sql: str, values: Sequence[object]) -> bool:
+        """Whether a query has no rows. It never waits: in any doubt, the answer is no.
+
+        Only a SQLite file is asked, and directly, which takes a tenth of the time of `reading`.
+        """
+        if not (self.path and self._ready):
+            return False
+        with self._glancing:
+            try:
+                self._glancer = self._glancer or sqlite3.connect(
+                    f"{self.path.absolute().as_uri()}?mode=rw",
+                    uri=True,
+                    timeout=0,
+                    check_same_thread=False,
+                )
+                return not self._glancer.execute(sql, values).fetchall()
+            except sqlite3.Error:
+                return False
+
     def scrub(self) -> None:
         """After a deletion, rewrite the file and empty its write-ahead log.
 
@@ -109,6 +138,10 @@ class Archive:
         return int((pages - free) * size)
 
     def close(self) -> None:
+        with self._glancing:
+            if self._glancer:
+                self._glancer.close()
+            self._glancer = None
         if not self.in_memory:
             self._engine.dispose()
 
@@ -182,9 +215,48 @@ def _version(db: sa.Connection) -> int | None:
     return db.scalar(tables.schema.select()) if sa.inspect(db).has_table("schema") else None
 
 
-def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+def insert(db: sa.Connection, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
     """An insert that can say what to do on a conflict."""
-    return (sqlite.insert if db.dialect.name == "sqlite" else postgresql.insert)(table)
+    return _insert(db.dialect.name, table)
+
+
+def upsert(
+    db: sa.Connection,
+    table: sa.Table,
+    rows: Sequence[dict[str, Any]],
+    replacing: tuple[str, ...] = (),
+    adding: tuple[str, ...] = (),
+) -> None:
+    """Insert rows. Of one that is there already, only the named columns change."""
+    if rows:
+        db.execute(_upsert(db.dialect.name, table, replacing, adding), rows)
+
+
+def insert_plain(
+    db: sa.Connection, into: str, rows: Sequence[tuple[object, ...]], on_conflict: str = ""
+) -> None:
+    """For many rows of numbers, bytes and fanfold's own words, which need no conversion.
+
+    They go straight to the driver, since SQLAlchemy would take longer over them than the database.
+    """
+    places = ", ".join(["?" if db.dialect.name == "sqlite" else "%s"] * len(rows[0]))
+    db.exec_driver_sql(f"INSERT INTO {into} VALUES ({places}) {on_conflict}", list(rows))
+
+
+def _insert(database: str, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
+    dialect = importlib.import_module(f"sqlalchemy.dialects.{database}")  # each is slow to import
+    statement: sqlite.Insert | postgresql.Insert = dialect.insert(table)
+    return statement
+
+
+@cache  # building a statement takes far longer than running it
+def _upsert(
+    database: str, table: sa.Table, replacing: tuple[str, ...], adding: tuple[str, ...]
+) -> sa.Insert:
+    new = _insert(database, table)
+    changes: dict[str, Any] = {name: new.excluded[name] for name in replacing}
+    changes |= {name: table.c[name] + new.excluded[name] for name in adding}
+    return new.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
 
 
 def lock_owners(db: sa.Connection, owners: Iterable[str]) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fanfold.archive.database import batches, compress, insert, lock_owners
+from fanfold.archive.database import batches, compress, insert_plain, lock_owners
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
 from fanfold.archive.records import Filing
-from fanfold.archive.tables import conversations, messages, originals, segments
+from fanfold.archive.tables import conversations, messages, segments
 
 _NEAR = 8  # most requests add fewer messages than this
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
@@ -23,6 +23,7 @@ _BY_LINKS = (
     .order_by(messages.c.position.desc())
     .limit(1)
 )
+_INSERT = conversations.insert()
 _UPDATE = conversations.update().where(conversations.c.id == sa.bindparam("conversation"))
 
 
@@ -44,11 +45,17 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
     for positions in batches(new):
         digests = _store(db, filing, [filing.items[at].raw for at in positions])
         rows = [
-            {"conversation_id": conversation, "position": at, "link": filing.links[at], "digest": d}
-            for at, d in zip(positions, digests, strict=True)
+            (conversation, at, filing.links[at], digest)
+            for at, digest in zip(positions, digests, strict=True)
         ]
-        db.execute(messages.insert(), rows)
+        insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
     return conversation
+
+
+def stored_length(db: sa.Connection, links: Sequence[bytes]) -> int:
+    """How much of a history has been filed, in whichever conversations."""
+    last = _last_known(db, links)
+    return int(last.position) + 1 if last else 0
 
 
 def _newest_of(db: sa.Connection, links: Sequence[bytes]) -> sa.Row[Any] | None:
@@ -124,7 +131,7 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
         "created": filing.at,
         "indexed": shared,
     }
-    db.execute(conversations.insert(), {**row, **_latest(filing)})
+    db.execute(_INSERT, {**row, **_latest(filing)})
     return str(row["id"])
 
 
@@ -154,11 +161,8 @@ def _replaced(db: sa.Connection, filing: Filing) -> str | None:
 
 def _store(db: sa.Connection, filing: Filing, raws: list[bytes]) -> list[bytes]:
     digests = [_digest(filing.owner, raw) for raw in raws]
-    rows = [
-        {"digest": digest, "dialect": filing.dialect, "data": compress(raw)}
-        for digest, raw in zip(digests, raws, strict=True)
-    ]
-    db.execute(insert(db, originals).on_conflict_do_nothing(), rows)
+    rows = [(d, filing.dialect, compress(raw)) for d, raw in zip(digests, raws, strict=True)]
+    insert_plain(db, "originals (digest, dialect, data)", rows, "ON CONFLICT DO NOTHING")
     return digests
 
 

@@ -7,7 +7,15 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive.conversations import lineage
-from fanfold.archive.database import batches, compress, decompress, insert, lock_owners, records
+from fanfold.archive.database import (
+    Archive,
+    batches,
+    compress,
+    decompress,
+    insert,
+    lock_owners,
+    records,
+)
 from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
 from fanfold.archive.tables import conversations, folds, notes
 from fanfold.folding.fold import Fold
@@ -77,6 +85,14 @@ def look_up(
         found[0].extend(FoldEntry(*row) for row in db.execute(_FOLDS_FOR, values))
         found[1].extend(records(Note, db.execute(_NOTES_FOR, values)))
     return found
+
+
+def has_none(archive: Archive, anchors: Sequence[bytes], conversation: str | None) -> bool:
+    """Whether it shows at a glance that `look_up` would find nothing."""
+    places = ",".join([f"?{number + 2}" for number in range(len(anchors))])
+    which = f"WHERE conversation_id = ?1 OR anchor IN ({places})"
+    query = f"SELECT 1 FROM folds {which} UNION ALL SELECT 1 FROM notes {which} LIMIT 1"
+    return archive.finds_nothing(query, [conversation, *anchors])
 
 
 def save_note(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from fanfold.archive import tables
-from fanfold.archive.database import insert
+from fanfold.archive.database import upsert
 from fanfold.archive.records import Call
 
 PERIOD = 1_800  # seconds; nearly every time zone starts its day on a half hour
@@ -15,10 +15,6 @@ _LABELS = ("owner", "model", "purpose", "local", "subscription")
 
 
 def add_to_tallies(db: sa.Connection, conversation: str | None, calls: Sequence[Call]) -> None:
-    tallies = tables.tallies
-    new = insert(db, tallies)
-    added = {name: tallies.c[name] + new.excluded[name] for name in ("calls", "priced", *SUMMED)}
-    upsert = new.on_conflict_do_update(index_elements=list(tallies.primary_key), set_=added)
     rows = [
         {
             "conversation_id": conversation or "",
@@ -30,4 +26,4 @@ def add_to_tallies(db: sa.Connection, conversation: str | None, calls: Sequence[
         }
         for call in calls
     ]
-    db.execute(upsert, rows)
+    upsert(db, tables.tallies, rows, adding=("calls", "priced", *SUMMED))

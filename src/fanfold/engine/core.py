@@ -19,6 +19,7 @@ from fanfold.engine.upstream import Upstream
 from fanfold.errors import ArchiveError, NewerArchiveError
 from fanfold.events import Compacted, Event, Notice
 from fanfold.models.local import LocalServers
+from fanfold.models.prices import Prices, find_prices
 from fanfold.settings import Layer, Settings, load_settings, override
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Core:
         self.narrator = Narrator(summariser)
         self.listeners: list[Callable[[Event], object]] = []
         self._told: set[str] = set()
+        self._prices: tuple[object, dict[tuple[str, bool], Prices | None]] = None, {}
         self._next_prune = 0.0
         self._closed = False
         self._spending: Spending | None = None
@@ -93,6 +95,19 @@ class Core:
         from fanfold.engine.meter import Meter
 
         return Meter(self.limit_spending(), self.settings, owner, upstream.accounts)
+
+    def prices(self, model: str, settings: Settings, local: bool) -> Prices | None:
+        """Finding them asks the disk, so they are kept for up to a minute."""
+        stamp, known = self._prices
+        if stamp != (now := (settings.models, time.time() // 60)):
+            _, known = self._prices = now, {}
+        if (model, local) not in known:
+            known[model, local] = find_prices(model, settings, local)
+        return known[model, local]
+
+    def knows(self, owner: str, base: str, model: str) -> bool:
+        """Whether a `Turn` can be made without asking the archive or the upstream."""
+        return self.routes.is_known(owner, base, model) and self.servers.is_known(base, model)
 
     def announce(self, event: Event) -> None:
         if isinstance(event, Compacted | Notice):

@@ -29,6 +29,7 @@ from fanfold.errors import InputError, SummaryError, TurnCancelled
 log = logging.getLogger("fanfold")
 
 MOST_RETRIES = 4
+SMALL = 64_000  # bytes
 SILENTLY_CUT = 0.6  # Ollama reports less than this share of the estimate only if it dropped some
 _REMEMBERED = 10_000
 
@@ -69,6 +70,19 @@ class Exchange:
         self._original = body
         self._guarded(lambda: self._prepare(body, options))
         self._make_ready()
+
+    def prepare_at_once(self, body: bytes) -> bool:
+        """For an event loop, where most small requests need less time than a thread would take.
+
+        It never waits and never folds. If it returns False, `prepare` is still to do.
+        """
+        if len(body) > SMALL or self._meter or self._core.settings.log_requests:
+            return False
+        self._original = body
+        if self._guarded(lambda: self._takes_time(body)):
+            return False
+        self._make_ready()
+        return True
 
     def prepare_unread(self) -> None:
         """For a body that can't be decoded. It goes out as it came, but not under a limit."""
@@ -130,27 +144,39 @@ class Exchange:
             self.turn.close()
 
     def _prepare(self, body: bytes | Request, options: dict[str, Any]) -> None:
-        endpoint = self._endpoint
+        if request := self._read(body):
+            self._begin(request, **options).prepare(may_fold=self._endpoint.generates)
+
+    def _takes_time(self, body: bytes) -> bool:
+        if not (request := self._read(body)):
+            return False
+        known = self._core.knows(self._owner, self._upstream.base, request.model)
+        if known and self._begin(request).prepare_at_once():
+            return False
+        self.turn = None
+        return True
+
+    def _read(self, body: bytes | Request) -> Request | None:
+        """The request, if it has a history that may be folded."""
         if self._upstream.headers.get("x-fanfold-purpose") == "summary":
-            return  # another fanfold's own call
+            return None  # another fanfold's own call
         if is_signed(self._upstream.headers):
             self._core.tell_once(
                 "A signed request can't be changed, so it isn't folded. Use a bearer key, or "
                 "fanfold's middleware for the Anthropic SDK."
             )
-            return
+            return None
         if not isinstance(body, Request):
-            body = Request.parse(body, endpoint.dialect, endpoint.model)
-        request = self._request = body
-        if request.dialect.mode(request.fields, None) == "stored":
-            self._continue_stored(request)
-            return
-        generates = endpoint.generates
-        options = {"cancelled": self._cancelled, **options}
-        turn = Turn(
-            self._core, request, self._owner, self._upstream, preview=not generates, **options
-        )
-        self.turn = turn
+            body = Request.parse(body, self._endpoint.dialect, self._endpoint.model)
+        self._request = body
+        if body.dialect.mode(body.fields, None) == "stored":
+            self._continue_stored(body)
+            return None
+        return body
+
+    def _begin(self, request: Request, **options: Any) -> Turn:
+        options = {"cancelled": self._cancelled, "preview": not self._endpoint.generates, **options}
+        turn = self.turn = Turn(self._core, request, self._owner, self._upstream, **options)
         self._asks_usage = (
             request.dialect is CHAT
             and request.fields.get("stream") is True
@@ -158,7 +184,7 @@ class Exchange:
             and turn.settings.enabled
             and self._upstream.base not in self._memory.refuses_usage_option
         )
-        turn.prepare(may_fold=generates)
+        return turn
 
     def _make_ready(self) -> None:
         self._guarded(self._encode)

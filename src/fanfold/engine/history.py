@@ -4,6 +4,7 @@ import bisect
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -30,9 +31,10 @@ class History(msgspec.Struct, frozen=True, eq=False):
     weights: list[int] = []  # the bytes held and the tokens of media, up to and including each item
     summaries: tuple[int, ...] = ()  # where the provider's own compaction blocks are
 
-    @classmethod
-    def empty(cls, owner: str) -> "History":
-        return cls(_hash(b"", owner))
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def empty(owner: str) -> "History":
+        return History(_hash(b"", owner))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -86,10 +88,10 @@ class History(msgspec.Struct, frozen=True, eq=False):
             return []
         return links_of(self.links[position - 1] if position else self.root, item)[1:-1]
 
-    def anchors(self, start: int) -> list[bytes]:
-        """The links of every earlier request that ended at this position or later."""
-        earlier = (link for at in range(start, len(self)) for link in self.earlier_links(at))
-        return [*self.links[start:], *earlier]
+    def anchors(self, start: int, end: int) -> list[bytes]:
+        """The links of every earlier request that ended at one of these positions."""
+        earlier = (link for at in range(start, end) for link in self.earlier_links(at))
+        return [*self.links[start:end], *earlier]
 
     def starts_with(self, anchor: bytes, length: int) -> bool:
         last = length - 1

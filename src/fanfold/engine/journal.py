@@ -110,6 +110,10 @@ class Journal:
         with self.archive.reading() as db:
             return read(db)
 
+    def consult(self, read: Callable[[sa.Connection], T]) -> T | None:
+        """A read that a request can do without. None if the archive fails."""
+        return self.attempt(lambda: self.read(read), writes=False)
+
     def attempt(self, work: Callable[[], T], writes: bool = True) -> T | None:
         """Work that a request can do without. None if the archive fails, which is logged once."""
         failed_at = self._failed_at
@@ -154,8 +158,7 @@ class Journal:
                 activity.save_calls(db, conversation, calls[thread])
                 if conversation:
                     activity.save_events(db, conversation, waiting.events)
-                if waiting.route:
-                    activity.save_route(db, waiting.route)
+            activity.save_routes(db, filter(None, (waiting.route for waiting in taken.values())))
         for thread in filter(None, filed):
             thread.conversation = filed[thread]
 

@@ -2,11 +2,14 @@
 
 import sqlalchemy as sa
 
-from fanfold.archive.folds import look_up, read_fold
+from fanfold.archive.filing import stored_length
+from fanfold.archive.folds import has_none, look_up, read_fold
 from fanfold.engine.history import History
 from fanfold.engine.journal import Journal
 from fanfold.engine.threads import Thread
 from fanfold.folding.fold import Fold
+
+_MANY = 500  # messages; asking about them all takes longer than finding how many are filed
 
 
 def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None:
@@ -15,8 +18,18 @@ def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None
         _start_over(thread)
     revision = journal.revision
     if revision is None or (revision and revision != thread.revision):
-        journal.attempt(lambda: journal.read(lambda db: _ask(db, thread, history)), writes=False)
+        journal.consult(lambda db: _ask(db, thread, history))
     thread.revision = revision
+
+
+def is_untouched(journal: Journal, thread: Thread, history: History) -> bool:
+    """Whether it shows at a glance that no fold and no note applies."""
+    if thread.fold or thread.notes:
+        return False
+    anchors = history.anchors(_unasked(thread, history), len(history))
+    if untouched := has_none(journal.archive, anchors, thread.conversation):
+        thread.looked_up = len(history)
+    return untouched
 
 
 def applies(fold: Fold, history: History) -> bool:
@@ -28,7 +41,11 @@ def applies(fold: Fold, history: History) -> bool:
 
 def _ask(db: sa.Connection, thread: Thread, history: History) -> None:
     current = thread.fold
-    anchors = history.anchors(max(0, min(thread.looked_up, len(history)) - 1))
+    start, end = _unasked(thread, history), len(history)
+    if end - start > _MANY:
+        # An anchor is a history that was filed, though its last message may have grown since.
+        end = min(end, stored_length(db, history.links) + 1)
+    anchors = history.anchors(start, end)
     if current:
         anchors.append(current.anchor)
     entries, notes = look_up(db, anchors, thread.conversation, current)
@@ -46,6 +63,11 @@ def _ask(db: sa.Connection, thread: Thread, history: History) -> None:
     thread.notes |= {n.id: n for n in notes if history.starts_with(n.anchor, n.length)}
     thread.looked_up = len(history)
     return None
+
+
+def _unasked(thread: Thread, history: History) -> int:
+    """The first position whose anchors the archive has not been asked about."""
+    return max(0, min(thread.looked_up, len(history)) - 1)
 
 
 def _start_over(thread: Thread) -> None:

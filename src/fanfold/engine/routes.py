@@ -3,16 +3,20 @@
 import threading
 import time
 from collections import OrderedDict
+from functools import lru_cache
 
 from fanfold.archive.activity import read_route
 from fanfold.archive.records import Route
 from fanfold.dialects.refusals import Overflow
 from fanfold.engine.journal import Journal
 from fanfold.models.tokens import prior_scale
+from fanfold.settings import without_secrets
 
 LIMIT_LASTS = 24 * 3600
 SMALLEST_GUESS = 1_024
 _MOST_ROUTES = 10_000
+
+_stored_as = lru_cache(maxsize=256)(without_secrets)
 
 
 class Routes:
@@ -22,23 +26,28 @@ class Routes:
         self._lock = threading.Lock()
 
     def find(self, owner: str, upstream: str, model: str) -> Route:
-        key = (owner, upstream, model)
+        key = _key(owner, upstream, model)
         if not (route := self._routes.get(key)):
-            journal = self._journal
-            if not journal.archive.in_memory:
-                route = journal.attempt(
-                    lambda: journal.read(lambda db: read_route(db, *key)), writes=False
-                )
+            if not self._journal.archive.in_memory:
+                route = self._journal.consult(lambda db: read_route(db, *key))
             with self._lock:
                 route = self._routes.setdefault(key, route or Route(*key, prior_scale(model)))
                 if len(self._routes) > _MOST_ROUTES:
                     self._routes.popitem(last=False)
         return route
 
+    def is_known(self, owner: str, upstream: str, model: str) -> bool:
+        """Whether `find` would answer without asking the archive."""
+        return _key(owner, upstream, model) in self._routes
+
     def forget(self, owner: str) -> None:
         with self._lock:
             for key in [key for key in self._routes if key[0] == owner]:
                 del self._routes[key]
+
+
+def _key(owner: str, upstream: str, model: str) -> tuple[str, str, str]:
+    return owner, _stored_as(upstream), model
 
 
 def learned_limit(route: Route) -> int | None:

@@ -19,6 +19,7 @@ T = TypeVar("T")
 SCALES = (0.5, 2.5)  # outside these, a provider counted something other than the view
 _TELLING = 300  # in a smaller request, the provider's fixed overhead would pass for a scale
 _REMEMBERED = 4_096
+_FAR, _SAMPLE = 8, 50_000  # past so many bytes for each token that matters, a sample will do
 
 _instruction_sizes: dict[int, int] = {}  # by hash, so that nobody's text lingers here
 
@@ -101,6 +102,13 @@ def count_state(fold: Fold) -> int:
 
 def count_items(items: Sequence[Item], enough: int) -> int:
     """Exact up to `enough` tokens from the end. The rest is taken to be as dense as those."""
+    far = enough > _SAMPLE and sum([len(item.raw) for item in items]) > _FAR * enough
+    if far and (rough := _projected(items, _SAMPLE)) > 2 * enough:
+        return rough
+    return _projected(items, enough)
+
+
+def _projected(items: Sequence[Item], enough: int) -> int:
     counted, at = 0, len(items)
     while at and counted <= enough:
         at -= 1

@@ -19,7 +19,6 @@ from fanfold.errors import InputError
 from fanfold.folding.fold import Fold
 from fanfold.folding.ledger import Ledger
 from fanfold.items import Item
-from fanfold.models.prices import Prices
 
 # Of JSON, over all threads, which take about five times that. The newest stays whatever its size.
 MOST_BYTES = 100_000_000
@@ -48,7 +47,6 @@ class Thread:
     explained_at: int | None = None  # the number of the fold under which a notice was last given
     erased: bool = False  # a reply that ends after a deletion must not file it again
     narration: Any = None  # the narrator's own record
-    prices: tuple[object, Prices | None] | None = None  # what was asked, and the answer
     baseline: Baseline = field(default_factory=Baseline)
     ledger: Ledger = field(default_factory=Ledger)
     lock: threading.RLock = field(default_factory=threading.RLock)

@@ -16,7 +16,7 @@ from fanfold.engine import policy, records
 from fanfold.engine.core import Core
 from fanfold.engine.folder import Folder
 from fanfold.engine.journal import still_stored
-from fanfold.engine.lookup import bring_up_to_date
+from fanfold.engine.lookup import bring_up_to_date, is_untouched
 from fanfold.engine.orders import Orders, read_orders
 from fanfold.engine.rendering import render
 from fanfold.engine.routes import learn_accepted, learn_limit, learned_limit
@@ -28,9 +28,9 @@ from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits
 from fanfold.models.local import LocalServer
-from fanfold.models.prices import Prices, find_prices
+from fanfold.models.prices import Prices
 from fanfold.models.windows import find_window
-from fanfold.settings import Settings, Strategy, override, without_secrets
+from fanfold.settings import Settings, Strategy, override
 
 T = TypeVar("T")
 
@@ -71,9 +71,7 @@ class Turn:
         self.at = time.time()
         self.thread, self.history, lead = core.threads.follow(owner, request)
         self.instructions = Instructions(request, lead)
-        self.route = core.routes.find(
-            owner, upstream.base and without_secrets(upstream.base), request.model
-        )
+        self.route = core.routes.find(owner, upstream.base, request.model)
         self.server: LocalServer | None = None
         self.window = self._find_window()
         self.reading = self.thread.reading
@@ -90,11 +88,8 @@ class Turn:
 
     @cached_property
     def prices(self) -> Prices | None:
-        """For timing folds. Finding them asks the disk, so a conversation keeps them a while."""
-        key = self.request.model, self.server is not None, self.settings.models, self.at // 60
-        if not (known := self.thread.prices) or known[0] != key:
-            known = self.thread.prices = key, find_prices(key[0], self.settings, key[1])
-        return known[1]
+        """For timing folds."""
+        return self.core.prices(self.request.model, self.settings, self.server is not None)
 
     @property
     def limits(self) -> Limits:
@@ -138,6 +133,23 @@ class Turn:
                     policy.fold_if_due(self)
         finally:
             self.record()
+
+    def prepare_at_once(self) -> bool:
+        """Whether the history goes out as it is. If not, `prepare` is still to do."""
+        thread = self.thread
+        if not thread.lock.acquire(blocking=False):
+            return False
+        try:
+            if not (
+                policy.is_far_off(self) and is_untouched(self.core.journal, thread, self.history)
+            ):
+                return False
+        finally:
+            thread.lock.release()
+        if not self.preview:
+            self.core.narrator.request_arrived(self)
+        self.record()
+        return True
 
     def resume(self, conversation: Conversation, follow_orders: bool = True) -> None:
         """Prepare a stored conversation, with the window and budget that it was last sent under."""
@@ -276,8 +288,7 @@ class Turn:
         return journal.attempt(commit)
 
     def load_fold(self, handle: str) -> Fold | None:
-        journal = self.core.journal
-        return journal.attempt(lambda: journal.read(lambda db: read_fold(db, handle)), writes=False)
+        return self.core.journal.consult(lambda db: read_fold(db, handle))
 
     def _look_up(self) -> None:
         bring_up_to_date(self.core.journal, self.thread, self.history)

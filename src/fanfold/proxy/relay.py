@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -22,6 +22,7 @@ from fanfold.dialects.replies import Reply
 from fanfold.engine.context import Context
 from fanfold.engine.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
 
 T = TypeVar("T")
@@ -33,11 +34,6 @@ log = logging.getLogger("fanfold")
 SILENCE = 900  # seconds; longer than the SDKs wait, so that they are the ones to give up
 HOLD = 2.0  # seconds that a stream's opening events may wait for a refusal
 _WORKERS = 64  # a turn that waits for a summary holds one
-
-_HOP_BY_HOP = (
-    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
-    *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", "content-length"),
-)
 
 
 class Relay:
@@ -73,8 +69,8 @@ class Relay:
             return refuse(426, "fanfold folds over HTTP, not over a WebSocket.")
         if not (route := self._router.route(request.rel_url.raw_path_qs, request.headers)):
             return refuse(404, self._router.explain(), dialect, "not_found_error")
-        headers = _end_to_end(request.headers)
-        owner = _as_text(headers.pop(OWNER_HEADER, "")) or LOCAL_OWNER
+        headers = end_to_end(request.headers)
+        owner = as_text(headers.pop(OWNER_HEADER, "")) or LOCAL_OWNER
         base, url = route[0], URL(route[1], encoded=True)
         if url.raw_user and "authorization" in headers:
             url = url.with_user(None)  # there is one header for both, and the client's key wins
@@ -115,7 +111,7 @@ class Relay:
         headers.setdefault("accept-encoding", "identity")
         body = request.content if request.body_exists else None
         async with send(headers=headers, data=body, auto_decompress=False) as response:
-            relayed = _end_to_end(response.headers)
+            relayed = end_to_end(response.headers)
             if "content-length" in response.headers:
                 relayed["content-length"] = response.headers["content-length"]
             return await _stream(request, response, relayed, response.content.iter_any())
@@ -124,10 +120,12 @@ class Relay:
         self, request: web.Request, exchange: Exchange, send: Send, headers: CIMultiDict[str]
     ) -> web.StreamResponse:
         original = await _read(request)
-        await self._off_loop(_prepare, exchange, original, headers.get("content-encoding", ""))
+        encoding = headers.get("content-encoding", "")
+        if encoding or not exchange.prepare_at_once(original):
+            await self._off_loop(_prepare, exchange, original, encoding)
         if self._observer:
             self._observer(exchange)
-        plain_headers = _without(headers, "content-encoding")
+        plain_headers = end_to_end(headers, "content-encoding") if encoding else headers
         while not exchange.answer:
             sent, body = (plain_headers, exchange.body) if exchange.body else (headers, original)
             async with send(headers=sent, data=body) as response:
@@ -135,7 +133,7 @@ class Relay:
                 opening = await _opening(response, reply)
                 if exchange.may_retry(reply) and await self._off_loop(exchange.retry, reply):
                     continue
-                relayed = _without(_end_to_end(response.headers), "content-encoding")
+                relayed = end_to_end(response.headers, "content-encoding")
                 if not reply.streamed:
                     exchange.finish(reply)
                     return web.Response(status=response.status, headers=relayed, body=opening)
@@ -224,18 +222,3 @@ async def _stream(
         if request.transport:
             request.transport.abort()
     return relayed
-
-
-def _as_text(header: str) -> str:
-    """aiohttp reads headers as UTF-8, but JavaScript and Python's own client send Latin-1."""
-    raw = header.encode(errors="surrogateescape")
-    return header if raw.decode(errors="replace") == header else raw.decode("latin-1")
-
-
-def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
-    named = {name.strip() for name in headers.get("connection", "").lower().split(",")}
-    return _without(headers, *_HOP_BY_HOP, *named)
-
-
-def _without(headers: Mapping[str, str], *names: str) -> CIMultiDict[str]:
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in names])

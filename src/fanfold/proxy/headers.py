@@ -1,0 +1,25 @@
+"""Which headers travel on."""
+
+from collections.abc import Mapping
+
+from multidict import CIMultiDict
+
+_HOP_BY_HOP = (
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", "content-length"),
+)
+
+
+def end_to_end(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
+    """A copy without those that describe one connection, and without any that are named."""
+    kept = CIMultiDict(headers)
+    named = map(str.strip, kept.get("connection", "").split(","))
+    for name in (*_HOP_BY_HOP, *named, *dropped):
+        kept.popall(name, None)
+    return kept
+
+
+def as_text(header: str) -> str:
+    """aiohttp reads headers as UTF-8, but JavaScript and Python's own client send Latin-1."""
+    raw = header.encode(errors="surrogateescape")
+    return header if raw.decode(errors="replace") == header else raw.decode("latin-1")
