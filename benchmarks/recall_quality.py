@@ -31,6 +31,8 @@ NAME = re.compile(r"(?a)\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]|\d))[A-Za-z_]\w{5,79
 WORD = re.compile(r"(?a)\b[A-Za-z_]\w{3,}")
 PATH = re.compile(r"(?a)(?<![\w./-])[\w./-]*[\w-]\.[a-z]{1,4}\b")
 
+Pages = dict[tuple[str, str, int], str]  # by handle, query and number
+
 
 class Lacked(NamedTuple):
     handle: str
@@ -63,17 +65,17 @@ def path_of(recording: Recording, position: int, line: str) -> str | None:
     return next((path for path in paths if "/" in path), next(iter(paths), None))
 
 
-def score_line(
-    recall: Recall, lacked: Lacked, pages: dict[tuple[str, str], str]
-) -> dict[str, bool]:
-    def finds(query: str) -> bool:
-        if (lacked.handle, query) not in pages:
-            pages[lacked.handle, query] = recall.answer({"query": query})
-        return lacked.line in pages[lacked.handle, query]
+def score_line(recall: Recall, lacked: Lacked, pages: Pages) -> dict[str, bool]:
+    def finds(query: str, page: int = 1) -> bool:
+        if (key := (lacked.handle, query, page)) not in pages:
+            pages[key] = recall.answer({"query": query, "page": page})
+        return lacked.line in pages[key]
 
     names = sorted(set(NAME.findall(lacked.line)), key=lambda name: (-len(name), name))
     paths = [lacked.path] if lacked.path else []
     scores = {"by its path": finds(paths[0])} if paths else {}
+    if paths:
+        scores["by its path, within three pages"] = any(finds(paths[0], n) for n in (1, 2, 3))
     if names:
         scores["by its longest name"] = finds(names[0])
     if names or paths:
@@ -90,14 +92,14 @@ def lines(folder: Path, budget: int | None) -> None:
     for recording in load(folder):
         given = {"budget": budget} if budget else {}
         with Context(context_limit=1_000_000, **given) as context:
-            pages: dict[tuple[str, str], str] = {}
+            pages: Pages = {}
             for lacked in list(lacked_lines(context, recording)):
                 recall = Recall.of_handle(context.core, lacked.handle, recording.name)
                 for how, found in score_line(recall, lacked, pages).items():
                     scores[how].append(found)
-            sizes += [len(page.encode()) for page in pages.values()]
+            sizes += [len(page.encode()) for (*_, number), page in pages.items() if number == 1]
     report(scores)
-    print(f"a page has {mean(sizes):,.0f} bytes on average, and at most {max(sizes):,}")
+    print(f"a first page has {mean(sizes):,.0f} bytes on average, and at most {max(sizes):,}")
 
 
 def questions(folder: Path) -> None:

@@ -79,11 +79,54 @@ def test_search_pages_are_bounded_and_reach_every_hit(context):
     client = Conversation("chat").user("Go.")
     for number in range(12):
         client.tool("read", {"path": f"f{number}"}, f"quokka {number} {'字' * 80}\n" * 40)
-    handle, pages = folded(context, client), []
-    while not pages or "More: page" in pages[-1]:
-        pages.append(recall(handle=handle, query="quokka", page=len(pages) + 1))
-    assert max(len(page.encode()) for page in pages) <= 2400
+    pages = pages_of(folded(context, client), "quokka")
     assert set(re.findall(r"quokka (\d+)", "".join(pages))) == set(map(str, range(12)))
+
+
+def pages_of(handle, query):
+    pages = []
+    while not pages or "More: page" in pages[-1]:
+        pages.append(recall(handle=handle, query=query, page=len(pages) + 1))
+    assert max(len(page.encode()) for page in pages) <= 2400
+    return pages
+
+
+def numbered(lines):
+    return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, 1))
+
+
+def test_a_path_gives_each_line_of_the_file_once_over_its_pages(context):
+    lines = [f"the cart has line {number}." for number in range(400)]
+    client = Conversation("chat").user("Go.")
+    for part in (lines, lines[:150], lines):
+        client.tool("read", {"path": "/work/lib/cart.py"}, numbered(part))
+    client.tool("read", {"path": "other/cart.py"}, "the other cart has a line too.")
+    pages = pages_of(folded(context, client), "lib/cart.py")
+    assert sorted(re.findall(r"(?m)^the cart has.*", "".join(pages))) == sorted(lines)
+    assert "other cart" not in pages[0]
+
+
+def test_a_path_gives_first_what_the_view_lacks(context):
+    lines = [f"the cart has line {number}." for number in range(2000)]
+    client = Conversation("chat").user("Go.").tool("read", {"path": "cart.py"}, "\n".join(lines))
+    view = context.prepare(
+        client.work(20).tool("read", {"path": "cart.py"}, "\n".join(lines[:90])).body()
+    )
+    lacked = [line for line in lines if line not in json.dumps(view.messages)]
+    shown = re.findall(r"the cart has.*", recall(handle=view.fold.handle, query="cart.py"))
+    assert lacked[0] in shown
+    assert lines[0] not in shown
+
+
+def test_a_path_gives_of_a_patch_only_that_files_new_text(context):
+    patch = (
+        "*** Begin Patch\n*** Update File: lib/cart.py\n@@\n-the old total\n+the new total of it\n"
+        "*** Add File: lib/shop.py\n+the shop is open today\n*** End Patch"
+    )
+    client = Conversation("chat").user("Go.").tool("apply_patch", {"input": patch}, "Done.")
+    page = recall(handle=folded(context, client), query="lib/cart.py")
+    assert "apply_patch lib/cart.py\n```\nthe new total of it\n```" in page
+    assert "the shop is open" not in page
 
 
 def test_a_handle_reads_only_its_own_past(context):

@@ -10,6 +10,7 @@ from fanfold.archive import conversations
 from fanfold.archive.folds import find_fold, read_fold
 from fanfold.archive.records import Conversation
 from fanfold.archive.search.excerpts import best_lines, find_marks
+from fanfold.archive.search.files import names_file
 from fanfold.archive.search.finding import (
     Found,
     Results,
@@ -21,7 +22,13 @@ from fanfold.archive.search.query import Query
 from fanfold.archive.search.texts import Section, readable
 from fanfold.engine.core import Core
 from fanfold.engine.history import History
-from fanfold.engine.recall_pages import hits_per_page, original_page, page_size, results_page
+from fanfold.engine.recall_pages import (
+    file_page,
+    hits_per_page,
+    original_page,
+    page_size,
+    results_page,
+)
 from fanfold.errors import InputError
 from fanfold.folding.fold import Fold
 from fanfold.folding.secrets import mask
@@ -31,6 +38,7 @@ if TYPE_CHECKING:
     from fanfold.engine.turn import Turn
 
 MOST_HITS = 10_000
+_MOST_OF_A_FILE = 300  # messages, calls and their results alike
 _HANDLE = re.compile(r"fold-[0-9a-f]+")
 
 
@@ -78,9 +86,7 @@ class Recall:
         """It works on the caller's own list where the archive has failed, or has let it go."""
         journal, link = turn.core.journal, turn.history.links[-1]
         journal.attempt(lambda: journal.flush(turn.thread))
-        stored = journal.attempt(
-            lambda: journal.read(lambda db: conversations.find_history(db, link)), writes=False
-        )
+        stored = journal.consult(lambda db: conversations.find_history(db, link))
         held = turn.history, len(turn.instructions.items)
         room = turn.gauge.due or turn.window
         return cls(turn.core, turn.owner, stored, room, turn.settings.recall.scope, held, turn.fold)
@@ -128,15 +134,35 @@ class Recall:
             return self._fetch(name, page)
         if not query:
             raise InputError("give a query to search for, or a ref such as m42")
+        return self._look_up(query, page)
+
+    def _look_up(self, query: str, page: int) -> str:
         results = self._search(query, min(page * hits_per_page(self._size) + 1, MOST_HITS))
+        if of_file := names_file(results):
+            results = self._search(query, _MOST_OF_A_FILE)
         own = self._own()
         found = [one if own(one) else _masked(one) for one in results.found]
 
         def name_of(one: Found) -> str:
             return ref(one.position) if own(one) else f"{one.conversation}:{ref(one.position)}"
 
-        in_view = self._fold.text if self._fold else ""
-        return results_page(results._replace(found=found), name_of, page, self._size, in_view)
+        if of_file:  # newest first, and other conversations last
+            found.sort(key=lambda one: -one.position if own(one) else 1)
+        lay_out = file_page if of_file else results_page
+        return lay_out(results._replace(found=found), name_of, page, self._size, self._in_view())
+
+    def _in_view(self) -> str:
+        """The fold and its tail, which whoever asks has already."""
+        if not (fold := self._fold):
+            return ""
+        if self._held:
+            tail = self._held[0].items[fold.cut :]
+        else:
+            assert self._stored
+            with self._core.archive.reading() as db:
+                tail = [item for _, item in conversations.read_items(db, self._stored, fold.cut)]
+        whole = (item for at, item in enumerate(tail, fold.cut) if at not in fold.clips)
+        return "\n".join([fold.text, *map(readable, whole)])
 
     def _search(self, text: str, limit: int) -> Results:
         query, archive = Query(text), self._core.archive

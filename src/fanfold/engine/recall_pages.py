@@ -1,10 +1,11 @@
 """Recall's answers to a model, each within a number of bytes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from fanfold.archive.search.excerpts import Line, weigh_lines
+from fanfold.archive.search.files import weigh_file
 from fanfold.archive.search.finding import Found, Results
 from fanfold.archive.search.texts import RECALL_MARKER
 from fanfold.errors import InputError
@@ -48,23 +49,65 @@ def results_page(
     count = hits_per_page(size)
     hits = results.found[(page - 1) * count : page * count]
     if not hits:
-        missing = "No message matches" if page == 1 else f"There is no page {page} of matches for"
-        return f"{RECALL_MARKER} {missing} this query. Try other words, a name or a path."
-    lines = [weigh_lines(results, hit) for hit in hits]
-    heads = [f"## {name(hit)} ({hit.item.role})" for hit in hits]
-    offers = _offers(hits, lines, set(map(_bare, in_view.split("\n"))))
-    room = size - _FRAME
-    while True:
-        chosen = _choose(hits, lines, offers, room)
-        blocks = list(map(_block, heads, hits, lines, chosen))
-        if (over := len("\n".join(filter(None, blocks)).encode()) + _FRAME - size) <= 0:
-            break
-        room -= max(over, room // 20)
+        return _no_page(page)
+    sheet = _Sheet(hits, [weigh_lines(results, hit) for hit in hits], name, in_view)
+    blocks = sheet.fill(size)
     others = [name(hit) for hit, block in zip(hits, blocks, strict=True) if not block]
     ending = [f"Also in {one_line(', '.join(others), 60)}."] if others else []
     ending += [f"More: page {page + 1}."] if len(results.found) > page * count else []
-    head = f"{RECALL_MARKER} Quoted from the past, best match first. A ref gives a whole message."
-    return "\n".join(filter(None, [head, *blocks, " ".join(ending)]))
+    return _page("best match first", blocks, " ".join(ending))
+
+
+def file_page(
+    results: Results, name: Callable[[Found], str], page: int, size: int, in_view: str
+) -> str:
+    """Each line that was seen of a file, once. What one page has no room for goes on the next."""
+    hits, lines = zip(*weigh_file(results), strict=True)
+    sheet = _Sheet(hits, lines, name, in_view)
+    for _ in range(page):
+        if not any(blocks := sheet.fill(size)):
+            return _no_page(page)
+    order = "newest first; what your context lacks comes before what it has"
+    return _page(order, blocks, f"More: page {page + 1}." if sheet.offers else "")
+
+
+def _page(order: str, blocks: list[str], ending: str) -> str:
+    head = f"{RECALL_MARKER} Quoted from the past, {order}. A ref gives a whole message."
+    return "\n".join(filter(None, [head, *blocks, ending]))
+
+
+def _no_page(page: int) -> str:
+    missing = "No message matches" if page == 1 else f"There is no page {page} of matches for"
+    return f"{RECALL_MARKER} {missing} this query. Try other words, a name or a path."
+
+
+class _Sheet:
+    """The lines of some hits that are still to be shown, the best first."""
+
+    def __init__(
+        self,
+        hits: Sequence[Found],
+        lines: Sequence[list[Line]],
+        name: Callable[[Found], str],
+        in_view: str,
+    ) -> None:
+        self._hits, self._lines = hits, lines
+        self._heads = [f"## {name(hit)} ({hit.item.role})" for hit in hits]
+        self.offers = dict.fromkeys(_offers(hits, lines, set(map(_bare, in_view.split("\n")))))
+
+    def fill(self, size: int) -> list[str]:
+        """Takes out one page's lines, as a block for each hit."""
+        room = size - _FRAME
+        while True:
+            chosen = _choose(self._hits, self._lines, self.offers, room)
+            blocks = list(map(_block, self._heads, self._hits, self._lines, chosen))
+            if (over := len("\n".join(filter(None, blocks)).encode()) + _FRAME - size) <= 0:
+                break
+            room -= max(over, room // 20)
+        for number, taken in enumerate(chosen):
+            for at in taken:
+                del self.offers[number, at]
+        return blocks
 
 
 def _page_ends(data: bytes, size: int) -> Iterator[int]:
@@ -77,7 +120,9 @@ def _page_ends(data: bytes, size: int) -> Iterator[int]:
     yield len(data)
 
 
-def _offers(hits: list[Found], lines: list[list[Line]], in_view: set[str]) -> list[tuple[int, int]]:
+def _offers(
+    hits: Sequence[Found], lines: Sequence[list[Line]], in_view: set[str]
+) -> list[tuple[int, int]]:
     """A file that was read five times is shown once: a line that a better hit has is worthless."""
     offers, seen = [], set[str]()
     for number, (hit, own) in enumerate(zip(hits, lines, strict=True)):
@@ -98,11 +143,13 @@ def _offers(hits: list[Found], lines: list[list[Line]], in_view: set[str]) -> li
 
 
 def _widened(places: set[int]) -> set[int]:
-    return {at + step for at in places for step in range(-3, 4)}
+    """With two lines on either side, and with no gap of a single line left between them."""
+    near = {at + step for at in places for step in range(-2, 3)}
+    return near | {at + 1 for at in near if at + 2 in near}
 
 
 def _choose(
-    hits: list[Found], lines: list[list[Line]], offers: list[tuple[int, int]], room: int
+    hits: Sequence[Found], lines: Sequence[list[Line]], offers: Iterable[tuple[int, int]], room: int
 ) -> list[set[int]]:
     chosen: list[set[int]] = [set() for _ in hits]
     for number, at in offers:

@@ -11,7 +11,7 @@ from fanfold.archive.search.words import TOKEN, WORD, plain
 _PIECE = re.compile(r"[^\n]{0,300}(?:\n|\Z)|[^\n]{100,299} |[^\n]{300}")
 _CONTEXT = 12  # lines on either side of a match
 _FADING = 0.7  # for each line away from it
-_BY_SOURCE = 0.3  # for all of a file that was asked for by its path
+_BY_SOURCE = 0.3  # for all of an output whose command or path has the words
 
 
 class Line(NamedTuple):
@@ -21,10 +21,14 @@ class Line(NamedTuple):
     worth: float  # that, or less for being near a match
 
 
+def pieces_of(text: str) -> list[str]:
+    return [piece for piece in _PIECE.findall(text) if piece]
+
+
 def weigh_lines(results: Results, found: Found) -> list[Line]:
     lines = []
     for number, (source, text) in enumerate(found.sections):
-        pieces = [piece for piece in _PIECE.findall(text) if piece]
+        pieces = pieces_of(text)
         matches = _matches(results, pieces)
         worths = [_BY_SOURCE * _matches(results, [source]).get(0, 0.0) ** 2] * len(pieces)
         for at, match in matches.items():
@@ -38,7 +42,7 @@ def weigh_lines(results: Results, found: Found) -> list[Line]:
 
 def best_lines(results: Results, found: Found, characters: int = 400) -> tuple[str, str]:
     """A short stretch around the best match, after its source."""
-    sections = [(s, [p for p in _PIECE.findall(text) if p]) for s, text in found.sections]
+    sections = [(source, pieces_of(text)) for source, text in found.sections]
     matches = [
         (match, -number, -at)
         for number, (_, pieces) in enumerate(sections)
