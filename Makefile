@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test soak bench test-clients lint lock test-recipes lock-recipes
+.PHONY: demo test soak bench test-install test-clients lint lock test-recipes lock-recipes
 
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -13,6 +13,7 @@ $(READY): requirements.lock pyproject.toml
 
 demo: $(READY)
 	FANFOLD_HOME=.demo $(BIN)/fanfold compact examples/session.json
+	@echo "To try those here: export FANFOLD_HOME=$(CURDIR)/.demo PATH=$(CURDIR)/$(BIN):\$$PATH"
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
@@ -22,6 +23,10 @@ soak: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py $(DOORS)
+
+# Needs uv. PYTHONS lists the interpreters to install with, the oldest first.
+test-install: $(READY)
+	FANFOLD_TEST_PYTHONS="$(PYTHONS)" $(BIN)/pytest -m install --no-skips -sv tests/install
 
 # Needs the coding agents themselves on the PATH: see docs/development.md. They run with no
 # network but loopback, since one that ignores a setting would call its vendor.
