@@ -1,0 +1,1 @@
+"""A module for each door, whose `rows()` times it."""

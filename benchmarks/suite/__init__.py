@@ -1,0 +1,1 @@
+"""What the benchmarks share: inputs, servers, a timer and a table."""
