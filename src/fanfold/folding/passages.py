@@ -37,7 +37,7 @@ _NAME = re.compile(
     re.ASCII,
 )
 _AMOUNT = re.compile(r"[$€£¥]\d[\d,.]{0,14}\d")
-_DRIVE = re.compile(r"\b[A-Z]:\\")
+_DRIVE = re.compile(r":\\(?<=\b[A-Z]:\\)")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[a-z]{2,20}+){1,4}", re.ASCII)
 _FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ {0,8}\d{1,7}(?:→|\t|\| ?|: |:?$)", re.MULTILINE)
@@ -50,7 +50,7 @@ _WRAPPING = re.compile(
 _DIFF = re.compile(
     r"^diff --git \S++ \w/(\S++)\n(?:(?:index |new file |--- |\+\+\+ ).*+\n)*+", re.MULTILINE
 )
-_CONTROL = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|[\x00-\x08\x0e-\x1f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f](?:(?<=\x1b)\[[0-9;?]{0,20}[A-Za-z])?")
 
 
 class Passage(msgspec.Struct, eq=False, gc=False):
@@ -87,11 +87,8 @@ def names_in(text: str) -> list[str]:
     if "\\" in text and not _DRIVE.search(text):  # an escape is no part of the word after it
         text = text.replace("\\n", " ").replace("\\t", " ")
     addresses = _EMAIL.findall(text) if "@" in text else []
-    return list(
-        dict.fromkeys(
-            _NAME.findall(text) + _FILE_NAME.findall(text) + _AMOUNT.findall(text) + addresses
-        )
-    )
+    amounts = _AMOUNT.findall(text) if "$" in text or not text.isascii() else []
+    return list(dict.fromkeys(_NAME.findall(text) + _FILE_NAME.findall(text) + amounts + addresses))
 
 
 def file_name(path: str) -> str:
@@ -125,7 +122,7 @@ def unnumbered(text: str) -> str:
 
 def by_file(output: str) -> Iterator[tuple[str, str]]:
     """Splits the diffs in an output by file. What comes before them has no path."""
-    pieces = _DIFF.split(output)
+    pieces = _DIFF.split(output) if "diff --git " in output else [output]
     return zip(["", *pieces[1::2]], pieces[::2], strict=True)
 
 

@@ -5,53 +5,72 @@ from collections.abc import Iterator
 
 MASK = "[credential]"
 
-# Each pattern opens with a literal, which the engine can skip to; `find` checks the word boundary.
-_ISSUED = tuple(
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"sk-(?=[\w-]{0,60}[0-9A-Z])[\w-]{16,}",
-        r"sk_(?:live|test)_\w{12,}",
-        r"rk_(?:live|test)_\w{12,}",
-        r"whsec_\w{20,}",
-        r"gh[pousr]_[A-Za-z0-9]{20,}",
-        r"github_pat_\w{20,}",
-        r"glpat-[\w-]{16,}",
-        r"gsk_[A-Za-z0-9]{20,}",
-        r"xox[abeprs]-[\w-]{10,}",
-        r"xai-[A-Za-z0-9]{30,}",
-        r"hf_[A-Za-z0-9]{30,}",
-        r"npm_[A-Za-z0-9]{30,}",
-        r"pypi-[\w-]{50,}",
-        r"A[KS]IA[A-Z0-9]{16}\b",
-        r"AIza[\w-]{30,}",
-        r"ya29\.[\w-]{20,}",
-        r"SG\.[\w-]{16,64}\.[\w-]{16,}",
-        r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}",
-    )
+
+class _Patterns:
+    """Each is a literal and what follows it. Most texts lack the literal, which is quick to see."""
+
+    def __init__(self, rests: dict[str, str]) -> None:
+        self._patterns = {
+            literal: re.compile(re.escape(literal) + rest, re.ASCII)
+            for literal, rest in rests.items()
+        }
+
+    def find(self, text: str) -> list[re.Match[str]]:
+        present = filter(text.__contains__, self._patterns)
+        return [match for literal in present for match in self._patterns[literal].finditer(text)]
+
+
+# `_find` checks the word boundary before these.
+_ISSUED = _Patterns(
+    {
+        "sk-": r"(?=[\w-]{0,60}[0-9A-Z])[\w-]{16,}",
+        "sk_": r"(?:live|test)_\w{12,}",
+        "rk_": r"(?:live|test)_\w{12,}",
+        "whsec_": r"\w{20,}",
+        "gh": r"[pousr]_[A-Za-z0-9]{20,}",
+        "github_pat_": r"\w{20,}",
+        "glpat-": r"[\w-]{16,}",
+        "gsk_": r"[A-Za-z0-9]{20,}",
+        "xox": r"[abeprs]-[\w-]{10,}",
+        "xai-": r"[A-Za-z0-9]{30,}",
+        "hf_": r"[A-Za-z0-9]{30,}",
+        "npm_": r"[A-Za-z0-9]{30,}",
+        "pypi-": r"[\w-]{50,}",
+        "AKIA": r"[A-Z0-9]{16}\b",
+        "ASIA": r"[A-Z0-9]{16}\b",
+        "AIza": r"[\w-]{30,}",
+        "ya29.": r"[\w-]{20,}",
+        "SG.": r"[\w-]{16,64}\.[\w-]{16,}",
+        "eyJ": r"(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}",
+    }
 )
+# Each of them has at least this many word characters, dashes and dots in a row.
+_LONG_WORD, _SHAPE = b"w" * 15, re.sub(rb"[\w.-]", b"w", bytes(range(256)))
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*+((?:[^-]|-(?!----)){16,8000}+)"
 )
 # The rest are matched in lower case.
-_VALUE = r"""(?:\\?["'`]([^\s"'`\\]{6,}+)|([^\s"'`\\,;&<>(){}\[\]]{6,}+)(?![(\[{]))"""
+_VALUE = r"""(?:\\?["'`]([^\s"'`\\]{6,2000}+)|([^\s"'`\\,;&<>(){}\[\]]{6,2000}+)(?![(\[{]))"""
 _IS = r"""(?:\\?["'`])?(?:[ \t]{0,8}(?::=|=>|[:=])[ \t]{0,8}| is:? )"""
-_LABELS = ("key", "token", "secret", "pass(?:word|wd|phrase)?", "pwd", "credentials?")
-_LABELLED = tuple(
-    re.compile(label + _IS + _VALUE.replace("{6,}", "{6,2000}"), re.ASCII) for label in _LABELS
+_ENDINGS = {"pass": "(?:word|wd|phrase)?", "credential": "s?"}
+_LABELLED = _Patterns(
+    {
+        label: _ENDINGS.get(label, "") + _IS + _VALUE
+        for label in ("key", "token", "secret", "pass", "pwd", "credential")
+    }
 )
 _SECRET_KEY = re.compile(
     r"(?:api|access|secret|private|auth|signing|encryption|master|license|account|service"
     r"|admin|app|client|subscription)[ _-]?$"
 )
-_IN_CONTEXT = tuple(
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"://[^\s/:@]{0,100}+:([^\s/@]{3,200}+)@",
-        r"bearer ((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{12,})",
-        r"authorization[\"']?[:=] ?[\"']?(?:basic|token) ([\w+/=-]{8,})",
-        r"--(?:password|token|api-key) ((?=\S{0,40}\d)[^\s\"'$-][^\s\"']{5,})",
-        r"hooks\.slack\.com/services/([\w/]{20,})",
-    )
+_IN_CONTEXT = _Patterns(
+    {
+        "://": r"[^\s/:@]{0,100}+:([^\s/@]{3,200}+)@",
+        "bearer ": r"((?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{12,})",
+        "authorization": r"[\"']?[:=] ?[\"']?(?:basic|token) ([\w+/=-]{8,})",
+        "--": r"(?:password|token|api-key) ((?=\S{0,40}\d)[^\s\"'$-][^\s\"']{5,})",
+        "hooks.slack.com/services/": r"([\w/]{20,})",
+    }
 )
 _PLACEHOLDER = re.compile(
     r"[$<{%*\[/~.]|(?i:your|x{4}|redacted|https?:|os\.|process\.|env\.|self\.)|.*(?:\.\.\.|…)$"
@@ -85,25 +104,22 @@ def mask(text: str) -> str:
 
 
 def _find(text: str) -> Iterator[tuple[int, int]]:
-    for pattern in _ISSUED:
-        for match in pattern.finditer(text):
-            before = text[max(0, match.start() - 2) : match.start()]
-            if not (before[-1:].isalnum() and before.isascii()) or before == "\\n":
-                yield match.span()
+    raw = text.encode("ascii", "replace")  # which keeps every offset, as str.lower would not
+    for match in _ISSUED.find(text) if _LONG_WORD in raw.translate(_SHAPE) else ():
+        before = text[max(0, match.start() - 2) : match.start()]
+        if not (before[-1:].isalnum() and before.isascii()) or before == "\\n":
+            yield match.span()
     for match in _PRIVATE_KEY.finditer(text):
         yield match.start(1), match.start(1) + len(match[1].rstrip())
-    # Unlike str.lower, this keeps every offset.
-    lower = text.encode("ascii", "replace").lower().decode()
-    for pattern in _IN_CONTEXT:
-        for match in pattern.finditer(lower):
-            if not _PLACEHOLDER.match(text[slice(*match.span(1))]):
-                yield match.span(1)
-    for pattern in _LABELLED:
-        for match in pattern.finditer(lower):
-            start, end = match.span(match.lastindex or 0)
-            value = text[start:end].rstrip(".") if match.lastindex == 2 else text[start:end]
-            if _is_secret(text, match, value):
-                yield start, start + len(value)
+    lower = raw.lower().decode()
+    for match in _IN_CONTEXT.find(lower):
+        if not _PLACEHOLDER.match(text[slice(*match.span(1))]):
+            yield match.span(1)
+    for match in _LABELLED.find(lower):
+        start, end = match.span(match.lastindex or 0)
+        value = text[start:end].rstrip(".") if match.lastindex == 2 else text[start:end]
+        if _is_secret(text, match, value):
+            yield start, start + len(value)
 
 
 def _is_secret(text: str, match: re.Match[str], value: str) -> bool:
