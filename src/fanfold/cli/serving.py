@@ -1,6 +1,7 @@
 """What the commands that listen have in common."""
 
 import asyncio
+import gc
 import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -9,6 +10,9 @@ T = TypeVar("T")
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
+    # The loop needs the interpreter for every chunk, and must not wait long while a thread folds.
+    sys.setswitchinterval(0.001)
+    gc.set_threshold(20_000)  # a long history is many objects and no garbage
     if sys.platform == "win32":
         return asyncio.run(main)
     import uvloop

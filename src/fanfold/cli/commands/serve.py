@@ -1,3 +1,4 @@
+import gc
 import logging
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -27,7 +28,6 @@ def command(
 ) -> None:
     """Run the proxy and the console, on loopback unless --host says otherwise."""
     from fanfold.cli.serving import run
-    from fanfold.engine.context import Context
 
     start_log(verbose)
     settings = load_settings(**given, team=team or None)
@@ -35,8 +35,14 @@ def command(
         from fanfold.cli.json_log import log_as_json
 
         log_as_json()
-    with Context.stored(**given, team=team or None) as context:
-        run(_serve(context, port))
+    run(_open({**given, "team": team or None}, port))
+
+
+async def _open(given: dict[str, Any], port: int) -> None:
+    from fanfold.engine.context import Context
+
+    with Context.stored(**given) as context:
+        await _serve(context, port)
 
 
 async def _serve(context: "Context", port: int) -> None:
@@ -73,4 +79,5 @@ async def _stay(context: "Context", url: str, console: str) -> None:
     if context.settings.log_format == "text":
         # Not through the log, which would mask its token.
         print(f"The console is at {console}", file=sys.stderr, flush=True)
+    gc.freeze()  # or every full collection would go through all the modules, and stall streams
     await until_stopped()
