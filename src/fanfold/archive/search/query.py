@@ -2,12 +2,16 @@
 
 import re
 import string
+import sys
 from os.path import commonprefix
-
-import Stemmer  # type: ignore[import-not-found]
 
 from fanfold.archive.search.words import JOINT, STOP_WORDS, TOKEN, UNSPACED, WORD, plain
 from fanfold.errors import InputError
+
+if sys.version_info >= (3, 15):  # the same algorithm in Python, where PyStemmer has no wheels
+    from snowballstemmer import stemmer
+else:
+    from Stemmer import Stemmer as stemmer  # type: ignore[import-not-found]
 
 LONGEST = 10_000  # characters
 _MOST_TERMS = 48
@@ -29,7 +33,7 @@ class Term:
         self.compound = bool(JOINT.search(text))
         self.filler = text in STOP_WORDS
         self.unspaced = bool(_UNSPACED.search(text))
-        self._stemmer = Stemmer.Stemmer("english", 0) if text.isalpha() else None
+        self._stemmer = stemmer("english") if text.isalpha() else None
         self._stem = self._stemmer.stemWord(text) if self._stemmer else text
         # All of its matches contain the root: "study" and "studies" have "stud".
         root = commonprefix([text, self._stem])  # noqa: RUF071
