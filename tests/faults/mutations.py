@@ -1,4 +1,4 @@
-"""Valid JSON, spoiled in one place."""
+"""Valid input, spoiled in a few places."""
 
 import copy
 import json
@@ -10,6 +10,12 @@ ODD = [
     *(b'""', b'"x"', b'"\\u0000"', b'"\\ud83d"', b'"\xff\xfe"'),
     *(b"[]", b"[null]", b'["x"]', b"[[]]", b"[{}]", b"{}", b'{"type":[]}'),
     *(DEEP, b'"%b"' % DEEP, b"[" * 50_000 + b"]" * 50_000),
+]
+_SYNTAX = [
+    *(bytes([byte]) for byte in b"\0\r\n\"'\\{}[],:=#-&*!"),
+    b"\\ud83d",
+    b"1e999",
+    b"9" * 5000,
 ]
 _HOLE = "\1hole"
 
@@ -29,3 +35,13 @@ def spoiled(value, path, odd):
         holder = holder[key]
     holder[path[-1]] = _HOLE
     return json.dumps(value).encode().replace(json.dumps(_HOLE).encode(), odd)
+
+
+def damaged(data, chance):
+    """The bytes, with a few stretches dropped, repeated or replaced."""
+    for _ in range(chance.randint(1, 3)):
+        start = chance.randrange(len(data) + 1)
+        end = start + chance.choice([0, 1, 1, 4, 40])
+        stand_ins = [b"", data[start:end] * 2, chance.randbytes(1), chance.choice(_SYNTAX)]
+        data = data[:start] + chance.choice(stand_ins) + data[end:]
+    return data

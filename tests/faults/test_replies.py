@@ -1,12 +1,14 @@
 """Whatever an upstream answers, and in whatever pieces, the client gets it and nothing breaks."""
 
 import json
+import random
 
 import pytest
-from faults.mutations import ODD, paths, spoiled
+from faults.mutations import ODD, damaged, paths, spoiled
+from faults.sizes import rounds
 
 from fanfold.dialects import DIALECTS
-from fanfold.dialects.ollama_replies import OllamaReply
+from fanfold.dialects.framing import FRAMINGS
 from fanfold.dialects.replies import Reply as Watcher
 from support import Call, Conversation, Gate, Raw, Reply, Usage, render
 
@@ -20,7 +22,7 @@ def document(dialect):
 
 
 def watch(dialect, pieces, streamed=True, drop_usage=False):
-    reply = Watcher(DIALECTS[dialect], 200, streamed, True, drop_usage)
+    reply = Watcher(DIALECTS[dialect], 200, "text/event-stream" * streamed, True, drop_usage)
     return b"".join([*map(reply.feed, pieces), reply.end()]), reply
 
 
@@ -38,12 +40,39 @@ def test_a_stream_split_at_any_byte_reads_the_same(dialect, line_end, labelled):
         assert (relayed, reply.usage) == (whole, expected.usage)
 
 
-def test_ollamas_stream_split_at_any_byte_reads_the_same():
-    stream = b'{"message":{"content":"a"}}\n{"done":true,"prompt_eval_count":12,"eval_count":3}\n'
+def test_bedrocks_frames_split_at_any_byte_read_the_same():
+    stream = b"".join(render.frames(document("messages")))
     for at in range(len(stream)):
-        reply = OllamaReply(DIALECTS["ollama"], 200, "application/x-ndjson")
+        reply = Watcher(DIALECTS["messages"], 200, render.FRAMES)
         assert reply.feed(stream[:at]) + reply.feed(stream[at:]) + reply.end() == stream
-        assert (reply.usage.prompt, reply.usage.output) == (12, 3)
+        assert (reply.usage.prompt, reply.usage.output) == (1234, 56)
+
+
+@rounds(300, 100_000)
+@pytest.mark.parametrize("kind", [*FRAMINGS, "application/json"])
+def test_a_damaged_reply_is_relayed_as_it_is(kind, rounds):
+    chance = random.Random(0)
+    whole = {
+        "text/event-stream": b"".join(render.events("responses", document("responses"), {})),
+        "application/x-ndjson": b'{"message":{"content":"a"}}\n{"done":true,"eval_count":3}\n',
+        "application/json": json.dumps(document("chat")).encode(),
+        render.FRAMES: b"".join(render.frames(document("messages"))),
+    }[kind]
+    for _ in range(rounds):
+        body, reply = damaged(whole, chance), Watcher(DIALECTS["chat"], 200, kind, hold=True)
+        at = chance.randrange(len(body) + 1)
+        assert reply.feed(body[:at]) + reply.feed(body[at:]) + reply.end() == body
+
+
+@pytest.mark.parametrize("kind", [*FRAMINGS, "application/json"])
+@pytest.mark.parametrize("piece", [b"x" * 1000, b": waiting\n\n" * 100], ids=["endless", "idle"])
+def test_no_more_than_the_limit_is_held_back(kind, piece, monkeypatch):
+    monkeypatch.setattr("fanfold.dialects.replies.MOST_HELD", 10_000)
+    reply, relayed = Watcher(DIALECTS["chat"], 200, kind, hold=True), b""
+    for sent in range(1, 50):
+        relayed += reply.feed(piece)
+        assert sent * len(piece) - len(relayed) <= 10_000
+    assert relayed + reply.end() == piece * 49
 
 
 @pytest.mark.parametrize("streamed", [True, False])

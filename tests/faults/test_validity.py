@@ -163,10 +163,16 @@ def test_a_tool_that_an_update_removed_does_not_come_back(connect, provider):
     assert provider.last.fold and provider.last.entries[:2] == [declared, removed]
 
 
-def test_a_cache_marker_moves_to_the_fold_behind_a_chat_gateway_too(connect, provider):
-    client = connect("chat").user([{"type": "text", "text": "Read.", "cache_control": MARKER}])
-    client.assistant("Yes.").talk(30).ask("Go on.")
-    assert provider.last.messages[0]["content"][0]["cache_control"] == MARKER
+@pytest.mark.parametrize(
+    ("dialect", "marked"),
+    [
+        ("chat", {"type": "text", "cache_control": MARKER}),
+        ("responses", {"type": "input_text", "prompt_cache_breakpoint": {"mode": "explicit"}}),
+    ],
+)
+def test_a_cache_marker_moves_to_the_fold_in_any_dialect(connect, provider, dialect, marked):
+    connect(dialect).user([{**marked, "text": "Read."}]).assistant("Yes.").talk(30).ask("Go on.")
+    assert provider.last.messages[0]["content"] == [{**marked, "text": provider.last.fold}]
 
 
 SCHEMA = {"type": "configuration_update", "text": {"format": {"type": "json_schema"}}}

@@ -13,11 +13,26 @@ def test_the_log_has_what_the_provider_got_and_no_header(serve, provider, cli, d
     assert [line.partition(b'"request":')[2][:-1] for line in lines] == [
         request.raw for request in provider.requests
     ]
-    assert set(json.loads(lines[0])) == {"at", "request"}
+    assert set(json.loads(lines[0])) == {"at", "link", "request"}
     assert stat.S_IMODE(log_path().stat().st_mode) == 0o600
     found = json.loads(cli("inspect", log_path(), "--json").out)
     assert found["requests"] == len(lines)
     assert {each["cause"] for each in found["cache_breaks"]} == {"the history was compacted"}
+
+
+def test_deleting_a_conversation_takes_its_requests_out_of_the_log(serve, provider, cli):
+    proxy = serve(log_requests=True, budget=3000)
+    kept = Conversation("chat", proxy.url)
+    kept.ask("About apples.")
+    stored = Conversation("responses", proxy.url, previous_response_id="resp_1")
+    stored.ask("About pears, held by the provider.")
+    Conversation("chat", proxy.url).user("About pears.").loop(provider, 15)
+    doomed = proxy.context.conversation("last").id
+    kept.ask("More.")
+    proxy.stop()
+    assert cli("delete", doomed, "--yes").status == 0
+    logged = log_path().read_text()
+    assert "pears" not in logged and logged.count("About apples.") == 2
 
 
 def test_nothing_is_logged_unasked(serve, provider):

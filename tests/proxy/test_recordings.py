@@ -29,7 +29,7 @@ def recorded(shared, name):
 def test_a_stream_reads_the_same_in_pieces_of_any_size(shared, name):
     (dialect, prompt), (_, stream) = STREAMS[name], recorded(shared, name)
     for size in (1, 2, 7, 64, 1000, len(stream)):
-        reply = Reply(dialect, 200, streamed=True, hold=True, drop_usage=False)
+        reply = Reply(dialect, 200, "text/event-stream", hold=True)
         passed = [reply.feed(stream[at : at + size]) for at in range(0, len(stream), size)]
         assert b"".join(passed) + reply.end() == stream
         assert reply.usage.prompt == prompt and reply.usage.output and not reply.refusal

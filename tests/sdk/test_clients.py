@@ -330,10 +330,20 @@ def test_one_client_serves_many_threads(provider):
     assert all(sum(word in r.text for word in words) == 1 for r in provider.requests)
 
 
-def test_a_stream_that_names_no_content_type_arrives_once(connect, provider):
+def test_a_stream_that_names_no_content_type_arrives_event_by_event(connect, provider):
     agent = connect("responses", True)
     agent.conversation.user("Hello.")
     event = sse({"type": "response.output_text.delta", "delta": "Hi."})
-    provider.script(Raw(200, (event,), {"content-type": ""}))
-    agent.send()
-    assert [event.delta for event in agent.events] == ["Hi."]
+    provider.script(Raw(200, (event, gate := Gate(), event), {"content-type": ""}))
+    events = agent.each(agent.create(stream=True))
+    assert next(events).delta == "Hi."
+    gate.set()
+    assert [event.delta for event in events] == ["Hi."]
+
+
+def test_a_whole_reply_that_names_no_content_type_arrives(provider):
+    provider.script(Raw(200, {"usage": {"prompt_tokens": 9}}, {"content-type": ""}))
+    with fanfold.http_client() as http:
+        body = Conversation("chat").user("Hello.").body()
+        reply = http.post(f"{provider.url}/v1/chat/completions", json=body)
+        assert reply.json()["usage"]["prompt_tokens"] == http.context.usage().total.input == 9

@@ -1,12 +1,8 @@
 """Claude on Bedrock, with real signatures and Bedrock's own binary streams."""
 
-import base64
 import hashlib
 import hmac
-import json
 import re
-import struct
-import zlib
 from urllib.parse import quote
 
 import anthropic
@@ -37,23 +33,9 @@ def verifies(request):
     return key.hex() == signature
 
 
-def frame(event):
-    names = {":event-type": "chunk", ":message-type": "event", ":content-type": "application/json"}
-    headers = b"".join(
-        bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode()
-        for k, v in names.items()
-    )
-    payload = json.dumps({"bytes": base64.b64encode(event).decode()}).encode()
-    data = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-    data += struct.pack(">I", zlib.crc32(data)) + headers + payload
-    return data + struct.pack(">I", zlib.crc32(data))
-
-
 def binary_stream(request):
     reply = render.document("messages", Reply("Done."), request.json, Usage(1234, 5))
-    events = (event.partition(b"data: ")[2] for event in render.events("messages", reply, {}))
-    headers = {"content-type": "application/vnd.amazon.eventstream"}
-    return Raw(200, tuple(map(frame, events)), headers)
+    return Raw(200, render.frames(reply), {"content-type": render.FRAMES})
 
 
 @pytest.fixture
@@ -142,9 +124,17 @@ def test_a_failed_summary_can_stop_the_turn(bedrock, provider):
         bedrock(budget=2000, summary_on_failure="stop").send()
 
 
-def test_an_http_client_points_to_the_middleware(connect, provider, caplog):
+def test_an_http_client_folds_with_a_bearer_key(connect, provider):
+    options = {"api_key": "test", "aws_region": "eu-west-1", "base_url": provider.url}
+    agent = connect("messages", make="AnthropicBedrock", options=options, budget=2000)
+    agent.conversation = Conversation("messages", model=MODEL).user("Mind the gap.").work(30)
+    agent.send()
+    assert "Mind the gap." in provider.last.fold
+
+
+def test_an_http_client_points_to_the_middleware_where_no_model_is_named(connect, provider, caplog):
     options = {"api_key": "test", "aws_region": "eu-west-1", "base_url": provider.url}
     agent = connect("messages", make="AnthropicBedrock", options=options)
     agent.conversation.user("Hello")
-    agent.send()
+    agent.send(model="application-inference-profile")
     assert "fanfold.middleware()" in caplog.text

@@ -8,7 +8,7 @@ import pytest
 
 import fanfold
 from fanfold.dialects import OLLAMA
-from fanfold.dialects.ollama_replies import OllamaReply
+from fanfold.dialects.replies import Reply as Watcher
 from support import Gate, Raw, count, png, prose, wire
 from support.provider import SUMMARY
 
@@ -134,7 +134,7 @@ def test_the_narrative_keeps_the_model_loaded_as_it_is(door, provider):
 def test_a_stream_reads_the_same_however_it_is_split():
     body = line('"error" and "eval_count"') + line("", done=True, prompt_eval_count=9, eval_count=2)
     for at in range(len(body)):
-        reply = OllamaReply(OLLAMA, 200, NDJSON["content-type"])
+        reply = Watcher(OLLAMA, 200, NDJSON["content-type"])
         assert reply.feed(body[:at]) + reply.feed(body[at:]) + reply.end() == body
         assert (reply.usage.input, reply.usage.output, reply.refusal) == (9, 2, None)
 

@@ -1,11 +1,16 @@
 """A `Reply` in each dialect: as one JSON document, as a stream, and back from a stream."""
 
+import base64
 import itertools
 import json
+import struct
+import zlib
 
 from support.replies import sse
 from support.rules import sign
 from support.wire import digest
+
+FRAMES = "application/vnd.amazon.eventstream"
 
 _serial = itertools.count(1)
 
@@ -25,6 +30,11 @@ def events(dialect, response, request):
         return [sse(event) for event in _messages_events(response)]
     numbered = enumerate(_responses_events(response))
     return [sse({**event, "sequence_number": number}) for number, event in numbered]
+
+
+def frames(response):
+    """The same for a Messages response from Bedrock."""
+    return tuple(_frame(json.dumps(event).encode()) for event in _messages_events(response))
 
 
 def history_of(dialect, response):
@@ -67,6 +77,18 @@ def assemble(dialect, stream):
             else:
                 content[-1][key] += value
     return {"content": content}
+
+
+def _frame(event):
+    names = {":event-type": "chunk", ":message-type": "event", ":content-type": "application/json"}
+    headers = b"".join(
+        bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode()
+        for k, v in names.items()
+    )
+    payload = json.dumps({"bytes": base64.b64encode(event).decode()}).encode()
+    data = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    data += struct.pack(">I", zlib.crc32(data)) + headers + payload
+    return data + struct.pack(">I", zlib.crc32(data))
 
 
 def _call_id(call, prefix):

@@ -13,7 +13,8 @@ MEDIA_TOKENS = 800
 
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file")
 _UNREAD = {"type", "role", "id", "call_id", "tool_call_id", "tool_use_id", "status"}
-_UNREAD |= {"signature", "thought_signature", "encrypted_content", "cache_control"}
+_UNREAD |= {"signature", "thought_signature", "encrypted_content"}
+_UNREAD |= {"cache_control", "prompt_cache_breakpoint"}
 
 
 def history_key(dialect):

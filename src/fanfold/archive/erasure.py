@@ -84,6 +84,11 @@ def erase_owner(db: sa.Connection, owner: str) -> Deleted:
     return deleted
 
 
+def stored_links(db: sa.Connection, links: Sequence[bytes]) -> set[bytes]:
+    query, link = sa.select(messages.c.link), messages.c.link
+    return {found for batch in batches(links) for found in db.scalars(query.where(link.in_(batch)))}
+
+
 def _hand_down(db: sa.Connection, doomed: list[str]) -> set[str]:
     """Move shared openings to a conversation that stays. Returns all that share one."""
     c, gone, heirs = conversations.c, set(doomed), set[str]()

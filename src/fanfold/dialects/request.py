@@ -150,7 +150,8 @@ class Request:
 
 def read_item(dialect: Dialect, raw: bytes, message: Json | None = None) -> Item:
     role, parts = dialect.read(message or _MESSAGE.decode(raw))
-    return Item(role, tuple(parts), raw, marked=b'"cache_control"' in raw)
+    marked = b"cache_" in raw and (b'"cache_control"' in raw or b'"prompt_cache_breakpoint"' in raw)
+    return Item(role, tuple(parts), raw, marked=marked)
 
 
 def instruction_text(field: Raw) -> str:

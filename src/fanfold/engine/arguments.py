@@ -7,6 +7,7 @@ import msgspec
 
 from fanfold.dialects import DIALECTS, Dialect, Json
 from fanfold.dialects.refusals import Refusal, read_refusal
+from fanfold.dialects.replies import SERVER_TOOL
 from fanfold.dialects.request import CALL_OPTION, Request, to_json
 from fanfold.errors import InputError
 from fanfold.events import Usage
@@ -67,7 +68,7 @@ def read_usage(given: Any) -> Usage | None:
         return given
     if isinstance(given, int):
         return Usage(input=int(read_number("usage", given)))
-    fields = given if isinstance(given, Mapping) else _attributes(given)
+    fields = _fields(given)
     if dialect := next((d for field, d in _USAGE_FIELDS.items() if field in fields), None):
         dumped = given.model_dump(warnings=False) if hasattr(given, "model_dump") else fields
         return DIALECTS[dialect].usage(dict(dumped))
@@ -79,6 +80,14 @@ def read_usage(given: Any) -> Usage | None:
         "usage must be a response, its usage or a number of tokens; "
         f"this {type(given).__name__} has no token counts"
     )
+
+
+def is_summed(response: Any) -> bool:
+    """Whether the provider ran tools of its own, and so read the prompt more than once."""
+    fields = _fields(_fields(response).get("response") or response)
+    blocks = fields.get("output") or fields.get("content")
+    kinds = (_fields(block).get("type") for block in blocks) if isinstance(blocks, list) else ()
+    return any(SERVER_TOOL.fullmatch(str(kind)) for kind in kinds)
 
 
 def read_error(error: Any) -> Refusal | None:
@@ -115,5 +124,7 @@ def _is_field(name: Any, value: Any) -> bool:
     return not (code or CALL_OPTION.search(read_text("a request's field name", name)))
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def _fields(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, Mapping):
+        return value
     return {**getattr(value, "__dict__", {}), **(getattr(value, "model_extra", None) or {})}

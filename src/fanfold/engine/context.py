@@ -136,7 +136,7 @@ class Context:
 
     def observe(self, view: View, usage: Any) -> None:
         """Feed back the provider's response to a view, its usage, or the prompt's size."""
-        self._own(view).turn.observe(arguments.read_usage(usage))
+        self._own(view).turn.observe(arguments.read_usage(usage), arguments.is_summed(usage))
 
     def recover(self, view: View, error: Exception | str) -> View:
         """Another view after the provider refused this one. Raises the error if none would help."""

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fanfold.archive.database import Archive
-from fanfold.archive.erasure import erase, idle_since, median_use
+from fanfold.archive.erasure import erase, idle_since, median_use, stored_links
 from fanfold.archive.records import Deleted
 from fanfold.archive.search.indexing import catch_up
 from fanfold.engine.chores import Chores
 from fanfold.engine.journal import Journal
 from fanfold.engine.narration import Narrator
+from fanfold.engine.request_log import scrub_log
 from fanfold.engine.routes import Routes
 from fanfold.engine.threads import Threads
 from fanfold.engine.upstream import Upstream
@@ -135,6 +136,8 @@ class Core:
         deleted = self.journal.change(choose)
         gone = set(deleted.conversations)
         self.threads.forget(lambda thread: thread.conversation in gone)
+        if gone and (self.settings.log_requests or not self.archive.in_memory):
+            scrub_log(lambda links: self.journal.read(lambda db: stored_links(db, links)))
         if gone:
             self.archive.scrub()
         return deleted

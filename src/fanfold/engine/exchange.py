@@ -12,9 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from fanfold.dialects import CHAT, MESSAGES, OLLAMA, Json
+from fanfold.dialects import CHAT, MESSAGES, Json
 from fanfold.dialects.endpoints import Endpoint, is_signed
-from fanfold.dialects.ollama_replies import OllamaReply
 from fanfold.dialects.refusals import Overflow, Refusal, StaleThinking, UsageOptionRefused
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
@@ -89,19 +88,17 @@ class Exchange:
         self._reserve()
 
     def watch(self, status: int, content_type: str) -> Reply:
-        streamed = status < 400 and content_type.startswith("text/event-stream")
+        streamed = status < 400 and "json" not in content_type  # some servers name no type
         turn = self.turn
         if self._meter and status >= 300:
             self._meter.release()
         if turn and status < 400:
             turn.clear_status()
-        if self._endpoint.dialect is OLLAMA and status < 400:
-            return OllamaReply(OLLAMA, status, content_type)
         # Only a view larger than any accepted so far is likely to be refused.
         hold = bool(
             streamed and turn and len(turn.history) > 1 and turn.tokens > turn.route.accepted
         )
-        return Reply(self._endpoint.dialect, status, streamed, hold, self._asks_usage)
+        return Reply(self._endpoint.dialect, status, content_type, hold, self._asks_usage)
 
     def may_retry(self, reply: Reply) -> bool:
         """A quick test, so that a door needs a thread for `retry` only if this is true."""
@@ -226,8 +223,10 @@ class Exchange:
 
     def _log(self) -> None:
         logged = self._core.settings.log_requests and self._endpoint.generates and not self.answer
-        if logged and (problem := log_request(self._outgoing())):
-            self._core.tell_once(problem)
+        if logged:
+            link = self.turn.history.links[self.turn.lasting - 1] if self.turn else b""
+            if problem := log_request(self._outgoing(), link):
+                self._core.tell_once(problem)
 
     def _continue_stored(self, request: Request) -> None:
         if request.dialect is not MESSAGES:
@@ -299,7 +298,7 @@ class Exchange:
                 turn.learn(refusal)
             turn.bill(usage, request.model, "reply")
         else:
-            turn.observe(usage)
+            turn.observe(usage, reply.summed)
             if "thread" in request.fields and turn.settings.enabled:
                 due = max(turn.gauge.due or turn.window, turn.thread.stalled_at)
         if due and usage and reply.id:

@@ -188,7 +188,9 @@ class Turn:
     def drop_thinking(self) -> bool:
         """After a refusal of stale thinking. True if the view had any."""
         items = self.history.items[self.fold.watermark if self.fold else 0 :]
-        if not (self.settings.enabled or self.fold) or not any(i.has("thinking") for i in items):
+        # With folding switched off, thinking that was made under a fold is stale too.
+        edited = self.settings.enabled or self.thread.fold
+        if not edited or not any(item.has("thinking") for item in items):
             return False
         with self.thread.lock:
             folder = Folder(self, self.orders())
@@ -202,9 +204,11 @@ class Turn:
         if statuses and isinstance(statuses[-1], Summarized):
             self.emit(Resumed())
 
-    def observe(self, usage: Usage | None) -> None:
-        """The provider accepted the view."""
+    def observe(self, usage: Usage | None, summed: bool = False) -> None:
+        """The provider accepted the view. `summed` usage adds up the passes of its own tools."""
         self.clear_status()
+        if usage and summed and not usage.context:
+            usage = replace(usage, context=min(usage.input, self.tokens))
         if usage and usage.prompt:
             self._reported = usage.prompt
             self.thread.reading = Reading(self.estimate, usage.prompt, self.route, self.at)

@@ -76,14 +76,13 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def __init__(self, exchange: Exchange, response: httpx2.Response, peek: bool) -> None:
         self.response = response
-        self.reply: Reply = exchange.watch(
-            response.status_code, response.headers.get("content-type", "")
-        )
+        kind = response.headers.get("content-type", "")
+        self.reply: Reply = exchange.watch(response.status_code, kind)
         self.reply.begun = self.reply.streamed and not peek
         self._exchange = exchange
         self._opening = b""
         self._ended = False
-        self._read_whole = not self.reply.streamed  # though it may turn out to be a stream
+        self._read_whole = not self.reply.streamed and ("json" in kind or not response.is_success)
         self._chunks = response.iter_bytes()
         self._achunks = response.aiter_bytes()
 
@@ -111,7 +110,7 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def hand_over(self) -> httpx2.Response:
         response = self.response
-        if not self.reply.streamed:
+        if self._read_whole and not self.reply.streamed:
             self._end()
             return response
         self.reply.begun = True

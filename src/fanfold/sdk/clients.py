@@ -80,12 +80,13 @@ class _Folding:
                 stream=request.stream,
                 extensions=request.extensions,
             )
-        if _BEDROCK.search(request.url.path):
+        endpoint = find_endpoint(request.method, request.url.path)
+        if not endpoint and _BEDROCK.search(request.url.path):
             self.context.core.tell_once(
-                "An HTTP client can't fold Bedrock's own API. For Claude, give the Anthropic SDK "
-                "middleware=[fanfold.middleware()] instead."
+                "An HTTP client can't fold this Bedrock request. For Claude, give the Anthropic "
+                "SDK middleware=[fanfold.middleware()] instead."
             )
-        return request, find_endpoint(request.method, request.url.path), owner or self._owner
+        return request, endpoint, owner or self._owner
 
     def _exchange(
         self, request: httpx2.Request, endpoint: Endpoint, owner: str, post: Post | None, auth: Any
