@@ -1,0 +1,152 @@
+"""Measures `fanfold serve`, beside a bare aiohttp relay and with a provider that answers at once.
+
+    python benchmarks/proxy.py [MEASURE...] [--peer 'NAME=COMMAND']...
+
+A peer is another proxy to time in the same run. Its command has {port} and {upstream} in it.
+"""
+
+import argparse
+import asyncio
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, asynccontextmanager
+from statistics import median
+
+from rig import footprint, timing
+from rig.processes import FANFOLD, PROVIDER, RELAY, started
+from rig.traffic import PATHS, Client, Conversation
+from suite.table import Row
+
+BESIDE = {"bare relay": RELAY}
+
+warnings.filterwarnings("ignore", "Sending a large body")
+
+
+@asynccontextmanager
+async def running(others):
+    """A client and fresh servers. Each has had one request, and a second to finish starting."""
+    with ExitStack() as stack:
+        upstream = stack.enter_context(started(PROVIDER)).url
+        commands = {"fanfold": FANFOLD, **others}
+        servers = {name: stack.enter_context(started(c, upstream)) for name, c in commands.items()}
+        async with Client() as client:
+            for server in servers.values():
+                await client.send(server, "chat", Conversation("chat").body())
+            await asyncio.sleep(1)
+            yield client, servers
+
+
+async def round_trips(others, sizes):
+    async with running(others) as (client, servers):
+        return {size: await timing.round_trips(client, servers, size) for size in sizes}
+
+
+def rows() -> Iterator[Row]:
+    """For `make bench`."""
+    for size, dialects in asyncio.run(round_trips(BESIDE, ["4 kB", "400 kB", "3 MB"])).items():
+        for dialect, taken in dialects.items():
+            for at, which in enumerate(("first", "next")):
+                ours, bare = taken["fanfold"][at], taken["bare relay"][at]
+                if which == "next" or size != "4 kB":  # every small one is a first
+                    job = f"{dialect.title()}, {which} request"
+                    yield Row("proxy", job, size, ours, bare, "bare relay")
+
+
+def show(label, figures, digits=0):
+    cells = (f"{name} {figure:,.{digits}f}" for name, figure in figures.items())
+    print(f"{label:46}", *(f"{cell:22}" for cell in cells), flush=True)
+
+
+async def requests(options):
+    for size, dialects in (await round_trips(options.others, timing.SIZES)).items():
+        for at, which in enumerate(("first", "median")):
+            for dialect, taken in dialects.items() if at or size != "4 kB" else ():
+                figures = {name: 1000 * pair[at] for name, pair in taken.items()}
+                show(f"{size}, {dialect}: {which} ms", figures, digits=2 * at)
+
+
+async def folds(options):
+    async with running({}) as (client, servers):
+        for size in (100_000, 3_000_000):
+            for dialect in PATHS:
+                added = await timing.fold_delays(client, servers["fanfold"], dialect, size)
+                figures = {"median": 1000 * median(added), "most": 1000 * max(added)}
+                show(f"a fold, from {size / 1e6} MB, {dialect}: ms added", figures)
+
+
+async def streams(options):
+    async with running(options.others) as (client, servers):
+        for dialect in PATHS:
+            rates = {name: [] for name in servers}
+            for name, server in [*servers.items()] * 5:
+                rates[name].append(await timing.chunks_a_second(client, server, dialect))
+                await asyncio.sleep(0.3)
+            show(f"{dialect}: chunks a second", {name: median(r) for name, r in rates.items()})
+
+
+async def stalls(options):
+    async with running(options.others) as (client, servers):
+        for dialect in PATHS:
+            gaps = {n: await timing.longest_stall(client, s, dialect) for n, s in servers.items()}
+            show(
+                f"beside a new 30 MB, {dialect}: longest gap ms",
+                {n: 1000 * g for n, g in gaps.items()},
+            )
+
+
+async def start(options):
+    ready = []
+    for _ in range(5):
+        async with running(BESIDE) as (_, servers):
+            ready.append({name: 1000 * server.ready for name, server in servers.items()})
+            idle = {name: server.megabytes() for name, server in servers.items()}
+    show("ready: ms", {name: median(run[name] for run in ready) for name in servers})
+    show("idle: MB", idle)
+
+
+async def archive(options):
+    for kind, count, turns in (("agents' sessions", 9, 300), ("short chats", 300, 10)):
+        async with running({}) as (client, servers):
+            server, chatty = servers["fanfold"], kind == "short chats"
+            ratio = await footprint.archive_ratio(client, server, count, turns, chatty)
+            show(f"archive over distinct text, {kind}", {"fanfold": ratio}, digits=2)
+
+
+async def crowd(options):
+    async with running({}) as (client, servers):
+        most = await footprint.crowd(client, servers["fanfold"], options.conversations)
+        show(f"{options.conversations} conversations of 400 kB: MB", {"fanfold": most})
+
+
+async def leak(options):
+    async with running({}) as (client, servers):
+        sent = 0
+        async for size in footprint.over_time(client, servers["fanfold"], options.requests):
+            sent += options.requests // 10
+            show(f"after {sent:,} requests: MB", {"fanfold": size})
+
+
+def main():
+    usual, long = (requests, folds, streams, stalls, start, archive), (crowd, leak)
+    measures = {measure.__name__: measure for measure in (*usual, *long)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "measures",
+        nargs="*",
+        help=f"{', '.join(measures)}; the last two take minutes, and run only if named",
+    )
+    parser.add_argument("--peer", action="append", default=[], metavar="NAME=COMMAND")
+    parser.add_argument("--conversations", type=int, default=200, help="for crowd")
+    parser.add_argument("--requests", type=int, default=100_000, help="for leak")
+    options = parser.parse_args()
+    if unknown := set(options.measures) - set(measures):
+        parser.error(f"there is no measure {unknown.pop()}")
+    options.others = BESIDE | dict(peer.split("=", 1) for peer in options.peer)
+    for measure in [measures[name] for name in options.measures] or usual:
+        asyncio.run(measure(options))
+
+
+if __name__ == "__main__":
+    main()

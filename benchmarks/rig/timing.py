@@ -1,0 +1,67 @@
+"""How long requests take. Each measure gives every server the same traffic, in turn."""
+
+import asyncio
+import time
+from itertools import pairwise
+from statistics import median
+
+from rig.servers import CHUNKS
+from rig.traffic import PATHS, Conversation
+
+SIZES = {"4 kB": 4_000, "400 kB": 400_000, "3 MB": 3_000_000, "30 MB": 30_000_000}
+_REPEATS = {"4 kB": 100, "400 kB": 30, "3 MB": 15, "30 MB": 5}
+_STREAMS, _FOLDS, _STEP = 50, 3, 12_000
+_THINKING = 0.2  # seconds between an agent's steps; far less than any model takes
+
+
+async def round_trips(client, servers, size):
+    """By dialect, then server: the first request's seconds, and the median as the history grows.
+
+    The dialects take turns too. A small history would not stay small, so each is a new one.
+    """
+    times = {dialect: {name: [] for name in servers} for dialect in PATHS}
+    histories = {}
+    for _ in range(_REPEATS[size] + 1):
+        for dialect in PATHS:
+            if size == "4 kB" or dialect not in histories:
+                histories[dialect] = Conversation(dialect, SIZES[size] - 1_000)
+            body = histories[dialect].grow(0 if size == "4 kB" else 1).body()
+            for name, server in servers.items():
+                times[dialect][name].append((await client.send(server, dialect, body)).seconds)
+                await asyncio.sleep(0.005)
+    return {
+        dialect: {name: (first, median(later)) for name, (first, *later) in taken.items()}
+        for dialect, taken in times.items()
+    }
+
+
+async def fold_delays(client, server, dialect, size):
+    """The seconds that each of a running conversation's folds added to its request."""
+    conversation = Conversation(dialect, size)
+    last, plain, folding = await client.send(server, dialect, conversation.body()), [], []
+    while len(folding) < _FOLDS:
+        await asyncio.sleep(_THINKING)
+        answer = await client.send(server, dialect, conversation.grow(_STEP).body())
+        (folding if answer.prompt < last.prompt else plain).append(answer.seconds)
+        last = answer
+    return [seconds - median(plain) for seconds in folding]
+
+
+async def chunks_a_second(client, server, dialect):
+    bodies = [Conversation(dialect, 1_000).body(stream=True) for _ in range(_STREAMS)]
+    answers = await asyncio.gather(*(client.send(server, dialect, b, "burst") for b in bodies))
+    return _STREAMS * CHUNKS / max(answer.seconds for answer in answers)
+
+
+async def longest_stall(client, server, dialect):
+    """The longest gap in one stream, while another client sends a new history of 30 MB."""
+    large, arrivals = Conversation(dialect, SIZES["30 MB"]).body(), []
+    small = Conversation(dialect).body(stream=True)
+    async with client.open(server, dialect, small, "endless") as stream:
+        sending = asyncio.create_task(client.send(server, dialect, large))
+        async for _ in stream.content.iter_any():
+            arrivals.append(time.perf_counter())
+            if sending.done():
+                break
+        await sending
+    return max(later - earlier for earlier, later in pairwise(arrivals))
