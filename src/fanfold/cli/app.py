@@ -1,21 +1,31 @@
-"""Finds the commands, runs one, and turns its failure into a line and an exit status."""
+"""Loads a command, runs it, and turns its failure into a line and an exit status."""
 
 import importlib
 import io
-import pkgutil
+import keyword
 import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from fanfold.cli import commands
 from fanfold.cli.terminal import complain
 from fanfold.errors import FanfoldError, InputError
+
+# In the order of `fanfold --help`, under these headings.
+COMMANDS = {
+    "Use it": ("run", "serve", "chat", "ui", "mcp"),
+    "Try it on files": ("replay", "compact", "inspect", "import"),
+    "Look at conversations": ("list", "show", "search", "usage", "status", "export"),
+    "Change a conversation": ("pin", "unpin", "summary", "undo", "delete", "prune"),
+    "Set up": ("models", "config", "prices", "team", "fleet"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:], "--help"]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -31,18 +41,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def build(wanted: str | None = None) -> typer.Typer:
     """The application, with only the wanted command loaded if there is one of that name."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
     app.callback()(_root)
-    # A trailing underscore lets a command be named like a Python keyword.
-    modules = {
-        found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)
-    }
-    for name in [wanted] if wanted in modules else modules:
-        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
+    headings = {name: heading for heading, names in COMMANDS.items() for name in names}
+    for name in [wanted] if wanted in headings else headings:
+        module = importlib.import_module(
+            f"fanfold.cli.commands.{name}{'_' * keyword.iskeyword(name)}"
+        )
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
+            app.add_typer(module.app, name=name, rich_help_panel=headings[name])
         else:
-            app.command(name, **getattr(module, "OPTIONS", {}))(module.command)
+            options = getattr(module, "OPTIONS", {})
+            app.command(name, rich_help_panel=headings[name], **options)(module.command)
     return app
 
 

@@ -1,4 +1,5 @@
 """One module a command, named like it: a function `command`, or a typer `app` with subcommands.
 
-`--help` imports them all, so they import the engine only when they run.
+`app.COMMANDS` lists them. `--help` imports them all, so they import the engine only
+when they run.
 """

@@ -28,7 +28,8 @@ def command(
     client: Annotated[
         list[str],
         typer.Argument(
-            metavar="-- COMMAND...", help="claude, codex, opencode, pi, goose or any other."
+            metavar="COMMAND",
+            help="claude, codex, opencode, pi, goose or any other.",
         ),
     ],
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
