@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from fanfold.agent.tools import Tool
 from fanfold.dialects import Json
+from fanfold.dialects.tools import declaration
 from fanfold.models.names import canonical
 from fanfold.models.traits import claude_release
 from fanfold.models.windows import find_window
@@ -19,7 +20,7 @@ def request_fields(
 ) -> Json:
     model, dialect = target.model, target.dialect
     fields: Json = {"stream": True}
-    if declared := [tool.declared(dialect) for tool in tools]:
+    if declared := [declaration(dialect, t.name, t.description, t.schema) for t in tools]:
         fields["tools"] = declared
         if not may_call:
             fields["tool_choice"] = {"type": "none"} if dialect == "messages" else "none"

@@ -1,4 +1,4 @@
-"""Tools, whoever provides them, and how each dialect declares one."""
+"""A tool, whoever provides it."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -7,7 +7,6 @@ import msgspec
 
 from fanfold.dialects import Json
 from fanfold.errors import FanfoldError
-from fanfold.settings.schema import DialectName
 
 
 class ToolError(FanfoldError):
@@ -29,12 +28,3 @@ class Tool(msgspec.Struct, frozen=True):
             raise ToolError(str(error)) from error
         except Exception as error:
             raise ToolError(f"The tool failed: {type(error).__name__}: {error}") from error
-
-    def declared(self, dialect: DialectName) -> Json:
-        named = {"name": self.name, "description": self.description}
-        if dialect == "messages":
-            return {**named, "input_schema": self.schema}
-        function = {**named, "parameters": self.schema}
-        if dialect == "responses":
-            return {"type": "function", **function, "strict": False}
-        return {"type": "function", "function": function}

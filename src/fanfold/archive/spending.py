@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from fanfold.archive.columns import Number, Text
 from fanfold.archive.database import lock_owners
-
-Period = Literal["day", "week", "month"]
+from fanfold.settings.schema import Period
 
 _UNITS = 10**9  # to the dollar; whole numbers add up exactly
 

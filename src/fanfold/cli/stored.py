@@ -12,7 +12,7 @@ from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, harmless
 from fanfold.engine.phrases import count
 from fanfold.errors import InputError
-from fanfold.settings import fields, home, load_settings, replace_file
+from fanfold.settings import fields, load_settings, replace_file
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Deleted
@@ -46,7 +46,7 @@ def existing(database: str | None = None, **given: object) -> "Context":
     from fanfold.engine.context import Context
 
     settings = load_settings(**given, **({"database": database} if database else {}))
-    place = settings.database or str(home() / "archive.db")
+    place = settings.archive_place
     if "://" in place or os.path.lexists(os.path.expanduser(place)):
         return Context(archive=place, settings=settings)
     if settings.database:

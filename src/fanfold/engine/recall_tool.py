@@ -26,10 +26,6 @@ def schema(handle: bool = False) -> dict[str, Any]:
 
 def definition(dialect: str) -> dict[str, Any]:
     """An entry for a request's `tools`."""
-    named = {"name": NAME, "description": DESCRIPTION}
-    if dialect == "messages":
-        return {**named, "input_schema": schema()}
-    function = {**named, "parameters": schema()}
-    if dialect == "responses":  # strict mode, its default, would make every argument required
-        return {"type": "function", **function, "strict": False}
-    return {"type": "function", "function": function}
+    from fanfold.dialects.tools import declaration
+
+    return declaration(dialect, NAME, DESCRIPTION, schema())

@@ -27,7 +27,6 @@ OPTIONS: dict[str, values.Reader] = {
     **{name: fields()[name].read for name in _SETTINGS},
     "memory_checkpoint_every": values.count,
 }
-_DEFAULT = ("auto", "0", "0.0")
 _NUMBERS = (values.count, values.tokens, values.tokens_or_zero, values.share)
 _LIMITS: dict[str, values.Reader] = {
     "turns": values.count,
@@ -114,7 +113,8 @@ def _options(written: object) -> dict[str, Any]:
         name = foreign.AGENTSFLEET.get(key, key)
         if name in given:
             raise InputError(f"context.{name} is set twice")
-        given[name] = None if OPTIONS.get(name) in _NUMBERS and _means_default(value) else value
+        usual = OPTIONS.get(name) in _NUMBERS and foreign.means_default(value)
+        given[name] = None if usual else value
     return _read(given, OPTIONS, "context.")
 
 
@@ -122,10 +122,6 @@ def _dotted(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     summary = _table("context.summary", table.pop("summary", None))
     yield from table.items()
     yield from ((f"summary.{key}", value) for key, value in summary.items())
-
-
-def _means_default(value: object) -> bool:
-    return isinstance(value, str | int | float) and str(value).strip().lower() in _DEFAULT
 
 
 def _read(

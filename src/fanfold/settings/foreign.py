@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from fanfold.errors import InputError
-from fanfold.settings import values
+from fanfold.settings.providers import PROVIDERS
 from fanfold.settings.reading import read_text, read_value
 from fanfold.settings.schema import fields
 
@@ -150,9 +150,9 @@ def _variables(lines: list[str]) -> dict[str, Any]:
 
 def _why_not(provider: str, written: Mapping[str, Any]) -> str | None:
     """A key meant for a gateway must not go to the provider that the gateway imitates."""
-    if provider not in values.PROVIDERS:
+    if provider not in PROVIDERS:
         return "fanfold doesn't know this provider's address"
-    usual = values.PROVIDERS[provider].split("/")[2]
+    usual = PROVIDERS[provider].split("/")[2]
     for key in (f"{provider.upper()}_HOST", f"{provider.upper()}_BASE_URL"):
         if isinstance(address := written.get(key), str) and address.strip():
             host = address.strip().split("://")[-1].split("/")[0].replace("localhost", "127.0.0.1")
@@ -183,11 +183,11 @@ def _take_all(
         if key not in names:
             result.left[f"{prefix}.{key}"] = _NO_EQUIVALENT
         else:
-            default = key != "enabled" and _means_default(value)
+            default = key != "enabled" and means_default(value)
             result.take(f"{prefix}.{key}", names[key], None if default else value)
 
 
-def _means_default(value: Any) -> bool:
+def means_default(value: Any) -> bool:
     return isinstance(value, str | int | float) and bool(
         re.fullmatch(r"auto|0(\.0*)?", str(value).strip().lower())
     )

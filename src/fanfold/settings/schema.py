@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 import msgspec
 
 from fanfold.settings import values as v
+from fanfold.settings.paths import home
 from fanfold.settings.providers import PROVIDERS
 
 Strategy = Literal["summarize", "truncate", "clear", "prompt"]
@@ -316,6 +317,11 @@ class Settings(Section, frozen=True, dict=True):
     def chosen(self, name: str) -> bool:
         """Whether anyone but the default set a value."""
         return self.origin(name).layer > Layer.DEFAULT
+
+    @property
+    def archive_place(self) -> str:
+        """The path or URL of the archive that commands use."""
+        return self.database or str(home() / "archive.db")
 
     @cached_property
     def effective_budget(self) -> int | None:

@@ -85,7 +85,6 @@ class Gate:
         return person
 
     def _problem(self, request: web.Request, status: int, text: str) -> web.Response:
-        text = text[:1].upper() + text[1:]
         page = self._team.console.render("problem.html", None, status, code=status, text=text)
         page.headers.update(HEADERS)
         return page

@@ -7,9 +7,10 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive import spending
-from fanfold.archive.spending import Limit, Period
+from fanfold.archive.spending import Limit
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
+from fanfold.settings.schema import Period
 from fanfold.team.owners import workspace_account
 from fanfold.team.people import Person, list_people
 

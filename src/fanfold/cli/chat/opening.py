@@ -16,7 +16,7 @@ from fanfold.engine.waiting import off_loop
 from fanfold.events import Event, Notice
 from fanfold.folding.secrets import mask
 from fanfold.prompts import Prompt
-from fanfold.settings import Settings, home
+from fanfold.settings import Settings
 
 Listener = Callable[[AgentEvent], object]
 
@@ -37,9 +37,8 @@ async def agents(
     """
     folder = Path.cwd()
     prompt = Prompt(layout=settings.layout).add("Identity", _IDENTITY).add_project(folder)
-    archive = settings.database or home() / "archive.db"
     with _logging_to(notice):
-        context = await off_loop(Context, archive=archive, settings=settings)
+        context = await off_loop(Context, archive=settings.archive_place, settings=settings)
         context.subscribe(lambda event: isinstance(event, Notice) and notice(event))
         async with context, mcp_tools(settings.mcp_servers, notice) as tools:
             yield lambda: Agent(

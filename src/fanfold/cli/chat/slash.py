@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from fanfold.cli import editor
 from fanfold.cli.account import print_view
-from fanfold.cli.commands.summary import edited
 from fanfold.cli.commands.usage import print_totals
 from fanfold.cli.layout import table
-from fanfold.errors import FanfoldError, InputError
+from fanfold.errors import InputError
 from fanfold.settings.reading import suggestion
 
 if TYPE_CHECKING:
@@ -60,13 +60,7 @@ async def _summary(desk: "Desk", rest: str) -> None:
         desk.screen.prose(old or "There is no summary yet. `/compact` asks for one.")
         return
     with desk.keyboard.lent():
-        draft = edited(old)
-    try:
-        if changed := (text := draft.read_text("utf-8-sig").strip()) not in ("", old):
-            await context.aedit_summary(_id(desk), text)
-    except (FanfoldError, UnicodeError) as error:
-        raise InputError(f"{error}; your text is in {draft}") from error
-    draft.unlink()
+        changed = editor.edit(old, lambda text: context.edit_summary(_id(desk), text))
     desk.screen.note("Saved. Later summaries keep what you wrote." if changed else "Not changed.")
 
 

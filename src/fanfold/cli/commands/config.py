@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from fanfold.cli.options import with_settings
+from fanfold.cli.stored import AsJson
 from fanfold.cli.terminal import print_json, say
 from fanfold.settings import (
     Settings,
@@ -24,7 +25,7 @@ Name = Annotated[str, typer.Argument(help="A setting, such as budget or summary.
 def show(
     given: dict[str, Any],
     context: typer.Context,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show each setting and where its value came from, or change the settings file."""
     if context.invoked_subcommand:

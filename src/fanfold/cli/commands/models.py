@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.options import with_settings
+from fanfold.cli.stored import AsJson
 from fanfold.cli.terminal import print_json, say
 from fanfold.settings import load_settings
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 def command(
     given: dict[str, Any],
     name: Annotated[str, typer.Argument(help="The model, as a request would name it.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show a model's window and prices, and where each came from."""
     from msgspec.structs import asdict

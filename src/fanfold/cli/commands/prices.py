@@ -1,9 +1,12 @@
-from typing import Annotated, Any
+import time
+from typing import Any
 
 import typer
 
 from fanfold.cli.options import with_settings
+from fanfold.cli.stored import AsJson
 from fanfold.cli.terminal import print_json, say
+from fanfold.engine.phrases import ago
 from fanfold.settings import load_settings
 
 app = typer.Typer()
@@ -12,7 +15,7 @@ app = typer.Typer()
 @app.callback(invoke_without_command=True)
 def show(
     context: typer.Context,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show how old the prices are, or refresh them."""
     if context.invoked_subcommand:
@@ -26,7 +29,7 @@ def show(
         print_json({"refreshed": refreshed, "bundled": {"from": bundled.origin, "models": priced}})
         return
     if listed:
-        say(f"Refreshed {_ago(listed.age)}: {listed.count:,} models from {listed.url}")
+        say(f"Refreshed {ago(time.time() - listed.age)}: {listed.count:,} models from {listed.url}")
     else:
         say("Never refreshed. `fanfold prices refresh` fetches today's prices.")
     say(f"Bundled: {priced:,} models from {bundled.origin}")
@@ -40,10 +43,3 @@ def refresh(given: dict[str, Any]) -> None:
 
     listed = price_list.refresh(load_settings(**given))
     say(f"Read the prices of {listed.count:,} models from {listed.url}")
-
-
-def _ago(seconds: float) -> str:
-    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
-        if number := int(seconds // length):
-            return f"{number} {unit}{'s' * (number > 1)} ago"
-    return "just now"

@@ -1,5 +1,4 @@
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -88,7 +87,7 @@ def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]
 
     say()
     heading(f"History: {count(len(turn.history), 'message')}")
-    _print_history(turn, folds)
+    _print_history(turn)
     if folds:
         say()
         heading("Folds")
@@ -108,16 +107,13 @@ def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]
     paragraph("In full: add --view, --fold N, --full, or refs such as m1 or m1-m5.", dim=True)
 
 
-def _print_history(turn: "Turn", folds: Sequence["Fold"]) -> None:
+def _print_history(turn: "Turn") -> None:
     from fanfold.models.tokens import count_item
 
     items, cut = turn.history.items, turn.fold.cut if turn.fold else 0
     shown = list(range(len(items)))
     if width() and len(items) > 2 * (FIRST + LAST):
         del shown[FIRST:-LAST]
-    made_at = defaultdict(list)
-    for number, made in enumerate(folds, 1):
-        made_at[made.length - 1].append(number)
     rows = [
         (f"  {ref(at)}", speaker(items[at]), _gist(items[at]), short(count_item(items[at])))
         for at in shown

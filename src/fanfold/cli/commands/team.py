@@ -9,7 +9,7 @@ import typer
 
 from fanfold.cli.stored import AsJson, Database
 from fanfold.cli.terminal import complain, print_json, say
-from fanfold.settings import home, load_settings
+from fanfold.settings import load_settings
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -145,7 +145,7 @@ def _changing(database: str | None) -> Iterator["sa.Connection"]:
     from fanfold.archive.database import Archive
     from fanfold.team import tables
 
-    archive = Archive(database or load_settings().database or home() / "archive.db")
+    archive = Archive(database or load_settings().archive_place)
     try:
         with Addition(archive, tables.metadata, spending.metadata).writing() as db:
             yield db
