@@ -7,49 +7,12 @@ A peer is another proxy to time in the same run. Its command has {port} and {ups
 
 import argparse
 import asyncio
-import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, asynccontextmanager
 from statistics import median
 
-from rig import footprint, timing
-from rig.processes import FANFOLD, PROVIDER, RELAY, started
-from rig.traffic import PATHS, Client, Conversation
-from suite.table import Row
-
-BESIDE = {"bare relay": RELAY}
-
-warnings.filterwarnings("ignore", "Sending a large body")
-
-
-@asynccontextmanager
-async def running(others):
-    """A client and fresh servers. Each has had one request, and a second to finish starting."""
-    with ExitStack() as stack:
-        upstream = stack.enter_context(started(PROVIDER)).url
-        commands = {"fanfold": FANFOLD, **others}
-        servers = {name: stack.enter_context(started(c, upstream)) for name, c in commands.items()}
-        async with Client() as client:
-            for server in servers.values():
-                await client.send(server, "chat", Conversation("chat").body())
-            await asyncio.sleep(1)
-            yield client, servers
-
-
-async def round_trips(others, sizes):
-    async with running(others) as (client, servers):
-        return {size: await timing.round_trips(client, servers, size) for size in sizes}
-
-
-def rows() -> Iterator[Row]:
-    """For `make bench`."""
-    for size, dialects in asyncio.run(round_trips(BESIDE, ["4 kB", "400 kB", "3 MB"])).items():
-        for dialect, taken in dialects.items():
-            for at, which in enumerate(("first", "next")):
-                ours, bare = taken["fanfold"][at], taken["bare relay"][at]
-                if which == "next" or size != "4 kB":  # every small one is a first
-                    job = f"{dialect.title()}, {which} request"
-                    yield Row("proxy", job, size, ours, bare, "bare relay")
+from doors import proxy as timing
+from doors.proxy import BESIDE, running
+from suite import footprint
+from suite.traffic import PATHS
 
 
 def show(label, figures, digits=0):
@@ -58,7 +21,7 @@ def show(label, figures, digits=0):
 
 
 async def requests(options):
-    for size, dialects in (await round_trips(options.others, timing.SIZES)).items():
+    for size, dialects in (await timing.every_size(options.others, timing.SIZES)).items():
         for at, which in enumerate(("first", "median")):
             for dialect, taken in dialects.items() if at or size != "4 kB" else ():
                 figures = {name: 1000 * pair[at] for name, pair in taken.items()}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import aiohttp
 import msgspec
+
 from suite import inputs
 
 PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}

@@ -7,7 +7,7 @@ from itertools import cycle
 
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import read_item
-from rig.traffic import PATHS, Conversation
+from suite.traffic import PATHS, Conversation
 
 _CLIENTS, _TURNS = 8, 20
 _BEHIND = "SELECT count(*) FROM conversations WHERE indexed < length"

@@ -1,17 +1,58 @@
-"""How long requests take. Each measure gives every server the same traffic, in turn."""
+"""How long requests take through the proxy.
+
+Each measure gives every server the same traffic, in turn. `benchmarks/proxy.py` runs them all.
+"""
 
 import asyncio
 import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, asynccontextmanager
 from itertools import pairwise
 from statistics import median
 
-from rig.servers import CHUNKS
-from rig.traffic import PATHS, Conversation
+from suite.processes import FANFOLD, PROVIDER, RELAY, started
+from suite.servers import CHUNKS
+from suite.table import Row
+from suite.traffic import PATHS, Client, Conversation
 
 SIZES = {"4 kB": 4_000, "400 kB": 400_000, "3 MB": 3_000_000, "30 MB": 30_000_000}
 _REPEATS = {"4 kB": 100, "400 kB": 30, "3 MB": 15, "30 MB": 5}
 _STREAMS, _FOLDS, _STEP = 50, 3, 12_000
 _THINKING = 0.2  # seconds between an agent's steps; far less than any model takes
+BESIDE = {"bare relay": RELAY}
+
+warnings.filterwarnings("ignore", "Sending a large body")
+
+
+@asynccontextmanager
+async def running(others):
+    """A client and fresh servers. Each has had one request, and a second to finish starting."""
+    with ExitStack() as stack:
+        upstream = stack.enter_context(started(PROVIDER)).url
+        commands = {"fanfold": FANFOLD, **others}
+        servers = {name: stack.enter_context(started(c, upstream)) for name, c in commands.items()}
+        async with Client() as client:
+            for server in servers.values():
+                await client.send(server, "chat", Conversation("chat").body())
+            await asyncio.sleep(1)
+            yield client, servers
+
+
+async def every_size(others, sizes):
+    async with running(others) as (client, servers):
+        return {size: await round_trips(client, servers, size) for size in sizes}
+
+
+def rows() -> Iterator[Row]:
+    """For `make bench`."""
+    for size, dialects in asyncio.run(every_size(BESIDE, ["4 kB", "400 kB", "3 MB"])).items():
+        for dialect, taken in dialects.items():
+            for at, which in enumerate(("first", "next")):
+                ours, bare = taken["fanfold"][at], taken["bare relay"][at]
+                if which == "next" or size != "4 kB":  # every small one is a first
+                    job = f"{dialect.title()}, {which} request"
+                    yield Row("proxy", job, size, ours, bare, "bare relay")
 
 
 async def round_trips(client, servers, size):
