@@ -1,13 +1,27 @@
-"""The flags that stand for settings. They are plain text here: the settings check them."""
+"""Arguments that commands share, and the flags that stand for settings."""
 
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from fanfold.settings import fields
+
+LOCAL = "local"
+
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="A conversation's id, the start of it, or `last`.")
+]
+Owner = Annotated[str, typer.Option(metavar="NAME", help="Whose conversations to use.")]
+Database = Annotated[str | None, typer.Option(metavar="PATH", help=fields()["database"].help)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the request here.")
+]
 
 # Shown in every command's help; the other settings work as flags too.
 COMMON = ("budget", "context_limit", "context_cap", "threshold", "strategy", "preset")

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -12,25 +12,13 @@ from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, harmless
 from fanfold.engine.phrases import count
 from fanfold.errors import InputError
-from fanfold.settings import fields, load_settings, replace_file
+from fanfold.settings import load_settings, replace_file
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Deleted
     from fanfold.engine.context import Context
 
-LOCAL = "local"
 NEXT_REQUEST = "It takes effect at the conversation's next request."
-
-Id = Annotated[
-    str, typer.Argument(metavar="ID", help="A conversation's id, the start of it, or `last`.")
-]
-Owner = Annotated[str, typer.Option(metavar="NAME", help="Whose conversations to use.")]
-Database = Annotated[str | None, typer.Option(metavar="PATH", help=fields()["database"].help)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the request here.")
-]
 
 # JSON lets these stand unescaped in a string, and a terminal would obey them.
 _UNESCAPED = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -1,9 +1,7 @@
 """Writing to a terminal. A conversation's text is shown, never obeyed."""
 
-import logging
 import re
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -36,18 +34,3 @@ def complain(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(msgspec.json.format(msgspec.json.encode(value)).decode())
-
-
-def start_log(verbose: bool = False, file: Path | None = None) -> None:
-    """Send fanfold's log to standard error or to a file, with credentials masked."""
-    from fanfold.folding.secrets import mask
-
-    class Safe(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return harmless(mask(super().format(record)))
-
-    handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler()
-    handler.setFormatter(Safe("%(asctime)s %(message)s", "%H:%M:%S"))
-    log = logging.getLogger("fanfold")
-    log.handlers = [handler]
-    log.setLevel(logging.DEBUG if verbose else logging.INFO)

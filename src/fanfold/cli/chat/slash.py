@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from fanfold.cli import editor
-from fanfold.cli.account import print_view
 from fanfold.cli.commands.usage import print_totals
 from fanfold.cli.layout import table
+from fanfold.cli.reports.view import print_view
 from fanfold.errors import InputError
 from fanfold.settings.reading import suggestion
 

@@ -6,15 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fanfold.cli.account import print_view
 from fanfold.cli.layout import heading, paragraph, table
-from fanfold.cli.options import with_settings
+from fanfold.cli.options import LOCAL, Output, Owner, Yes, with_settings
+from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import (
-    LOCAL,
     NEXT_REQUEST,
-    Output,
-    Owner,
-    Yes,
     confirm,
     existing,
     is_id,

@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fanfold.cli.options import with_settings
-from fanfold.cli.stored import AsJson
+from fanfold.cli.options import AsJson, with_settings
 from fanfold.cli.terminal import print_json, say
 from fanfold.settings import (
     Settings,

@@ -1,14 +1,5 @@
-from fanfold.cli.stored import (
-    LOCAL,
-    AsJson,
-    Database,
-    Id,
-    Owner,
-    Yes,
-    confirm,
-    existing,
-    report_deleted,
-)
+from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner, Yes
+from fanfold.cli.stored import confirm, existing, report_deleted
 from fanfold.cli.terminal import print_json
 from fanfold.engine.phrases import count
 

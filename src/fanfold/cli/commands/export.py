@@ -1,13 +1,5 @@
-from fanfold.cli.stored import (
-    LOCAL,
-    Database,
-    Id,
-    Output,
-    Owner,
-    existing,
-    refuse_overwriting,
-    write_json,
-)
+from fanfold.cli.options import LOCAL, Database, Id, Output, Owner
+from fanfold.cli.stored import existing, refuse_overwriting, write_json
 
 
 def command(id: Id, output: Output = None, owner: Owner = LOCAL, database: Database = None) -> None:

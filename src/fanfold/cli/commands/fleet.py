@@ -12,7 +12,8 @@ import typer
 
 from fanfold.cli.commands.team import Dollars, Per, PerOption, Workspace, report_limit
 from fanfold.cli.layout import table
-from fanfold.cli.stored import AsJson, Database, Yes, confirm, existing
+from fanfold.cli.options import AsJson, Database, Yes
+from fanfold.cli.stored import confirm, existing
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.engine.phrases import ago
 from fanfold.errors import InputError, require_extra

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli.layout import paragraph
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.reading import files_in, finish, progress, skipped_text
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner
 from fanfold.cli.terminal import print_json
 from fanfold.engine.phrases import count
 from fanfold.errors import InputError

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli.layout import heading, paragraph, table, width
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing, is_id
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli.stored import existing, is_id
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count
 from fanfold.settings import load_settings

@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.layout import paragraph, table, width
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json
 from fanfold.engine.phrases import RELATIONS, ago, short
 

@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from fanfold.cli.layout import paragraph
-from fanfold.cli.stored import LOCAL, NEXT_REQUEST, Database, Id, Owner, existing
+from fanfold.cli.options import LOCAL, Database, Id, Owner
+from fanfold.cli.stored import NEXT_REQUEST, existing
 from fanfold.cli.terminal import say
 
 

@@ -6,16 +6,8 @@ from typing import Annotated
 import typer
 
 from fanfold.cli.layout import paragraph
-from fanfold.cli.stored import (
-    LOCAL,
-    AsJson,
-    Database,
-    Owner,
-    Yes,
-    confirm,
-    existing,
-    report_deleted,
-)
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner, Yes
+from fanfold.cli.stored import confirm, existing, report_deleted
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count
 from fanfold.errors import InputError

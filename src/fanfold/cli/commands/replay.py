@@ -3,10 +3,9 @@ from typing import Annotated, Any
 
 import typer
 
-from fanfold.cli.options import with_settings
+from fanfold.cli.options import AsJson, with_settings
 from fanfold.cli.reading import files_in, finish, progress
-from fanfold.cli.replay_report import SHOWN, as_data, print_report
-from fanfold.cli.stored import AsJson
+from fanfold.cli.reports.replay import SHOWN, as_data, print_report
 from fanfold.cli.terminal import print_json
 from fanfold.errors import InputError
 from fanfold.settings import Settings, load_settings, override

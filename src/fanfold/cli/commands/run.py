@@ -1,17 +1,15 @@
-import logging
 import os
 import shutil
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fanfold.cli.logs import log_to_home
 from fanfold.cli.options import with_settings
-from fanfold.cli.terminal import complain, start_log
-from fanfold.settings import make_home
+from fanfold.cli.terminal import complain
 
 if TYPE_CHECKING:
     from fanfold.engine.context import Context
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
 # From the client's name on, every word is the client's.
 OPTIONS = {"context_settings": {"allow_interspersed_args": False}}
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
-KEPT_LOGS = 20
 
 
 @with_settings("upstream", "spend_limit")
@@ -43,7 +40,7 @@ def command(
     from fanfold.cli.serving import run
     from fanfold.engine.context import Context
 
-    log = _start_log(verbose)
+    log = log_to_home(verbose)
     with Context.stored(**given) as context:
         if context.core.archive.created:
             complain(
@@ -60,7 +57,7 @@ def command(
 
 async def _supervise(context: "Context", client: list[str], upstream: str | None) -> int:
     from fanfold.cli.child import run_child
-    from fanfold.cli.tally import Tally
+    from fanfold.cli.reports.run import Tally
     from fanfold.console import local_console
     from fanfold.proxy.clients import Launch, wire
     from fanfold.proxy.routing import Router
@@ -84,19 +81,3 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
         for line in tally.lines(launch):
             complain(line)
     return status
-
-
-def _start_log(verbose: bool) -> Path | str:
-    """The terminal is the client's, so every library's log goes to a file."""
-    try:
-        (folder := make_home() / "logs").mkdir(mode=0o700, exist_ok=True)
-        for old in sorted(folder.glob("run-*.log"))[: 1 - KEPT_LOGS]:
-            old.unlink(missing_ok=True)
-        (path := folder / f"run-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log").touch(0o600)
-    except OSError as error:
-        complain(f"there will be no log: {error.strerror}")
-        path = Path(os.devnull)
-    start_log(verbose, path)
-    logging.raiseExceptions = False  # or a full disk would be reported over the client's screen
-    logging.lastResort = logging.getLogger("fanfold").handlers[0]
-    return path

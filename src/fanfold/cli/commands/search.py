@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli.layout import paragraph
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli.stored import existing
 from fanfold.cli.terminal import harmless, print_json
 from fanfold.engine.phrases import ago
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fanfold.cli.logs import log_as_json, start_log
 from fanfold.cli.options import with_settings
-from fanfold.cli.terminal import start_log
 from fanfold.settings import load_settings, without_secrets
 
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ def command(
     start_log(verbose)
     settings = load_settings(**given, team=team or None)
     if settings.log_format == "json":
-        from fanfold.cli.json_log import log_as_json
-
         log_as_json()
     run(_open({**given, "team": team or None}, port))
 

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fanfold.cli.account import print_view
 from fanfold.cli.commands.list import describe
 from fanfold.cli.layout import aligned, heading, paragraph, table, width
-from fanfold.cli.stored import LOCAL, AsJson, Database, Id, Owner, existing
+from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
+from fanfold.cli.reports.view import print_view
+from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count, happened, short, span, speaker, stamp
 from fanfold.errors import InputError

@@ -2,7 +2,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import ago, short
 

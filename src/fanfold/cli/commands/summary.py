@@ -4,7 +4,8 @@ import typer
 
 from fanfold.cli import editor
 from fanfold.cli.layout import paragraph
-from fanfold.cli.stored import LOCAL, NEXT_REQUEST, AsJson, Database, Id, Owner, existing
+from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
+from fanfold.cli.stored import NEXT_REQUEST, existing
 from fanfold.cli.terminal import print_json, say
 from fanfold.items import ref
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fanfold.cli.stored import AsJson, Database
+from fanfold.cli.options import AsJson, Database
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.settings import load_settings
 
@@ -131,7 +131,7 @@ def report_limit(who: str, new: "Limit | None") -> None:
 @app.command("list")
 def list_(as_json: AsJson = False, database: Database = None) -> None:
     """Show the workspaces, with their people, keys, spending and limits."""
-    from fanfold.cli.team_report import gather, print_report
+    from fanfold.cli.reports.team import gather, print_report
 
     with _changing(database) as db:
         report = gather(db)

@@ -2,8 +2,8 @@ from typing import Annotated, Any
 
 import typer
 
+from fanfold.cli.logs import start_log
 from fanfold.cli.options import with_settings
-from fanfold.cli.terminal import start_log
 
 
 @with_settings("model", "upstream")

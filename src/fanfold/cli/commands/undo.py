@@ -1,6 +1,7 @@
-from fanfold.cli.account import print_view
 from fanfold.cli.layout import heading, paragraph
-from fanfold.cli.stored import LOCAL, NEXT_REQUEST, Database, Id, Owner, existing
+from fanfold.cli.options import LOCAL, Database, Id, Owner
+from fanfold.cli.reports.view import print_view
+from fanfold.cli.stored import NEXT_REQUEST, existing
 from fanfold.cli.terminal import say
 
 

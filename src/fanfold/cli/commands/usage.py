@@ -5,7 +5,8 @@ import typer
 from msgspec.structs import asdict
 
 from fanfold.cli.layout import heading, paragraph, table
-from fanfold.cli.stored import LOCAL, AsJson, Database, Owner, existing
+from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count, short
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import typer
 
-from fanfold.cli.chart import AREA, DOT, chart, coloured
 from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.reading import skipped_text
+from fanfold.cli.reports.chart import AREA, DOT, chart, coloured
 from fanfold.cli.terminal import say
 from fanfold.engine.phrases import count, short
 
