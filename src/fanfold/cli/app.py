@@ -1,5 +1,7 @@
 """Loads a command, runs it, and turns its failure into a line and an exit status."""
 
+import atexit
+import gc
 import importlib
 import io
 import keyword
@@ -23,6 +25,9 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours
+        gc.set_threshold(20_000)  # modules and long histories are many objects and no garbage
+        atexit.register(gc.freeze)  # so that leaving doesn't wait for a last collection
     arguments = list(sys.argv[1:] if argv is None else argv)
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]

@@ -32,22 +32,27 @@ def paragraph(text: str, dim: bool = False) -> None:
 
 def table(rows: Sequence[Sequence[str]], columns: str, header: bool = True) -> None:
     """`columns` has a sign for each: `<` or `>` to align it, or `~` to cut it to the terminal."""
-    for number, line in enumerate(aligned(rows, columns)):
-        typer.secho(line, bold=(header and not number) or None)
+    lines = aligned(rows, columns)
+    if header and lines:
+        lines[0] = typer.style(lines[0], bold=True)
+    typer.echo("".join(f"{line}\n" for line in lines), nl=False)
 
 
 def aligned(rows: Sequence[Sequence[str]], columns: str) -> list[str]:
     from rich.cells import cell_len, set_cell_size
 
+    def length(cell: str) -> int:
+        return len(cell) if cell.isascii() else cell_len(cell)
+
     cells = [[harmless(cell).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
-    sizes = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    sizes = [max(map(length, column)) for column in zip(*cells, strict=True)]
     if "~" in columns and sizes and (most := width()):
         at = columns.index("~")
         over = sum(sizes) + len(_GAP) * (len(sizes) - 1) - most
         sizes[at] = min(sizes[at], max(_NARROWEST, sizes[at] - over))
 
     def fit(cell: str, size: int, sign: str) -> str:
-        if (spare := size - cell_len(cell)) < 0:
+        if (spare := size - length(cell)) < 0:
             return set_cell_size(cell, size - 1) + "…"
         return " " * spare + cell if sign == ">" else cell + " " * spare
 

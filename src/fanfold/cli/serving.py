@@ -1,7 +1,6 @@
 """What the commands that listen have in common."""
 
 import asyncio
-import gc
 import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -12,7 +11,6 @@ T = TypeVar("T")
 def run(main: Coroutine[Any, Any, T]) -> T:
     # The loop needs the interpreter for every chunk, and must not wait long while a thread folds.
     sys.setswitchinterval(0.001)
-    gc.set_threshold(20_000)  # a long history is many objects and no garbage
     if sys.platform == "win32":
         return asyncio.run(main)
     import uvloop
