@@ -21,7 +21,6 @@ from fanfold.engine.core import Core
 from fanfold.engine.exchange import MOST_RETRIES, Exchange, WireMemory
 from fanfold.engine.narration.summarisers import is_possible
 from fanfold.engine.recall_tool import definition
-from fanfold.engine.threads import MOST_BYTES_AS_GUEST
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import LOCAL_OWNER, Upstream
 from fanfold.engine.usage import Report, report
@@ -69,8 +68,6 @@ class Context:
         self._summariser = BlockingSummariser(summariser) if summariser else None
         location = os.fspath(archive) if archive else settings.database
         self.core = Core(settings, Archive(location), self._summariser)
-        if self.core.archive.in_memory:
-            self.core.threads.most_bytes = MOST_BYTES_AS_GUEST
         self._wire = WireMemory()
         self._close = weakref.finalize(self, self.core.close)
 

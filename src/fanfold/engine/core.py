@@ -15,6 +15,7 @@ from fanfold.engine.journal import Journal
 from fanfold.engine.narration import Narrator
 from fanfold.engine.request_log import scrub_log
 from fanfold.engine.routes import Routes
+from fanfold.engine.studies import Studies
 from fanfold.engine.threads import Threads
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import ArchiveError, NewerArchiveError
@@ -42,7 +43,8 @@ class Core:
         self._adopt(settings)
         self.archive = archive
         self.journal = Journal(archive)
-        self.threads = Threads(self.journal.drop)
+        self.threads = Threads(self.journal.drop, as_guest=archive.in_memory)
+        self.studies = Studies()
         self.routes = Routes(self.journal)
         self.servers = LocalServers()
         self.chores = Chores(self._index)

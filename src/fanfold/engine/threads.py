@@ -20,10 +20,9 @@ from fanfold.folding.fold import Fold
 from fanfold.folding.ledger import Ledger
 from fanfold.items import Item
 
-# Of JSON, over all threads, which take about five times that. The newest stays whatever its size.
-MOST_BYTES = 100_000_000
-MOST_BYTES_AS_GUEST = 30_000_000  # with no archive, in a program that is someone else's
-MOST_THREADS = 5_000
+# Bytes of JSON, which take up to three times that, and threads. The newest stays whatever its size.
+MOST = 120_000_000, 1_000
+MOST_AS_GUEST = 30_000_000, 5_000  # in someone else's program, with no archive to fall back on
 _TRIED = 8  # of the threads that open alike, how many are compared in full
 _FEW = 8  # messages; reading this many again is quicker than looking for a closer thread
 _PROBES = 40  # that cost as much as reading one message
@@ -62,8 +61,8 @@ class _Front(NamedTuple):
 
 
 class Threads:
-    def __init__(self, on_evict: Callable[[Thread], None]) -> None:
-        self.most_bytes = MOST_BYTES
+    def __init__(self, on_evict: Callable[[Thread], None], as_guest: bool) -> None:
+        self.most_bytes, self._most_threads = MOST_AS_GUEST if as_guest else MOST
         self._alike: dict[bytes, _Alike] = {}  # by opening
         self._latest: dict[str, Thread] = {}  # by owner
         self._weights: OrderedDict[Thread, int] = OrderedDict()
@@ -124,7 +123,7 @@ class Threads:
         self._weights[thread] = weight
         self._total += weight
         evicted = []
-        while len(self._weights) > (1 if self._total > self.most_bytes else MOST_THREADS):
+        while len(self._weights) > (1 if self._total > self.most_bytes else self._most_threads):
             evicted.append(oldest := next(iter(self._weights)))
             self._remove(oldest)
             self._evicted.add(oldest)

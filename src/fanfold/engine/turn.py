@@ -321,6 +321,5 @@ class Turn:
     def _read_along(self) -> None:
         if self.thread.reading:
             self.thread.reading.calibrate()
-        if self.settings.ledger and self.tokens > self.limits.due * STUDY_FROM:
-            with self.thread.ledger_lock:
-                self.thread.ledger.study(self.history.items)
+        if self.settings.ledger and (self.fold or self.tokens > self.limits.due * STUDY_FROM):
+            self.core.studies.read_along(self.thread, self.history.items)
