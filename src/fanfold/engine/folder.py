@@ -52,7 +52,7 @@ class Folder:
         standing = keep_standing(turn.request.dialect.state(self._items), room.usual)
         pins = sum(map(count_text, self._orders.pins)) if strategy != "summarize" else 0
         taken = sum(map(count_item, standing)) + pins
-        request = self._current_request()
+        request = self._current_request() if strategy != "summarize" or base.floor else None
         stays = request is not None and (strategy != "summarize" or request < base.floor)
         summaries = turn.history.summaries
         return plan_fold(
