@@ -1,6 +1,7 @@
 """A server in a process of its own, on loopback and with a temporary home."""
 
 import os
+import re
 import shlex
 import signal
 import socket
@@ -31,6 +32,13 @@ class Server:
         size = subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])
         return int(size) * 1024 / 1e6
 
+    def printed(self, pattern):
+        """The first match in its output, once there is one."""
+        while not (match := re.search(pattern, (self.home / "output").read_text())):
+            assert self.process.poll() is None
+            time.sleep(0.01)
+        return match[0]
+
     def stop(self):
         self.process.terminate()
         self.process.wait()
@@ -40,7 +48,7 @@ class Server:
 def started(command, upstream=""):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
+    with tempfile.TemporaryDirectory() as home, Path(home, "output").open("w+") as output:
         began = time.perf_counter()
         process = subprocess.Popen(
             shlex.split(command.format(port=port, upstream=upstream)),

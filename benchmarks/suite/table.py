@@ -6,7 +6,7 @@ from typing import NamedTuple
 _COLUMNS = {
     "door": 8,
     "job": 38,
-    "sizes": 31,
+    "sizes": 34,
     "small": 16,
     "usual": 16,
     "tenfold": 16,

@@ -15,9 +15,9 @@ def now() -> float:
     return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def once(work: Callable, *arguments) -> float:
+def once(work: Callable, *arguments, **options) -> float:
     began = now()
-    work(*arguments)
+    work(*arguments, **options)
     return now() - began
 
 

@@ -1,0 +1,82 @@
+"""Commands as a user runs them: a new process each time, start-up included."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from suite import archives, inputs, timer
+from suite.table import Row
+
+from fanfold import Context
+
+FIRST_VIEW = "import fanfold; fanfold.Context().prepare([{'role': 'user', 'content': 'Hi'}])"
+
+
+def start():
+    bare = timer.typical(python, "-c", "")
+    for job, arguments in {
+        "`import fanfold`": ("-c", "import fanfold"),
+        "the same, and a first `prepare`": ("-c", FIRST_VIEW),
+        "`fanfold --help`": ("-m", "fanfold", "--help"),
+    }.items():
+        yield Row("start", job, "", timer.typical(python, *arguments), bare, "bare Python")
+
+
+def compact():
+    return on_files("compact", "a request", saved_request)
+
+
+def inspect():
+    return on_files("inspect", "a request", saved_request)
+
+
+def replay():
+    yield from on_files("replay", "a transcript", inputs.transcript)
+    yield from on_folders("replay")
+
+
+def import_():
+    yield from on_files("import", "a transcript", inputs.transcript)
+    yield from on_folders("import")
+
+
+def list_():
+    for count in (100, 1_000, 10_000):
+        with Context.stored() as context:
+            archives.add_short(context, count)
+        for command in ("list", "usage"):
+            seconds = timer.typical(python, "-m", "fanfold", command)
+            yield Row(command, "an archive", f"{count:,} conversations", seconds)
+
+
+def on_files(command, job, text_of):
+    for length in inputs.LENGTHS:
+        (file := Path(f"{length}.json")).write_text(text_of(length))
+        yield Row(command, job, f"{length:,} messages", timer.typical(afresh, command, file))
+
+
+def on_folders(command):
+    (folder := Path("sessions")).mkdir()
+    for count in (1, 10, 100):
+        for seed in range(count):
+            (folder / f"{seed}.jsonl").write_text(inputs.transcript(200, seed))
+        seconds = timer.typical(afresh, command, folder)
+        yield Row(command, "a folder, 200 messages a file", f"{count} files", seconds)
+
+
+def saved_request(length):
+    return json.dumps(inputs.request("chat", inputs.history("chat", length)))
+
+
+def afresh(*arguments):
+    with tempfile.TemporaryDirectory() as home:
+        python("-m", "fanfold", *arguments, FANFOLD_HOME=home)
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
