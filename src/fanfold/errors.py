@@ -29,6 +29,12 @@ class TurnCancelled(FanfoldError):
     """The caller left while the turn was waiting. Nothing was changed."""
 
 
+def why_unreadable(error: Exception) -> str:
+    """A parser's error in one line."""
+    too_deep = isinstance(error, RecursionError)
+    return "it is nested too deeply" if too_deep else str(error).partition("\n")[0]
+
+
 def require_extra(extra: str, module: str, what: str) -> None:
     """Refuses `what` unless `module`, which comes with the extra, is installed."""
     if not find_spec(module):

@@ -141,7 +141,7 @@ def test_a_file_reads_the_same_however_it_was_saved(file):
         ("budget = 1".encode("utf-16"), "not UTF-8"),
         (b"#" * 1_000_001, "over 1 MB"),
         (b"a = " + b"[" * 5_000, "not valid TOML"),
-        (b"a." * 5_000 + b"a = 1", "unknown setting|not valid TOML"),
+        (b"a." * 5_000 + b"a = 1", "nested too deeply"),
         (b"treshold = 1", "did you mean threshold"),
     ],
     ids=range(6),

@@ -1,6 +1,7 @@
 """Opening the archive, and its transactions."""
 
 import importlib
+import os
 import sqlite3
 import sys
 import threading
@@ -200,8 +201,16 @@ def _postgresql(url: sa.URL) -> sa.Engine:
 
 def _sqlite(url: sa.URL, in_memory: bool) -> sa.Engine:
     pool: dict[str, Any] = {"poolclass": sa.StaticPool} if in_memory else {"max_overflow": -1}
+    if sealed := not in_memory and _is_sealed(Path(url.database or "")):
+        pool = {"poolclass": sa.NullPool}  # so that each use sees whether it still is
     options = {"timeout": LOCK_WAIT, "isolation_level": None, "check_same_thread": False}
     engine = sa.create_engine(url, connect_args=options, **pool)
+
+    @sa.event.listens_for(engine, "do_connect")
+    def choose(_: object, __: object, places: list[str], given: dict[str, Any]) -> Any:
+        if sealed and _is_sealed(path := Path(places[0])):
+            return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, **given)
+        return None
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
@@ -209,6 +218,12 @@ def _sqlite(url: sa.URL, in_memory: bool) -> sa.Engine:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def _is_sealed(path: Path) -> bool:
+    """Whether nobody has it open, and SQLite can't make the side files that even a reader needs."""
+    in_use = os.path.exists(f"{path}-wal")
+    return os.path.exists(path) and not (in_use or os.access(path.parent, os.W_OK))
 
 
 def _version(db: sa.Connection) -> int | None:

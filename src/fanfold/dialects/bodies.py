@@ -13,6 +13,7 @@ else:
     from backports import zstd
 
 MOST_BYTES = 256 * 1024 * 1024
+_USUAL = 16 << 20
 _PIECE = 1 << 20
 
 
@@ -28,13 +29,18 @@ def decode_body(body: bytes, encoding: str) -> bytes | None:
         return body
     if encoding not in ("gzip", "x-gzip", "zstd"):
         return None
-    decoded = io.BytesIO()
     try:
         with (zstd if encoding == "zstd" else gzip).open(io.BytesIO(body)) as stream:
-            while piece := stream.read(_PIECE):
-                if decoded.tell() + len(piece) > MOST_BYTES:
-                    raise TooLargeError
-                decoded.write(piece)
+            decoded: bytes = stream.read(_USUAL)
+            size = len(decoded)
+            # The rest is measured before it is kept, so that a bomb takes no memory.
+            while size <= MOST_BYTES and (piece := stream.read(_PIECE)):
+                size += len(piece)
+            if size > MOST_BYTES:
+                raise TooLargeError
+            if size > len(decoded):
+                stream.seek(0)
+                decoded = stream.read(size)
     except (OSError, EOFError, zlib.error, zstd.ZstdError):
         return None
-    return decoded.getvalue()
+    return decoded

@@ -11,7 +11,7 @@ from msgspec import Raw
 from fanfold.dialects import CHAT, DIALECTS, MESSAGES, RESPONSES
 from fanfold.dialects.base import Dialect, Json, blocks_of, read_block
 from fanfold.dialects.snapshots import snapshot
-from fanfold.errors import InputError
+from fanfold.errors import InputError, why_unreadable
 from fanfold.items import Item
 
 # SDKs and gateways take these beside a request's fields. They must not reach the archive.
@@ -82,7 +82,7 @@ class Request:
                 # Clients that cut strings by UTF-16 length leave half characters in histories.
                 return cls._split(_mended(body), dialect, model)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise InputError(f"not a conversation in JSON: {error}") from error
+            raise InputError(f"not a conversation in JSON: {why_unreadable(error)}") from error
 
     @classmethod
     def _split(cls, body: bytes, dialect: Dialect | None, model: str) -> "Request":

@@ -18,7 +18,7 @@ _IN_VIEW = 0.1  # what a line around the matches is worth if the model has it an
 _FIRST = 4  # every hit shows its best match before any shows many
 _SMALL_LINE = 12
 _LEAST_WORTH = 0.05
-_LINE_NUMBER = re.compile(r"\s*(?:\d+[→\t:|-])?[+-]?\s*")
+_LINE_NUMBER = re.compile(r"^\s*(?:\d+[→\t:|-])?[+-]?\s*")
 
 
 def page_size(room: int) -> int:

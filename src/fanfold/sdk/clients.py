@@ -26,7 +26,7 @@ _SDK_DEFAULTS = {
     "limits": httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
     "follow_redirects": True,
 }
-_BEDROCK = re.compile(r"/model/.+/(?:invoke|converse)[\w-]*$")
+_BEDROCK = re.compile(r"/model/.{1,2048}/(?:invoke|converse)[\w-]{0,30}$")
 
 
 def http_client(

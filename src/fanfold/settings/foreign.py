@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from fanfold.errors import InputError
+from fanfold.errors import InputError, why_unreadable
 from fanfold.settings.providers import PROVIDERS
 from fanfold.settings.reading import read_text, read_value
 from fanfold.settings.schema import fields
@@ -137,7 +137,7 @@ def read_document(path: Path) -> dict[str, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path} is not valid YAML: line {line}: {error.problem}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"can't read {path}: {str(error).splitlines()[0]}") from error
+        raise InputError(f"can't read {path}: {why_unreadable(error)}") from error
     return _as_table(document)
 
 

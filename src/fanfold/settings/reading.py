@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fanfold.errors import InputError
+from fanfold.errors import InputError, why_unreadable
 from fanfold.settings import values
 from fanfold.settings.schema import ModelSettings, fields
 
 MAX_FILE_BYTES = 1_000_000
 _LONGEST_NAME = 200
+# tomllib's time and memory grow with the square of a key's depth.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){100}""")
 _RESERVED_PREFIXES = ("v1", "api", "fanfold")
 
 
@@ -114,10 +116,12 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    if _DEEP_KEY.search(text := read_text(path)):
+        raise InputError(f"{path} has a key that is nested too deeply")
     try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {why_unreadable(error)}") from error
 
 
 def _tables() -> set[str]:

@@ -17,7 +17,7 @@ import msgspec
 
 from fanfold.dialects.bodies import MOST_BYTES, TooLargeError, decode_body
 from fanfold.dialects.request import to_json
-from fanfold.errors import InputError
+from fanfold.errors import InputError, why_unreadable
 
 NOT_JSON, UNKNOWN, DAMAGED = "not JSON", "unknown", "damaged"
 SQLITE = b"SQLite format 3\0"
@@ -170,4 +170,4 @@ def _document(data: bytes) -> Record | None:
     except UnicodeError as error:
         raise InputError("it isn't text in UTF-8") from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"it isn't valid JSON: {error}") from error
+        raise InputError(f"it isn't valid JSON: {why_unreadable(error)}") from error

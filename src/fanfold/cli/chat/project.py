@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.cli.terminal import complain, harmless, say
-from fanfold.errors import InputError
+from fanfold.errors import InputError, why_unreadable
 from fanfold.settings import Settings, home, make_home, override, replace_file, settings_path
 from fanfold.settings.loading import load_for_project
 from fanfold.settings.reading import check, read_text
@@ -66,7 +66,7 @@ def _read_servers(file: Path) -> dict[str, Any]:
     try:
         document = json.loads(read_text(file))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON: {error}") from error
+        raise InputError(f"{file} is not valid JSON: {why_unreadable(error)}") from error
     if not isinstance(document, dict) or document.get("mcpServers") is None:
         raise InputError(f'{file} has no "mcpServers"')
     return dict(check({"mcp_servers": document["mcpServers"]}, str(file))["mcp_servers"])

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from fanfold.dialects import Json
-from fanfold.errors import InputError
+from fanfold.errors import InputError, why_unreadable
 from fanfold.proxy.routing import Router
 from fanfold.settings import Settings, home, values
 from fanfold.settings.reading import read_text
@@ -114,7 +114,7 @@ def parse_json(text: str, source: str) -> Json:
     try:
         return msgspec.json.decode(text.strip() or "{}", type=Json)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{source} is not a JSON object: {error}") from error
+        raise InputError(f"{source} is not a JSON object: {why_unreadable(error)}") from error
 
 
 def table(source: Json, key: str) -> Json:
