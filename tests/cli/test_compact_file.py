@@ -142,7 +142,7 @@ def test_never_overwrites_its_input(cli, save, tmp_path, link, listed):
         b'{"messages": [{"role": "system", "content": "x"}]}',
         b'{"messages": [{"role": "user", "content": "x"}',
         b"[" * 100_000,
-        b'{"role": "user", "content": "x"}\n{"role": "USER", "content": "y"}\n',
+        b'{"role": "user", "content": "x"}\n{"note": "y"}\n',
     ],
     ids=lambda content: repr(content[:40]),
 )
