@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 import sqlalchemy as sa
@@ -89,10 +90,18 @@ def look_up(
 
 def has_none(archive: Archive, anchors: Sequence[bytes], conversation: str | None) -> bool:
     """Whether it shows at a glance that `look_up` would find nothing."""
-    places = ",".join([f"?{number + 2}" for number in range(len(anchors))])
-    which = f"WHERE conversation_id = ?1 OR anchor IN ({places})"
-    query = f"SELECT 1 FROM folds {which} UNION ALL SELECT 1 FROM notes {which} LIMIT 1"
-    return archive.finds_nothing(query, [conversation, *anchors])
+    return archive.finds_nothing(_any_of(len(anchors)), [conversation, *anchors])
+
+
+@lru_cache(maxsize=128)
+def _any_of(anchors: int) -> str:
+    """With IN, SQLite would first build an index of the anchors."""
+    rows = ", ".join(f"(?{number + 2})" for number in range(anchors))
+    return " UNION ALL ".join(
+        f"SELECT 1 FROM {table} WHERE conversation_id = ?1 UNION ALL "
+        f"SELECT 1 FROM (VALUES {rows}) CROSS JOIN {table} ON anchor = column1"
+        for table in (folds.name, notes.name)
+    )
 
 
 def save_note(

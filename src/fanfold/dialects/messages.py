@@ -94,7 +94,9 @@ class Messages(Dialect):
         return "reuse" if repeats or fields.get("compaction") else "fold"
 
     def state(self, folded: Sequence[Item]) -> list[Item]:
-        live = (_unexpired(item) if item.role == "system" else _tools(item) for item in folded)
+        summaries = {item for item in folded for part in item.parts if part.kind == "summary"}
+        held = [item for item in folded if item.role == "system" or item in summaries]
+        live = (_unexpired(item) if item.role == "system" else _tools(item) for item in held)
         return [item for item in live if item]
 
     def arrange(
@@ -172,8 +174,6 @@ def _unexpired(item: Item) -> Item | None:
 
 def _tools(item: Item) -> Item | None:
     """The tool changes that the provider's own compaction block holds, as a system message."""
-    if not item.has("summary"):
-        return None
     blocks = msgspec.json.decode(item.raw)["content"]
     changes = [change for block in blocks for change in block.get("tool_changes") or ()]
     raw = msgspec.json.encode({"role": "system", "content": changes})

@@ -31,6 +31,8 @@ _UPDATE = "configuration_update"
 _SETTINGS = ("additional_tools", _UPDATE)
 _NEWEST_ONLY = ("compaction", "reasoning_deadline")
 _TOOL_SEARCH = "tool_search_call"
+_TOOL_LISTS = (_TOOL_SEARCH, "tool_search_output", "mcp_list_tools")
+_STATE = frozenset((*_TOOL_LISTS, *_NEWEST_ONLY))
 _NEED_NO_ID = (
     *("message", "function_call", "custom_tool_call"),
     *("shell_call", "apply_patch_call", _TOOL_SEARCH),
@@ -104,12 +106,17 @@ class Responses(Dialect):
         return "reuse" if triggered or fields.get("context_management") else "fold"
 
     def state(self, folded: Sequence[Item]) -> list[Item]:
-        newest = {_type(item): item for item in folded if _type(item) in _NEWEST_ONLY}
-        return [
+        named = [
             item
             for item in folded
+            if item.role == "system" or (item.parts and item.parts[0].name in _STATE)
+        ]
+        newest = {_type(item): item for item in named if _type(item) in _NEWEST_ONLY}
+        return [
+            item
+            for item in named
             if item.role == "system"
-            or _type(item) in (_TOOL_SEARCH, "tool_search_output", "mcp_list_tools")
+            or _type(item) in _TOOL_LISTS
             or newest.get(_type(item)) is item
         ]
 

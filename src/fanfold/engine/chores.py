@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 
 log = logging.getLogger("fanfold")
 
-_GATHER = 0.1  # seconds; lets the request that asked get on its way, and batches a burst
+_GATHER = 0.2  # seconds; lets the request that asked get on its way, and batches a burst
 _LULL = 3.0  # after this the thread ends, so that an unused `Context` can be collected
 
 

@@ -89,7 +89,8 @@ def _too_many_messages(turn: "Turn") -> bool:
 def _surely_small(turn: "Turn") -> bool:
     """Most requests are far from a fold, and that shows without counting a token."""
     reported = turn.reading.reported if turn.reading else 0
-    return reported + turn.estimate.most * turn.route.scale < limits(turn, 0).due * timing.EARLY
+    due = turn.limits_beside(0).due
+    return reported + turn.estimate.most * turn.route.scale < due * timing.EARLY
 
 
 def _due(turn: "Turn") -> bool:

@@ -1,7 +1,6 @@
 """How large a view is: the provider's last word on it, plus an estimate of what is new."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TypeVar
 
 import msgspec
@@ -31,11 +30,15 @@ class Instructions:
         self.items = lead
         self.fields = request.instructions()
         self.most = sum(map(_most, lead)) + sum(map(len, self.fields))
+        self._tokens: int | None = None
 
-    @cached_property
+    @property
     def tokens(self) -> int:
-        messages = (_once(item.raw, count_item, item) for item in self.items)
-        return sum(messages) + sum(_once(field, _count_field, field) for field in self.fields)
+        # Not `cached_property`: in Python 3.11 every request would wait while any one counts.
+        if self._tokens is None:
+            messages = sum([_once(item.raw, count_item, item) for item in self.items])
+            self._tokens = messages + sum([_once(raw, _count_field, raw) for raw in self.fields])
+        return self._tokens
 
 
 class Estimate:
@@ -52,16 +55,19 @@ class Estimate:
         if history.summaries and history.summaries[-1] >= start:
             self._base, start = 0, history.summaries[-1]  # the provider reads nothing before it
         self._start = start
+        self._tokens: int | None = None
 
     @property
     def most(self) -> int:
         """An upper bound that needs no counting."""
         return self.instructions.most + self._base + self.history.most_tokens(self._start)
 
-    @cached_property
+    @property
     def tokens(self) -> int:
-        items = self.history.items[self._start :]
-        return self.instructions.tokens + self._base + count_items(items, self._enough)
+        if self._tokens is None:
+            items = self.history.items[self._start :]
+            self._tokens = self.instructions.tokens + self._base + count_items(items, self._enough)
+        return self._tokens
 
 
 class Reading(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -47,9 +48,13 @@ class Thread:
     erased: bool = False  # a reply that ends after a deletion must not file it again
     narration: Any = None  # the narrator's own record
     baseline: Baseline = field(default_factory=Baseline)
-    ledger: Ledger = field(default_factory=Ledger)
     lock: threading.RLock = field(default_factory=threading.RLock)
     ledger_lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Most conversations never need one."""
+        return Ledger()
 
 
 class _Front(NamedTuple):

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -76,6 +75,7 @@ class Turn:
         self.window = self._find_window()
         self.reading = self.thread.reading
         self._reported = 0
+        self._limits: tuple[object, Limits] | None = None  # what they were found from, and they
         self._ended = False  # after this, what is recorded doesn't file the history again
         self._use(None)
 
@@ -86,7 +86,7 @@ class Turn:
         """The view's size, in the provider's tokens."""
         return self._reported or provider_tokens(self.estimate, self.reading, self.route)
 
-    @cached_property
+    @property
     def prices(self) -> Prices | None:
         """For timing folds."""
         return self.core.prices(self.request.model, self.settings, self.server is not None)
@@ -95,7 +95,13 @@ class Turn:
     def limits(self) -> Limits:
         # Settings carried over the cut are instructions too: no fold can free them.
         fixed = self.instructions.tokens + (count_state(self.fold) if self.fold else 0)
-        return policy.limits(self, round(fixed * self.route.scale))
+        return self.limits_beside(round(fixed * self.route.scale))
+
+    def limits_beside(self, instructions: int) -> Limits:
+        given = instructions, self.window, self.settings, self.fold
+        if not (known := self._limits) or known[0] != given:
+            known = self._limits = given, policy.limits(self, instructions)
+        return known[1]
 
     @property
     def gauge(self) -> Gauge:
