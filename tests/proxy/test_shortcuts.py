@@ -1,0 +1,86 @@
+"""The quick ways through the engine miss nothing, and one request never holds up the others."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fanfold import Context
+from fanfold.engine import sizes, studies
+from support import Conversation, Gate, prose, wait_for
+
+
+@pytest.mark.parametrize("then", ["goes on", "forks", "restarts"])
+def test_a_small_request_gets_a_pin_from_another_program(serve, provider, dialect, then):
+    proxy = serve()
+    client = Conversation(dialect, proxy.url)
+    client.ask("Hello.")
+    client.ask("Go on.")
+    id = proxy.context.conversation("last").id
+    with Context(archive=proxy.archive) as other:
+        other.pin(id, "Never touch the billing tables.")
+    if then == "restarts":
+        client.url = serve().url
+        Conversation(dialect, client.url).ask("Another conversation comes first.")
+    elif then == "forks":
+        client.fork().ask("One way.")
+    client.ask("And now?")
+    assert "Never touch the billing tables." in provider.last.text
+
+
+def test_a_small_request_finds_a_fold_that_another_server_made(serve, provider, dialect):
+    client = Conversation(dialect, serve(trigger_messages=8).url)
+    client.talk(6, tokens=700).ask("Go on.")
+    assert (fold := provider.last.fold)
+    client.url = serve().url
+    Conversation(dialect, client.url).ask("Another conversation comes first.")
+    client.ask("And now?")
+    assert provider.last.fold == fold
+
+
+@pytest.mark.parametrize("later", [0, 400])
+def test_a_fold_is_found_in_a_history_of_many_messages(connect, provider, dialect, later):
+    client = connect(dialect, context_limit=20_000, summary_enabled=False)
+    provider.window = None
+    client.talk(400, tokens=40).ask("Go on.")
+    assert (fold := provider.last.fold)
+    client.url = connect(dialect, context_limit=200_000).url
+    client.talk(later, tokens=5).ask("And now?")
+    assert provider.last.fold == fold
+
+
+def test_a_request_that_takes_long_to_count_holds_up_no_other(serve, provider, monkeypatch):
+    gate, count_item, stuck = Gate(), sizes.count_item, threading.Lock()
+
+    def slowly(item):
+        if "SLOW" in item.plain() and stuck.acquire(blocking=False):
+            gate.reached.set()
+            gate.wait()
+        return count_item(item)
+
+    monkeypatch.setattr(sizes, "count_item", slowly)
+    url = serve(context_limit=8000).url
+    slow = Conversation("chat", url).talk(30).user("SLOW")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(slow.send)
+        try:
+            assert gate.reached.wait(60)
+            Conversation("chat", url).ask("Something small.")
+            Conversation("chat", url).user("Something large.").talk(30).ask("Go on.")
+            assert provider.last.fold and not waiting.done()
+        finally:
+            gate.set()
+
+
+def test_a_crowd_keeps_few_ledgers_and_loses_nothing_by_it(serve, provider, monkeypatch):
+    monkeypatch.setattr(studies, "MOST_LEDGERS", 1)
+    forgotten, ledger = [], studies.Ledger
+    monkeypatch.setattr(studies, "Ledger", lambda: forgotten.append(True) or ledger())
+    url = serve(context_limit=8000, summary_enabled=False).url
+    clients = [Conversation("chat", url).user(f"Always use port {n}.") for n in (7001, 7002)]
+    for client in clients:
+        client.work(30).send()
+    first = provider.last.fold
+    wait_for(lambda: forgotten)
+    clients[-1].user(prose(20)).work(30).send()
+    assert provider.last.fold != first and "Always use port 7002." in provider.last.fold
