@@ -1,6 +1,5 @@
 """Where a history can be cut without parting a call from its result."""
 
-import bisect
 from collections.abc import Sequence
 
 from fanfold.items import Item
@@ -8,12 +7,13 @@ from fanfold.items import Item
 
 class Cuts:
     def __init__(self, items: Sequence[Item]) -> None:
-        calls: dict[str, int] = {}
-        answered_at: dict[int, int] = {}
-        unanswered: set[str] = set()
+        self._items = items
+        self._awaited = bytearray(len(items))  # where an earlier call's result is still to come
         # Calls that outlive their turn don't hold a cut back: they are carried over it.
         self._late: dict[str, list[int]] = {}
         self._open: set[str] = set()
+        calls: dict[str, int] = {}
+        unanswered: set[str] = set()
         for position, item in enumerate(items):
             for part in item.parts:
                 if part.kind == "call":
@@ -22,25 +22,21 @@ class Cuts:
                     if part.late:
                         self._late[part.id] = [position]
                         self._open.add(part.id)
-                elif part.kind == "result" and part.id in calls:
+                elif part.kind == "result" and (call := calls.get(part.id)) is not None:
                     unanswered.discard(part.id)
                     if part.id not in self._late:
-                        answered_at[calls[part.id]] = position
+                        self._awaited[call + 1 : position + 1] = b"\1" * (position - call)
                     if part.late or part.id in self._late:
-                        self._late.setdefault(part.id, [calls[part.id]]).append(position)
+                        self._late.setdefault(part.id, [call]).append(position)
                         (self._open.add if part.late else self._open.discard)(part.id)
-
-        self.legal: list[int] = [0]
-        reach = -1
-        for position, item in enumerate(items):
-            if position > max(reach, 0) and _opens_turn(items[position - 1], item):
-                self.legal.append(position)
-            reach = max(reach, answered_at.get(position, -1))
-        self._length = len(items)
         # Whether the last turn could be folded as well.
+        last = self._turn(len(items) - 1).start
         self.closed = items[-1].has("result") and all(
-            calls[call] < self.legal[-1] or call in self._late for call in unanswered
+            calls[call] < last or call in self._late for call in unanswered
         )
+
+    def legal(self, earliest: int) -> list[int]:
+        return list(filter(self._is_legal, range(earliest, len(self._items))))
 
     def carried(self, cut: int, request: int | None = None) -> tuple[int, ...]:
         """The whole turns before the cut that hold an open call, or the message `request`."""
@@ -56,9 +52,12 @@ class Cuts:
         return tuple(sorted(positions))
 
     def _turn(self, position: int) -> range:
-        after = bisect.bisect_right(self.legal, position)
-        end = self.legal[after] if after < len(self.legal) else self._length
-        return range(self.legal[after - 1], end)
+        length = len(self._items)
+        start = next(filter(self._is_legal, range(position, -1, -1)))
+        return range(start, next(filter(self._is_legal, range(position + 1, length)), length))
+
+    def _is_legal(self, cut: int) -> bool:
+        return not cut or (not self._awaited[cut] and _opens_turn(*self._items[cut - 1 : cut + 1]))
 
 
 def _opens_turn(previous: Item, item: Item) -> bool:

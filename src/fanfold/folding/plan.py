@@ -82,7 +82,7 @@ def plan_fold(
 ) -> Plan | None:
     """None if the newest message could never fit. `request` is a message that must stay in view."""
     cuts = Cuts(items)
-    if not (legal := [cut for cut in cuts.legal if cut >= earliest]):
+    if not (legal := cuts.legal(earliest)):
         return None
     if strategy in ("truncate", "clear"):
         cut = _drop_cut(items, legal, room, strategy, request)
