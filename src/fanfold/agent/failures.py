@@ -8,9 +8,10 @@ import msgspec
 
 from fanfold.agent.connection import Connection
 from fanfold.errors import FanfoldError
-from fanfold.folding.secrets import mask
+from fanfold.folding.secrets import MASK, mask
 from fanfold.settings import without_secrets
 
+_SHORTEST_KEY = 16
 _NO_TOOLS = re.compile(
     r"not support (?:tools|tool|function)|support tool use|enable-auto-tool-choice|requires --jinja"
     r"|(?:tools?|function)(?: use| calling| calls)? (?:is|are) (?:not|un) ?supported"
@@ -38,6 +39,11 @@ def refused(response: httpx2.Response, body: bytes) -> ProviderError:
         said = message_of(msgspec.json.decode(body))
     except (ValueError, RecursionError):
         said = message_of(body.decode(errors="replace"))
+    # Some servers quote the key or the URL, and not every key looks like one.
+    headers = response.request.headers
+    keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
+    for key in (*keys, *response.url.params.values()):
+        said = said.replace(key, MASK) if len(key) >= _SHORTEST_KEY else said
     hint = " (key_variable names the variable that holds the key)" * (status == 401)
     error = ProviderError(f"the provider answered {status}: {said}{hint}", status)
     passing = status in (408, 409, 429) or status >= 500

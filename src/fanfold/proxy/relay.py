@@ -1,6 +1,7 @@
 """Carries one request to its upstream and the reply back, folding on the way."""
 
 import asyncio
+import io
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
@@ -24,6 +25,7 @@ from fanfold.engine.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
+from fanfold.proxy.upstream_response import UpstreamResponse
 
 T = TypeVar("T")
 Send = Callable[..., Any]  # one call to the request's upstream, given its headers and data
@@ -34,6 +36,12 @@ log = logging.getLogger("fanfold")
 SILENCE = 900  # seconds; longer than the SDKs wait, so that they are the ones to give up
 HOLD = 2.0  # seconds that a stream's opening events may wait for a refusal
 _WORKERS = 64  # a turn that waits for a summary holds one
+# Set on a request that goes out with the server's key, which its caller must never learn.
+LENT_KEY = web.RequestKey("lent key", bool)
+
+
+class _KeyRefusedError(Exception):
+    """The provider's own words stay here, since some quote the key."""
 
 
 class Relay:
@@ -48,6 +56,7 @@ class Relay:
             cookie_jar=aiohttp.DummyCookieJar(),  # one client's cookies are not another's
             skip_auto_headers=("user-agent", "content-type", "accept"),
             max_field_size=65_536,
+            response_class=UpstreamResponse,
         )
 
     async def close(self) -> None:
@@ -80,6 +89,7 @@ class Relay:
             url,
             allow_redirects=False,
             proxy=self._router.gateway(base),
+            raise_for_status=_check_key if LENT_KEY in request else None,
         )
         try:
             if not endpoint:
@@ -89,11 +99,19 @@ class Relay:
             with closing(self._context.exchange(endpoint, upstream, owner)) as exchange:
                 try:
                     return await self._fold(request, exchange, send, headers)
-                except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+                except (
+                    aiohttp.ClientConnectorError,
+                    aiohttp.ConnectionTimeoutError,
+                    _KeyRefusedError,
+                ):
                     exchange.unreached()
                     raise
         except TooLargeError as error:
             return refuse(413, str(error), dialect, "request_too_large")
+        except _KeyRefusedError:
+            log.warning("%s refused this server's key", URL(base).host)
+            text = "the provider refused the key of this fanfold server: tell its operator."
+            return refuse(401, text, dialect, "authentication_error")
         except (aiohttp.ClientError, TimeoutError) as error:
             # The error's own text may quote the URL, and a key with it.
             cause = getattr(error, "strerror", None) or type(error).__name__
@@ -152,6 +170,12 @@ def refuse(
     return _json(status, dialect.error(text, kind))
 
 
+async def _check_key(response: aiohttp.ClientResponse) -> None:
+    if response.status == 401:
+        response.release()
+        raise _KeyRefusedError
+
+
 def _json(status: int, body: Json) -> web.Response:
     encoded = msgspec.json.encode(body)
     return web.Response(status=status, body=encoded, content_type="application/json")
@@ -167,12 +191,12 @@ def _prepare(exchange: Exchange, body: bytes, encoding: str) -> None:
 async def _read(request: web.Request) -> bytes:
     if (request.content_length or 0) > MOST_BYTES:
         raise TooLargeError
-    pieces, size = [], 0
+    body = io.BytesIO()  # which grows in place, where joining would need the memory twice
     async for piece in request.content.iter_any():
-        pieces.append(piece)
-        if (size := size + len(piece)) > MOST_BYTES:
+        if body.tell() + len(piece) > MOST_BYTES:
             raise TooLargeError
-    return b"".join(pieces)
+        body.write(piece)
+    return body.getvalue()
 
 
 async def _opening(response: aiohttp.ClientResponse, reply: Reply) -> bytes:
