@@ -6,7 +6,8 @@ import random
 from contextlib import closing
 
 import pytest
-from faults.mutations import DEEP, ODD, paths, spoiled
+from faults.mutations import DEEP, ODD, damaged, paths, spoiled
+from faults.sizes import rounds
 
 from fanfold import Context
 from fanfold.dialects import DIALECTS
@@ -15,8 +16,34 @@ from fanfold.engine.upstream import Upstream
 from fanfold.errors import InputError
 from support import Conversation, png
 
-ROUNDS = 100
 USAGE = b'{"usage":{"prompt_tokens":900,"input_tokens":900,"completion_tokens":1}}'
+TOOL = {"type": "function", "name": "deploy"}
+PAGE = {"content": {"type": "document", "source": {"type": "text", "data": "Green."}}}
+RARER = {
+    "chat": [
+        {"role": "assistant", "content": "Hm.", "reasoning_details": [{"format": "anthropic"}]},
+        {"role": "user", "content": [{"type": "file", "file": {"file_data": "JVBERi0x"}}]},
+    ],
+    "messages": [
+        {"role": "system", "content": [{"type": "tool_addition"}], "clear_at": "next_user_message"},
+        {"role": "system", "content": [], "output_config": {"effort": "low"}},
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "compaction", "content": "Past.", "tool_changes": [{"type": "a"}]},
+                {"type": "server_tool_use", "id": "s", "name": "web_fetch", "input": {}},
+                {"type": "web_fetch_tool_result", "tool_use_id": "s", "content": PAGE},
+            ],
+        },
+    ],
+    "responses": [
+        {"type": "additional_tools", "role": "developer", "tools": [TOOL]},
+        {"type": "configuration_update", "reasoning": {"effort": "low"}, "tools": {"add": [TOOL]}},
+        {"type": "configuration_update", "reasoning": {}, "tools": {"remove": [TOOL]}},
+        {"type": "shell_call", "call_id": "s", "action": {"commands": ["ls"]}},
+        {"type": "shell_call_output", "call_id": "s", "output": [{"stdout": "a", "outcome": {}}]},
+    ],
+}
 
 
 @pytest.fixture
@@ -43,19 +70,29 @@ def still_works(context):
 def varied(dialect, opening):
     client = Conversation(dialect, cache=True, stream=True, max_tokens=500, max_output_tokens=500)
     client.user(opening, image=png(8, 8)).tool("bash", {"command": "ls"}, "a.py", thinking="Hm.")
-    client.add({"role": "system", "content": "Be brief."}).work(1, 2500)
+    client.add({"role": "system", "content": "Be brief."}).work(1, 20)
+    client.add(*RARER[dialect]).user("Go on.").work(1, 2500)
     return client.tool("write", {"path": "a.py", "content": "x"}, "ok", thinking="So.").body()
 
 
-def test_any_value_anywhere_in_a_request(context, dialect):
+@rounds(60, 3000)
+def test_any_value_anywhere_in_a_request(context, dialect, rounds):
     chance, body = random.Random(0), varied(dialect, "OPENING")
     assert b"[fanfold" in exchanged(context, dialect, json.dumps(body).encode())
     places = list(paths(body))
     fields = [(path, odd) for path in places if len(path) == 1 for odd in ODD[5:14:2]]
-    anywhere = [(chance.choice(places), chance.choice(ODD)) for _ in range(ROUNDS)]
+    anywhere = [(chance.choice(places), chance.choice(ODD)) for _ in range(rounds)]
     for number, (path, odd) in enumerate([*fields, *anywhere]):
         sent = spoiled(body, path, odd).replace(b"OPENING", b"Task %d" % number)
         exchanged(context, dialect, sent)
+    assert still_works(context)
+
+
+@rounds(30, 2000)
+def test_any_damage_to_a_requests_bytes(context, dialect, rounds):
+    chance, body = random.Random(0), json.dumps(varied(dialect, "OPENING")).encode()
+    for number in range(rounds):
+        exchanged(context, dialect, damaged(body, chance).replace(b"OPENING", b"Task %d" % number))
     assert still_works(context)
 
 

@@ -4,31 +4,31 @@ import json
 import random
 
 import pytest
-from faults.mutations import ODD, paths, spoiled
+from faults.mutations import ODD, damaged, paths, spoiled
+from faults.sizes import rounds
 from transcripts.writers import LINES, plain_lines, write_lines
 
 from fanfold.errors import InputError
 from fanfold.transcripts import read_transcripts
 
-ROUNDS = 60
 
-
-def spoiled_files(client, folder):
+def write_spoiled(client, folder, rounds):
     chance, lines = random.Random(0), LINES[client]()
     places = [(at, path) for at, line in enumerate(lines) for path in paths(line)]
-    for number in range(ROUNDS):
+    for number in range(rounds):
         at, path = chance.choice(places)
         written = [json.dumps(line).encode() for line in lines]
-        written[at] = spoiled(lines[at], path, chance.choice(ODD))
+        odd = spoiled(lines[at], path, chance.choice(ODD))
+        written[at] = odd if number % 3 else damaged(written[at], chance)
         file = folder / f"{number}.jsonl"
         file.write_bytes(b"\n".join(written).replace(b"Fix the", b"Fix %d, the" % number))
-        yield file
 
 
+@rounds(45, 1500)
 @pytest.mark.parametrize("client", LINES)
-def test_any_bytes_in_any_field_are_imported_and_the_archive_still_works(client, tmp_path, cli):
+def test_any_bytes_in_any_field_are_imported_or_refused(client, tmp_path, cli, rounds):
     (folder := tmp_path / "spoiled").mkdir()
-    list(spoiled_files(client, folder))
+    write_spoiled(client, folder, rounds)
     for command in (["import", folder], ["replay", folder, "--json"], ["list"], ["usage"]):
         assert cli(*command).status in (0, 2), command
     assert "café" in cli("search", "build").out
