@@ -17,6 +17,8 @@ OPENING = """\
 `fanfold COMMAND --help` prints the same, and `fanfold --version` the version. Bad input exits with
 status 2. Where a command says that it takes settings, each of the [settings](settings.md) works as
 a flag, such as `--budget 64k` or `--summary-model NAME`.
+
+Many commands share these:
 """
 
 
@@ -46,23 +48,31 @@ def row(parameter):
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
-def sections(group, prefix):
+def table(rows):
+    return "\n".join(["| argument | meaning |", "|---|---|", *rows])
+
+
+def sections(group, prefix, shared):
     for name, command in sorted(group.commands.items()):
         if command.hidden:
             continue
         own = [p for p in command.params if not (is_setting(p) or getattr(p, "hidden", False))]
         arguments = [spelling(p) for p in own if p.param_type_name == "argument"]
         yield f"## `{' '.join([prefix, name, *arguments])}`"
-        takes = " It takes settings." if any(map(is_setting, command.params)) else ""
-        yield inspect.cleandoc(command.help or "") + takes
-        if explained := [parameter for parameter in own if parameter.help]:
-            yield "\n".join(["| argument | meaning |", "|---|---|", *map(row, explained)])
+        rows = {row(parameter): parameter for parameter in own if parameter.help}
+        takes = [f"`{p.opts[0]}`" for text, p in rows.items() if text in shared and p.name != "id"]
+        takes += ["settings"] * any(map(is_setting, command.params))
+        yield inspect.cleandoc(command.help or "") + f" It takes {', '.join(takes)}." * bool(takes)
+        if particular := [text for text in rows if text not in shared]:
+            yield table(particular)
         if hasattr(command, "commands"):
-            yield from sections(command, f"{prefix} {name}")
+            yield from sections(command, f"{prefix} {name}", shared)
 
 
 def page():
-    return "\n\n".join([OPENING.rstrip(), *sections(get_command(build()), "fanfold")]) + "\n"
+    root = get_command(build())
+    shared = list(map(row, root.commands["delete"].params))  # it has those, and no others
+    return "\n\n".join([OPENING.rstrip(), table(shared), *sections(root, "fanfold", shared)]) + "\n"
 
 
 if __name__ == "__main__":

@@ -169,3 +169,8 @@ def test_a_file_goes_to_no_model_but_a_named_summariser(cli, provider, monkeypat
     assert "the refunds" in provider.summaries[-1].text
     assert provider.default_summary in result.out
     assert json.loads(cli("usage", "last", "--json").out)["summaries"]["calls"] == 1
+
+
+def test_status_tells_of_a_files_fold(cli):
+    assert cli("compact", Path(__file__).parents[2] / "examples/session.json").status == 0
+    assert "fold 1: 20" in cli("status").out

@@ -31,6 +31,9 @@ def command(
             return print_json(None) if as_json else say("no conversation yet")
         found = context.conversation(id, owner=owner)
         folds = [e for e in context.events(found.id, owner=owner) if isinstance(e, Compacted)]
+        if not folds:  # a file's fold was never sent, so it is in no event
+            made = [fold for fold in context.folds(found.id, owner=owner) if fold.cut]
+            folds = [Compacted(fold.before, fold.after, at=found.updated) for fold in made]
     if as_json:
         gauge = {name: getattr(found, name) for name in ("id", "tokens", "window", "due")}
         last = {n: getattr(folds[-1], n) for n in ("before", "after", "at")} if folds else None
