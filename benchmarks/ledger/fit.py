@@ -27,10 +27,12 @@ from fanfold.models.tokens import count_item
 
 FIRST, EVERY, HORIZON = 20_000, 12_000, 36_000  # tokens of history
 UNNEEDED_KEPT = 0.04  # the share of unneeded rows that is sampled
-RIDGE = 5.0
+RIDGE = 50.0
 SHARING = 0.7
+MOST_NEED = 1.5  # or a few commands that are run again and again would decide everything
 
 Row = tuple[Signal, float, float]  # signals, need, and how many rows this one stands for
+Tables = dict[str, dict[str, float]]
 
 
 def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
@@ -72,26 +74,48 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
                 yield "name", (signals.of_name(name), need[name], count)
 
 
-def regression(rows: list[Row]) -> dict[str, float]:
-    names = sorted({name for signal, _, _ in rows for name, value in signal.items() if value})
-    x = np.array([[signal.get(name, 0) for name in names] for signal, _, _ in rows], dtype=float)
-    need, count = (np.array([row[column] for row in rows]) for column in (1, 2))
-    fitted = np.linalg.lstsq(x, np.full(len(x), np.log(need @ count / count.sum())), rcond=None)[0]
-    penalty = RIDGE * np.array([not name.startswith(("from ", "any ")) for name in names]) + 0.01
-    for _ in range(40):
+def regression(
+    x: np.ndarray, rows: list[Row], penalty: np.ndarray, fitted: np.ndarray
+) -> np.ndarray:
+    need = np.minimum([row[1] for row in rows], MOST_NEED)
+    count = np.array([row[2] for row in rows])
+    for _ in range(30):
         expected = np.exp(x @ fitted)
         slope = x.T @ (count * (need - expected)) - penalty * fitted
         curvature = (x.T * (count * expected)) @ x + np.diag(penalty)
         step = np.linalg.solve(curvature, slope)
-        fitted += step / max(1, np.abs(x @ step).max() / 4)
-    return {name: round(float(weight), 2) for name, weight in zip(names, fitted, strict=True)}
+        fitted = fitted + step / max(1, np.abs(x @ step).max() / 4)
+    return fitted
 
 
-def fit(rows: list[tuple[str, Row]]) -> dict[str, dict[str, float]]:
-    return {
-        table: regression([row for kind, row in rows if kind == table])
-        for table in ("file", "call", "other", "name")
-    }
+def fit_together(tables: tuple[str, ...], labelled: list[tuple[str, Row]]) -> Tables:
+    """The first table is fitted to all rows, and the others as departures from it."""
+    labelled = [(table, row) for table, row in labelled if table in tables]
+    rows, kinds = [row for _, row in labelled], np.array([table for table, _ in labelled])
+    names = sorted({name for signal, _, _ in rows for name in signal})
+    x = np.array([[signal.get(name, 0) for name in names] for signal, _, _ in rows], dtype=float)
+    level = np.array([name.startswith(("from ", "any ")) for name in names])
+    mean, spread = np.where(level, 0, x.mean(0)), np.where(level, 1, x.std(0) + 1e-3)
+    scaled = (x - mean) / spread
+    departures = [scaled * ~level * (kinds == table)[:, None] for table in tables[1:]]
+    others = np.ones(len(names) * len(departures))
+    shared, *departed = regression(
+        np.hstack([scaled, *departures]),
+        rows,
+        penalty=np.r_[np.where(level, 0.01, RIDGE), others * 2 * RIDGE],
+        fitted=np.r_[level * -5.0, others * 0],
+    ).reshape(len(tables), -1)
+    found = {}
+    for table, departure in zip(tables, [0, *departed], strict=True):
+        fitted = (shared + departure) / spread
+        fitted -= level * (fitted @ mean)
+        pairs = zip(names, fitted, x[kinds == table].any(0), strict=True)
+        found[table] = {name: round(float(weight), 2) for name, weight, occurs in pairs if occurs}
+    return found
+
+
+def fit(rows: list[tuple[str, Row]]) -> Tables:
+    return fit_together(("file", "call", "other"), rows) | fit_together(("name",), rows)
 
 
 def main() -> None:

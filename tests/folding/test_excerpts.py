@@ -158,3 +158,24 @@ def test_a_list_of_files_ends_at_a_whole_path(history, room):
         history.call("write", "Done.", path=path, content="x")
     listed = [line for line in history.section("State", room).split("\n") if line.startswith("/")]
     assert set(listed) <= set(paths)
+
+
+def test_an_earlier_plan_is_not_quoted(history):
+    for status in ("pending", "completed"):
+        steps = [{"step": "Move the ledger totals into their own module", "status": status}]
+        history.user("Go on.").call("update_plan", "Plan updated", plan=steps)
+    text = history.fold().text
+    assert "[completed] Move the ledger totals" in text and "pending" not in text
+
+
+def test_what_the_request_is_about_is_quoted_first(history):
+    history.user("Read it all.")
+    for name in ("invoice", "shipment", "customer", "supplier"):
+        lines = (f"    print('checking the {name} number', {n})\n" for n in range(100, 160))
+        history.call("Read", "".join(lines), file_path=f"/app/{len(history)}.py")
+    quoted = {}
+    for topic in ("invoice", "customer"):
+        quoted[topic] = history.user(f"Why is each {topic} checked?").section("Excerpts", room=700)
+        history.pop()
+    assert quoted["invoice"].count("invoice") > quoted["customer"].count("invoice")
+    assert quoted["customer"].count("customer") > quoted["invoice"].count("customer")

@@ -49,7 +49,7 @@ def test_a_fold_fits_its_room_and_knows_its_size(history, seed, room):
     fold = work(history, seed).fold(room, cut=len(history) - 4, narrative=narrative, pins=("Pin.",))
     assert fold.text.startswith(MARKER)
     assert "- Pin." in fold.text
-    assert fold.tokens == count_text(fold.text) <= room
+    assert 0.95 * fold.tokens <= count_text(fold.text) <= fold.tokens <= room
 
 
 def test_studying_along_the_way_changes_nothing(history):

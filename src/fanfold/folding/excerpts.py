@@ -1,7 +1,7 @@
 """Chooses the passages and names that a fold quotes, and lays them out."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from fanfold.folding.page import Page
 from fanfold.folding.passages import HOLE, Passage, Source, names_in
@@ -77,19 +77,25 @@ def quote_passages(page: Page, chosen: dict[Passage, Source]) -> Iterator[str]:
         yield f"{heading}:\n" + fenced("\n".join(texts))
 
 
+def quoted_names(chosen: dict[Passage, Source]) -> set[str]:
+    headings = "\n".join(map(_heading, set(chosen.values())))
+    return {*" ".join([passage.names for passage in chosen]).split(), *names_in(headings)}
+
+
 def list_names(
-    signals: Signals, in_view: Iterable[str], credentials: Sequence[str], room: int, least: float
+    signals: Signals, known: set[str], credentials: Sequence[str], room: int, least: float
 ) -> list[str]:
-    """The best names that the view lacks, in the order in which they were last seen."""
-    known = {name for text in in_view for name in names_in(text)}
+    """The best names that are not yet known, in the order in which they were last seen."""
     secret = "\n".join(credentials)
-    names, optional = [], room - _SURE_NAMES
+    names, stems, optional = [], set(), room - _SURE_NAMES
     for need, name in rank_names(signals, known):
-        if name not in secret and not any(credential in name for credential in credentials):
-            room -= count_text(f" {name}")
-            if room < 0 or (room < optional and need < least * _NAMES_DEARER):
-                break
-            names.append(name)
+        if name in stems or name in secret or any(c in name for c in credentials):
+            continue
+        room -= count_text(f" {name}")
+        if room < 0 or (room < optional and need < least * _NAMES_DEARER):
+            break
+        names.append(name)
+        stems.add(name.rpartition(".")[0])
     return sorted(names, key=signals.name_seen_at.__getitem__)
 
 

@@ -8,7 +8,7 @@ from fanfold.folding import excerpts
 from fanfold.folding.brief import Brief
 from fanfold.folding.notes import Notes
 from fanfold.folding.page import Page
-from fanfold.folding.passages import bounded, lines_in
+from fanfold.folding.passages import bounded, lines_in, names_in
 from fanfold.folding.quoting import fenced, shortened
 from fanfold.folding.sayings import EXCERPTS_HEADING, Selection
 from fanfold.folding.secrets import credentials, mask
@@ -23,8 +23,9 @@ WORK_SHARE, MOST_WORK = 0.2, 1_200  # of what the user's words and the narrative
 NAMES_SHARE, NAMES_FIRST = 0.06, 700
 # The expected need that a roomful of text must have to be worth quoting. A larger room says
 # that tokens matter less.
-LEAST_NEED = 3.0
+LEAST_NEED = 3.5
 FEWEST_COMPETING = 300  # sources
+_LONG = 8_000  # tokens
 _TAIL_READ = 400_000  # characters
 
 _WORDS = (
@@ -38,7 +39,7 @@ _NAMES = "## Other names that came up"
 
 class Ledgered(msgspec.Struct, frozen=True):
     text: str
-    tokens: int
+    tokens: int  # a little too many for a long text, which is not counted again as a whole
     kept: dict[str, int]  # an account for people, such as {"user messages": 12}
 
 
@@ -64,7 +65,7 @@ class Ledger:
         slack = 0
         while True:  # sections are counted apart, so the sum can be a few tokens out
             draft = _Draft(self._notes, items, brief, slack)
-            fold = _finished(draft.blocks, draft.kept)
+            fold = _finished(draft.blocks, draft.kept, draft.tokens * (draft.tokens > _LONG))
             if fold.tokens <= draft.limit or slack > brief.room + brief.spare:
                 return fold
             slack = 2 * slack + fold.tokens - draft.limit
@@ -92,6 +93,7 @@ class _Draft:
             state = notes.work.section(self._page, min(int(self._left * WORK_SHARE), MOST_WORK))
             self._add(_WORK, state)
             self._add_excerpts_and_names()
+        self.tokens = self._used - slack
 
     @property
     def _left(self) -> int:
@@ -126,8 +128,7 @@ class _Draft:
         oldest = shelf.sources[-competing].position if competing < len(shelf.sources) else 0
         signals = Signals(shelf, max(brief.floor, oldest), len(self._items))
         least = LEAST_NEED / max(1, brief.room)
-        tail = self._tail()
-        in_view = {line for text in self.blocks + tail for line in lines_in(text)}
+        in_view = "\n".join(self.blocks + self._tail())
         # An id can't be worked out again, so in a small room the names come first.
         every_name = sum(map(len, signals.name_seen_at)) // 2
         first = min(
@@ -140,12 +141,15 @@ class _Draft:
         folded = [
             s for s in signals.sources if s.position < brief.cut or s.position in brief.clipped
         ]
-        chosen, tokens = excerpts.choose_passages(signals, folded, in_view, room, least)
+        chosen, tokens = excerpts.choose_passages(
+            signals, folded, set(lines_in(in_view)), room, least
+        )
         quoted = list(map(shelf.without_credentials, excerpts.quote_passages(page, chosen)))
         # Counting a large section twice would be most of a fold's time.
         self._add(_EXCERPTS, quoted, tokens + page.size(_EXCERPTS) if tokens > 5_000 else None)
         room = self._left - page.size(_NAMES) - 2
-        names = excerpts.list_names(signals, self.blocks + tail, shelf.credentials, room, least)
+        known = excerpts.quoted_names(chosen).union(names_in(in_view))
+        names = excerpts.list_names(signals, known, shelf.credentials, room, least)
         self._add(_NAMES, [" ".join(names)] if names else [])
         self.kept |= {"excerpts": len(quoted), "names": len(names)}
 
@@ -198,6 +202,6 @@ def _pins(brief: Brief) -> list[str]:
     return ["\n".join(["## Pinned by the user", *listed])] if brief.pins else []
 
 
-def _finished(blocks: list[str], kept: dict[str, int]) -> Ledgered:
+def _finished(blocks: list[str], kept: dict[str, int], tokens: int = 0) -> Ledgered:
     text = "\n\n".join(blocks)
-    return Ledgered(text, count_text(text), {what: n for what, n in kept.items() if n})
+    return Ledgered(text, tokens or count_text(text), {what: n for what, n in kept.items() if n})

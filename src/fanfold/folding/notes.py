@@ -60,8 +60,9 @@ class Notes:
                 self._open(position, part)
             elif part.kind == "result":
                 call = self._close(position, part)
-                self.work.planned(position, call, part.text)
-                self._acted(position, action_of(call), part, call.plain())
+                # An old plan would mislead, and the latest is in the state of the work.
+                if not self.work.planned(position, call, part.text):
+                    self._acted(position, action_of(call), part, call.plain())
             elif part.kind == "media":
                 self.work.saw(position, part.text)
             elif part.kind == "opaque" and item.role != "system":  # those are restated

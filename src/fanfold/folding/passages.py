@@ -36,6 +36,7 @@ _NAME = re.compile(
     r"(?:[A-Za-z]*+[\d_]|[A-Z]*+[a-z]++[A-Z])\w*+)",
     re.ASCII,
 )
+_WORD = re.compile(r"[A-Za-z\u00aa-\ud7ff][a-z\u00aa-\ud7ff]{3,30}+")
 _AMOUNT = re.compile(r"[$€£¥]\d[\d,.]{0,14}\d")
 _DRIVE = re.compile(r":\\(?<=\b[A-Z]:\\)")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[a-z]{2,20}+){1,4}", re.ASCII)
@@ -57,6 +58,7 @@ class Passage(msgspec.Struct, eq=False, gc=False):
     text: str  # with its line break, so that neighbours join up exactly
     lines: "array[int]"  # hashes of its telling lines
     names: str  # separated by spaces
+    words: "array[int]"  # hashes
     position: int  # the message as of which it holds
     edited: bool = False  # the agent's edit was applied to it
     tokens: int = 0  # counted when it is first chosen
@@ -74,7 +76,7 @@ class Source(msgspec.Struct, eq=False, gc=False):
     size: int  # as it came
 
 
-HOLE = Passage(f"{GAP}\n", array("q"), "", 0)  # stands where text is no longer known
+HOLE = Passage(f"{GAP}\n", array("q"), "", array("q"), 0)  # stands where text is no longer known
 
 
 def lines_in(text: str) -> list[int]:
@@ -89,6 +91,11 @@ def names_in(text: str) -> list[str]:
     addresses = _EMAIL.findall(text) if "@" in text else []
     amounts = _AMOUNT.findall(text) if "$" in text or not text.isascii() else []
     return list(dict.fromkeys(_NAME.findall(text) + _FILE_NAME.findall(text) + amounts + addresses))
+
+
+def words_in(text: str) -> "array[int]":
+    """Hashes of the distinct words, those inside identifiers included, whatever their case."""
+    return array("q", map(hash, dict.fromkeys(" ".join(_WORD.findall(text)).lower().split())))
 
 
 def file_name(path: str) -> str:
@@ -127,10 +134,12 @@ def by_file(output: str) -> Iterator[tuple[str, str]]:
 
 
 def cut_up(text: str, position: int, edited: bool = False) -> list[Passage]:
-    return [
-        Passage(piece, array("q", lines_in(piece)), " ".join(names_in(piece)), position, edited)
-        for piece in _pieces(text)
-    ]
+    return [_passage(piece, position, edited) for piece in _pieces(text)]
+
+
+def _passage(text: str, position: int, edited: bool) -> Passage:
+    lines, names = array("q", lines_in(text)), " ".join(names_in(text))
+    return Passage(text, lines, names, words_in(text), position, edited)
 
 
 def _pieces(text: str) -> Iterator[str]:

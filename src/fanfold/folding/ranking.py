@@ -10,7 +10,7 @@ from fanfold.folding.passages import Passage, Source
 from fanfold.folding.signals import Past, Signal, Signals
 from fanfold.folding.weights import WEIGHTS
 
-SHARED = 0.5  # of a passage's need, the part that is its neighbours'
+SHARED = 0.4  # of a passage's need, the part that is its neighbours'
 
 
 class Ranked(NamedTuple):

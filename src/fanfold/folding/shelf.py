@@ -16,6 +16,7 @@ from fanfold.folding.passages import (
     lines_in,
     names_in,
     same_file,
+    words_in,
 )
 
 CAPACITY = 1_000_000  # characters
@@ -36,6 +37,7 @@ class Use(NamedTuple):
     position: int
     lines: "array[int]"
     names: str
+    words: "array[int]"
     path: str
 
 
@@ -87,7 +89,7 @@ class Shelf:
     def use(self, manner: Manner, position: int, text: str, path: str = "") -> None:
         text = self._screened(bounded(text))
         lines, names = array("q", lines_in(text)), " ".join(names_in(text))
-        self.uses.append(Use(manner, position, lines, names, path))
+        self.uses.append(Use(manner, position, lines, names, words_in(text), path))
 
     def change(self, position: int, change: Change) -> None:
         """Applies an edit to the copies of its file, so that they show the current text."""

@@ -4,18 +4,18 @@ No signal names a repository, a programming language or a client.
 """
 
 import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import repeat
 from math import log, log1p
 
 from fanfold.folding.passages import Passage, Source, file_name, same_file
 from fanfold.folding.shelf import Shelf, Use
+from fanfold.folding.topics import Topics, warmth
 
 Signal = dict[str, float]
 Past = tuple[int, int, int | None, int, int | None]
 
-_RECENT = 20  # messages after which a mention counts a quarter as much
 _SHAPE = str.maketrans("123456789", "0" * 9)
 
 
@@ -26,8 +26,6 @@ class Signals:
         self.name_seen_at: dict[str, int] = {}
         self._name_seen: Counter[str] = Counter()
         self._name_typed: Counter[str] = Counter()
-        self._heat: defaultdict[str, float] = defaultdict(float)  # of names, from recent calls
-        self._echo: defaultdict[str, float] = defaultdict(float)  # and from recent output
         self._copies: Counter[int] = Counter()
         self._printed_at: dict[int, int] = {}
         self._in_edits: Counter[int] = Counter()
@@ -42,12 +40,10 @@ class Signals:
         self._text = 0
         for source in self.sources:
             self._note_source(source)
-        for use in shelf.uses:
-            if use.position >= floor:
-                self._note_use(use)
-        for table in (self._heat, self._echo):
-            for name, heat in table.items():
-                table[name] = 4 * min(heat, 2) / (2 + self._name_seen[name]) ** 0.5
+        uses = [use for use in shelf.uses if use.position >= floor]
+        for use in uses:
+            self._note_use(use)
+        self._topics = Topics(self.sources, uses, self._name_seen, now)
         self._shapes = Counter(name.translate(_SHAPE) for name in self.name_seen_at)
         # Every other line has no signal of its own.
         self.notable_lines = {line for line, copies in self._copies.items() if copies > 1}
@@ -79,14 +75,11 @@ class Signals:
         for index, passage in enumerate(source.passages):
             if not passage.lines or self._is_replaced(source, passage):
                 continue
-            names, text, lines = passage.names.split(), passage.text, len(passage.lines)
+            text, lines = passage.text, len(passage.lines)
             rows, raw = 1 + text.count("\n"), text.encode("ascii", "ignore")
             signal = {
                 "near an edit": near.get(index, 0),
                 "share typed": sum(map(self._in_edits.__contains__, passage.lines)) / lines,
-                "names in recent calls": log1p(sum(map(self._heat.get, names, repeat(0)))),
-                "names in recent output": log1p(sum(map(self._echo.get, names, repeat(0)))),
-                "names to a line": log1p(len(names) / lines),
                 "figures": log1p(len(raw) - len(raw.translate(None, b"0123456789"))) - log(rows),
                 "lines": log(lines),
                 "line length": log(len(text) / rows),
@@ -94,7 +87,7 @@ class Signals:
                 "starts at the margin": not text[0].isspace(),
                 "ends its source": index == last,
             }
-            yield passage, signal
+            yield passage, signal | self._topics.of_passage(passage)
 
     def past_of(self, line: int) -> Past:
         """Many lines have the same past, so its score is worth remembering."""
@@ -122,7 +115,9 @@ class Signals:
             "typed": name in self._name_typed,
             "file name": "." in name,
             "many alike": log(self._shapes[name.translate(_SHAPE)]),
-            "no digits": name.replace("_", "").isalpha(),
+            "times seen": log1p(self._name_seen.get(name, 0)),
+            "size of the history": log(self._text + 1000),
+            **self._topics.of_name(name),
         }
 
     def _note_source(self, source: Source) -> None:
@@ -136,15 +131,10 @@ class Signals:
             self._copies.update(lines)
         elif source.origin == "output":
             self._printed_at.update(zip(lines, repeat(source.position)))
-            if self._now - source.position < 3 * _RECENT:
-                warmth = self._warmth(source.position) / (1 + len(names) / 30)
-                for name in dict.fromkeys(names):
-                    self._echo[name] += warmth
 
     def _note_use(self, use: Use) -> None:
-        names, warmth = use.names.split(), self._warmth(use.position)
+        names = use.names.split()
         for name in names:
-            self._heat[name] += warmth
             if self.name_seen_at.get(name, -1) < use.position:
                 self.name_seen_at[name] = use.position
         if use.manner == "request":
@@ -154,13 +144,13 @@ class Signals:
             self._typed_at.update(zip(use.lines, repeat(use.position)))
             (self._in_edits if use.manner == "edit" else self._in_calls).update(use.lines)
         if use.manner == "edit" and use.position > self._last_edit:
-            self._editing += warmth**0.5
+            self._editing += self._warmth(use.position) ** 0.5
             self._last_edit = use.position
         if use.path:
             self._touched_at[file_name(use.path)] = use.position
 
     def _warmth(self, position: int) -> float:
-        return 1 / (1 + (self._now - position) / _RECENT) ** 2
+        return warmth(self._now - position)
 
     def _is_replaced(self, source: Source, passage: Passage) -> bool:
         """Whether it holds a line that a later edit took out, where that edit wasn't applied."""

@@ -33,17 +33,17 @@ class Work:
         self._runs: deque[Run] = deque(maxlen=_MOST_COMMANDS)
         self._media: deque[tuple[int, str]] = deque(maxlen=_MOST_FILES)
 
-    def planned(self, position: int, call: Part, result: str) -> None:
-        """Takes note if a call keeps a plan or a to-do list."""
+    def planned(self, position: int, call: Part, result: str) -> bool:
+        """Whether a call keeps a plan or a to-do list. If so, takes note of it."""
         if not re.search("todo|plan|task", call.name, re.IGNORECASE):
-            return
+            return False
         arguments = call.arguments()
         if not isinstance(arguments, dict):
-            return
+            return False
         for value in arguments.values():
             if isinstance(value, list) and (steps := list(_steps(value[:_MOST_STEPS]))):
                 self._steps = {f"step {n}": (position, *step) for n, step in enumerate(steps)}
-                return
+                return True
         number = str(arguments.get("taskId", ""))
         if number in self._steps:
             _, status, text = self._steps[number]
@@ -54,6 +54,9 @@ class Work:
             _note(self._steps, created[1], (position, "pending", text), _MOST_STEPS)
         elif isinstance(plan := arguments.get("plan") or arguments.get("content"), str):
             self._plan = (position, plan[:20_000])
+        else:
+            return False
+        return True
 
     def did(self, position: int, action: Action, result: Part, output: str) -> None:
         for change in action.changes:
