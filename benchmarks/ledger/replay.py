@@ -15,9 +15,9 @@ from fanfold.folding.brief import Brief, Narrative
 from fanfold.folding.fold import Fold
 from fanfold.folding.ledger import Ledger
 from fanfold.folding.plan import Room, plan_fold
-from fanfold.folding.timing import is_due, priced_budget
+from fanfold.folding.timing import Growth, is_due, priced_budget
 from fanfold.models.prices import Prices, find_prices
-from fanfold.models.tokens import count_item
+from fanfold.models.tokens import count_item, count_text
 from fanfold.settings import Settings
 
 READ, WRITE, OUTPUT = 0.1, 1.25, 5.0  # prices, in uncached input tokens
@@ -35,7 +35,6 @@ def replay(
 ) -> Counter[str]:
     """With `prices`, the budget is the default one, and folds are timed by them."""
     read = prices.rates().cache_read / prices.rates().input if prices else READ
-    budget = priced_budget(budget, prices, recording.instructions)
     last, replies, dearest = None, 0, 0.0
     items, ledger, total = recording.items, Ledger(), Counter[str]()
     ends = list(itertools.accumulate(map(count_item, items), initial=0))
@@ -44,8 +43,10 @@ def replay(
     for step in recording.steps:
         now = step.position
         before, replies = fold_tokens + ends[now] - ends[cut], replies + 1
-        if is_due(before, budget, prices, last, replies, expired=False):
-            plan = plan_fold(items[:now], Room(budget, WINDOW), earliest=cut)
+        growth = Growth(last, replies, before)
+        due = priced_budget(budget, prices, 0, growth)
+        if is_due(growth, due, prices, expired=False):
+            plan = plan_fold(items[:now], Room(min(budget, due), WINDOW), earliest=cut)
             if plan and plan.cut > cut:
                 cut, narrative = plan.cut, Narrative(" word" * filler, plan.cut)
                 brief = Brief(
@@ -55,8 +56,8 @@ def replay(
                     narrative=narrative,
                     handle="h" * 26,
                 )
-                written = ledger.write(items[:now], brief)
-                fold, fold_tokens = written.text, written.tokens
+                fold = ledger.write(items[:now], brief).text
+                fold_tokens = count_text(fold)
                 narrating = read * cached + NARRATIVE_PROMPT + OUTPUT * filler
                 after = fold_tokens + ends[now] - ends[cut]
                 sizes = {"before": before, "after": after, "saved": ends[now] - after}

@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 HOUR = 3600
 WORTHWHILE = 0.1  # the least share of fold and tail that an unforced fold has to free
 BY_HAND = 0.6  # whoever compacts by hand wants a deeper fold than the usual one
+SAMPLE = 200  # recent messages, from which the share of replies among many is judged
 SMALLEST_ROOM = 1_200  # a fold of a short history still needs this much to say anything
 
 
-def limits(turn: "Turn", instructions: int) -> Limits:
-    prices = turn.prices if follows_prices(turn.settings) else None
-    found = find_limits(turn.settings, turn.window, turn.request.reply_room(), instructions, prices)
+def limits(turn: "Turn", instructions: int, tokens: int | None = None) -> Limits:
+    """Without the view's size in `tokens`, a fold is due as soon as it ever could be."""
+    settings = turn.settings
+    prices = turn.prices if follows_prices(settings) else None
+    growth = _growth(turn, tokens) if prices and tokens is not None else None
+    reply_room = turn.request.reply_room()
+    found = find_limits(settings, turn.window, reply_room, instructions, prices, growth)
     if turn.fold and turn.fold.undone:
         past = turn.fold.after >= found.threshold
         return replace(found, due=found.fits if past else found.threshold)
@@ -89,8 +94,14 @@ def _too_many_messages(turn: "Turn") -> bool:
 def _surely_small(turn: "Turn") -> bool:
     """Most requests are far from a fold, and that shows without counting a token."""
     reported = turn.reading.reported if turn.reading else 0
-    due = turn.limits_beside(0).due
-    return reported + turn.estimate.most * turn.route.scale < due * timing.EARLY
+    return reported + turn.estimate.most * turn.route.scale < limits(turn, 0).due * timing.EARLY
+
+
+def _growth(turn: "Turn", tokens: int) -> timing.Growth:
+    items, first = turn.history.items, turn.fold.length - 1 if turn.fold else 0
+    recent = items[max(first, len(items) - SAMPLE) :]
+    replies = sum([item.role == "assistant" != before.role for before, item in pairwise(recent)])
+    return timing.Growth(turn.fold, replies * (len(items) - first) // max(1, len(recent)), tokens)
 
 
 def _due(turn: "Turn") -> bool:
@@ -114,9 +125,7 @@ def _due(turn: "Turn") -> bool:
         return turn.tokens >= found.due
     if turn.tokens < found.due * timing.EARLY:
         return False
-    since = pairwise(turn.history.items[fold.length - 1 :] if fold else ())
-    replies = sum(item.role == "assistant" != before.role for before, item in since)
-    return timing.is_due(turn.tokens, found.due, turn.prices, fold, replies, _cache_expired(turn))
+    return timing.is_due(_growth(turn, turn.tokens), found.due, turn.prices, _cache_expired(turn))
 
 
 def _cache_expired(turn: "Turn") -> bool:
@@ -142,6 +151,7 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
     folder = Folder(turn, orders)
     usual = min(
         int(found.due / scale) - fixed,
+        int((turn.settings.effective_budget or found.window) / scale),  # a late fold is no larger
         max(int(held * BY_HAND) if orders.compact else held, SMALLEST_ROOM),
         orders.compact.room if orders.compact and orders.compact.room else found.window,
     )

@@ -95,12 +95,10 @@ class Turn:
     def limits(self) -> Limits:
         # Settings carried over the cut are instructions too: no fold can free them.
         fixed = self.instructions.tokens + (count_state(self.fold) if self.fold else 0)
-        return self.limits_beside(round(fixed * self.route.scale))
-
-    def limits_beside(self, instructions: int) -> Limits:
-        given = instructions, self.window, self.settings, self.fold
+        instructions, tokens = round(fixed * self.route.scale), self.tokens
+        given = instructions, tokens, self.window, self.settings, self.fold
         if not (known := self._limits) or known[0] != given:
-            known = self._limits = given, policy.limits(self, instructions)
+            known = self._limits = given, policy.limits(self, instructions, tokens)
         return known[1]
 
     @property
@@ -310,7 +308,7 @@ class Turn:
     def _use(self, fold: Fold | None) -> None:
         self.fold = fold
         enough = 2 * min(self.window, self.settings.effective_budget or self.window)
-        self.estimate = Estimate(self.instructions, self.history, fold, enough)
+        self.estimate = Estimate(self.instructions, self.history, fold, enough, self.thread.counted)
 
     def _find_window(self) -> int:
         upstream, model = self.upstream, self.request.model

@@ -7,7 +7,7 @@ import msgspec
 
 from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
 from fanfold.folding.cuts import Cuts
-from fanfold.folding.timing import priced_budget
+from fanfold.folding.timing import Growth, priced_budget
 from fanfold.items import Item
 from fanfold.models.prices import Prices
 from fanfold.models.tokens import count_item
@@ -37,6 +37,7 @@ def find_limits(
     reply_room: int,
     instructions: int,
     prices: Prices | None = None,
+    growth: Growth | None = None,
 ) -> Limits:
     fits = window - min(reply_room, window // 4)
     # Even with the first tier off, a fold that the second tier makes needs a size to aim under.
@@ -45,7 +46,7 @@ def find_limits(
         threshold = max(threshold, min(fits, instructions + int((fits - instructions) * 0.8)))
     budget = settings.effective_budget or window
     if follows_prices(settings):
-        budget = priced_budget(budget, prices, instructions)
+        budget = priced_budget(budget, prices, instructions, growth)
     due = min(threshold, instructions + budget)
     return Limits(window, fits, threshold, due, crowded)
 

@@ -1,32 +1,47 @@
 """Moves the default budget by what a model's cache costs. A chosen budget is never moved."""
 
+from math import sqrt
+from typing import NamedTuple
+
 from fanfold.folding.fold import Fold
 from fanfold.models.prices import Prices
 
-USUAL_READS = 20  # where a cache write costs this many reads, the default budget stands
-LEAST_STRETCH, MOST_STRETCH = 0.88, 2.0
+SOONEST, LATEST = 0.6, 2.0  # times the budget
+FIRST_FOLD = 0.3  # of the budget: how large a first fold is expected to be
+SPACING = 2.7  # the interval that costs least has √2 here, but a longer one forgets less
+USUAL_PACE, USUAL_REPLIES = 1_000, 10  # tokens to a reply, and how many replies that guess weighs
 TIER_MARGIN = 0.95  # a request's size is partly an estimate
 MOST_DELAY = 3.0  # times the size at which a fold was due
 EARLY = 0.8  # of that size, from where a fold is taken if it is free
 SUMMARY_TOKENS = 700
 
 
-def priced_budget(budget: int, prices: Prices | None, instructions: int) -> int:
-    """Later where reads are nearly free, but before a long-context tier begins."""
-    if not prices:
+class Growth(NamedTuple):
+    """How far a conversation has come since its last fold, or since it began."""
+
+    last: Fold | None
+    replies: int
+    tokens: int  # of the whole request
+
+
+def priced_budget(
+    budget: int, prices: Prices | None, instructions: int, growth: Growth | None
+) -> int:
+    """Later where reads are cheap, folds are large or the conversation grows quickly.
+
+    Without `growth`, the least that it can be.
+    """
+    if not prices or not prices.rates().input:
         return budget
-    # As with any stock that is costly to order and cheap to hold, the best interval is a root.
-    stretch = min(
-        max(LEAST_STRETCH, (_reads_in_a_write(prices) / USUAL_READS) ** 0.5), MOST_STRETCH
-    )
-    # A tier that the instructions alone nearly reach can't be avoided.
-    return min(int(budget * stretch), max(_before_tier(prices) - instructions, budget // 3))
+    best = _best_budget(budget, prices, instructions, growth) if growth else 0
+    best = min(max(SOONEST * budget, best), LATEST * budget)
+    # A long-context tier that the instructions alone nearly reach can't be avoided.
+    return min(int(best), max(_before_tier(prices) - instructions, budget // 3))
 
 
-def is_due(
-    tokens: int, due: int, prices: Prices | None, last: Fold | None, replies: int, expired: bool
-) -> bool:
-    """`replies` have come since the `last` fold; `expired` says that the cache has lapsed."""
+def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool) -> bool:
+    """`expired` says that the provider's cache has lapsed."""
+    last, replies, tokens = growth
     if not prices or not prices.rates().input:
         return tokens >= due
     if expired:  # the whole request is written anew either way
@@ -40,10 +55,16 @@ def is_due(
     return replies * rates.cache_read * last.saved >= rewriting + summary
 
 
-def _reads_in_a_write(prices: Prices) -> float:
+def _best_budget(budget: int, prices: Prices, instructions: int, growth: Growth) -> float:
+    last, replies, tokens = growth
+    fold = max(0, last.after - instructions) if last else FIRST_FOLD * budget
+    grown = max(0, tokens - (last.after if last else instructions))
+    pace = (grown + USUAL_PACE * USUAL_REPLIES) / (replies + USUAL_REPLIES)
     rates = prices.rates()
     write = max(rates.cache_write, rates.input)
-    return write / max(rates.cache_read, write / 1000) if write else USUAL_READS
+    reads_in_a_write = write / max(rates.cache_read, write / 1000)
+    # As with any stock that is costly to order and cheap to hold, the best interval is a root.
+    return fold + SPACING * sqrt(pace * fold * reads_in_a_write)
 
 
 def _before_tier(prices: Prices) -> int:
