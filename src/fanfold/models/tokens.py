@@ -4,6 +4,7 @@ import re
 import threading
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ _PIECE = (
 # tiktoken panics on very long runs, so it gets slices. No token spans a seam, so the sum is exact.
 _SLICE = 12_000
 _SEAM_REACH = 4_000
+_MOST_COUNTED = 4_000_000  # characters; a longer text is judged by slices from all through it
 _SEAM = re.compile(r'\S(?= )|[^\W_](?=[\n\t,.;:"/+，。])')
 
 _loading = threading.Lock()
@@ -44,7 +46,8 @@ def count_text(text: str) -> int:
     encode = (_loaded or _load()).encode_ordinary
     if len(text) <= _SLICE:
         return len(encode(text))
-    return sum(len(encode(piece)) for piece in _slices(text))
+    sample = list(islice(_slices(text), 0, None, 1 + len(text) // _MOST_COUNTED))
+    return round(sum(len(encode(piece)) for piece in sample) * len(text) / sum(map(len, sample)))
 
 
 def count_item(item: Item) -> int:
