@@ -285,6 +285,19 @@ def lock_owners(db: sa.Connection, owners: Iterable[str]) -> None:
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(key, sa.BigInteger))))
 
 
+@contextmanager
+def more_cache(db: sa.Connection) -> Iterator[None]:
+    """For many inserts: hashes land all over an index, and SQLite would keep spilling its pages."""
+    if db.dialect.name != "sqlite":
+        yield
+        return
+    db.exec_driver_sql("PRAGMA cache_size=-64000")
+    try:
+        yield
+    finally:
+        db.exec_driver_sql("PRAGMA cache_size=-2000")
+
+
 def records(kind: type[T], rows: sa.Result[Any]) -> list[T]:
     names = list(map(str, rows.keys()))  # some are of a subclass, which msgspec refuses
     return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in rows]

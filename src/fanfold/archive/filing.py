@@ -4,16 +4,18 @@ import bisect
 import hashlib
 import secrets
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import sqlalchemy as sa
 
-from fanfold.archive.database import batches, compress, insert_plain, lock_owners
+from fanfold.archive.database import batches, compress, insert_plain, lock_owners, more_cache
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
 from fanfold.archive.records import Filing
 from fanfold.archive.tables import conversations, messages, segments
 
 _NEAR = 8  # most requests add fewer messages than this
+_MANY = 500
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
 
 _BY_LINKS = (
@@ -42,13 +44,9 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
         _move_head(db, branch, filing)
     conversation = str(branch.id) if branch else _start(db, filing, last)
     new = range(known, len(filing.items))
-    for positions in batches(new):
-        digests = _store(db, filing, [filing.items[at].raw for at in positions])
-        rows = [
-            (conversation, at, filing.links[at], digest)
-            for at, digest in zip(positions, digests, strict=True)
-        ]
-        insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
+    with more_cache(db) if len(new) > _MANY else nullcontext():
+        for positions in batches(new):
+            _add_messages(db, conversation, filing, positions)
     return conversation
 
 
@@ -157,6 +155,17 @@ def _replaced(db: sa.Connection, filing: Filing) -> str | None:
     query = sa.select(messages.c.conversation_id).where(messages.c.digest.in_(kept))
     holder: str | None = db.scalar(query.order_by(messages.c.id.desc()).limit(1))
     return holder
+
+
+def _add_messages(
+    db: sa.Connection, conversation: str, filing: Filing, positions: Sequence[int]
+) -> None:
+    digests = _store(db, filing, [filing.items[at].raw for at in positions])
+    rows = [
+        (conversation, at, filing.links[at], digest)
+        for at, digest in zip(positions, digests, strict=True)
+    ]
+    insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
 
 
 def _store(db: sa.Connection, filing: Filing, raws: list[bytes]) -> list[bytes]:
