@@ -2,7 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fanfold.models.local import LocalServer, LocalServers
+from fanfold.models.listings import LocalServer
+from fanfold.models.local import LocalServers
 
 LLAMA = {"data": [{"id": "smol", "owned_by": "llamacpp", "meta": {"n_ctx": 4096}}]}
 SERVERS = {

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from fanfold.dialects.endpoints import Session
+from fanfold.dialects.headers import Session
 from fanfold.items import Item
 
 NoteKind = Literal["pin", "unpin", "compact", "undo", "narrative", "edited"]

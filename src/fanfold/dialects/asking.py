@@ -1,28 +1,20 @@
-"""Requests that fanfold makes itself, never streamed, and what their answers say."""
+"""Requests that fanfold makes itself, which are never streamed."""
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from fanfold.dialects import MESSAGES, OLLAMA, RESPONSES
-from fanfold.dialects.base import Dialect, Json, blocks_of, nested
+from fanfold.dialects.base import Dialect
 from fanfold.dialects.request import Request, to_json
-from fanfold.events import Usage
-from fanfold.items import Part
+from fanfold.dialects.values import Json, blocks_of, nested
 
 PURPOSE_HEADER = "x-fanfold-purpose"
 ANTHROPIC_VERSION = "2023-06-01"
 
-Stop = Literal["end", "length", "refusal"]
-
-_STOPS: dict[str, Stop] = {
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "incomplete"), "length"),
-    **dict.fromkeys(("model_context_window_exceeded", "pause_turn", "compaction"), "length"),
-    **dict.fromkeys(("refusal", "content_filter"), "refusal"),
-}
 # What shapes, samples, stores or continues the client's own reply. None of it is in the cache key.
 _OF_THE_REPLY = frozenset(
     {
@@ -38,13 +30,6 @@ _OF_THE_REPLY = frozenset(
 _OF_THE_ROUTE = ("anthropic_version", "provider", "inference_geo", "options", "keep_alive")
 # Tools that the provider runs by itself, and that can change something.
 _HOSTED = re.compile(r"mcp|code_(?:execution|interpreter)|shell$|image_generation")
-
-
-class Answer(msgspec.Struct, frozen=True):
-    text: str
-    calls: tuple[Part, ...] = ()
-    stop: Stop = "end"
-    usage: Usage | None = None
 
 
 def address(base: str, dialect: Dialect) -> str:
@@ -105,25 +90,6 @@ def follow_up(
             {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
         ]
     return to_json({**body, dialect.history_field: [*before, message, *entries[end:]]})
-
-
-def read_answer(dialect: Dialect, body: bytes) -> Answer:
-    """Raises ValueError if the body is not a model's reply."""
-    try:
-        reply = msgspec.json.decode(body)
-        messages, reason, usage = dialect.open_reply(reply)
-        parts = [part for m in messages for part in dialect.read({**m, "role": "assistant"})[1]]
-        declined = any(m.get("refusal") for m in messages)
-        return Answer(
-            "\n".join(part.text for part in parts if part.kind == "text"),
-            tuple(part for part in parts if part.kind == "call"),
-            "refusal"
-            if declined or any(part.name == "refusal" for part in parts)
-            else _STOPS.get(reason, "end"),
-            dialect.usage(usage) if usage else None,
-        )
-    except (LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(f"not a {dialect.name} reply") from error
 
 
 def _free_the_reply(dialect: Dialect, body: Json, fields: Mapping[str, Any]) -> None:

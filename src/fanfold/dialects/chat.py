@@ -2,19 +2,9 @@
 
 from typing import Any, ClassVar
 
-from fanfold.dialects.base import (
-    Dialect,
-    Edit,
-    Json,
-    block_types,
-    blocks_of,
-    count,
-    nested,
-    read_block,
-    read_call,
-    read_result,
-    role_of,
-)
+from fanfold.dialects.base import Dialect, Edit
+from fanfold.dialects.parts import read_block, read_call, read_result, role_of
+from fanfold.dialects.values import Json, block_types, blocks_of, count, nested
 from fanfold.events import Usage
 from fanfold.items import Part, Role
 

@@ -3,17 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fanfold.dialects.base import (
-    Edit,
-    Json,
-    blocks_of,
-    count,
-    read_block,
-    read_call,
-    read_result,
-    role_of,
-)
+from fanfold.dialects.base import Edit
 from fanfold.dialects.chat import Chat
+from fanfold.dialects.parts import read_block, read_call, read_result, role_of
+from fanfold.dialects.values import Json, blocks_of, count
 from fanfold.events import Usage
 from fanfold.items import Part, Role
 

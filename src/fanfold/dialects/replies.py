@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from fanfold.dialects.base import Dialect, Json, count, nested
+from fanfold.dialects.base import Dialect
 from fanfold.dialects.framing import FRAMINGS, SERVER_SENT, Framing
 from fanfold.dialects.refusals import Overflow, Refusal, read_refusal
+from fanfold.dialects.values import Json, count, nested
 from fanfold.events import Usage
 
 MOST_HELD = 64 * 1024 * 1024  # bytes; what is longer goes on unread

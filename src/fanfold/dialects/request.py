@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Raw
 
 from fanfold.dialects import CHAT, DIALECTS, MESSAGES, RESPONSES
-from fanfold.dialects.base import Dialect, Json, blocks_of, read_block
+from fanfold.dialects.base import Dialect
+from fanfold.dialects.parts import read_block
 from fanfold.dialects.snapshots import snapshot
+from fanfold.dialects.values import Json, blocks_of
 from fanfold.errors import InputError, why_unreadable
 from fanfold.items import Item
 

@@ -5,25 +5,10 @@ from typing import Any
 
 import msgspec
 
-from fanfold.dialects.base import (
-    Dialect,
-    Edit,
-    Json,
-    Mode,
-    block_types,
-    blocks_of,
-    count,
-    fold_message,
-    nested,
-    opaque,
-    read_block,
-    read_call,
-    read_result,
-    readable,
-    role_of,
-    without,
-)
+from fanfold.dialects.base import Dialect, Edit, Mode, fold_message
 from fanfold.dialects.media import UNSEEN_IMAGE
+from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
+from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
 

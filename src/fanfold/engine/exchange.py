@@ -13,7 +13,8 @@ from contextlib import suppress
 from typing import Any
 
 from fanfold.dialects import CHAT, MESSAGES, Json
-from fanfold.dialects.endpoints import Endpoint, is_signed
+from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects.headers import is_signed
 from fanfold.dialects.refusals import Overflow, Refusal, StaleThinking, UsageOptionRefused
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request

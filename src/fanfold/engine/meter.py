@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from fanfold.dialects import CHAT, OLLAMA, Dialect
-from fanfold.dialects.base import count
 from fanfold.dialects.request import Request
+from fanfold.dialects.values import count
 from fanfold.engine.accounts import Account, SpendingRefused
 from fanfold.engine.spending import Spending
 from fanfold.errors import InputError

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from fanfold.archive.records import Call, Filing, Purpose
-from fanfold.dialects.endpoints import find_session
+from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import CALL_OPTION, to_json
 from fanfold.events import Usage
 from fanfold.folding.quoting import one_line

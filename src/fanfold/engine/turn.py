@@ -26,7 +26,7 @@ from fanfold.events import Event, Notice, Resumed, Summarized, Usage
 from fanfold.folding.brief import Narrative
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits
-from fanfold.models.local import LocalServer
+from fanfold.models.listings import LocalServer
 from fanfold.models.prices import Prices
 from fanfold.models.windows import find_window
 from fanfold.settings import Settings, Strategy, override

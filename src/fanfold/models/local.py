@@ -5,14 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
-Kind = Literal["llama.cpp", "ollama", "vllm", "lmstudio"]
+from fanfold.models.fetching import read_body
+from fanfold.models.listings import READERS, Listing, LocalServer, read_listing
 
-OLLAMA_WINDOW = 4_096  # its smallest default
 _TIMEOUT = 2.0
 _MAX_REPLY_BYTES = 4_000_000
 _LOCAL_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa", ".ts.net")
@@ -24,33 +24,11 @@ _NOT_LOCAL_FOR = 3_600.0
 _SILENT_FOR = 30.0
 
 
-class LocalServer(msgspec.Struct, frozen=True):
-    kind: Kind
-    window: int | None
-    assumed: bool = False  # Ollama tells a window only once the model is loaded
-
-
-class _Listing(msgspec.Struct, frozen=True):
-    """What a server said: windows by model, and the window for any other name."""
-
-    kind: Kind
-    windows: dict[str, int] = {}
-    otherwise: int | None = None
-
-    def describe(self, model: str) -> LocalServer | None:
-        window = self.windows.get(_plain(model), self.otherwise)
-        if self.kind != "ollama":
-            return LocalServer(self.kind, window)
-        if is_ollama_cloud(model):
-            return None
-        return LocalServer(self.kind, window or OLLAMA_WINDOW, assumed=window is None)
-
-
 class _Upstream:
     def __init__(self) -> None:
         self.asking = threading.Lock()
         self.path: str | None = None  # the route that answered last time
-        self.listing: _Listing | None = None
+        self.listing: Listing | None = None
         self.fresh_until = -1.0
         self.silent_until = -1.0
 
@@ -113,11 +91,6 @@ class LocalServers:
         known.fresh_until = self._clock() + (_KNOWN_FOR if listing else _NOT_LOCAL_FOR)
 
 
-def is_ollama_cloud(model: str) -> bool:
-    """Ollama relays these to its own paid service."""
-    return model.lower().endswith(("-cloud", ":cloud"))
-
-
 @lru_cache(maxsize=256)
 def _local_root(upstream: str) -> str | None:
     """The server's address without `/v1`, or None if the host is out on the internet."""
@@ -137,7 +110,7 @@ def _local_root(upstream: str) -> str | None:
 
 def _identify(
     root: str, first: str | None, credentials: dict[str, str]
-) -> tuple[str | None, _Listing | None]:
+) -> tuple[str | None, Listing | None]:
     import httpx2
 
     seen: list[Any] = []
@@ -146,7 +119,7 @@ def _identify(
         with httpx2.Client(
             headers=credentials, timeout=_TIMEOUT, trust_env=False, verify=secure
         ) as client:
-            for path in sorted(_READERS, key=lambda path: path != first):
+            for path in sorted(READERS, key=lambda path: path != first):
                 with client.stream("GET", root + path) as response:
                     if response.status_code == 503:
                         raise _NotReadyError
@@ -154,7 +127,7 @@ def _identify(
                         raise _SilentError
                     document = _document(response)
                 # A gateway that answers every path alike is none of these servers.
-                if document not in seen and (listing := _read(path, document)):
+                if document not in seen and (listing := read_listing(path, document)):
                     return path, listing
                 seen.append(document)
     except httpx2.ConnectError as error:
@@ -165,74 +138,7 @@ def _identify(
 
 
 def _document(response: Any) -> Any:
-    body, deadline = bytearray(), time.monotonic() + _TIMEOUT
-    for chunk in response.iter_bytes():
-        body += chunk
-        if len(body) > _MAX_REPLY_BYTES or time.monotonic() > deadline:
-            return None
     try:
-        return msgspec.json.decode(body) if response.is_success else None
+        return msgspec.json.decode(read_body(response, _MAX_REPLY_BYTES, _TIMEOUT))
     except (ValueError, RecursionError):
         return None
-
-
-def _read(path: str, document: Any) -> _Listing | None:
-    try:
-        return _READERS[path](document)
-    except (LookupError, TypeError, AttributeError):  # another server's shape
-        return None
-
-
-def _plain(model: str) -> str:
-    return model.lower().removesuffix(":latest")
-
-
-def _size(value: Any) -> int | None:
-    return value if type(value) is int and value > 0 else None
-
-
-def _sizes(by_name: Mapping[str, Any]) -> dict[str, int]:
-    return {_plain(name): size for name, value in by_name.items() if (size := _size(value))}
-
-
-def _openai_list(document: Any) -> _Listing | None:
-    """vLLM and recent llama.cpp give the window in their list of models."""
-    models = document["data"]
-    kind: Kind
-    if all("max_model_len" in model or model.get("owned_by") == "vllm" for model in models):
-        kind, windows = "vllm", _sizes({m["id"]: m.get("max_model_len") for m in models})
-    elif all(model.get("owned_by", "llamacpp") == "llamacpp" for model in models):
-        kind, windows = "llama.cpp", _sizes({m["id"]: m["meta"]["n_ctx"] for m in models})
-    else:
-        return None
-    # Both serve other names too: llama.cpp any, vLLM its adapters.
-    return _Listing(kind, windows, min(windows.values())) if windows else None
-
-
-def _llama_props(document: Any) -> _Listing:
-    return _Listing("llama.cpp", otherwise=_size(document["default_generation_settings"]["n_ctx"]))
-
-
-def _ollama_running(document: Any) -> _Listing | None:
-    if set(document) != {"models"}:
-        return None
-    running = document["models"] or ()
-    windows = {m.get("name") or m["model"]: m.get("context_length") for m in running}
-    return _Listing("ollama", _sizes(windows))
-
-
-def _lmstudio_list(document: Any) -> _Listing | None:
-    windows: dict[str, Any] = {}
-    for model in document["models"]:
-        for instance in model["loaded_instances"]:
-            window = instance["config"].get("context_length")
-            windows |= {model.get("key", ""): window, instance.get("id", ""): window}
-    return _Listing("lmstudio", _sizes(windows)) if document["models"] else None
-
-
-_READERS: dict[str, Callable[[Any], _Listing | None]] = {
-    "/v1/models": _openai_list,
-    "/api/ps": _ollama_running,
-    "/props": _llama_props,
-    "/api/v1/models": _lmstudio_list,
-}

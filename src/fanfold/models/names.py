@@ -34,6 +34,11 @@ def same_model(setting: str, model: str) -> bool:
     return canonical(setting) in spellings(model)
 
 
+def is_ollama_cloud(model: str) -> bool:
+    """Ollama relays these to its own paid service."""
+    return model.lower().endswith(("-cloud", ":cloud"))
+
+
 def own_settings(model: str, settings: Settings) -> list[tuple[str, ModelSettings]]:
     """The `[models."NAME"]` tables that apply: the exact name, other spellings, then patterns."""
     ranked = []

@@ -1,26 +1,22 @@
-"""Prices newer than the bundled ones, read from OpenRouter's model list into the home folder."""
+"""Prices newer than the bundled ones, kept in the home folder and refreshed weekly."""
 
-import math
 import os
 import sys
 import time
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from fanfold.errors import FanfoldError, InputError
 from fanfold.models.names import canonical
-from fanfold.models.table import Rates, make_rates
+from fanfold.models.openrouter import fetch_prices
+from fanfold.models.table import Rates
 from fanfold.settings import Settings, home, make_home, replace_file, without_secrets
 
 STALE_AFTER = 7 * 86_400
 _RETRY_AFTER = 3_600
-_TIMEOUT = 20.0
-_MAX_LIST_BYTES = 32_000_000
-_KINDS = ("prompt", "completion", "input_cache_read", "input_cache_write", "input_cache_write_1h")
 
 
 class RefreshError(FanfoldError):
@@ -60,7 +56,7 @@ def refresh(settings: Settings) -> PriceList:
         )
     url = without_secrets(settings.prices.url)
     try:
-        listed = _parse(_download(settings.prices.url))
+        listed = fetch_prices(settings.prices.url)
     except ValueError as error:
         raise RefreshError(f"can't read prices from {url}: {error}; the old ones stay") from error
     by_name = {canonical(id): tiers for id, tiers in sorted(listed.items(), key=_plainest_last)}
@@ -116,59 +112,6 @@ def _read(path: Path, *version: int) -> PriceList | None:
         return msgspec.json.decode(path.read_bytes(), type=PriceList)
     except ValueError:
         return None
-
-
-def _download(url: str) -> bytes:
-    import httpx2
-
-    body, deadline = bytearray(), time.monotonic() + 3 * _TIMEOUT
-    try:
-        with httpx2.stream("GET", url, timeout=_TIMEOUT, follow_redirects=True) as response:
-            if not response.is_success:
-                raise ValueError(f"it answered {response.status_code}")
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > _MAX_LIST_BYTES or time.monotonic() > deadline:
-                    raise ValueError("the list is too long")
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise ValueError(str(error) or type(error).__name__) from error
-    return bytes(body)
-
-
-class _Reply(msgspec.Struct):
-    data: list[Any]
-
-
-def _parse(body: bytes) -> dict[str, tuple[Rates, ...]]:
-    try:
-        entries = msgspec.json.decode(body, type=_Reply).data
-    except (ValueError, RecursionError):
-        raise ValueError("it is not a list of models") from None
-    listed = {}
-    for entry in entries:
-        try:
-            listed[entry["id"].lower()] = _tiers(entry["pricing"])
-        except (LookupError, TypeError, ValueError, AttributeError):
-            continue  # routers, for one, have no price of their own
-    if not listed:
-        raise ValueError("it lists no prices")
-    return listed
-
-
-def _tiers(pricing: dict[str, Any]) -> tuple[Rates, ...]:
-    tiers = [_rates(0, pricing)]
-    for override in pricing.get("overrides") or ():
-        timed = any(condition.startswith("utc") for condition in override)
-        if not timed and (above := override.get("min_prompt_tokens")):
-            tiers.append(_rates(int(above), pricing | override))
-    return tuple(sorted(tiers, key=lambda rates: rates.above))
-
-
-def _rates(above: int, pricing: dict[str, Any]) -> Rates:
-    rates = {kind: float(pricing[kind]) * 1e6 for kind in _KINDS if pricing.get(kind) is not None}
-    if not all(0 <= rate < math.inf for rate in rates.values()):
-        raise ValueError("not a price")
-    return make_rates(above, rates["prompt"], rates["completion"], *map(rates.get, _KINDS[2:]))
 
 
 def _plainest_last(entry: tuple[str, object]) -> int:

@@ -4,8 +4,7 @@ import msgspec
 
 from fanfold.events import Usage
 from fanfold.models import price_list
-from fanfold.models.local import is_ollama_cloud
-from fanfold.models.names import own_settings, spellings
+from fanfold.models.names import is_ollama_cloud, own_settings, spellings
 from fanfold.models.table import Rates, find_row, make_rates
 from fanfold.settings import Settings
 from fanfold.settings.schema import ModelSettings

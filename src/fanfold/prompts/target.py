@@ -6,7 +6,7 @@ from typing import Literal, Self
 import msgspec
 
 from fanfold.errors import InputError
-from fanfold.models.local import Kind
+from fanfold.models.listings import Kind
 from fanfold.models.names import canonical
 from fanfold.models.traits import claude_release
 from fanfold.settings.schema import DialectName

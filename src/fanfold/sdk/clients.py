@@ -11,7 +11,8 @@ from typing import Any
 import httpx2
 
 from fanfold.dialects import MESSAGES
-from fanfold.dialects.endpoints import Endpoint, find_endpoint, is_signed
+from fanfold.dialects.endpoints import Endpoint, find_endpoint
+from fanfold.dialects.headers import is_signed
 from fanfold.engine.arguments import expect, read_owner
 from fanfold.engine.context import Context
 from fanfold.engine.exchange import Exchange

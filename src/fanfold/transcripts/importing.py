@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fanfold.archive.filing import file_history
 from fanfold.archive.search.indexing import catch_up
 from fanfold.archive.tables import conversations, messages
-from fanfold.dialects.endpoints import Session, find_session
+from fanfold.dialects.headers import Session, find_session
 from fanfold.engine import records
 from fanfold.engine.context import Context
 from fanfold.engine.turn import Turn

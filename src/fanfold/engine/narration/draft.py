@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.dialects import CHAT, MESSAGES
-from fanfold.dialects.asking import PURPOSE_HEADER, Answer, follow_up, question, read_answer
-from fanfold.dialects.base import count
+from fanfold.dialects.answers import Answer, read_answer
+from fanfold.dialects.asking import PURPOSE_HEADER, follow_up, question
 from fanfold.dialects.refusals import Overflow, read_refusal
+from fanfold.dialects.values import count
 from fanfold.engine.accounts import SpendingRefused
 from fanfold.engine.narration.line import Line, Response, call_out, never_connected, post
 from fanfold.engine.narration.summarisers import Summariser
@@ -24,7 +25,7 @@ from fanfold.folding.narrative_claims import ground
 from fanfold.folding.quoting import one_line
 from fanfold.folding.secrets import MASK, credentials, mask
 from fanfold.folding.words import user_words
-from fanfold.models.local import LocalServer
+from fanfold.models.listings import LocalServer
 from fanfold.models.tokens import count_item, count_text
 from fanfold.models.windows import find_window
 from fanfold.settings import without_secrets

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fanfold.dialects.base import blocks_of, read_block
+from fanfold.dialects.parts import read_block
 from fanfold.dialects.request import Request
+from fanfold.dialects.values import blocks_of
 from fanfold.folding.secrets import mask
 from fanfold.folding.words import speeches
 from fanfold.items import Item, Part

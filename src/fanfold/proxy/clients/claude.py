@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from fanfold.dialects import Json
-from fanfold.dialects.base import nested
+from fanfold.dialects.values import nested
 from fanfold.errors import InputError
 from fanfold.proxy.clients.launch import Launch, parse_json, read_json, table
 from fanfold.settings.reading import read_text

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from fanfold.dialects.base import nested
+from fanfold.dialects.values import nested
 from fanfold.proxy.clients.launch import RECALL, Launch
 from fanfold.settings.reading import read_toml
 

@@ -5,7 +5,7 @@ import subprocess
 import msgspec
 
 from fanfold.dialects import Json
-from fanfold.dialects.base import nested
+from fanfold.dialects.values import nested
 from fanfold.errors import InputError
 from fanfold.proxy.clients.launch import RECALL, Launch, parse_json, table
 

@@ -2,7 +2,7 @@
 
 import json
 
-from fanfold.dialects.base import nested
+from fanfold.dialects.values import nested
 from fanfold.proxy.clients.launch import Launch, read_json, table
 
 _BUILT_IN = {"anthropic": "", "openai": "/v1"}  # and how their base URLs end

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from fanfold.dialects import MESSAGES, Json
-from fanfold.dialects.base import blocks_of
+from fanfold.dialects.values import blocks_of
 from fanfold.transcripts.records import UNKNOWN, Records, moment
 from fanfold.transcripts.transcript import Call, Parent, Transcript
 from fanfold.transcripts.tree import Node, Tree

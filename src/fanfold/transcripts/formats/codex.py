@@ -3,8 +3,8 @@
 from typing import Any
 
 from fanfold.dialects import RESPONSES, Json
-from fanfold.dialects.base import count
 from fanfold.dialects.request import read_item
+from fanfold.dialects.values import count
 from fanfold.events import Usage
 from fanfold.folding.words import user_words
 from fanfold.transcripts.records import UNKNOWN, Records, moment

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from fanfold.dialects import MESSAGES, Json
-from fanfold.dialects.base import count
 from fanfold.dialects.request import to_json
+from fanfold.dialects.values import count
 from fanfold.events import Usage
 from fanfold.transcripts.formats import blocks
 from fanfold.transcripts.records import Database, Records, decode, moment

@@ -4,7 +4,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from fanfold.dialects import MESSAGES, Json
-from fanfold.dialects.base import blocks_of, count
+from fanfold.dialects.values import blocks_of, count
 from fanfold.events import Usage
 from fanfold.transcripts.formats import blocks
 from fanfold.transcripts.records import UNKNOWN, Records, moment
