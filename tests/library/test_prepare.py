@@ -294,3 +294,18 @@ def test_every_public_name_exists():
     assert all(getattr(fanfold, name).__name__ == name for name in fanfold.__all__)
     with pytest.raises(AttributeError, match="Contxt"):
         _ = fanfold.Contxt
+
+
+def test_a_size_is_the_same_as_at_first_sight_after_growth_an_edit_and_a_rewind():
+    context, client = Context(), Conversation("chat").user("Go.")
+
+    def check():
+        assert context.prepare(client.body()).tokens == Context().prepare(client.body()).tokens
+
+    for _ in range(3):
+        client.work(2)
+        check()
+    client.history[2]["content"] = prose(900)
+    check()
+    del client.history[-4:]
+    check()

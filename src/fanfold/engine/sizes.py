@@ -41,11 +41,33 @@ class Instructions:
         return self._tokens
 
 
+class Counted:
+    """The stretch of a thread's history that was last counted, so that it need not be again."""
+
+    def __init__(self) -> None:
+        self._last: tuple[int, int, Item | None, int] = 0, 0, None, 0
+
+    def note(self, items: list[Item], start: int, tokens: int) -> None:
+        self._last = start, len(items), items[-1], tokens
+
+    def reach(self, items: list[Item], start: int) -> tuple[int, int]:
+        """Up to where the items from `start` on are counted, and their tokens."""
+        first, end, last, tokens = self._last
+        # Histories that share one item object share all those before it.
+        same = first == start and 0 < end <= len(items) and items[end - 1] is last
+        return (end, tokens) if same else (start, 0)
+
+
 class Estimate:
     """A view's size in o200k tokens. Counting takes time, so it waits until it matters."""
 
     def __init__(
-        self, instructions: Instructions, history: History, fold: Fold | None, enough: int
+        self,
+        instructions: Instructions,
+        history: History,
+        fold: Fold | None,
+        enough: int,
+        counted: Counted,
     ) -> None:
         self.instructions = instructions
         self.history = history
@@ -54,20 +76,28 @@ class Estimate:
         self._base, start = (fold.tokens, fold.length - 1) if fold else (0, 0)
         if history.summaries and history.summaries[-1] >= start:
             self._base, start = 0, history.summaries[-1]  # the provider reads nothing before it
-        self._start = start
+        self._start, self._counted = start, counted
         self._tokens: int | None = None
 
     @property
     def most(self) -> int:
         """An upper bound that needs no counting."""
-        return self.instructions.most + self._base + self.history.most_tokens(self._start)
+        end, known = self._counted.reach(self.history.items, self._start)
+        return self.instructions.most + self._base + known + self.history.most_tokens(end)
 
     @property
     def tokens(self) -> int:
         if self._tokens is None:
-            items = self.history.items[self._start :]
-            self._tokens = self.instructions.tokens + self._base + count_items(items, self._enough)
+            self._tokens = self.instructions.tokens + self._base + self._count()
         return self._tokens
+
+    def _count(self) -> int:
+        items = self.history.items
+        end, known = self._counted.reach(items, self._start)
+        tokens = known + count_items(items[end:], self._enough)
+        if tokens <= self._enough:  # so it is exact
+            self._counted.note(items, self._start, tokens)
+        return tokens
 
 
 class Reading(msgspec.Struct, frozen=True):

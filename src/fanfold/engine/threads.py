@@ -14,7 +14,7 @@ from fanfold.dialects import Dialect
 from fanfold.dialects.request import Request
 from fanfold.engine.baseline import Baseline
 from fanfold.engine.history import History, links_of
-from fanfold.engine.sizes import Reading
+from fanfold.engine.sizes import Counted, Reading
 from fanfold.engine.transient import lasting_length
 from fanfold.errors import InputError
 from fanfold.folding.fold import Fold
@@ -43,6 +43,7 @@ class Thread:
     looked_up: int = 0  # the history's length when the archive was last asked
     revision: int | None = None  # the journal's at that time
     reading: Reading | None = None
+    counted: Counted = field(default_factory=Counted)
     stalled_at: int = 0  # the size at which a fold last would have freed too little
     explained_at: int | None = None  # the number of the fold under which a notice was last given
     erased: bool = False  # a reply that ends after a deletion must not file it again
