@@ -1,10 +1,9 @@
 """Carries one request to its upstream and the reply back, folding on the way."""
 
 import asyncio
-import io
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -17,14 +16,14 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from fanfold.dialects import CHAT, Dialect, Json
-from fanfold.dialects.bodies import MOST_BYTES, TooLargeError, decode_body
+from fanfold.dialects.bodies import TooLargeError, decode_body
 from fanfold.dialects.endpoints import find_endpoint
-from fanfold.dialects.replies import Reply
 from fanfold.engine.context import Context
 from fanfold.engine.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
+from fanfold.proxy.streams import read_body, read_opening, rest_of, stream_back
 from fanfold.proxy.upstream_response import UpstreamResponse
 
 T = TypeVar("T")
@@ -34,7 +33,6 @@ Observer = Callable[[Exchange], object]  # hears of each request that carries a 
 log = logging.getLogger("fanfold")
 
 SILENCE = 900  # seconds; longer than the SDKs wait, so that they are the ones to give up
-HOLD = 2.0  # seconds that a stream's opening events may wait for a refusal
 _WORKERS = 64  # a turn that waits for a summary holds one
 # Set on a request that goes out with the server's key, which its caller must never learn.
 LENT_KEY = web.RequestKey("lent key", bool)
@@ -132,12 +130,12 @@ class Relay:
             relayed = end_to_end(response.headers)
             if "content-length" in response.headers:
                 relayed["content-length"] = response.headers["content-length"]
-            return await _stream(request, response, relayed, response.content.iter_any())
+            return await stream_back(request, response, relayed, response.content.iter_any())
 
     async def _fold(
         self, request: web.Request, exchange: Exchange, send: Send, headers: CIMultiDict[str]
     ) -> web.StreamResponse:
-        original = await _read(request)
+        original = await read_body(request)
         encoding = headers.get("content-encoding", "")
         if encoding or not exchange.prepare_at_once(original):
             await self._off_loop(_prepare, exchange, original, encoding)
@@ -148,15 +146,15 @@ class Relay:
             sent, body = (plain_headers, exchange.body) if exchange.body else (headers, original)
             async with send(headers=sent, data=body) as response:
                 reply = exchange.watch(response.status, response.content_type)
-                opening = await _opening(response, reply)
+                opening = await read_opening(response, reply)
                 if exchange.may_retry(reply) and await self._off_loop(exchange.retry, reply):
                     continue
                 relayed = end_to_end(response.headers, "content-encoding")
                 if not reply.streamed:
                     exchange.finish(reply)
                     return web.Response(status=response.status, headers=relayed, body=opening)
-                return await _stream(
-                    request, response, relayed, _rest(response, exchange, reply, opening)
+                return await stream_back(
+                    request, response, relayed, rest_of(response, exchange, reply, opening)
                 )
         return _json(*exchange.answer)
 
@@ -186,63 +184,3 @@ def _prepare(exchange: Exchange, body: bytes, encoding: str) -> None:
         exchange.prepare(decoded)
     else:
         exchange.prepare_unread()
-
-
-async def _read(request: web.Request) -> bytes:
-    if (request.content_length or 0) > MOST_BYTES:
-        raise TooLargeError
-    body = io.BytesIO()  # which grows in place, where joining would need the memory twice
-    async for piece in request.content.iter_any():
-        if body.tell() + len(piece) > MOST_BYTES:
-            raise TooLargeError
-        body.write(piece)
-    return body.getvalue()
-
-
-async def _opening(response: aiohttp.ClientResponse, reply: Reply) -> bytes:
-    """Read until the reply lets its first bytes go, or ends."""
-    try:
-        async with asyncio.timeout(None) as patience:
-            async for chunk in response.content.iter_any():
-                if opening := reply.feed(chunk):
-                    return opening
-                if reply.streamed and patience.when() is None:
-                    patience.reschedule(asyncio.get_running_loop().time() + HOLD)
-    except TimeoutError:
-        if not patience.expired():
-            raise
-        reply.begun = True
-        return reply.release()
-    return reply.end()
-
-
-async def _rest(
-    response: aiohttp.ClientResponse, exchange: Exchange, reply: Reply, opening: bytes
-) -> AsyncIterator[bytes]:
-    reply.begun = True
-    try:
-        yield opening
-        async for chunk in response.content.iter_any():
-            yield reply.feed(chunk)
-        yield reply.end()
-    finally:
-        exchange.finish(reply)
-
-
-async def _stream(
-    request: web.Request,
-    response: aiohttp.ClientResponse,
-    headers: CIMultiDict[str],
-    chunks: AsyncIterator[bytes],
-) -> web.StreamResponse:
-    relayed = web.StreamResponse(status=response.status, headers=headers)
-    await relayed.prepare(request)
-    try:
-        async for chunk in chunks:
-            if chunk:
-                await relayed.write(chunk)
-    except (aiohttp.ClientError, TimeoutError, ConnectionError):
-        # Ending it cleanly would pass half a reply off as a whole one.
-        if request.transport:
-            request.transport.abort()
-    return relayed
