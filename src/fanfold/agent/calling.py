@@ -11,7 +11,7 @@ import msgspec
 from fanfold.agent.connection import Connection
 from fanfold.agent.failures import ProviderError, message_of, refused, unreachable
 from fanfold.agent.questions import Choice, Questions
-from fanfold.agent.streams import Stream, stream_for
+from fanfold.agent.streams import STREAMS, Stream
 from fanfold.dialects import CHAT, DIALECTS, Json
 from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.endpoints import Endpoint
@@ -142,7 +142,7 @@ class Caller:
         stop: Callable[[], object],
     ) -> Stream | None:
         """None if there is another view to try."""
-        upstream, stream = self.upstream(connection), stream_for(connection.dialect)
+        upstream, stream = self.upstream(connection), STREAMS[connection.dialect]()
         reply, retries = None, False
         try:
             async with self._client.stream(

@@ -26,7 +26,7 @@ from fanfold.agent.fields import request_fields
 from fanfold.agent.questions import Questions, Unattended
 from fanfold.agent.record import NOT_RUN, Record, call_of, words_of
 from fanfold.agent.roles import Roles
-from fanfold.agent.streams import Shown
+from fanfold.agent.shown import Shown
 from fanfold.agent.tools import Tool, ToolError
 from fanfold.archive.records import Gauge
 from fanfold.dialects import DIALECTS, Json

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from fanfold.agent.events import Text
 from fanfold.dialects import Json
 from fanfold.settings.schema import DialectName
 
@@ -161,30 +160,11 @@ class ResponsesStream(Stream):
         return items
 
 
-class Shown:
-    """The text as it is streamed, with a prefill shown once whether or not it is sent back."""
-
-    def __init__(self, opening: str, emit: Callable[[Text], None]) -> None:
-        self.text = ""
-        self._opening, self._held, self._emit = opening, "", emit
-
-    def add(self, piece: str) -> None:
-        if self._opening:
-            self._held += piece
-            if self._opening.startswith(self._held):
-                return
-            piece, self._opening = self._opening + self._held.removeprefix(self._opening), ""
-        self.text += piece
-        self._emit(Text(piece))
-
-    def finish(self, whole: str) -> None:
-        if whole.startswith(self.text) and (rest := whole[len(self.text) :]):
-            self._emit(Text(rest))
-
-
-def stream_for(dialect: DialectName) -> Stream:
-    kinds = {"chat": ChatStream, "messages": MessagesStream, "responses": ResponsesStream}
-    return kinds[dialect]()  # type: ignore[abstract]
+STREAMS: dict[DialectName, Callable[[], Stream]] = {
+    "chat": ChatStream,
+    "messages": MessagesStream,
+    "responses": ResponsesStream,
+}
 
 
 def _merge(into: Json, delta: Json) -> None:

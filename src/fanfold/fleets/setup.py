@@ -148,7 +148,8 @@ def _proposal(db: sa.Connection, chat: Conversation) -> str:
     """The newest, from the originals, so that no fold can have changed it."""
     for _, item in reversed(conversations.read_items(db, chat, 0, chat.length)):
         for part in reversed(item.parts):
-            call = call_of(part) if (part.kind, part.name) == ("call", PROPOSE) else None
-            if call and isinstance(text := call.arguments.get("text"), str) and text.strip():
-                return text
+            if (part.kind, part.name) == ("call", PROPOSE):
+                text = call_of(part).arguments.get("text")
+                if isinstance(text, str) and text.strip():
+                    return text
     return ""

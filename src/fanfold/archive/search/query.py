@@ -3,7 +3,6 @@
 import re
 import string
 import sys
-from os.path import commonprefix
 
 from fanfold.archive.search.words import JOINT, STOP_WORDS, TOKEN, UNSPACED, WORD, plain
 from fanfold.errors import InputError
@@ -36,7 +35,9 @@ class Term:
         self._stemmer = stemmer("english") if text.isalpha() else None
         self._stem = self._stemmer.stemWord(text) if self._stemmer else text
         # All of its matches contain the root: "study" and "studies" have "stud".
-        root = commonprefix([text, self._stem])  # noqa: RUF071
+        root = self._stem
+        while not text.startswith(root):
+            root = root[:-1]
         root = root[:-1] if self._stemmer and root[-1:] in "eiy" and len(root) > 3 else root
         self.whole = self.filler or (text.isascii() and len(text) < 3)
         self.root = text if self.whole or len(root) < 3 else root
