@@ -1,13 +1,15 @@
 """What fanfold concludes from the rarer things that providers answer."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
 from fanfold import Context
-from support import Conversation, Raw, Reply, Usage, error, render, wait_for
+from support import Conversation, Raw, Reply, Usage, error, png, prose, render, wait_for
 from support.conversation import http
 from support.replies import sse
+from support.wire import text_of
 
 BEDROCK = "/model/us.anthropic.claude-opus-5-5-v1%3A0/invoke"
 SEARCHED = {
@@ -132,6 +134,38 @@ def test_an_overflow_by_a_large_reply_maximum_is_cured(serve, provider):
         error("chat", 400, text.format(r.tokens)) if r.tokens > 4000 else "Done."
     )
     assert Conversation("chat", serve().url, max_tokens=12_000).talk(90).ask("On.") == "Done."
+
+
+def strict_template(request):
+    roles = [message["role"] for message in request.messages]
+    if any(one == other for one, other in pairwise(roles)):
+        return error("chat", 500, "Conversation roles must alternate user/assistant/user/...")
+    return prose(1000, len(roles))
+
+
+@pytest.mark.parametrize("image", [None, png(8, 8)], ids=["text", "blocks"])
+def test_a_template_that_takes_no_two_user_messages_refuses_only_once(serve, provider, image):
+    provider.default = strict_template
+    client = Conversation("chat", serve(context_limit=4096).url)
+    for turn in range(12):
+        client.user(f"Question {turn}?", image=image if turn > 9 else None).send()
+        assert text_of(provider.last.messages[-1]).endswith(f"Question {turn}?")
+    assert len(provider.folds) > 2 and len(provider.requests) == 13
+
+
+def test_a_history_whose_own_roles_do_not_alternate_gets_the_providers_error(serve, provider):
+    provider.default = strict_template
+    assert Conversation("chat", serve().url).user("One.").user("Two.").post().status_code == 500
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("options", [None, {"include_usage": False, "include_obfuscation": False}])
+def test_usage_is_asked_for_beside_a_clients_own_stream_options(serve, provider, options):
+    proxy = serve()
+    client = Conversation("chat", proxy.url, stream=True, stream_options=options)
+    assert b"prompt_tokens" not in client.user("Hi.").post().content
+    assert provider.last.json["stream_options"] == {**(options or {}), "include_usage": True}
+    assert wait_for(lambda: proxy.context.usage().total.input) == provider.last.tokens
 
 
 def test_thinking_made_under_a_fold_does_not_outlive_switching_folding_off(serve, provider):

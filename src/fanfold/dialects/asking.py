@@ -81,9 +81,9 @@ def follow_up(
     if dialect is RESPONSES:
         before = _without_orders(before, body)
     message: Json = {"role": "user", "content": text}
-    if alternate and last.get("role") == "user" and isinstance(last.get("content"), str):
+    if alternate and (both := dialect.joined(last, message)):
         before.pop()
-        message = {**last, "content": f"{last['content']}\n\n{text}"}
+        message = both
     elif dialect is MESSAGES and _is_marked(request.entries[-1]) and not _is_marked(entries[-1]):
         # The client's marker was on a message that is left out.
         message["content"] = [

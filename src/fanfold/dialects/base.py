@@ -29,6 +29,7 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]  # below an upstream's /v1
     history_field: ClassVar[str] = "messages"
+    text_block: ClassVar[str] = "text"  # the type of a user's text
     instruction_fields: ClassVar[tuple[str, ...]]  # the other fields that the model reads
     reply_fields: ClassVar[tuple[str, ...]]  # the fields that cap the reply's length
 
@@ -72,19 +73,32 @@ class Dialect(ABC):
         self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
     ) -> list[Any]:
         """The view after its instructions. `kept` pairs each item with the entry to send."""
-        return [*fold_message(fold, folded), *state, *(entry for _, entry in kept)]
+        return [*self.fold_message(fold, folded), *state, *(entry for _, entry in kept)]
+
+    def fold_message(self, text: str, folded: Sequence[Item]) -> list[Json]:
+        """The fold, if it has text. The client's last cache marker before the cut moves to it."""
+        if not text:
+            return []
+        for item in reversed(folded):
+            if item.marked and item.role != "system":
+                for block in reversed(blocks_of(msgspec.json.decode(item.raw).get("content"))):
+                    if marker := {name: block[name] for name in MARKERS if nested(block, name)}:
+                        marked = {"type": self.text_block, "text": text, **marker}
+                        return [{"role": "user", "content": [marked]}]
+        return [{"role": "user", "content": text}]
+
+    def joined(self, first: Json, second: Json) -> Json | None:
+        """Two user messages as one. None if either is anything else."""
+        if not first.get("role") == second.get("role") == "user":
+            return None
+        one, other = first.get("content"), second.get("content")
+        if isinstance(one, str) and isinstance(other, str):
+            return {**first, **second, "content": f"{one}\n\n{other}"}
+        blocks = [
+            [{"type": self.text_block, "text": each}] if isinstance(each, str) else blocks_of(each)
+            for each in (one, other)
+        ]
+        return {**first, **second, "content": blocks[0] + blocks[1]}
 
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
         return {"error": {"message": message, "type": kind, "param": None, "code": code or None}}
-
-
-def fold_message(text: str, folded: Sequence[Item], kind: str = "text") -> list[Json]:
-    """The fold, if it has any text. The client's last cache marker before the cut moves to it."""
-    if not text:
-        return []
-    for item in reversed(folded):
-        if item.marked and item.role != "system":
-            for block in reversed(blocks_of(msgspec.json.decode(item.raw).get("content"))):
-                if marker := {name: block[name] for name in MARKERS if nested(block, name)}:
-                    return [{"role": "user", "content": [{"type": kind, "text": text, **marker}]}]
-    return [{"role": "user", "content": text}]

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from fanfold.dialects.base import Dialect, Edit, Mode, fold_message
+from fanfold.dialects.base import Dialect, Edit, Mode
 from fanfold.dialects.media import read_media
 from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
@@ -87,7 +87,7 @@ class Messages(Dialect):
     def arrange(
         self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
     ) -> list[Any]:
-        opening = fold_message(fold, folded)
+        opening = self.fold_message(fold, folded)
         first = 0
         if kept and kept[0][0].has("summary"):
             # The provider's own summary must stay first, and its calls beside their results.

@@ -16,11 +16,15 @@ class StaleThinking(msgspec.Struct, frozen=True):
     """A thinking block was signed against another prefix."""
 
 
+class RolesMustAlternate(msgspec.Struct, frozen=True):
+    """A model's chat template takes no two user messages in a row."""
+
+
 class UsageOptionRefused(msgspec.Struct, frozen=True):
     """The server doesn't know `stream_options`."""
 
 
-Refusal = Overflow | StaleThinking | UsageOptionRefused
+Refusal = Overflow | StaleThinking | RolesMustAlternate | UsageOptionRefused
 
 # A status of 200 stands for an error inside a successful response.
 CURABLE_STATUSES = (200, 400, 413, 422)
@@ -34,6 +38,7 @@ _TOKENS = re.compile(
     r"|longer than the context length|context size has been exceeded"
     r"|context length of only|n_ctx[\": (]"
 )
+_ALTERNATE = re.compile(rb"roles (?:must|should) alternate|not support successive user")
 _BYTES = re.compile(
     r"request_too_large|too (?:many|much) (?:images|media)|maximum of \d+ pdf pages"
 )
@@ -54,6 +59,9 @@ _EXCESS = re.compile(r"exceeded max context length by (\d{1,9})")
 
 
 def read_refusal(status: int, body: bytes) -> Refusal | None:
+    # llama.cpp reports a template's objection as a fault of its own.
+    if status in (*CURABLE_STATUSES, 500) and _ALTERNATE.search(body, 0, _READ):
+        return RolesMustAlternate()
     if status not in CURABLE_STATUSES:
         return None  # rate limits speak of tokens too
     text = body[:_READ].decode(errors="replace").lower().replace(r"\u003e", ">")

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from fanfold.dialects.base import Dialect, Edit, Mode, fold_message
+from fanfold.dialects.base import Dialect, Edit, Mode
 from fanfold.dialects.media import UNSEEN_IMAGE
 from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
@@ -29,6 +29,7 @@ class Responses(Dialect):
     name = "responses"
     path = "/responses"
     history_field = "input"
+    text_block = "input_text"
     instruction_fields = ("instructions", "tools", "text")
     reply_fields = ("max_output_tokens",)
 
@@ -135,7 +136,7 @@ class Responses(Dialect):
                 after.append(without(item, "id") if item.get("type") == _TOOL_SEARCH else item)
         if updates:
             before.append(_merged(updates))
-        opening = fold_message(fold, folded, "input_text")
+        opening = self.fold_message(fold, folded)
         return [*before, *opening, *after, *(entry for _, entry in kept)]
 
 

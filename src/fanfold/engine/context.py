@@ -13,7 +13,6 @@ from fanfold.archive import activity, conversations, erasure, folds
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, Deleted
 from fanfold.dialects.endpoints import Endpoint
-from fanfold.dialects.refusals import Overflow, StaleThinking
 from fanfold.dialects.request import Request
 from fanfold.engine import arguments, controls, recall
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
@@ -138,11 +137,11 @@ class Context:
     def recover(self, view: View, error: Exception | str) -> View:
         """Another view after the provider refused this one. Raises the error if none would help."""
         refused, refusal = self._own(view).turn, arguments.read_error(error)
-        if isinstance(refusal, Overflow | StaleThinking) and view.retries < MOST_RETRIES:
+        if refusal and view.retries < MOST_RETRIES:
             turn = Turn(self.core, refused.request, refused.owner, _NOWHERE)
             with closing(turn):
                 turn.prepare(may_fold=False)
-                if _cured(turn, refusal):
+                if turn.cure(refusal):
                     return View(turn, view.fields, view.retries + 1)
         if isinstance(error, Exception):
             raise error
@@ -338,7 +337,3 @@ def _checked(listener: Listener) -> Listener:
     if not callable(listener):
         raise InputError(f"listener must be a function, not {type(listener).__name__}")
     return listener
-
-
-def _cured(turn: Turn, refusal: Overflow | StaleThinking) -> bool:
-    return turn.overflowed(refusal) if isinstance(refusal, Overflow) else turn.drop_thinking()

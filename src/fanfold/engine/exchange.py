@@ -15,9 +15,10 @@ from typing import Any
 from fanfold.dialects import CHAT, MESSAGES, Json
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.headers import is_signed
-from fanfold.dialects.refusals import Overflow, Refusal, StaleThinking, UsageOptionRefused
+from fanfold.dialects.refusals import Overflow, Refusal, UsageOptionRefused
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
+from fanfold.dialects.values import nested
 from fanfold.engine import records
 from fanfold.engine.accounts import SpendingRefused
 from fanfold.engine.core import Core
@@ -178,7 +179,7 @@ class Exchange:
         self._asks_usage = (
             request.dialect is CHAT
             and request.fields.get("stream") is True
-            and "stream_options" not in request.fields
+            and not nested(request.fields, "stream_options", "include_usage")
             and turn.settings.enabled
             and self._upstream.base not in self._memory.refuses_usage_option
         )
@@ -215,7 +216,7 @@ class Exchange:
     def _encode(self) -> None:
         turn, self.body = self.turn, None
         if turn and (turn.fold or self._asks_usage):
-            option = {"stream_options": {"include_usage": True}} if self._asks_usage else {}
+            option = _asking_usage(turn.request) if self._asks_usage else {}
             self.body = turn.request.encode(turn.entries(), **option)
 
     def _outgoing(self) -> bytes:
@@ -259,19 +260,15 @@ class Exchange:
             if in_thread and isinstance(refusal, Overflow) and self._core.settings.enabled:
                 self._ask_for_history()
             return self.answer is not None
-        if turn.preview:
+        if turn.preview or not refusal:
             return False
-        match refusal:
-            case UsageOptionRefused() if self._asks_usage:
-                self._memory.refuses_usage_option.add(self._upstream.base)
-                self._asks_usage = False
-                return True
-            case StaleThinking():
-                return turn.drop_thinking()
-            case Overflow() if turn.overflowed(refusal):
-                turn.bill(reply.usage, turn.request.model, "reply")
-                return True
-        return False
+        if isinstance(refusal, UsageOptionRefused) and self._asks_usage:
+            self._memory.refuses_usage_option.add(self._upstream.base)
+            self._asks_usage = False
+            return True
+        if cured := turn.cure(refusal):
+            turn.bill(reply.usage, turn.request.model, "reply")
+        return cured
 
     def _silent_overflow(self, reply: Reply) -> Refusal | None:
         turn, usage = self.turn, reply.usage
@@ -322,3 +319,8 @@ class Exchange:
         except Exception:
             log.exception("Folding failed, so a request goes out without a new fold.")
         return False
+
+
+def _asking_usage(request: Request) -> Json:
+    own = request.fields.get("stream_options")
+    return {"stream_options": {**(own if isinstance(own, dict) else {}), "include_usage": True}}

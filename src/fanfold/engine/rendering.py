@@ -39,6 +39,13 @@ def render(request: Request, lead: int, history: History, fold: Fold | None) -> 
     return [*entries[:lead], *dialect.arrange(fold.text, state, kept, folded)]
 
 
+def alternated(dialect: Dialect, entries: list[Any], lead: int) -> list[Any]:
+    """The view with its fold inside the user's message, if one follows it."""
+    pair = [msgspec.json.decode(to_json(entry)) for entry in entries[lead : lead + 2]]
+    both = len(pair) == 2 and dialect.joined(*pair)
+    return [*entries[:lead], both, *entries[lead + 2 :]] if both else entries
+
+
 def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
     """The o200k tokens of the anchor's messages that go out, as edited."""
     return sum(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fanfold.archive.folds import read_fold, save_fold, save_note
 from fanfold.archive.records import Conversation, Gauge, Note, Purpose
-from fanfold.dialects.refusals import Overflow
+from fanfold.dialects.refusals import Overflow, Refusal, RolesMustAlternate, StaleThinking
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records
 from fanfold.engine.core import Core
@@ -17,7 +17,7 @@ from fanfold.engine.folder import Folder
 from fanfold.engine.journal import still_stored
 from fanfold.engine.lookup import bring_up_to_date, is_untouched
 from fanfold.engine.orders import Orders, read_orders
-from fanfold.engine.rendering import render
+from fanfold.engine.rendering import alternated, render
 from fanfold.engine.routes import learn_accepted, learn_limit, learned_limit
 from fanfold.engine.sizes import Estimate, Instructions, Reading, count_state, provider_tokens
 from fanfold.engine.transient import lasting_length
@@ -112,7 +112,11 @@ class Turn:
         return max(lasting_length(self.history.items), self.fold.length if self.fold else 0)
 
     def entries(self) -> list[Any]:
-        return render(self.request, len(self.instructions.items), self.history, self.fold)
+        lead = len(self.instructions.items)
+        entries = render(self.request, lead, self.history, self.fold)
+        if self.fold and (self.route.upstream, self.route.model) in self.core.alternating:
+            return alternated(self.request.dialect, entries, lead)
+        return entries
 
     def orders(self) -> Orders:
         seen = self.fold.last_note if self.fold else 0
@@ -174,7 +178,18 @@ class Turn:
         with self.thread.lock:
             return policy.compact(self, self.orders().compacting(len(self.history), focus))
 
-    def overflowed(self, overflow: Overflow) -> bool:
+    def cure(self, refusal: Refusal) -> bool:
+        """True if there is another view to try after the provider refused this one."""
+        match refusal:
+            case Overflow():
+                return self._overflowed(refusal)
+            case StaleThinking():
+                return self._drop_thinking()
+            case RolesMustAlternate():
+                return self._alternate()
+        return False
+
+    def _overflowed(self, overflow: Overflow) -> bool:
         """Learn from the provider's refusal. True if there is a smaller view to try."""
         self.learn(overflow)
         with self.thread.lock:
@@ -189,7 +204,7 @@ class Turn:
         self.window = self._find_window()
         self.record()
 
-    def drop_thinking(self) -> bool:
+    def _drop_thinking(self) -> bool:
         """After a refusal of stale thinking. True if the view had any."""
         items = self.history.items[self.fold.watermark if self.fold else 0 :]
         # With folding switched off, thinking that was made under a fold is stale too.
@@ -201,6 +216,12 @@ class Turn:
             self.adopt(lambda refs: folder.restate(refs, strip_thinking=True))
         self.emit(Notice("The provider refused earlier thinking blocks, so they were left out."))
         return True
+
+    def _alternate(self) -> bool:
+        """After a refusal of two user messages in a row. True if the fold was the first."""
+        before = len(self.entries())
+        self.core.alternating.add((self.route.upstream, self.route.model))
+        return len(self.entries()) < before
 
     def clear_status(self) -> None:
         """The reply has begun, or never will."""
