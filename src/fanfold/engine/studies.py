@@ -2,11 +2,10 @@
 
 import time
 import weakref
-from collections.abc import Sequence
 
 from fanfold.engine.threads import Thread
+from fanfold.engine.transient import lasting_length
 from fanfold.folding.ledger import Ledger
-from fanfold.items import Item
 
 MOST_LEDGERS = 64  # each takes more memory than the history that it has read
 IDLE = 300.0  # seconds, after which one makes way
@@ -21,11 +20,13 @@ class Studies:
     def __init__(self) -> None:
         self._used: weakref.WeakKeyDictionary[Thread, float] = weakref.WeakKeyDictionary()
 
-    def read_along(self, thread: Thread, items: Sequence[Item]) -> None:
+    def read_along(self, thread: Thread) -> None:
         if thread in self._used or self._make_room():
             self._used[thread] = time.monotonic()
             with thread.ledger_lock:
-                thread.ledger.study(items)
+                # With an earlier history than a fold's, or a passing end, it would start over.
+                items = thread.history.items
+                thread.ledger.study(items[: lasting_length(items)])
         else:
             thread.ledger = Ledger()  # its next fold reads the originals again
 

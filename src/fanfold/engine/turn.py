@@ -347,4 +347,4 @@ class Turn:
         if self.thread.reading:
             self.thread.reading.calibrate()
         if self.settings.ledger and (self.fold or self.tokens > self.limits.due * STUDY_FROM):
-            self.core.studies.read_along(self.thread, self.history.items)
+            self.core.studies.read_along(self.thread)
