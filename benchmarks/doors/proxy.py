@@ -40,8 +40,13 @@ async def running(others):
 
 
 async def every_size(others, sizes):
+    found = {size: {} for size in sizes}
     async with running(others) as (client, servers):
-        return {size: await round_trips(client, servers, size) for size in sizes}
+        for size in sizes:
+            # Three of the largest at once would be more than the proxy keeps in memory.
+            for dialects in [[d] for d in PATHS] if size == "30 MB" else [PATHS]:
+                found[size] |= await round_trips(client, servers, size, dialects)
+    return found
 
 
 def rows() -> Iterator[Row]:
@@ -55,15 +60,15 @@ def rows() -> Iterator[Row]:
                     yield Row("proxy", job, size, ours, bare, "bare relay")
 
 
-async def round_trips(client, servers, size):
+async def round_trips(client, servers, size, dialects):
     """By dialect, then server: the first request's seconds, and the median as the history grows.
 
     The dialects take turns too. A small history would not stay small, so each is a new one.
     """
-    times = {dialect: {name: [] for name in servers} for dialect in PATHS}
+    times = {dialect: {name: [] for name in servers} for dialect in dialects}
     histories = {}
     for _ in range(_REPEATS[size] + 1):
-        for dialect in PATHS:
+        for dialect in dialects:
             if size == "4 kB" or dialect not in histories:
                 histories[dialect] = Conversation(dialect, SIZES[size] - 1_000)
             body = histories[dialect].grow(0 if size == "4 kB" else 1).body()
@@ -95,14 +100,21 @@ async def chunks_a_second(client, server, dialect):
 
 
 async def longest_stall(client, server, dialect):
-    """The longest gap in one stream, while another client sends a new history of 30 MB."""
+    """The longest gap in one stream, beside a new history of 30 MB and many small requests."""
     large, arrivals = Conversation(dialect, SIZES["30 MB"]).body(), []
     small = Conversation(dialect).body(stream=True)
+
+    async def chatter():
+        while not sending.done():
+            await client.send(server, dialect, Conversation(dialect, 1_000).body())
+            await asyncio.sleep(0.05)
+
     async with client.open(server, dialect, small, "endless") as stream:
         sending = asyncio.create_task(client.send(server, dialect, large))
+        chatting = asyncio.create_task(chatter())
         async for _ in stream.content.iter_any():
             arrivals.append(time.perf_counter())
             if sending.done():
                 break
-        await sending
+        await asyncio.gather(sending, chatting)
     return max(later - earlier for earlier, later in pairwise(arrivals))
