@@ -17,7 +17,7 @@ from fanfold.dialects.request import Request
 from fanfold.engine import arguments, controls, recall
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
-from fanfold.engine.exchange import MOST_RETRIES, Exchange, WireMemory
+from fanfold.engine.exchange import MOST_RETRIES, Exchange
 from fanfold.engine.narration.summarisers import is_possible
 from fanfold.engine.recall_tool import definition
 from fanfold.engine.turn import Turn
@@ -67,7 +67,6 @@ class Context:
         self._summariser = BlockingSummariser(summariser) if summariser else None
         location = os.fspath(archive) if archive else settings.database
         self.core = Core(settings, Archive(location), self._summariser)
-        self._wire = WireMemory()
         self._close = weakref.finalize(self, self.core.close)
 
     @classmethod
@@ -156,7 +155,7 @@ class Context:
         self, endpoint: Endpoint, upstream: Upstream, owner: str = LOCAL_OWNER
     ) -> Exchange:
         """For doors that speak HTTP."""
-        return Exchange(self.core, self._wire, endpoint, owner, upstream)
+        return Exchange(self.core, endpoint, owner, upstream)
 
     def use_running_loop(self) -> None:
         """For async doors: an async summariser will run on the loop that calls this."""

@@ -11,6 +11,7 @@ from fanfold.archive.erasure import erase, idle_since, median_use, stored_links
 from fanfold.archive.records import Deleted
 from fanfold.archive.search.indexing import catch_up
 from fanfold.engine.chores import Chores
+from fanfold.engine.held import HeldHistories
 from fanfold.engine.journal import Journal
 from fanfold.engine.narration import Narrator
 from fanfold.engine.request_log import scrub_log
@@ -47,6 +48,8 @@ class Core:
         self.studies = Studies()
         self.routes = Routes(self.journal)
         self.servers = LocalServers()
+        self.held = HeldHistories(self.tell_once)
+        self.refuses_usage_option: set[str] = set()  # upstreams
         self.chores = Chores(self._index)
         self.narrator = Narrator(summariser)
         self.listeners: list[Callable[[Event], object]] = []

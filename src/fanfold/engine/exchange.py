@@ -7,12 +7,10 @@ it sends again. If not, it relays the rest and calls `finish`.
 
 import logging
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from fanfold.dialects import CHAT, MESSAGES, Json
+from fanfold.dialects import CHAT, Json
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.headers import is_signed
 from fanfold.dialects.refusals import Overflow, Refusal, UsageOptionRefused
@@ -22,6 +20,7 @@ from fanfold.dialects.values import nested
 from fanfold.engine import records
 from fanfold.engine.accounts import SpendingRefused
 from fanfold.engine.core import Core
+from fanfold.engine.held import HeldSize, ask_for_history
 from fanfold.engine.request_log import log_request
 from fanfold.engine.turn import Turn
 from fanfold.engine.upstream import Upstream
@@ -32,35 +31,21 @@ log = logging.getLogger("fanfold")
 MOST_RETRIES = 4
 SMALL = 64_000  # bytes
 SILENTLY_CUT = 0.6  # Ollama reports less than this share of the estimate only if it dropped some
-_REMEMBERED = 10_000
-
-
-class WireMemory:
-    """What exchanges learn for later ones."""
-
-    def __init__(self) -> None:
-        self.refuses_usage_option: set[str] = set()
-        # For each reply in a thread that the provider holds: its size, and where a fold is due.
-        self.thread_limits: OrderedDict[tuple[str, str], tuple[int, int]] = OrderedDict()
 
 
 class Exchange:
-    def __init__(
-        self, core: Core, memory: WireMemory, endpoint: Endpoint, owner: str, upstream: Upstream
-    ) -> None:
+    def __init__(self, core: Core, endpoint: Endpoint, owner: str, upstream: Upstream) -> None:
         self.body: bytes | None = None
         self.answer: tuple[int, Json] | None = None  # set if fanfold itself has to answer
         self.turn: Turn | None = None
         self._core = core
-        self._memory = memory
         self._endpoint = endpoint
         self._owner = owner
         self._upstream = upstream
         self._original: bytes | Request = b""
         self._request: Request | None = None
         self._asks_usage = False
-        self._due_at: int | None = None  # set while continuing a thread that fanfold saw begin
-        self._thread_size = 0
+        self._held: HeldSize | None = None  # set while continuing a thread that fanfold saw begin
         self._retries = 0
         self._cancelled = threading.Event()
         billed = endpoint.generates or "/responses/compact" in upstream.url
@@ -97,9 +82,8 @@ class Exchange:
         if turn and status < 400:
             turn.clear_status()
         # Only a view larger than any accepted so far is likely to be refused.
-        hold = bool(
-            streamed and turn and len(turn.history) > 1 and turn.tokens > turn.route.accepted
-        )
+        may_shrink = turn and turn.settings.enabled and len(turn.history) > 1
+        hold = bool(streamed and turn and may_shrink and turn.tokens > turn.route.accepted)
         return Reply(self._endpoint.dialect, status, content_type, hold, self._asks_usage)
 
     def may_retry(self, reply: Reply) -> bool:
@@ -169,7 +153,9 @@ class Exchange:
             body = Request.parse(body, self._endpoint.dialect, self._endpoint.model)
         self._request = body
         if body.dialect.mode(body.fields, None) == "stored":
-            self._continue_stored(body)
+            held = self._held = self._core.held.find(self._owner, body)
+            if held and held.tokens >= held.due:
+                self.answer = ask_for_history()
             return None
         return body
 
@@ -181,7 +167,7 @@ class Exchange:
             and request.fields.get("stream") is True
             and not nested(request.fields, "stream_options", "include_usage")
             and turn.settings.enabled
-            and self._upstream.base not in self._memory.refuses_usage_option
+            and self._upstream.base not in self._core.refuses_usage_option
         )
         return turn
 
@@ -197,8 +183,8 @@ class Exchange:
             return
         body, local = self._outgoing(), bool(turn and turn.server)
         tokens = turn.tokens if turn else None
-        if self._thread_size:
-            tokens = self._thread_size + len(body) // 2
+        if self._held:
+            tokens = self._held.tokens + len(body) // 2
         try:
             capped = self._meter.reserve(body, dialect, self._endpoint.model, local, tokens)
             self.body = capped or self.body
@@ -230,40 +216,17 @@ class Exchange:
             if problem := log_request(self._outgoing(), link):
                 self._core.tell_once(problem)
 
-    def _continue_stored(self, request: Request) -> None:
-        if request.dialect is not MESSAGES:
-            self._core.tell_once(
-                "This conversation's history lives on the provider (previous_response_id or "
-                "conversation), so it can't be folded. Send the whole history as `input`, with "
-                "store=false."
-            )
-            return
-        previous = (self._owner, str(request.fields["thread"].get("previous_message_id")))
-        self._thread_size, self._due_at = self._memory.thread_limits.get(previous, (0, None))
-        if self._due_at is None:
-            self._core.tell_once(
-                "This thread began before fanfold saw it, so it is folded only once the provider "
-                "finds it too long. Start a new thread, or send the history without `thread`."
-            )
-        elif self._thread_size >= self._due_at:
-            self._ask_for_history()
-
-    def _ask_for_history(self) -> None:
-        """On this error, clients send a thread's whole history again, which can be folded."""
-        text = "fanfold needs this thread's whole history to fold it. Send it again."
-        self.answer = 404, MESSAGES.error(text, "not_found_error", "thread_not_found")
-
     def _cure(self, reply: Reply) -> bool:
         turn, refusal = self.turn, reply.refusal or self._silent_overflow(reply)
         if not turn:
             in_thread = self._request and self._request.fields.get("thread")
             if in_thread and isinstance(refusal, Overflow) and self._core.settings.enabled:
-                self._ask_for_history()
+                self.answer = ask_for_history()
             return self.answer is not None
         if turn.preview or not refusal:
             return False
         if isinstance(refusal, UsageOptionRefused) and self._asks_usage:
-            self._memory.refuses_usage_option.add(self._upstream.base)
+            self._core.refuses_usage_option.add(self._upstream.base)
             self._asks_usage = False
             return True
         if cured := turn.cure(refusal):
@@ -283,7 +246,7 @@ class Exchange:
         turn, request, usage = self.turn, self._request, reply.usage
         if not request or not self._endpoint.generates or reply.status >= 400:
             return
-        due = self._due_at
+        due = self._held.due if self._held else 0
         if not turn:
             if usage:
                 call = records.priced(
@@ -300,11 +263,7 @@ class Exchange:
             if "thread" in request.fields and turn.settings.enabled:
                 due = max(turn.gauge.due or turn.window, turn.thread.stalled_at)
         if due and usage and reply.id:
-            limits = self._memory.thread_limits
-            limits[self._owner, reply.id] = usage.prompt + usage.output, due
-            if len(limits) > _REMEMBERED:
-                with suppress(KeyError):
-                    limits.popitem(last=False)
+            self._core.held.note(self._owner, reply.id, HeldSize(usage.prompt + usage.output, due))
 
     def _guarded(self, work: Callable[[], bool | None]) -> bool:
         """A fault in fanfold must not fail a request that would have worked without it."""
