@@ -183,6 +183,23 @@ def test_the_wider_scope_opens_the_owners_other_conversations_masked(context):
     assert recall(scope="all", handle=handle, ref=f"{foreign}:m1").startswith("ERROR")
 
 
+def test_a_file_that_another_conversation_wrote_is_masked(context):
+    written = {"path": "keys.env", "content": f"DINGO={KEY}"}
+    context.conversation(
+        context.prepare(Conversation("chat").user("Write.").tool("write", written, "Done.").body())
+    )
+    client = Conversation("chat").user("Go.").tool("read", {"path": "keys.env"}, "A=1")
+    page = recall(scope="all", handle=folded(context, client), query="keys.env")
+    assert "DINGO=" in page
+    assert KEY not in page
+
+
+def test_a_path_gives_a_file_of_short_lines_whole(context):
+    text = "\n".join(f"n{number}=1" for number in range(30))
+    client = Conversation("chat").user("Go.").tool("read", {"path": "a.env"}, text)
+    assert text in recall(handle=folded(context, client), query="a.env")
+
+
 def test_recalls_own_pages_are_not_found_again(context):
     client = Conversation("chat").user("The word is quokka.")
     page = recall(handle=folded(context, client), ref="m1")

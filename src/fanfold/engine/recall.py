@@ -260,4 +260,6 @@ def _hit(results: Results, found: Found, conversation: str | None, index: int) -
 
 
 def _masked(found: Found) -> Found:
-    return found._replace(sections=[Section(*map(mask, section)) for section in found.sections])
+    """Of its text, only the masked sections are left."""
+    sections = [Section(*map(mask, section)) for section in found.sections]
+    return found._replace(item=Item(found.item.role, ()), sections=sections)
