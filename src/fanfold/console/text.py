@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from fanfold.folding.secrets import mask
 
@@ -29,13 +29,14 @@ def markdown(text: str) -> Markup:
 
 def with_refs(text: str, address: str, length: int) -> Markup:
     """A fold, letter for letter, with each ref linked to its place in the history at `address`."""
+    href = escape(address)
 
     def shown(match: re.Match[str]) -> str:
         if not match[1]:
             return Markup("<b>{}</b>").format(match[0])
-        if int(match[1]) > length:
+        if (number := int(match[1])) > length:
             return match[0]
-        return Markup('<a href="{0}?at={1}#m{1}">m{1}</a>').format(address, match[1])
+        return Markup(f'<a href="{href}?at={number}#m{number}">m{number}</a>')
 
     text = mask(text)
     return _spliced(text, ((*found.span(), shown(found)) for found in _LANDMARK.finditer(text)))
