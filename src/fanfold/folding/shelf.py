@@ -19,7 +19,7 @@ from fanfold.folding.passages import (
     words_in,
 )
 
-CAPACITY = 1_000_000  # characters
+CAPACITY = 600_000  # characters
 MOST_SOURCES = 2_000
 _MOST_USES = 1_000
 _MOST_REMOVED = 5_000
