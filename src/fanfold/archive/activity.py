@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from fanfold.archive import tables
-from fanfold.archive.database import records, upsert
 from fanfold.archive.records import Call, Route
+from fanfold.archive.statements import records, upsert
 from fanfold.archive.tallies import add_to_tallies
 from fanfold.events import Event
 

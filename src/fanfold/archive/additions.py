@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from fanfold.archive.database import Archive, lock_owners
+from fanfold.archive.database import Archive
+from fanfold.archive.statements import lock_owners
 
 
 class Addition:

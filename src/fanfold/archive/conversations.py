@@ -7,8 +7,9 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive.database import decompress, records
+from fanfold.archive.compression import decompress
 from fanfold.archive.records import Conversation, FoldEntry
+from fanfold.archive.statements import records
 from fanfold.archive.tables import conversations, messages, originals
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request, read_item

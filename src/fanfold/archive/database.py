@@ -1,35 +1,22 @@
 """Opening the archive, and its transactions."""
 
-import importlib
 import os
 import sqlite3
-import sys
 import threading
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive import tables
+from fanfold.archive.compression import Damaged
+from fanfold.archive.statements import lock_owners
 from fanfold.errors import ArchiveError, InputError, NewerArchiveError
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-if TYPE_CHECKING:
-    from sqlalchemy.dialects import postgresql, sqlite
-
-T = TypeVar("T")
-
 LOCK_WAIT = 3  # seconds
-_BATCH = 2_000
 _PRAGMAS = (
     *("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "foreign_keys=ON"),
     "journal_size_limit=4200000",  # or the log would stay as large as the largest history
@@ -94,7 +81,7 @@ class Archive:
     def finds_nothing(self, sql: str, values: Sequence[object]) -> bool:
         """Whether a query has no rows. It never waits: in any doubt, the answer is no.
 
-        Only a SQLite file is asked, and directly, which takes a tenth of the time of `reading`.
+        Only a SQLite file is asked, and directly, which takes a fraction of the time of `reading`.
         """
         if not (self.path and self._ready):
             return False
@@ -163,7 +150,7 @@ class Archive:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.SQLAlchemyError, OSError, zstd.ZstdError, msgspec.DecodeError) as error:
+        except (sa.exc.SQLAlchemyError, OSError, Damaged, msgspec.DecodeError) as error:
             # The driver's own message: SQLAlchemy's adds the statement and its values.
             cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
             raise ArchiveError(f"the archive {self.name} can't be used: {cause}") from None
@@ -228,98 +215,3 @@ def _is_sealed(path: Path) -> bool:
 
 def _version(db: sa.Connection) -> int | None:
     return db.scalar(tables.schema.select()) if sa.inspect(db).has_table("schema") else None
-
-
-def insert(db: sa.Connection, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
-    """An insert that can say what to do on a conflict."""
-    return _insert(db.dialect.name, table)
-
-
-def upsert(
-    db: sa.Connection,
-    table: sa.Table,
-    rows: Sequence[dict[str, Any]],
-    replacing: tuple[str, ...] = (),
-    adding: tuple[str, ...] = (),
-) -> None:
-    """Insert rows. Of one that is there already, only the named columns change."""
-    if rows:
-        db.execute(_upsert(db.dialect.name, table, replacing, adding), rows)
-
-
-def insert_plain(
-    db: sa.Connection, into: str, rows: Sequence[tuple[object, ...]], on_conflict: str = ""
-) -> None:
-    """For many rows of numbers, bytes and fanfold's own words, which need no conversion.
-
-    They go straight to the driver, since SQLAlchemy would take longer over them than the database.
-    """
-    places = ", ".join(["?" if db.dialect.name == "sqlite" else "%s"] * len(rows[0]))
-    db.exec_driver_sql(f"INSERT INTO {into} VALUES ({places}) {on_conflict}", list(rows))
-
-
-def _insert(database: str, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
-    dialect = importlib.import_module(f"sqlalchemy.dialects.{database}")  # each is slow to import
-    statement: sqlite.Insert | postgresql.Insert = dialect.insert(table)
-    return statement
-
-
-@cache  # building a statement takes far longer than running it
-def _upsert(
-    database: str, table: sa.Table, replacing: tuple[str, ...], adding: tuple[str, ...]
-) -> sa.Insert:
-    new = _insert(database, table)
-    changes: dict[str, Any] = {name: new.excluded[name] for name in replacing}
-    changes |= {name: table.c[name] + new.excluded[name] for name in adding}
-    return new.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
-
-
-def lock_owners(db: sa.Connection, owners: Iterable[str]) -> None:
-    """Until the commit, no other server changes these owners' conversations.
-
-    A transaction names all of its owners at once, so that two can't wait for each other.
-    SQLite has one writer at a time anyway.
-    """
-    if db.dialect.name != "sqlite":
-        for key in sorted({zlib.crc32(owner.encode()) for owner in owners}):
-            db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(key, sa.BigInteger))))
-
-
-@contextmanager
-def more_cache(db: sa.Connection) -> Iterator[None]:
-    """For many inserts: hashes land all over an index, and SQLite would keep spilling its pages."""
-    if db.dialect.name != "sqlite":
-        yield
-        return
-    db.exec_driver_sql("PRAGMA cache_size=-64000")
-    try:
-        yield
-    finally:
-        db.exec_driver_sql("PRAGMA cache_size=-2000")
-
-
-def records(kind: type[T], rows: sa.Result[Any]) -> list[T]:
-    names = list(map(str, rows.keys()))  # some are of a subclass, which msgspec refuses
-    return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in rows]
-
-
-def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Databases limit how many values one statement may have."""
-    return (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
-
-
-_compressors = threading.local()
-
-
-def compress(data: bytes) -> bytes:
-    if not hasattr(_compressors, "zstd"):  # making one costs more than compressing a message
-        _compressors.zstd = zstd.ZstdCompressor()
-    return bytes(_compressors.zstd.compress(data, zstd.ZstdCompressor.FLUSH_FRAME))
-
-
-def decompress(data: bytes) -> bytes:
-    frame = zstd.ZstdDecompressor()  # for one small frame, far quicker than `zstd.decompress`
-    whole = frame.decompress(data)
-    if not frame.eof:
-        raise zstd.ZstdError("a stored record is cut short")
-    return bytes(whole)

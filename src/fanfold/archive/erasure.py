@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from fanfold.archive import tables
 from fanfold.archive.conversations import lineage
-from fanfold.archive.database import batches, lock_owners, records
 from fanfold.archive.records import Conversation, Deleted
+from fanfold.archive.statements import batches, lock_owners, records
 from fanfold.archive.tables import conversations, messages, originals
 
 _BY_CONVERSATION = (

@@ -9,9 +9,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fanfold.archive.database import batches, compress, insert_plain, lock_owners, more_cache
+from fanfold.archive.compression import compress
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
 from fanfold.archive.records import Filing
+from fanfold.archive.statements import batches, insert_plain, lock_owners, more_cache
 from fanfold.archive.tables import conversations, messages, segments
 
 _NEAR = 8  # most requests add fewer messages than this

@@ -7,17 +7,11 @@ from functools import lru_cache
 import msgspec
 import sqlalchemy as sa
 
+from fanfold.archive.compression import compress, decompress
 from fanfold.archive.conversations import lineage
-from fanfold.archive.database import (
-    Archive,
-    batches,
-    compress,
-    decompress,
-    insert,
-    lock_owners,
-    records,
-)
+from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
+from fanfold.archive.statements import batches, insert, lock_owners, records
 from fanfold.archive.tables import conversations, folds, notes
 from fanfold.folding.fold import Fold
 

@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     UniqueConstraint,
+    event,
 )
 
 from fanfold.archive.columns import Number, Text
@@ -75,9 +76,11 @@ conversations = Table(
     Index("ix_conversations_recent", "owner", "updated"),
 )
 BEHIND = conversations.c.indexed < conversations.c.length
-Index(
-    "ix_conversations_behind", conversations.c.owner, sqlite_where=BEHIND, postgresql_where=BEHIND
+# As an `Index`, it would have every command import SQLAlchemy's PostgreSQL dialect.
+_BY_BEHIND = (
+    'CREATE INDEX ix_conversations_behind ON conversations (owner) WHERE "indexed" < length'
 )
+event.listen(conversations, "after_create", lambda _, db, **__: db.exec_driver_sql(_BY_BEHIND))
 
 # A link is a hash of the owner and of the whole history up to and including this message.
 messages = Table(

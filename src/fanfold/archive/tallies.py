@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from fanfold.archive import tables
-from fanfold.archive.database import upsert
 from fanfold.archive.records import Call
+from fanfold.archive.statements import upsert
 
 PERIOD = 1_800  # seconds; nearly every time zone starts its day on a half hour
 TOKENS = ("input", "cache_read", "cache_write", "output")

@@ -10,9 +10,10 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from fanfold.archive import activity
-from fanfold.archive.database import Archive, lock_owners
+from fanfold.archive.database import Archive
 from fanfold.archive.filing import file_history
 from fanfold.archive.records import Call, Filing, Route
+from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import conversations
 from fanfold.engine.threads import Thread
 from fanfold.errors import ArchiveError

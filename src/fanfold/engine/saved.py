@@ -6,9 +6,9 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive.database import lock_owners
 from fanfold.archive.filing import file_history
 from fanfold.archive.folds import save_fold
+from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import calls, conversations, folds, messages
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records

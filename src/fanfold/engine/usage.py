@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.database import batches
+from fanfold.archive.statements import batches
 from fanfold.archive.tables import calls, tallies
 from fanfold.archive.tallies import PERIOD, SUMMED, TOKENS
+from fanfold.engine.phrases import dollars
 from fanfold.engine.upstream import LOCAL_OWNER
 from fanfold.models import price_list
 from fanfold.models.prices import Cost, is_local
@@ -122,13 +123,6 @@ def by_conversation(context: "Context", ids: Sequence[str]) -> dict[str, Totals]
     )
     found = _grouped(rows, lambda row: row.conversation_id)
     return {id: _total(found.get(id, ()), context.settings.cost_tracking) for id in ids}
-
-
-def dollars(amount: float) -> str:
-    """Cents, or more digits where cents would pass for nothing."""
-    size = abs(amount)
-    digits = 4 if 0.00005 <= size < 0.01 else 2
-    return f"{'-' if round(amount, digits) < 0 else ''}${size:,.{digits}f}"
 
 
 def _sums(table: sa.Table, *keys: sa.ColumnElement[Any]) -> sa.Select[Any]:

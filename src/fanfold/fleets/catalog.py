@@ -8,8 +8,8 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive.database import lock_owners, records
 from fanfold.archive.spending import set_limit
+from fanfold.archive.statements import lock_owners, records
 from fanfold.errors import InputError
 from fanfold.fleets.definition import Definition
 from fanfold.fleets.tables import findings, fleets, runs, versions

@@ -5,9 +5,9 @@ import time
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.database import insert, records
 from fanfold.archive.search.finding import search_items
 from fanfold.archive.search.query import Query
+from fanfold.archive.statements import insert, records
 from fanfold.errors import InputError
 from fanfold.fleets import catalog
 from fanfold.fleets.tables import findings

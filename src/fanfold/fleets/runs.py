@@ -7,8 +7,8 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.database import records
 from fanfold.archive.spending import read_balance
+from fanfold.archive.statements import records
 from fanfold.fleets import catalog, queue
 from fanfold.fleets.catalog import Fleet
 from fanfold.fleets.tables import fleets, runs

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 import sqlalchemy as sa
 
-from fanfold.archive.database import insert
+from fanfold.archive.statements import insert
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import ArchiveError
 from fanfold.fleets import queue

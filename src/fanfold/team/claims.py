@@ -4,7 +4,7 @@ import secrets
 import time
 
 from fanfold.archive.additions import Addition
-from fanfold.archive.database import insert
+from fanfold.archive.statements import insert
 from fanfold.engine.narration.draft import DEADLINE
 from fanfold.engine.turn import Turn
 from fanfold.errors import ArchiveError

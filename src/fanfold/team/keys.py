@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.database import records
+from fanfold.archive.statements import records
 from fanfold.team.errors import NotFound
 from fanfold.team.people import Person
 from fanfold.team.tables import keys, people

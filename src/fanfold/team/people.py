@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.database import insert, lock_owners, records
+from fanfold.archive.statements import insert, lock_owners, records
 from fanfold.errors import InputError
 from fanfold.team.errors import NotFound
 from fanfold.team.owners import person_owner

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
+from fanfold.archive.compression import compress, decompress
 from fanfold.archive.conversations import read_items
-from fanfold.archive.database import Archive, compress, decompress, lock_owners, records
+from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation
 from fanfold.archive.search.segments import MOST_MESSAGES, Draft, Segment, drafts
 from fanfold.archive.search.sieves import make_sieve
+from fanfold.archive.statements import lock_owners, records
 from fanfold.archive.tables import BEHIND, conversations, messages, segments
 from fanfold.errors import ArchiveError
 from fanfold.items import Item

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from aiohttp import web
 
 from fanfold.archive import tables
-from fanfold.archive.database import records
 from fanfold.archive.records import Conversation
+from fanfold.archive.statements import records
 from fanfold.console import charts
 from fanfold.console.site import Visit
 from fanfold.engine.listing import in_families
