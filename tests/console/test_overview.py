@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from fanfold.console.pages.overview import PER_PAGE
 from fanfold.engine.context import Context
-from fanfold.engine.usage import dollars
+from fanfold.engine.phrases import dollars
 from support import Conversation, Reply, Usage
 
 

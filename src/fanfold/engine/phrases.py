@@ -26,6 +26,13 @@ def short(number: int) -> str:
     return str(number)
 
 
+def dollars(amount: float) -> str:
+    """Cents, or more digits where cents would pass for nothing."""
+    size = abs(amount)
+    digits = 4 if 0.00005 <= size < 0.01 else 2
+    return f"{'-' if round(amount, digits) < 0 else ''}${size:,.{digits}f}"
+
+
 def ago(moment: float) -> str:
     """How long ago within a month, and before that the date."""
     passed = time.time() - moment

@@ -13,7 +13,7 @@ from fanfold.archive.database import Archive
 from fanfold.archive.spending import Balance, Limit
 from fanfold.engine.accounts import Account, SpendingRefused
 from fanfold.engine.chores import Chores
-from fanfold.engine.usage import dollars
+from fanfold.engine.phrases import dollars
 from fanfold.errors import ArchiveError
 from fanfold.settings import Settings
 

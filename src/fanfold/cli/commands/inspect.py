@@ -7,7 +7,7 @@ from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing, is_id
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import count
+from fanfold.engine.phrases import count, dollars
 from fanfold.settings import load_settings
 
 if TYPE_CHECKING:
@@ -97,8 +97,6 @@ def _rules(anatomy: "Anatomy", most: int | None) -> None:
 
 
 def _duplicates(anatomy: "Anatomy", most: int | None) -> None:
-    from fanfold.engine.usage import dollars
-
     heading("Text that appears twice" if anatomy.duplicates else "No text appears twice")
     shown = anatomy.duplicates[: most and most // 2]
     for found in shown:

@@ -8,7 +8,7 @@ from fanfold.cli.layout import heading, paragraph, table
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import count, short
+from fanfold.engine.phrases import count, dollars, short
 
 if TYPE_CHECKING:
     from fanfold.engine.usage import Totals
@@ -65,7 +65,7 @@ def print_totals(title: str, rows: list[tuple[str, "Totals"]], with_costs: bool)
 
 
 def _print_costs(total: "Totals") -> None:
-    from fanfold.engine.usage import BASELINE, dollars
+    from fanfold.engine.usage import BASELINE
 
     left_out = [f"{count(total.unpriced, 'call')} whose price is unknown"] * bool(total.unpriced)
     left_out += [f"{count(total.subscription, 'call')} on a subscription"] * bool(
