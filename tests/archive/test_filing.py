@@ -45,6 +45,15 @@ def test_a_history_comes_back_exactly_and_is_stored_once(open_context, dialect):
     assert rows(later, tables.messages) == len(client.history)
 
 
+@pytest.mark.parametrize("length", [249, 501, 2251])
+def test_many_messages_are_stored_at_once_though_they_repeat(open_context, length):
+    roles = ("user", "assistant")
+    history = [{"role": roles[at % 2], "content": f"{at % 100} %s ?"} for at in range(length)]
+    context = open_context(budget=0)
+    assert exported(context, context.prepare(history)) == history
+    assert rows(context, tables.originals) == 100 + 1  # with the envelope
+
+
 def test_a_fork_shares_its_parents_messages(context):
     client = Conversation("chat", system=None).talk(4, 20).user("Left.")
     parent = context.prepare(client.body()).conversation

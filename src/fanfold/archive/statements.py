@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _BATCH = 2_000
+_ROWS = 250  # in one statement; after each, the thread has to wait its turn for the interpreter
 
 
 def insert(db: sa.Connection, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
@@ -42,8 +44,13 @@ def insert_plain(
 
     They go straight to the driver, since SQLAlchemy would take longer over them than the database.
     """
-    places = ", ".join(["?" if db.dialect.name == "sqlite" else "%s"] * len(rows[0]))
-    db.exec_driver_sql(f"INSERT INTO {into} VALUES ({places}) {on_conflict}", list(rows))
+    mark = "?" if db.dialect.name == "sqlite" else "%s"
+    row, whole = f"({', '.join([mark] * len(rows[0]))})", len(rows) - len(rows) % _ROWS
+    joined = [tuple(chain(*rows[start : start + _ROWS])) for start in range(0, whole, _ROWS)]
+    for count, values in ((_ROWS, joined), (1, list(rows[whole:]))):
+        if values:
+            statement = f"INSERT INTO {into} VALUES {', '.join([row] * count)} {on_conflict}"
+            db.exec_driver_sql(statement, values)
 
 
 def _insert(database: str, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
