@@ -58,7 +58,7 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
         def sampled(key: int | str, need: Counter[int | str] = need) -> float:
             return 1 if key in need else (chance.random() < UNNEEDED_KEPT) / UNNEEDED_KEPT
 
-        for source in signals.sources:
+        for source in (source for source in signals.sources if family(source) != "record"):
             shared = signals.of_source(source)
             for passage, signal in signals.of_passages(source):
                 for line in passage.lines:

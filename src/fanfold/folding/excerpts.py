@@ -1,18 +1,19 @@
-"""Chooses the passages and names that a fold quotes, and lays them out."""
+"""Chooses the passages that a fold quotes, and lays them out."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fanfold.folding.page import Page
 from fanfold.folding.passages import HOLE, Passage, Source, names_in
 from fanfold.folding.quoting import fenced, one_line
-from fanfold.folding.ranking import rank_names, rank_passages
+from fanfold.folding.ranking import rank_passages
 from fanfold.folding.signals import Signals
 from fanfold.models.tokens import count_text
 
 _TITLES = {
     "call": "Calls of {}",
     "output": "Output of `{}`",
+    "record": "Result of `{}`",
     "diff": "Diff of {}",
     "failed": "A failed edit of {}",
     "reply": "From {}",
@@ -20,10 +21,9 @@ _TITLES = {
 }
 _LISTED = ("call", "reply")  # short ones, quoted as one list
 _HEADING_TOKENS, _SOURCE_TOKENS = 8, 7
-_NAMES_DEARER = 2.5  # a name alone is seldom all that a step lacks
 _SHORT = 40  # characters of closing brackets and the like, which come with their neighbour
 # The model knows only what agents type again, so some room is filled whatever it says.
-_SURE, _SURE_SHARE, _SURE_NAMES = 4_000, 0.25, 500
+_SURE, _SURE_SHARE = 4_000, 0.25
 
 
 def choose_passages(
@@ -80,23 +80,6 @@ def quote_passages(page: Page, chosen: dict[Passage, Source]) -> Iterator[str]:
 def quoted_names(chosen: dict[Passage, Source]) -> set[str]:
     headings = "\n".join(map(_heading, set(chosen.values())))
     return {*" ".join([passage.names for passage in chosen]).split(), *names_in(headings)}
-
-
-def list_names(
-    signals: Signals, known: set[str], credentials: Sequence[str], room: int, least: float
-) -> list[str]:
-    """The best names that are not yet known, in the order in which they were last seen."""
-    secret = "\n".join(credentials)
-    names, stems, optional = [], set(), room - _SURE_NAMES
-    for need, name in rank_names(signals, known):
-        if name in stems or name in secret or any(c in name for c in credentials):
-            continue
-        room -= count_text(f" {name}")
-        if room < 0 or (room < optional and need < least * _NAMES_DEARER):
-            break
-        names.append(name)
-        stems.add(name.rpartition(".")[0])
-    return sorted(names, key=signals.name_seen_at.__getitem__)
 
 
 def _heading(source: Source) -> str:

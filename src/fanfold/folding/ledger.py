@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from fanfold.folding import excerpts
+from fanfold.folding import excerpts, names
 from fanfold.folding.brief import Brief
 from fanfold.folding.notes import Notes
 from fanfold.folding.page import Page
@@ -130,7 +130,8 @@ class _Draft:
         least = LEAST_NEED / max(1, brief.room)
         in_view = "\n".join(self.blocks + self._tail())
         # An id can't be worked out again, so in a small room the names come first.
-        every_name = sum(map(len, signals.name_seen_at)) // 2
+        known = set(names_in(in_view))
+        every_name = names.room_for_all(signals, known)
         first = min(
             every_name,
             NAMES_FIRST,
@@ -148,10 +149,10 @@ class _Draft:
         # Counting a large section twice would be most of a fold's time.
         self._add(_EXCERPTS, quoted, tokens + page.size(_EXCERPTS) if tokens > 5_000 else None)
         room = self._left - page.size(_NAMES) - 2
-        known = excerpts.quoted_names(chosen).union(names_in(in_view))
-        names = excerpts.list_names(signals, known, shelf.credentials, room, least)
-        self._add(_NAMES, [" ".join(names)] if names else [])
-        self.kept |= {"excerpts": len(quoted), "names": len(names)}
+        known |= excerpts.quoted_names(chosen)
+        listed = names.choose_names(signals, known, shelf.credentials, room, least)
+        self._add(_NAMES, names.list_names(page, signals, listed, room))
+        self.kept |= {"excerpts": len(quoted), "names": len(listed)}
 
     def _tail(self) -> list[str]:
         """What is in view anyway."""

@@ -6,6 +6,7 @@ from fanfold.folding import words
 from fanfold.folding.actions import Action, action_in, action_of, exit_code, was_refused
 from fanfold.folding.passages import LONGEST_SOURCE, bounded, by_file, unnumbered, unwrapped
 from fanfold.folding.quoting import one_line
+from fanfold.folding.records import as_record
 from fanfold.folding.sayings import Saying, heard
 from fanfold.folding.secrets import mask
 from fanfold.folding.shelf import CAPACITY, MOST_SOURCES, Shelf
@@ -120,10 +121,14 @@ class Notes:
                 shelf.add("failed", position, change.path, change.new, change.path)
             else:
                 shelf.change(position, change)
+        record = None if on_file or action.command else as_record(output)
         if not action.changes:
             shelf.use("call", position, typed, action.reads)
-            shelf.add("call", position, one_line(action.tool, 60), action.text)
-        if action.reads and not refused:
+            if not record or title.endswith("…"):  # or else the record's heading says it all
+                shelf.add("call", position, one_line(action.tool, 60), action.text)
+        if record:
+            shelf.add("record", position, title, record, command=f"{action.tool} {action.text}")
+        elif action.reads and not refused:
             shelf.add("read", position, action.reads, unnumbered(output), action.reads)
         elif refused or not action.changes:
             for path, text in by_file(output):

@@ -15,6 +15,7 @@ Origin = Literal[
     "failed",  # what an edit would have written, until another edit of the file succeeds
     "diff",  # changes to a file, as a tool showed them
     "call",  # a command, or another call's arguments
+    "record",  # a tool result that is structured data
     "output",  # any other tool result
     "reply",  # the assistant's prose
     "context",  # notices, earlier summaries, and long pastes

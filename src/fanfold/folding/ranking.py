@@ -11,6 +11,14 @@ from fanfold.folding.signals import Past, Signal, Signals
 from fanfold.folding.weights import WEIGHTS
 
 SHARED = 0.4  # of a passage's need, the part that is its neighbours'
+# Set by hand, for want of data: recent records first, and one looked up before a long listing.
+RECORD_WEIGHTS = {
+    "from record": 3.0,
+    "size of its source": -0.5,
+    "size of the history": -0.3,
+    "text since": -0.3,
+    "words of the request": 0.5,
+}
 
 
 class Ranked(NamedTuple):
@@ -21,17 +29,21 @@ class Ranked(NamedTuple):
 
 def family(source: Source) -> str:
     """Which table of weights applies."""
-    return "file" if source.path else "call" if source.origin == "call" else "other"
+    if source.path:
+        return "file"
+    return source.origin if source.origin in ("call", "record") else "other"
 
 
 def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
+    tables = WEIGHTS | {"record": RECORD_WEIGHTS}
+
     @cache
     def factor(kind: str, past: Past) -> float:
-        return exp(_score(signals.of_line(past), WEIGHTS[kind]))
+        return exp(_score(signals.of_line(past), tables[kind]))
 
     ranked, notable = [], signals.notable_lines
     for source in sources:
-        table = WEIGHTS[kind := family(source)]
+        table = tables[kind := family(source)]
         base = _score(signals.of_source(source), table)
         found = [(p, exp(base + _score(s, table))) for p, s in signals.of_passages(source)]
         for index, (passage, own) in enumerate(found):

@@ -18,6 +18,7 @@ from fanfold.folding.passages import (
     same_file,
     words_in,
 )
+from fanfold.folding.records import cut_record
 
 CAPACITY = 600_000  # characters
 MOST_SOURCES = 2_000
@@ -67,7 +68,8 @@ class Shelf:
         text = self._screened(bounded(text)).strip("\n")
         if not text.strip():
             return
-        source = Source(origin, position, title, path, cut_up(f"{text}\n", position), 0, len(text))
+        cut = cut_record(text, position) if origin == "record" else cut_up(f"{text}\n", position)
+        source = Source(origin, position, title, path, cut, 0, len(text))
         if path:
             copies = self._copies(path)
             if origin == "read":

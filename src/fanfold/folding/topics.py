@@ -51,7 +51,7 @@ class Topics:
         printed = [
             (set(" ".join([p.names for p in source.passages]).split()), warmth(age))
             for source in sources
-            if source.origin == "output" and (age := now - source.position) < _FORGOTTEN
+            if source.origin in ("output", "record") and (age := now - source.position) < _FORGOTTEN
         ]
         self._asked = Heat(asked, words)
         self._sought = Heat(((u.words, warm) for u, warm in recent if u.manner == "call"), words)

@@ -1,0 +1,58 @@
+"""What a fold keeps of tool results that are data."""
+
+import json
+
+import pytest
+
+ORDER = (
+    '{"order_id": "#W2378156", "status": "delivered", "paid": 310.50, "gift": false,'
+    ' "items": [{"name": "Desk Lamp", "item_id": "7453605304", "price": 150.00}]}'
+)
+
+
+def test_a_record_is_quoted_whole_with_its_amounts(history):
+    history.user("My lamp is broken.").call("get_order", ORDER, order_id="#W2378156")
+    assert history.section("Excerpts").endswith(
+        "Result of `get_order order_id: #W2378156` as of m3:\n```\n"
+        "{order_id=#W2378156 status=delivered paid=310.50 gift=false"
+        ' items=[{name="Desk Lamp" item_id=7453605304 price=150.00}]}\n```'
+    )
+
+
+def test_a_record_that_is_fetched_again_replaces_the_old_one(history):
+    history.user("Cancel it.").call("get_order", ORDER, order_id="#W2378156")
+    history.call("get_order", ORDER.replace("delivered", "returned"), order_id="#W2378156")
+    excerpts = history.section("Excerpts")
+    assert "status=returned" in excerpts and "delivered" not in excerpts
+
+
+def listing():
+    room = {"view": "over the courtyard", "breakfast": "served from seven until ten o'clock"}
+    return json.dumps([{"room_id": f"RM{n}7", **room, "price": 900 + n} for n in range(100, 130)])
+
+
+def test_a_long_listing_is_quoted_by_whole_entries(history):
+    history.user("A room, please.").call("find_rooms", listing(), city="Porto")
+    entries = [line for line in history.section("Excerpts", 900).split("\n") if "room_id" in line]
+    assert 0 < len(entries) < 30
+    assert all(f"price={900 + int(line.partition('=RM')[2][:3])}}}" in line for line in entries)
+
+
+def test_ids_that_are_not_quoted_stand_under_their_record(history):
+    history.user("A room, please.").call("find_rooms", listing(), city="Porto")
+    text = history.fold(room=500).text
+    assert "\n[m3] find_rooms: RM1" in text
+    assert all(f"RM{n}7" in text for n in range(100, 130))
+
+
+def test_a_record_with_a_credential_does_not_give_it_away(history):
+    account = {"user": "ops", "password": "plain words here", "api_key": "Zq8Lm2Xv9Tb4Nc7Rd1Wf"}
+    text = history.user("Look.").call("get_account", json.dumps(account), user="ops").fold().text
+    assert "plain words" not in text and "Zq8Lm2" not in text
+
+
+@pytest.mark.parametrize(
+    "output", ["[" * 5_000, "[" * 400 + "]" * 400, "[]", "{}", "[1, 2", '["\\ud800"]']
+)
+def test_odd_json_still_folds(history, output):
+    assert "Look." in history.user("Look.").call("get", output, what="all").fold().text
