@@ -21,6 +21,30 @@ _LOOK_BACK = 40  # messages, for the calls that a segment's first results answer
 _MOST_OPEN = 6  # small segments at a conversation's end, before they are made one
 _SEGMENT = msgspec.msgpack.Decoder(Segment)
 
+_ID = sa.bindparam("conversation", type_=conversations.c.id.type)
+_IF_BEHIND = conversations.select().where(BEHIND, conversations.c.id == _ID)
+_LAST_SEGMENTS = (
+    sa.select(segments.c.start, segments.c.full)
+    .where(segments.c.conversation_id == _ID)
+    .order_by(segments.c.start.desc())
+    .limit(_MOST_OPEN)
+)
+_ADVANCE_IF_UNCHANGED = (
+    conversations.update()
+    .where(
+        conversations.c.id == _ID,
+        conversations.c.indexed == sa.bindparam("follows"),
+        conversations.c.shared == sa.bindparam("inherited"),
+        sa.exists().where(
+            messages.c.link == sa.bindparam("link"), messages.c.conversation_id == _ID
+        ),
+    )
+    .values(indexed=sa.bindparam("end"))
+)
+_DROP_FROM = segments.delete().where(
+    segments.c.conversation_id == _ID, segments.c.start >= sa.bindparam("first")
+)
+
 
 class _Piece(NamedTuple):
     draft: Draft
@@ -64,17 +88,14 @@ def _behind(archive: Archive, which: sa.ColumnElement[bool]) -> Iterator[Convers
         ids = db.scalars(sa.select(conversations.c.id).where(BEHIND, which)).all()
     for id in ids:
         with archive.reading() as db:
-            query = conversations.select().where(BEHIND, conversations.c.id == id)
-            found = records(Conversation, db.execute(query))
+            found = records(Conversation, db.execute(_IF_BEHIND, {"conversation": id}))
         yield from found
 
 
 def _missing(archive: Archive, conversation: Conversation) -> Iterator[_Piece]:
-    own = segments.c.conversation_id == conversation.id
-    recent = sa.select(segments.c.start, segments.c.full).where(own).order_by(sa.desc("start"))
     follows = start = conversation.indexed
     with archive.reading() as db:
-        last = db.execute(recent.limit(_MOST_OPEN)).all()
+        last = db.execute(_LAST_SEGMENTS, {"conversation": conversation.id}).all()
     if len(last) == _MOST_OPEN and not any(row.full for row in last):
         start = last[-1].start
     first = max(0, start - _LOOK_BACK)
@@ -108,17 +129,12 @@ def _save(archive: Archive, conversation: Conversation, piece: _Piece) -> bool:
         "sieve": make_sieve(segment, draft.pairs),
         "data": compress(msgspec.msgpack.encode(segment)),
     }
-    unchanged = conversations.update().where(
-        conversations.c.id == conversation.id,
-        conversations.c.indexed == follows,
-        conversations.c.shared == conversation.shared,
-        sa.exists().where(messages.c.link == link, messages.c.conversation_id == conversation.id),
-    )
+    own = {"conversation": conversation.id}
+    read = {"follows": follows, "inherited": conversation.shared, "link": link, "end": segment.end}
     with archive.writing() as db:
         lock_owners(db, [conversation.owner])
-        if not db.execute(unchanged.values(indexed=segment.end)).rowcount:
+        if not db.execute(_ADVANCE_IF_UNCHANGED, own | read).rowcount:
             return False
-        own = segments.c.conversation_id == conversation.id
-        db.execute(segments.delete().where(own, segments.c.start >= segment.start))
+        db.execute(_DROP_FROM, {**own, "first": segment.start})
         db.execute(segments.insert(), row)
     return True
