@@ -1,6 +1,6 @@
 """Fits the ledger's ranking weights to recordings, and cross-validates them by source.
 
-python benchmarks/ledger/fit.py FOLDER [--write] [--validate BUDGET ...]
+python benchmarks/ledger/fit.py FOLDER [--write] [--validate BUDGET ...] [--model MODEL]
 
 At points along each recording, every line and name on the shelf is labelled with how much the
 following steps needed it. A step shares one unit among all that it needed, since it comes out
@@ -23,7 +23,9 @@ from fanfold.folding.notes import Notes
 from fanfold.folding.passages import lines_in
 from fanfold.folding.ranking import family
 from fanfold.folding.signals import Signal, Signals
+from fanfold.models.prices import find_prices
 from fanfold.models.tokens import count_item
+from fanfold.settings import Settings
 
 FIRST, EVERY, HORIZON = 20_000, 12_000, 36_000  # tokens of history
 UNNEEDED_KEPT = 0.04  # the share of unneeded rows that is sampled
@@ -123,7 +125,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--write", action="store_true", help="replace the package's weights")
     parser.add_argument("--validate", type=int, nargs="+", default=[], metavar="BUDGET")
+    parser.add_argument("--model", help="time the folds by its prices, as with the default budget")
     options = parser.parse_args()
+    prices = find_prices(options.model, Settings()) if options.model else None
     recordings = load(options.folder)
     rows: dict[str, list[tuple[str, Row]]] = {}
     for recording in recordings:
@@ -143,7 +147,7 @@ def main() -> None:
         weights.WEIGHTS.update(fit([r for s, part in rows.items() if s != held_out for r in part]))
         for recording, budget in itertools.product(recordings, totals):
             if recording.source == held_out:
-                totals[budget] += replay(recording, budget)
+                totals[budget] += replay(recording, budget, prices)
     for budget, total in totals.items():
         print(f"budget {budget}, each source held out: {summary(total)}")
 

@@ -16,6 +16,7 @@ from fanfold.folding.fold import Fold
 from fanfold.folding.ledger import Ledger
 from fanfold.folding.plan import Room, plan_fold
 from fanfold.folding.timing import Growth, is_due, priced_budget
+from fanfold.folding.words import user_words
 from fanfold.models.prices import Prices, find_prices
 from fanfold.models.tokens import count_item, count_text
 from fanfold.settings import Settings
@@ -45,7 +46,7 @@ def replay(
         before, replies = fold_tokens + ends[now] - ends[cut], replies + 1
         growth = Growth(last, replies, before)
         due = priced_budget(budget, prices, 0, growth)
-        if is_due(growth, due, prices, expired=False):
+        if is_due(growth, due, prices, expired=False, asked=bool(user_words(items[now - 1]))):
             plan = plan_fold(items[:now], Room(min(budget, due), WINDOW), earliest=cut)
             if plan and plan.cut > cut:
                 cut, narrative = plan.cut, Narrative(" word" * filler, plan.cut)

@@ -26,8 +26,8 @@ def due(price, instructions=0, growth=USUAL, **chosen):
     return find_limits(settings, 1_000_000, 0, instructions, price, growth).due
 
 
-def is_due_at(tokens, replies, price, last=LAST, expired=False):
-    return is_due(Growth(last, replies, tokens), 100_000, price, expired)
+def is_due_at(tokens, replies, price, last=LAST, expired=False, asked=False):
+    return is_due(Growth(last, replies, tokens), 100_000, price, expired, asked)
 
 
 @pytest.mark.parametrize("price", [None, FREE])
@@ -61,6 +61,13 @@ def test_a_fold_comes_before_a_dearer_tier():
 @pytest.mark.parametrize("chosen", [{"budget": DEFAULT}, {"threshold": 0.5}, {"preset": "goose"}])
 def test_what_the_user_chose_is_followed_exactly(chosen):
     assert due(prices(0.025, tier=50_000), **chosen) == due(None, **chosen)
+
+
+def test_a_fold_that_is_near_is_taken_at_a_new_request():
+    assert is_due_at(90_000, 99, prices(0.1), asked=True)
+    assert not is_due_at(90_000, 99, prices(0.1))
+    assert not is_due_at(80_000, 99, prices(0.1), asked=True)
+    assert not is_due_at(90_000, 99, None, asked=True)
 
 
 def test_a_lapsed_cache_brings_a_fold_forward():

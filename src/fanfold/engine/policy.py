@@ -12,6 +12,7 @@ from fanfold.events import Compacted, Folding, Notice
 from fanfold.folding import timing
 from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits, Room, find_limits, follows_prices
+from fanfold.folding.words import user_words
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:
@@ -125,7 +126,8 @@ def _due(turn: "Turn") -> bool:
         return turn.tokens >= found.due
     if turn.tokens < found.due * timing.EARLY:
         return False
-    return timing.is_due(_growth(turn, turn.tokens), found.due, turn.prices, _cache_expired(turn))
+    growth, asked = _growth(turn, turn.tokens), user_words(turn.history.items[turn.lasting - 1])
+    return timing.is_due(growth, found.due, turn.prices, _cache_expired(turn), bool(asked))
 
 
 def _cache_expired(turn: "Turn") -> bool:

@@ -8,11 +8,12 @@ from fanfold.models.prices import Prices
 
 SOONEST, LATEST = 0.6, 2.0  # times the budget
 FIRST_FOLD = 0.3  # of the budget: how large a first fold is expected to be
-SPACING = 2.7  # the interval that costs least has √2 here, but a longer one forgets less
+SPACING = 2.9  # the interval that costs least has √2 here, but a longer one forgets less
 USUAL_PACE, USUAL_REPLIES = 1_000, 10  # tokens to a reply, and how many replies that guess weighs
 TIER_MARGIN = 0.95  # a request's size is partly an estimate
 MOST_DELAY = 3.0  # times the size at which a fold was due
 EARLY = 0.8  # of that size, from where a fold is taken if it is free
+AT_A_REQUEST = 12_000  # tokens early; fewer than the narrative starts ahead, so that it is ready
 SUMMARY_TOKENS = 700
 
 
@@ -39,13 +40,15 @@ def priced_budget(
     return min(int(best), max(_before_tier(prices) - instructions, budget // 3))
 
 
-def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool) -> bool:
-    """`expired` says that the provider's cache has lapsed."""
+def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool, asked: bool) -> bool:
+    """`expired` says that the provider's cache has lapsed, `asked` that the user has just spoken."""
     last, replies, tokens = growth
     if not prices or not prices.rates().input:
         return tokens >= due
     if expired:  # the whole request is written anew either way
         return tokens >= due * EARLY
+    if asked:  # no reasoning is under way, and the ledger can tell what the work will be about
+        due -= AT_A_REQUEST
     if tokens < due or not last or tokens >= min(due * MOST_DELAY, _before_tier(prices)):
         return tokens >= due
     # Waiting until the last fold has paid for itself bounds the loss to one fold.
