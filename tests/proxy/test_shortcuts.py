@@ -1,13 +1,16 @@
 """The quick ways through the engine miss nothing, and one request never holds up the others."""
 
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from fanfold import Context
-from fanfold.engine import sizes, studies
-from support import Conversation, Gate, prose, wait_for
+from fanfold.engine import journal, sizes, studies
+from fanfold.folding.ledger import Ledger
+from support import Conversation, Gate, Reply, prose, wait_for
 
 
 @pytest.mark.parametrize("then", ["goes on", "forks", "restarts"])
@@ -74,8 +77,8 @@ def test_a_request_that_takes_long_to_count_holds_up_no_other(serve, provider, m
 
 def test_a_crowd_keeps_few_ledgers_and_loses_nothing_by_it(serve, provider, monkeypatch):
     monkeypatch.setattr(studies, "MOST_LEDGERS", 1)
-    forgotten, ledger = [], studies.Ledger
-    monkeypatch.setattr(studies, "Ledger", lambda: forgotten.append(True) or ledger())
+    forgotten = []
+    monkeypatch.setattr(studies, "Ledger", lambda: forgotten.append(True) or Ledger())
     url = serve(context_limit=8000, summary_enabled=False).url
     clients = [Conversation("chat", url).user(f"Always use port {n}.") for n in (7001, 7002)]
     for client in clients:
@@ -84,3 +87,26 @@ def test_a_crowd_keeps_few_ledgers_and_loses_nothing_by_it(serve, provider, monk
     wait_for(lambda: forgotten)
     clients[-1].user(prose(20)).work(30).send()
     assert provider.last.fold != first and "Always use port 7002." in provider.last.fold
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_long_history_is_filed_whole_before_its_fold_is_sent(serve, provider, monkeypatch, fails):
+    """It is filed on another thread, and here that is the slower of the two."""
+    written, write, file = threading.Event(), Ledger.write, journal.file_history
+
+    def late(db, filing):
+        assert written.wait(60)
+        if fails:
+            raise OSError("No space left on device")
+        return file(db, filing)
+
+    def count_filed(_):
+        with closing(sqlite3.connect(proxy.archive)) as db:
+            return Reply(str(db.execute("SELECT count(*) FROM messages").fetchone()[0]))
+
+    monkeypatch.setattr(Ledger, "write", lambda *given: (write(*given), written.set())[0])
+    monkeypatch.setattr(journal, "file_history", late)
+    proxy = serve(context_limit=8000, summary_enabled=False)
+    provider.script(count_filed)
+    filed = Conversation("chat", proxy.url).talk(400, tokens=40).ask("Go on.")
+    assert (filed, "fold-" in provider.last.fold) == (("0", False) if fails else ("801", True))

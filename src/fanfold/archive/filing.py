@@ -8,15 +8,16 @@ from contextlib import nullcontext
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from fanfold.archive.compression import compress
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
-from fanfold.archive.records import Filing
+from fanfold.archive.records import Filing, Packed
 from fanfold.archive.statements import batches, insert_plain, lock_owners, more_cache
 from fanfold.archive.tables import conversations, messages, segments
 
 _NEAR = 8  # most requests add fewer messages than this
-_MANY = 500
+MANY = 500  # messages
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
 
 _BY_LINKS = (
@@ -45,10 +46,16 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
         _move_head(db, branch, filing)
     conversation = str(branch.id) if branch else _start(db, filing, last)
     new = range(known, len(filing.items))
-    with more_cache(db) if len(new) > _MANY else nullcontext():
+    with more_cache(db) if len(new) > MANY else nullcontext():
         for positions in batches(new):
             _add_messages(db, conversation, filing, positions)
     return conversation
+
+
+def packed_ahead(filing: Filing, known: int) -> Filing:
+    """With its new messages compressed, so that what is left to do is the database's work."""
+    new = range(known, len(filing.items))
+    return replace(filing, packed={at: _pack(filing, filing.items[at].raw) for at in new})
 
 
 def stored_length(db: sa.Connection, links: Sequence[bytes]) -> int:
@@ -103,7 +110,7 @@ def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
     if not branch.title:
         db.execute(_UPDATE, {"conversation": branch.id, "title": filing.title()})
     if values["envelope"] != branch.envelope:
-        _store(db, filing, [filing.envelope])
+        _store(db, [_pack(filing, filing.envelope)])
         drop_unused_originals(db, [branch.envelope])
 
 
@@ -117,7 +124,7 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
         parent, relation = parent or spawner, "subagent"
     elif filing.follows_compaction() and (replaced := parent or _replaced(db, filing)):
         parent, relation = replaced, "compacted"
-    _store(db, filing, [filing.envelope])
+    _store(db, [_pack(filing, filing.envelope)])
     row = {
         "id": secrets.token_hex(6),
         "owner": filing.owner,
@@ -161,19 +168,21 @@ def _replaced(db: sa.Connection, filing: Filing) -> str | None:
 def _add_messages(
     db: sa.Connection, conversation: str, filing: Filing, positions: Sequence[int]
 ) -> None:
-    digests = _store(db, filing, [filing.items[at].raw for at in positions])
+    packed = [filing.packed.get(at) or _pack(filing, filing.items[at].raw) for at in positions]
+    _store(db, packed)
     rows = [
         (conversation, at, filing.links[at], digest)
-        for at, digest in zip(positions, digests, strict=True)
+        for at, (digest, _, _) in zip(positions, packed, strict=True)
     ]
     insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
 
 
-def _store(db: sa.Connection, filing: Filing, raws: list[bytes]) -> list[bytes]:
-    digests = [_digest(filing.owner, raw) for raw in raws]
-    rows = [(d, filing.dialect, compress(raw)) for d, raw in zip(digests, raws, strict=True)]
-    insert_plain(db, "originals (digest, dialect, data)", rows, "ON CONFLICT DO NOTHING")
-    return digests
+def _pack(filing: Filing, raw: bytes) -> Packed:
+    return _digest(filing.owner, raw), filing.dialect, compress(raw)
+
+
+def _store(db: sa.Connection, packed: list[Packed]) -> None:
+    insert_plain(db, "originals (digest, dialect, data)", packed, "ON CONFLICT DO NOTHING")
 
 
 def _digest(owner: str, raw: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """What goes into the archive and comes out of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -10,6 +10,7 @@ from fanfold.items import Item
 
 NoteKind = Literal["pin", "unpin", "compact", "undo", "narrative", "edited"]
 Purpose = Literal["reply", "summary"]
+Packed = tuple[bytes, str, bytes]  # an original as it is stored: its digest, dialect and data
 
 
 class Gauge(msgspec.Struct, frozen=True):
@@ -34,6 +35,7 @@ class Filing(msgspec.Struct, frozen=True, kw_only=True):
     at: float
     session: Session = Session()
     follows_compaction: Callable[[], bool] = lambda: False
+    packed: Mapping[int, Packed] = {}  # by position, any that were made beforehand
 
 
 class Conversation(msgspec.Struct, frozen=True):

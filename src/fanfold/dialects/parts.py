@@ -49,6 +49,8 @@ def read_block(block: Any) -> Part:
 
 def read_result(call_id: Any, content: Any, failed: bool = False, late: bool = False) -> list[Part]:
     """A result, followed by any images in it."""
+    if isinstance(content, str):
+        return [Part("result", content, str(call_id), failed=failed, late=late)]
     parts = [read_block(block) for block in blocks_of(content)]
     text = "\n".join(part.text for part in parts if part.kind != "media")
     result = Part("result", text, str(call_id), failed=failed, late=late)

@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from fanfold.archive import activity
 from fanfold.archive.database import Archive
-from fanfold.archive.filing import file_history
+from fanfold.archive.filing import MANY, file_history, packed_ahead, stored_length
 from fanfold.archive.records import Call, Filing, Route
 from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import conversations
@@ -98,6 +99,21 @@ class Journal:
             except ArchiveError:
                 self._put_back(taken)
                 raise
+
+    def file_meanwhile(self, thread: Thread, make: Callable[[], Filing], length: int) -> None:
+        """If much of a history is new, the database takes it in on another core.
+
+        The compressing is done first and here, since it would only get the interpreter in turns.
+        """
+        if self.archive.in_memory or length <= MANY:
+            return
+        filing = make()
+        known = self.consult(lambda db: stored_length(db, filing.links))
+        if known is not None and length - known > MANY:
+            packed = packed_ahead(filing, known)
+            self.add(thread, lambda: packed, length)
+            flush = partial(self.flush, thread)
+            threading.Thread(target=self.attempt, args=[flush], name="fanfold-filing").start()
 
     def change(self, write: Callable[[sa.Connection], T]) -> T:
         """A transaction that adds or removes folds or notes."""

@@ -2,14 +2,12 @@
 
 import sqlalchemy as sa
 
-from fanfold.archive.filing import stored_length
+from fanfold.archive.filing import MANY, stored_length
 from fanfold.archive.folds import has_none, look_up, read_fold
 from fanfold.engine.history import History
 from fanfold.engine.journal import Journal
 from fanfold.engine.threads import Thread
 from fanfold.folding.fold import Fold
-
-_MANY = 500  # messages; asking about them all takes longer than finding how many are filed
 
 
 def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None:
@@ -42,7 +40,7 @@ def applies(fold: Fold, history: History) -> bool:
 def _ask(db: sa.Connection, thread: Thread, history: History) -> None:
     current = thread.fold
     start, end = _unasked(thread, history), len(history)
-    if end - start > _MANY:
+    if end - start > MANY:  # then finding how many are filed is quicker than asking about each
         # An anchor is a history that was filed, though its last message may have grown since.
         end = min(end, stored_length(db, history.links) + 1)
     anchors = history.anchors(start, end)

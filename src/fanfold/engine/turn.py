@@ -258,6 +258,8 @@ class Turn:
     ) -> Fold | None:
         """Make a fold, with refs or without, and commit it before it is first sent."""
         thread = self.thread
+        if not self.preview:
+            self.core.journal.file_meanwhile(thread, records.filing(self), len(self.history))
         if not acceptable(fold := write(True)):
             return None
         if not self.preview:
