@@ -23,7 +23,7 @@ WORK_SHARE, MOST_WORK = 0.2, 1_200  # of what the user's words and the narrative
 NAMES_SHARE, NAMES_FIRST = 0.06, 700
 # The expected need that a roomful of text must have to be worth quoting. A larger room says
 # that tokens matter less.
-LEAST_NEED = 3.5
+LEAST_NEED = 3.0
 FEWEST_COMPETING = 300  # sources
 _LONG = 8_000  # tokens
 _TAIL_READ = 400_000  # characters
