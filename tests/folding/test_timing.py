@@ -81,8 +81,10 @@ def test_a_lapsed_cache_brings_a_fold_forward():
     [(60, {}, False), (7_200, {}, True), (7_200, {"budget": 80_000}, False)],
 )
 def test_the_engine_folds_early_after_a_pause(monkeypatch, pause, chosen, folds):
-    turn = [{"role": "assistant", "content": "word " * 1_000}, {"role": "user", "content": "More."}]
-    messages = [{"role": "user", "content": "Write."}, *turn * 72]
+    call = {"id": "a", "type": "function", "function": {"name": "read", "arguments": "{}"}}
+    result = {"role": "tool", "tool_call_id": "a", "content": "word " * 1_000}
+    turn = [{"role": "assistant", "tool_calls": [call]}, result]
+    messages = [{"role": "user", "content": "Read."}, *turn * 70]
     context = Context(**chosen)
     view = context.prepare({"model": "gpt-5.6", "messages": messages})
     context.observe(view, view.tokens)

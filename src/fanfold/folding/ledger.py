@@ -65,7 +65,7 @@ class Ledger:
         slack = 0
         while True:  # sections are counted apart, so the sum can be a few tokens out
             draft = _Draft(self._notes, items, brief, slack)
-            fold = _finished(draft.blocks, draft.kept, draft.tokens * (draft.tokens > _LONG))
+            fold = _finished(draft.blocks, draft.kept, draft.tokens if draft.tokens > _LONG else 0)
             if fold.tokens <= draft.limit or slack > brief.room + brief.spare:
                 return fold
             slack = 2 * slack + fold.tokens - draft.limit
@@ -142,12 +142,11 @@ class _Draft:
         folded = [
             s for s in signals.sources if s.position < brief.cut or s.position in brief.clipped
         ]
-        chosen, tokens = excerpts.choose_passages(
-            signals, folded, set(lines_in(in_view)), room, least
-        )
+        shown = set(lines_in(in_view))
+        chosen, tokens = excerpts.choose_passages(signals, folded, shown, room, least)
         quoted = list(map(shelf.without_credentials, excerpts.quote_passages(page, chosen)))
         # Counting a large section twice would be most of a fold's time.
-        self._add(_EXCERPTS, quoted, tokens + page.size(_EXCERPTS) if tokens > 5_000 else None)
+        self._add(_EXCERPTS, quoted, tokens + page.size(_EXCERPTS) if tokens > _LONG else None)
         room = self._left - page.size(_NAMES) - 2
         known |= excerpts.quoted_names(chosen)
         listed = names.choose_names(signals, known, shelf.credentials, room, least)
