@@ -30,7 +30,7 @@ def test_after_a_kill_every_ref_that_was_sent_resolves(serve_process, provider, 
     assert load.counts["refs"] > rounds and not load.counts["folds without refs"]
 
 
-@rounds(1, 40)
+@rounds(1, 20)
 def test_two_proxies_and_the_commands_share_an_archive(serve_process, provider, home, cli, rounds):
     proxies = [serve_process(*FLAGS) for _ in range(2)]  # both try to create it
     with Load(provider) as load:

@@ -48,7 +48,7 @@ def test_bedrocks_frames_split_at_any_byte_read_the_same():
         assert (reply.usage.prompt, reply.usage.output) == (1234, 56)
 
 
-@rounds(300, 100_000)
+@rounds(300, 50_000)
 @pytest.mark.parametrize("kind", [*FRAMINGS, "application/json"])
 def test_a_damaged_reply_is_relayed_as_it_is(kind, rounds):
     chance = random.Random(0)

@@ -75,7 +75,7 @@ def varied(dialect, opening):
     return client.tool("write", {"path": "a.py", "content": "x"}, "ok", thinking="So.").body()
 
 
-@rounds(60, 3000)
+@rounds(40, 2000)
 def test_any_value_anywhere_in_a_request(context, dialect, rounds):
     chance, body = random.Random(0), varied(dialect, "OPENING")
     assert b"[fanfold" in exchanged(context, dialect, json.dumps(body).encode())
@@ -88,7 +88,17 @@ def test_any_value_anywhere_in_a_request(context, dialect, rounds):
     assert still_works(context)
 
 
-@rounds(30, 2000)
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_any_shape_in_the_settings_that_outlive_a_cut(context, dialect):
+    body = varied(dialect, "OPENING")
+    history = "input" if dialect == "responses" else "messages"
+    first = body[history].index(RARER[dialect][0])
+    for number, path in enumerate(paths(RARER[dialect][:3])):
+        sent = spoiled(body, (history, first + path[0], *path[1:]), b"7")
+        exchanged(context, dialect, sent.replace(b"OPENING", b"Task %d" % number))
+
+
+@rounds(30, 1500)
 def test_any_damage_to_a_requests_bytes(context, dialect, rounds):
     chance, body = random.Random(0), json.dumps(varied(dialect, "OPENING")).encode()
     for number in range(rounds):

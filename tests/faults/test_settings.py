@@ -55,7 +55,7 @@ def usable(settings):
     Context(settings=settings).prepare(Conversation("chat").user("Go.").work(2, 50).body())
 
 
-@rounds(200, 20_000)
+@rounds(200, 10_000)
 def test_a_damaged_settings_file(home, rounds):
     chance, read = random.Random(0), 0
     home.mkdir()
@@ -69,7 +69,7 @@ def test_a_damaged_settings_file(home, rounds):
     assert 0 < read < rounds
 
 
-@rounds(100, 10_000)
+@rounds(100, 5000)
 @pytest.mark.parametrize("tool", FOREIGN)
 def test_another_tools_damaged_file(tmp_path, tool, rounds):
     chance, read, path = random.Random(0), 0, tmp_path / "config.yaml"

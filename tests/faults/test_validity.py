@@ -104,6 +104,13 @@ def test_code_that_calls_the_clients_tools_stays_in_view_while_it_runs(connect, 
     assert len(provider.folds) >= 2
 
 
+def test_a_bare_reference_keeps_its_id_when_the_reasoning_before_it_is_folded(connect, provider):
+    client = connect("responses").user("Go.")
+    interleaved_calls(client, "a", 2)
+    client.add(reference := {"id": "msg_stored_elsewhere"}).talk(30).ask("Go on.")
+    assert provider.last.fold and reference in provider.last.entries
+
+
 def test_citations_do_not_dangle_once_a_fetched_page_is_folded(connect, provider):
     fetch = {"type": "server_tool_use", "id": "s1", "name": "web_fetch", "input": {}}
     page = {"type": "web_fetch_result", "content": DOCUMENT}

@@ -13,7 +13,7 @@ else:
     from backports import zstd
 
 MOST_BYTES = 256 * 1024 * 1024
-_USUAL = 16 << 20
+_USUAL = 4 << 20
 _PIECE = 1 << 20
 
 

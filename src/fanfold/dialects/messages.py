@@ -152,17 +152,18 @@ def _unexpired(item: Item) -> Item | None:
     message = msgspec.json.decode(item.raw)
     if message.pop("clear_at", None) != "next_user_message":
         return item
-    message["content"] = [b for b in blocks_of(message.get("content")) if b["type"] != "text"]
+    blocks = blocks_of(message.get("content"))
+    message["content"] = [block for block in blocks if nested(block, "type") != "text"]
     parts = tuple(part for part in item.parts if part.kind != "text")
     return Item("system", parts, msgspec.json.encode(message)) if parts else None
 
 
 def _tools(item: Item) -> Item | None:
     """The tool changes that the provider's own compaction block holds, as a system message."""
-    blocks = msgspec.json.decode(item.raw)["content"]
-    changes = [change for block in blocks for change in block.get("tool_changes") or ()]
+    blocks = blocks_of(msgspec.json.decode(item.raw)["content"])
+    changes = [change for block in blocks for change in blocks_of(nested(block, "tool_changes"))]
     raw = msgspec.json.encode({"role": "system", "content": changes})
-    return Item("system", tuple(map(opaque, changes)), raw) if changes else None
+    return Item("system", tuple(map(read_block, changes)), raw) if changes else None
 
 
 def _unmarked(message: Json) -> Json:

@@ -40,7 +40,7 @@ class Responses(Dialect):
         return "type" in message or any(kind in own for kind in block_types(message))
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
-        kind = message.get("type") or ("message" if "role" in message else "item_reference")
+        kind = _kind(message)
         if kind == "message":
             parts = [read_block(block) for block in blocks_of(message.get("content"))]
             return role_of(message), parts
@@ -59,7 +59,7 @@ class Responses(Dialect):
 
     def edit(self, message: Json, edit: Edit) -> Json | None:
         # Reasoning always stays: the provider drops what no longer matches by itself.
-        if edit.drop_id and message.get("type", "message") in _NEED_NO_ID:
+        if edit.drop_id and _kind(message) in _NEED_NO_ID:
             message = {key: value for key, value in message.items() if key != "id"}
         shortened = edit.results.get(str(message.get("call_id") or message.get("id")))
         if shortened is None:
@@ -140,6 +140,10 @@ class Responses(Dialect):
         return [*before, *opening, *after, *(entry for _, entry in kept)]
 
 
+def _kind(item: Json) -> Any:
+    return item.get("type") or ("message" if "role" in item else "item_reference")
+
+
 def _leads(item: Item) -> bool:
     return item.role == "user" or item.has("thinking")
 
@@ -174,29 +178,27 @@ def _merged(updates: list[Json]) -> Json:
         for setting, value in update.items():
             if setting == "id" or value is None:
                 continue
-            if setting == "tools":
-                value = _merged_tools(merged.get(setting, {}), value)
-            elif isinstance(value, dict) and isinstance(merged.get(setting), dict):
-                value = merged[setting] | value
+            if isinstance(value, dict) and isinstance(earlier := merged.get(setting), dict):
+                value = _merged_tools(earlier, value) if setting == "tools" else earlier | value
             merged[setting] = value
     return merged
 
 
 def _merged_tools(earlier: Json, later: Json) -> Json:
-    if "replace" in later:
+    if later.get("replace") is not None:
         return later
-    added, removed = later.get("add") or [], later.get("remove") or []
+    added, removed = blocks_of(later.get("add")), blocks_of(later.get("remove"))
     changed = {_tool_key(tool) for tool in (*added, *removed)}
 
     def unchanged(field: str) -> list[Json]:
-        return [tool for tool in earlier.get(field) or () if _tool_key(tool) not in changed]
+        return [tool for tool in blocks_of(earlier.get(field)) if _tool_key(tool) not in changed]
 
-    if "replace" in earlier:
+    if earlier.get("replace") is not None:
         return {"replace": unchanged("replace") + added}
     both = {"add": unchanged("add") + added, "remove": unchanged("remove") + removed}
     return {field: tools for field, tools in both.items() if tools}
 
 
-def _tool_key(tool: Json) -> bytes:
-    names = [tool.get(key) for key in ("namespace", "server_label", "name")]
-    return msgspec.json.encode(names if any(names) else tool.get("type"))
+def _tool_key(tool: Any) -> bytes:
+    names = [nested(tool, key) for key in ("namespace", "server_label", "name")]
+    return msgspec.json.encode(names if any(names) else nested(tool, "type"))
