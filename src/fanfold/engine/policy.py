@@ -126,8 +126,10 @@ def _due(turn: "Turn") -> bool:
         return turn.tokens >= found.due
     if turn.tokens < found.due * timing.EARLY:
         return False
-    growth, asked = _growth(turn, turn.tokens), user_words(turn.history.items[turn.lasting - 1])
-    return timing.is_due(growth, found.due, turn.prices, _cache_expired(turn), bool(asked))
+    # A window that is smaller than the budget has no room to give away.
+    asked = found.due < found.threshold and bool(user_words(turn.history.items[turn.lasting - 1]))
+    growth = _growth(turn, turn.tokens)
+    return timing.is_due(growth, found.due, turn.prices, _cache_expired(turn), asked)
 
 
 def _cache_expired(turn: "Turn") -> bool:
