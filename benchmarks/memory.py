@@ -21,7 +21,7 @@ if __name__ == "__main__":
             view = context.prepare(messages[:length], owner=f"customer {customer}")
             context.observe(view, view.tokens)
         seen += len(json.dumps(messages))
-        if customer in (1, 500, 1_000, 2_000):
+        if customer in (1, 500, 1_000, 1_500, 2_000):
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * UNIT
             sizes = f"{seen / 1e6:.0f} MB of JSON: peak {peak / 1e6:.0f} MB"
             print(f"{customer:>7,} conversations, {sizes}", flush=True)

@@ -16,6 +16,7 @@ from fanfold.agent.connection import Connection
 from fanfold.agent.loop import Agent
 
 WINDOW = 8_000
+RULE = "Never touch the ledger_v2 table."
 TIMED = 100  # turns, which is enough to hold several folds
 
 
@@ -23,7 +24,7 @@ def rows():
     with started(PROVIDER) as provider:
         yield Row("chat", "until the prompt appears", "", timer.typical(start_up, provider.url))
         times = asyncio.run(talk(provider.url, 2_000))
-    for turn in (100, 200, 2_000):
+    for turn in (200, 600, 2_000):
         job = "a turn, with its share of folds"
         yield Row("chat", job, f"{turn:,} turns", mean(times[turn - TIMED : turn]))
 
@@ -41,9 +42,11 @@ async def talk(url, turns):
     with Context.stored(context_limit=WINDOW, summary_enabled=False) as context:
         connection = Connection(url, "chat", None, inputs.MODELS["chat"])
         async with Agent(context, connection=connection) as agent:
-            for _ in range(turns):
-                said, began = inputs.prose(chance, 8), timer.now()
+            for turn in range(1, turns + 1):
+                said, began = RULE if turn == 2 else inputs.prose(chance, 8), timer.now()
                 await agent.send(said)
                 times.append(timer.now() - began)
-        assert len(context.folds("last")) > turns / TIMED
+        folds = context.folds("last")
+    assert len(folds) > turns / TIMED
+    assert all(RULE in fold.text and fold.before <= WINDOW for fold in folds)
     return times

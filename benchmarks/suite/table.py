@@ -38,7 +38,7 @@ def lines(rows: Iterable[Row]) -> Iterable[str]:
     for (door, job), sized in jobs.items():
         for start in range(0, len(sized), 3):
             some = sized[start : start + 3]
-            cells = ["", _cell(some[0]), ""] if len(sized) == 1 else [*map(_cell, some), "", ""][:3]
+            cells = ["", *map(_cell, some), ""][:3] if len(some) < 3 else map(_cell, some)
             against = some[0].against if some[0].baseline else ""
             yield _line([door, job, _sizes(some), *(cell.rjust(16) for cell in cells), against])
 
