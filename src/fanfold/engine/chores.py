@@ -1,6 +1,7 @@
 """A background thread for work that no request should wait for."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -17,13 +18,16 @@ class Chores:
         self._in_a_lull = in_a_lull
         self._waiting: dict[Hashable, Callable[[], object]] = {}
         self._wake = threading.Condition()
+        self._due = math.inf
         self._running = False
 
-    def add(self, key: Hashable, chore: Callable[[], object]) -> None:
+    def add(self, key: Hashable, chore: Callable[[], object], within: float = _GATHER) -> None:
         """A chore replaces a waiting one with the same key."""
         with self._wake:
             self._waiting[key] = chore
-            self._wake.notify()
+            if (due := time.monotonic() + within) < self._due:
+                self._due = due
+                self._wake.notify()
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._work, name="fanfold-chores", daemon=True).start()
@@ -38,9 +42,10 @@ class Chores:
                     self._running = self._is_busy()
                     if not self._running:
                         return
-            time.sleep(_GATHER)
             with self._wake:
-                chores, self._waiting = list(self._waiting.values()), {}
+                while (left := self._due - time.monotonic()) > 0:
+                    self._wake.wait(left)
+                chores, self._waiting, self._due = list(self._waiting.values()), {}, math.inf
             while chores:
                 _run(chores.pop(0))
 

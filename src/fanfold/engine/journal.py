@@ -105,7 +105,7 @@ class Journal:
 
         The compressing is done first and here, since it would only get the interpreter in turns.
         """
-        if self.archive.in_memory or length <= MANY:
+        if length <= MANY or self.archive.in_memory or self._failed_at is not None:
             return
         filing = make()
         known = self.consult(lambda db: stored_length(db, filing.links))

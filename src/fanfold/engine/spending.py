@@ -54,7 +54,7 @@ class Spending:
     def settle(self, call: str, cost: float) -> None:
         """It never waits. Until it is written, the hold counts."""
         self._unsettled[call] = cost
-        self._chores.add("settle", self.flush)
+        self._chores.add("settle", self.flush, within=0.02)  # other servers still see the hold
 
     def flush(self) -> None:
         with self._turn, suppress(ArchiveError):  # the next call tries again
