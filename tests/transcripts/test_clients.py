@@ -161,7 +161,8 @@ def test_pis_tree_compaction_and_instructions(read):
     )
     assert (words(branch)[1:], branch.parent) == (["Can't."], ("p1", "branch", 1))
     assert live.calls[1].usage == Usage(130, 5, 100, 20)
-    assert (live.request.fields["system"], live.request.tool_names()) == ("Be brief.", ["bash"])
+    assert live.request.fields["system"] == "Be brief."
+    assert [tool["name"] for tool in live.request.fields["tools"]] == ["bash"]
 
 
 def test_gooses_request_log(read):

@@ -142,10 +142,6 @@ class Request:
     def reply_room(self) -> int:
         return self.dialect.reply_room(self.fields)
 
-    def tool_names(self) -> list[str]:
-        tools = [tool for tool in blocks_of(self.fields.get("tools")) if isinstance(tool, dict)]
-        return [str((tool.get("function") or tool).get("name")) for tool in tools]
-
     def encode(self, entries: Sequence[Any], **changes: Any) -> bytes:
         return to_json({**self.fields.raw, **changes, self.dialect.history_field: entries})
 
