@@ -1,12 +1,8 @@
-import logging
-
 import pytest
+
+from support.crashes import no_crash  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
-def no_crash(caplog, monkeypatch):
-    """Fanfold hides its own faults from clients, so tests have to look for them in the log."""
+def offline(monkeypatch):
     monkeypatch.setenv("FANFOLD_OFFLINE", "1")
-    yield
-    crashes = [record for record in caplog.get_records("call") if record.exc_info]
-    assert not crashes, "\n".join({logging.Formatter().format(crash) for crash in crashes})

@@ -16,6 +16,8 @@ from support.doors import FANFOLD
 # Root writes anywhere until it gives that right up.
 OBEDIENT = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
+pytestmark = pytest.mark.skipif(not shutil.which("setpriv"), reason="needs Linux's setpriv")
+
 
 def make_read_only(folder):
     for path in (folder, *folder.rglob("*")):

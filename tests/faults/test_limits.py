@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -18,6 +19,7 @@ GIGABYTE = 1 << 30
 CAPPED = ["prlimit", f"--data={GIGABYTE}", "--cpu=60", *FANFOLD]
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 
+pytestmark = pytest.mark.skipif(not shutil.which("prlimit"), reason="needs Linux's prlimit")
 soak = pytest.mark.soak
 
 

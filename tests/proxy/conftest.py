@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from support import Conversation
+from support.crashes import no_crash  # noqa: F401
 
 WINDOW = 8000
 
@@ -35,11 +36,3 @@ def logged(caplog):
         return [r.getMessage() for r in ours if text.lower() in r.getMessage().lower()]
 
     return find
-
-
-@pytest.fixture(autouse=True)
-def no_crash(caplog):
-    """The proxy hides its own faults from clients, so tests have to look for them in the log."""
-    yield
-    crashes = [record for record in caplog.get_records("call") if record.exc_info]
-    assert not crashes, logging.Formatter().format(crashes[0])
