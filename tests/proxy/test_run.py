@@ -209,7 +209,12 @@ def test_a_signal_reaches_the_client(spawn):
 AT_A_TERMINAL = """
 import os, signal, urllib.request
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted"))
+# Or a signal that came just before input() blocks would be handled only once that returns.
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 print("ready", os.isatty(0), flush=True)
+signal.sigwait([signal.SIGINT])
+signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+os.write(1, b"interrupted")
 while input() == "suspend":
     os.kill(os.getpid(), signal.SIGSTOP)
 print(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models").read().decode(), "end")
