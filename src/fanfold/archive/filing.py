@@ -3,7 +3,7 @@
 import bisect
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -52,9 +52,8 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
     return conversation
 
 
-def packed_ahead(filing: Filing, known: int) -> Filing:
+def packed_ahead(filing: Filing, new: Iterable[int]) -> Filing:
     """With its new messages compressed, so that what is left to do is the database's work."""
-    new = range(known, len(filing.items))
     return replace(filing, packed={at: _pack(filing, filing.items[at].raw) for at in new})
 
 

@@ -54,6 +54,7 @@ class Exchange:
     def prepare(self, body: bytes | Request, **options: Any) -> None:
         """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""
         self._original = body
+        self._core.write_soon()  # which makes any indexing give way
         self._guarded(lambda: self._prepare(body, options))
         self._make_ready()
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from fanfold.dialects.request import Request
+from fanfold.engine.pauses import with_pauses
 from fanfold.items import Item, Part
 
 # goose moves this note to a new place in every request.
@@ -62,7 +63,7 @@ class History(msgspec.Struct, frozen=True, eq=False):
         snapshots = self.snapshots[:same]
         summaries = self.summaries[: bisect.bisect_left(self.summaries, keep)]
         link, weight = (links[-1], weights[-1]) if keep else (self.root, 0)
-        for place in range(same, len(request.entries) - lead):
+        for place in with_pauses(same, len(request.entries) - lead):
             item, snapshot = request.read(lead + place)
             snapshots.append(snapshot)
             if _MOVING_MARK in item.raw and item.parts and all(map(_moves, item.parts)):

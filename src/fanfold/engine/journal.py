@@ -16,6 +16,7 @@ from fanfold.archive.filing import MANY, file_history, packed_ahead, stored_leng
 from fanfold.archive.records import Call, Filing, Route
 from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import conversations
+from fanfold.engine.pauses import with_pauses
 from fanfold.engine.threads import Thread
 from fanfold.errors import ArchiveError
 from fanfold.events import Event
@@ -110,7 +111,7 @@ class Journal:
         filing = make()
         known = self.consult(lambda db: stored_length(db, filing.links))
         if known is not None and length - known > MANY:
-            packed = packed_ahead(filing, known)
+            packed = packed_ahead(filing, with_pauses(known, len(filing.items)))
             self.add(thread, lambda: packed, length)
             flush = partial(self.flush, thread)
             threading.Thread(target=self.attempt, args=[flush], name="fanfold-filing").start()
