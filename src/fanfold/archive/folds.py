@@ -82,19 +82,24 @@ def look_up(
     return found
 
 
-def has_none(archive: Archive, anchors: Sequence[bytes], conversation: str | None) -> bool:
-    """Whether it shows at a glance that `look_up` would find nothing."""
-    return archive.finds_nothing(_any_of(len(anchors)), [conversation, *anchors])
+def nothing_new(
+    archive: Archive, anchors: Sequence[bytes], conversation: str | None, fold: Fold | None
+) -> bool:
+    """Whether it shows at a glance that `look_up` would find `fold` and nothing else."""
+    since = (fold.handle, fold.length, fold.last_note) if fold else ("", 0, 0)
+    return archive.finds_nothing(_news(len(anchors)), [conversation, *since, *anchors])
 
 
 @lru_cache(maxsize=128)
-def _any_of(anchors: int) -> str:
+def _news(anchors: int) -> str:
     """With IN, SQLite would first build an index of the anchors."""
-    rows = ", ".join(f"(?{number + 2})" for number in range(anchors))
-    return " UNION ALL ".join(
-        f"SELECT 1 FROM {table} WHERE conversation_id = ?1 UNION ALL "
-        f"SELECT 1 FROM (VALUES {rows}) CROSS JOIN {table} ON anchor = column1"
-        for table in (folds.name, notes.name)
+    rows = ", ".join(f"(?{number + 5})" for number in range(anchors))
+    newer = {"folds": "handle != ?2 AND length >= ?3", "notes": "+id > ?4"}
+    deleted = "SELECT 1 WHERE ?2 != '' AND NOT EXISTS (SELECT 1 FROM folds WHERE handle = ?2)"
+    return deleted + "".join(
+        f" UNION ALL SELECT 1 FROM {table} WHERE conversation_id = ?1 AND {test} UNION ALL "
+        f"SELECT 1 FROM (VALUES {rows}) CROSS JOIN {table} ON anchor = column1 AND {test}"
+        for table, test in newer.items()
     )
 
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from fanfold.archive.filing import MANY, stored_length
-from fanfold.archive.folds import has_none, look_up, read_fold
+from fanfold.archive.folds import look_up, nothing_new, read_fold
 from fanfold.engine.history import History
 from fanfold.engine.journal import Journal
 from fanfold.engine.threads import Thread
@@ -15,19 +15,21 @@ def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None
     if thread.fold and not applies(thread.fold, history):
         _start_over(thread)
     revision = journal.revision
-    if revision is None or (revision and revision != thread.revision):
+    may_have_changed = revision is None or (revision and revision != thread.revision)
+    if may_have_changed and not is_up_to_date(journal, thread, history):
         journal.consult(lambda db: _ask(db, thread, history))
     thread.revision = revision
 
 
-def is_untouched(journal: Journal, thread: Thread, history: History) -> bool:
-    """Whether it shows at a glance that no fold and no note applies."""
-    if thread.fold or thread.notes:
+def is_up_to_date(journal: Journal, thread: Thread, history: History) -> bool:
+    """Whether it shows at a glance that the archive has nothing more for this history."""
+    start, fold = _unasked(thread, history), thread.fold
+    if thread.notes or len(history) - start > MANY:
         return False
-    anchors = history.anchors(_unasked(thread, history), len(history))
-    if untouched := has_none(journal.archive, anchors, thread.conversation):
+    anchors = [*history.anchors(start, len(history)), *([fold.anchor] if fold else [])]
+    if current := nothing_new(journal.archive, anchors, thread.conversation, fold):
         thread.looked_up = len(history)
-    return untouched
+    return current
 
 
 def applies(fold: Fold, history: History) -> bool:

@@ -15,7 +15,7 @@ from fanfold.engine import policy, records
 from fanfold.engine.core import Core
 from fanfold.engine.folder import Folder
 from fanfold.engine.journal import still_stored
-from fanfold.engine.lookup import bring_up_to_date, is_untouched
+from fanfold.engine.lookup import bring_up_to_date, is_up_to_date
 from fanfold.engine.orders import Orders, read_orders
 from fanfold.engine.rendering import alternated, render
 from fanfold.engine.routes import learn_accepted, learn_limit, learned_limit
@@ -148,9 +148,8 @@ class Turn:
         if not thread.lock.acquire(blocking=False):
             return False
         try:
-            if not (
-                policy.is_far_off(self) and is_untouched(self.core.journal, thread, self.history)
-            ):
+            plain = not thread.fold and policy.is_far_off(self)
+            if not (plain and is_up_to_date(self.core.journal, thread, self.history)):
                 return False
         finally:
             thread.lock.release()
