@@ -25,11 +25,12 @@ from fanfold.dialects import CHAT
 from fanfold.dialects.request import read_item, to_json
 from fanfold.engine.context import Context
 from fanfold.engine.recall import Recall
+from fanfold.folding.actions import action_of
 
 # An identifier that isn't a plain word.
 NAME = re.compile(r"(?a)\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]|\d))[A-Za-z_]\w{5,79}\b")
 WORD = re.compile(r"(?a)\b[A-Za-z_]\w{3,}")
-PATH = re.compile(r"(?a)(?<![\w./-])[\w./-]*[\w-]\.[a-z]{1,4}\b")
+PATH = re.compile(r"(?a)(?<![\w./@-])[\w./@-]*[\w-]\.[a-z]{1,4}\b(?![/@])")
 
 Pages = dict[tuple[str, str, int], str]  # by handle, query and number
 
@@ -52,9 +53,12 @@ def lacked_lines(context: Context, recording: Recording) -> Iterator[Lacked]:
 
 
 def path_of(recording: Recording, position: int, line: str) -> str | None:
-    """The first path in the call that last showed or wrote the line."""
+    """The file that an edit wrote it to, or else the first path in the call that showed it."""
     item = recording.items[position]
     calls = [part for part in item.parts if part.kind == "call" and line in part.plain()]
+    for change in (change for call in calls for change in action_of(call).changes):
+        if line in f"{change.header}\n{change.old}\n{change.new}":
+            return change.path
     answered = {part.id for part in item.parts if part.kind == "result"}
     for earlier in recording.items[max(0, position - 40) : position]:
         calls += [part for part in earlier.parts if part.kind == "call" and part.id in answered]

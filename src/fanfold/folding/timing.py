@@ -41,7 +41,7 @@ def priced_budget(
 
 
 def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool, asked: bool) -> bool:
-    """`expired` says that the provider's cache has lapsed, `asked` that the user has just spoken."""
+    """`expired` says that the cache has lapsed, and `asked` that the user has just spoken."""
     last, replies, tokens = growth
     if not prices or not prices.rates().input:
         return tokens >= due
