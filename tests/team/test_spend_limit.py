@@ -65,8 +65,10 @@ def test_a_model_with_no_known_price_is_refused(serve, provider):
 
 
 def test_a_reply_with_no_cap_gets_one_only_when_the_limit_needs_it(serve, provider):
-    Conversation("chat", serve(spend_limit=1_000, **PRICED).url).ask("Hello")
+    generous = serve(spend_limit=1_000, **PRICED)
+    Conversation("chat", generous.url).ask("Hello")
     assert CAP["chat"] not in provider.last.json
+    generous.stop()  # which settles its hold
     Conversation("chat", serve(spend_limit=2, **PRICED).url).ask("Hello")
     assert 900 < provider.last.json[CAP["chat"]] <= 1_000
 
