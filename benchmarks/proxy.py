@@ -98,7 +98,7 @@ def main():
     parser.add_argument(
         "measures",
         nargs="*",
-        help=f"{', '.join(measures)}; the last two take minutes, and run only if named",
+        help=f"{', '.join(measures)}; the last two run only if named",
     )
     parser.add_argument("--peer", action="append", default=[], metavar="NAME=COMMAND")
     parser.add_argument("--conversations", type=int, default=200, help="for crowd")

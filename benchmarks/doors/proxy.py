@@ -17,7 +17,7 @@ from suite.table import Row
 from suite.traffic import PATHS, Client, Conversation
 
 SIZES = {"4 kB": 4_000, "400 kB": 400_000, "3 MB": 3_000_000, "30 MB": 30_000_000}
-_REPEATS = {"4 kB": 100, "400 kB": 30, "3 MB": 15, "30 MB": 5}
+_REPEATS = {"4 kB": 100, "400 kB": 60, "3 MB": 40, "30 MB": 11}
 _STREAMS, _FOLDS, _STEP = 50, 3, 12_000
 _THINKING = 0.2  # seconds between an agent's steps; far less than any model takes
 BESIDE = {"bare relay": RELAY}
