@@ -14,7 +14,7 @@ from fanfold.archive.filing import file_history
 from fanfold.archive.records import Filing, Gauge
 from fanfold.archive.search.indexing import catch_up
 from fanfold.dialects.request import to_json
-from fanfold.engine.recall import Recall
+from fanfold.engine.recall.answering import Recall
 from fanfold.items import Item
 
 LENGTH = 250  # of each conversation in an archive

@@ -18,11 +18,11 @@ import numpy as np
 from recordings import Recording, load
 from replay import replay, summary
 
-from fanfold.folding import weights
-from fanfold.folding.notes import Notes
-from fanfold.folding.passages import lines_in
-from fanfold.folding.ranking import family
-from fanfold.folding.signals import Signal, Signals
+from fanfold.folding.ranking import weights
+from fanfold.folding.ranking.model import family
+from fanfold.folding.ranking.signals import Signal, Signals
+from fanfold.folding.reading.notes import Notes
+from fanfold.folding.reading.passages import lines_in
 from fanfold.models.prices import find_prices
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings

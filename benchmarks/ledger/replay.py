@@ -13,7 +13,7 @@ from recordings import Recording, load
 
 from fanfold.folding.brief import Brief, Narrative
 from fanfold.folding.fold import Fold
-from fanfold.folding.ledger import Ledger
+from fanfold.folding.ledger.writing import Ledger
 from fanfold.folding.plan import Room, plan_fold
 from fanfold.folding.timing import Growth, is_due, priced_budget
 from fanfold.folding.words import user_words

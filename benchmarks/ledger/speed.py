@@ -14,7 +14,7 @@ from pathlib import Path
 from recordings import load
 
 from fanfold.folding.brief import Brief
-from fanfold.folding.ledger import Ledger
+from fanfold.folding.ledger.writing import Ledger
 from fanfold.items import Item
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fanfold import Context
 from fanfold.archive.activity import save_calls
-from fanfold.engine import records
+from fanfold.engine.state import records
 from fanfold.events import Usage
 from suite import inputs
 

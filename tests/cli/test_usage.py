@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from fanfold.engine.baseline import Baseline
+from fanfold.engine.costs.baseline import Baseline
 from fanfold.events import Usage as Used
 from support import Conversation, Raw, Reply, Usage, wait_for
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import httpx2
 
 from fanfold import Context
-from fanfold.engine.recall import Recall
+from fanfold.engine.recall.answering import Recall
 from support import DIALECTS, Call, Conversation, Reply, prose, wait_for
 
 FLAGS = ("--context-limit", 6000)

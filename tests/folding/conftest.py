@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fanfold.folding.brief import Brief
-from fanfold.folding.ledger import Ledger
+from fanfold.folding.ledger.writing import Ledger
 from fanfold.items import Item, Part
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from fanfold.folding.brief import Brief, Narrative
-from fanfold.folding.ledger import MARKER, Ledger, write_plain
+from fanfold.folding.ledger.writing import MARKER, Ledger, write_plain
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
 

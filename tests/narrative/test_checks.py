@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative import edited, in_parts, newer
-from fanfold.folding.narrative_checks import bare, objection
-from fanfold.folding.narrative_claims import ground, sentences
+from fanfold.folding.narrative.asking import edited, in_parts, newer
+from fanfold.folding.narrative.checks import bare, objection
+from fanfold.folding.narrative.claims import ground, sentences
 from fanfold.models.tokens import count_text
 from support import prose
 

@@ -1,8 +1,8 @@
 import json
 import stat
 
-from fanfold.engine import request_log
-from fanfold.engine.request_log import log_path, log_request
+from fanfold.engine.state import request_log
+from fanfold.engine.state.request_log import log_path, log_request
 from support import Conversation
 
 

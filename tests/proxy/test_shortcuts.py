@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 
 from fanfold import Context
-from fanfold.engine import journal, sizes, studies
-from fanfold.folding.ledger import Ledger
+from fanfold.engine.request import sizes
+from fanfold.engine.state import journal, studies
+from fanfold.folding.ledger.writing import Ledger
 from support import Conversation, Gate, Reply, prose, wait_for
 
 

@@ -17,9 +17,9 @@ from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
-from fanfold.engine.accounts import Account, SpendingRefused
 from fanfold.engine.context import Context
-from fanfold.engine.exchange import Exchange
+from fanfold.engine.costs.accounts import Account, SpendingRefused
+from fanfold.engine.request.exchange import Exchange
 from fanfold.engine.upstream import Upstream
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError, SummaryError, TurnCancelled

@@ -31,12 +31,13 @@ from fanfold.agent.tools import Tool, ToolError
 from fanfold.archive.records import Gauge
 from fanfold.dialects import DIALECTS, Json
 from fanfold.dialects.request import Request
-from fanfold.engine import controls, recall_tool
-from fanfold.engine.accounts import Account
+from fanfold.engine import controls
 from fanfold.engine.context import Context
-from fanfold.engine.recall import Recall
+from fanfold.engine.costs.accounts import Account
+from fanfold.engine.costs.usage import by_conversation
+from fanfold.engine.recall import tool as recall_tool
+from fanfold.engine.recall.answering import Recall
 from fanfold.engine.upstream import LOCAL_OWNER
-from fanfold.engine.usage import by_conversation
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
 from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing

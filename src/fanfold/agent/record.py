@@ -9,7 +9,7 @@ from msgspec import Raw
 from fanfold.dialects import DIALECTS, Json
 from fanfold.dialects.request import Request, read_item, to_json
 from fanfold.engine.context import Context
-from fanfold.engine.turn import Turn
+from fanfold.engine.request.turn import Turn
 from fanfold.engine.upstream import Upstream
 from fanfold.items import Item, Part
 from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages

@@ -14,10 +14,10 @@ from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
 from fanfold.engine import controls, phrases
 from fanfold.engine.context import Context
+from fanfold.engine.costs.usage import Report, report
 from fanfold.engine.narration import current_status
-from fanfold.engine.orders import Orders, read_orders
-from fanfold.engine.turn import Turn
-from fanfold.engine.usage import Report, report
+from fanfold.engine.request.orders import Orders, read_orders
+from fanfold.engine.request.turn import Turn
 from fanfold.events import Compacted, Event, Notice
 from fanfold.folding.fold import Fold
 from fanfold.items import Item

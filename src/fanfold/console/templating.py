@@ -10,8 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from fanfold.console import text
 from fanfold.console.access import ROOT
 from fanfold.engine import phrases
+from fanfold.engine.costs.usage import BASELINE
 from fanfold.engine.phrases import dollars
-from fanfold.engine.usage import BASELINE
 from fanfold.folding.secrets import mask
 from fanfold.items import ref
 

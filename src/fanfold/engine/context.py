@@ -14,15 +14,16 @@ from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, Deleted
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.request import Request
-from fanfold.engine import arguments, controls, recall
+from fanfold.engine import arguments, controls
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
-from fanfold.engine.exchange import MOST_RETRIES, Exchange
+from fanfold.engine.costs.usage import Report, report
 from fanfold.engine.narration.summarisers import is_possible
-from fanfold.engine.recall_tool import definition
-from fanfold.engine.turn import Turn
+from fanfold.engine.recall import answering as recall
+from fanfold.engine.recall.tool import definition
+from fanfold.engine.request.exchange import MOST_RETRIES, Exchange
+from fanfold.engine.request.turn import Turn
 from fanfold.engine.upstream import LOCAL_OWNER, Upstream
-from fanfold.engine.usage import Report, report
 from fanfold.engine.view import View
 from fanfold.engine.waiting import BlockingSummariser, Summariser, awaitable, off_loop
 from fanfold.errors import InputError

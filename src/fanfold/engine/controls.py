@@ -6,9 +6,9 @@ from fanfold.archive.conversations import read_request
 from fanfold.archive.folds import save_note
 from fanfold.archive.records import Conversation, NoteKind
 from fanfold.engine.core import Core
-from fanfold.engine.folder import Folder
-from fanfold.engine.orders import Compaction
-from fanfold.engine.turn import Turn
+from fanfold.engine.request.folder import Folder
+from fanfold.engine.request.orders import Compaction
+from fanfold.engine.request.turn import Turn
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import InputError, SummaryError
 from fanfold.events import Compacted

@@ -10,14 +10,14 @@ from fanfold.archive.database import Archive
 from fanfold.archive.erasure import erase, idle_since, median_use, stored_links
 from fanfold.archive.records import Deleted
 from fanfold.archive.search.indexing import catch_up
-from fanfold.engine.chores import Chores
-from fanfold.engine.held import HeldHistories
-from fanfold.engine.journal import Journal
 from fanfold.engine.narration import Narrator
-from fanfold.engine.request_log import scrub_log
-from fanfold.engine.routes import Routes
-from fanfold.engine.studies import Studies
-from fanfold.engine.threads import Threads
+from fanfold.engine.state.chores import Chores
+from fanfold.engine.state.held import HeldHistories
+from fanfold.engine.state.journal import Journal
+from fanfold.engine.state.request_log import scrub_log
+from fanfold.engine.state.routes import Routes
+from fanfold.engine.state.studies import Studies
+from fanfold.engine.state.threads import Threads
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import ArchiveError, NewerArchiveError
 from fanfold.events import Compacted, Event, Notice
@@ -26,8 +26,8 @@ from fanfold.models.prices import Prices, find_prices
 from fanfold.settings import Layer, Settings, load_settings, override
 
 if TYPE_CHECKING:
-    from fanfold.engine.meter import Meter
-    from fanfold.engine.spending import Spending
+    from fanfold.engine.costs.meter import Meter
+    from fanfold.engine.costs.spending import Spending
 
 log = logging.getLogger("fanfold")
 
@@ -89,7 +89,7 @@ class Core:
         self.archive.close()
 
     def limit_spending(self) -> "Spending":
-        from fanfold.engine.spending import Spending
+        from fanfold.engine.costs.spending import Spending
 
         with self._once:
             self._spending = self._spending or Spending(self.archive, self.chores)
@@ -99,7 +99,7 @@ class Core:
         """For one call to a model. None if there are no spending limits."""
         if not (self._spending or upstream.accounts or self.settings.spend_limit is not None):
             return None
-        from fanfold.engine.meter import Meter
+        from fanfold.engine.costs.meter import Meter
 
         return Meter(self.limit_spending(), self.settings, owner, upstream.accounts)
 

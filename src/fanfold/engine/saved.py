@@ -11,9 +11,10 @@ from fanfold.archive.folds import save_fold
 from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import calls, conversations, folds, messages
 from fanfold.dialects.request import Request
-from fanfold.engine import policy, records
 from fanfold.engine.core import Core
-from fanfold.engine.turn import Turn
+from fanfold.engine.request import policy
+from fanfold.engine.request.turn import Turn
+from fanfold.engine.state import records
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import SummaryError
 from fanfold.folding.fold import Fold

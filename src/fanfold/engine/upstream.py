@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from fanfold.engine.accounts import Account
+from fanfold.engine.costs.accounts import Account
 
 LOCAL_OWNER = "local"
 OWNER_HEADER = "x-fanfold-owner"

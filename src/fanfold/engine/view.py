@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from fanfold.archive.records import Gauge
-from fanfold.engine import recall_tool
 from fanfold.engine.arguments import read_text, read_tool_call
-from fanfold.engine.recall import Hit, Recall
-from fanfold.engine.turn import Turn
+from fanfold.engine.recall import tool as recall_tool
+from fanfold.engine.recall.answering import Hit, Recall
+from fanfold.engine.request.turn import Turn
 from fanfold.engine.waiting import awaitable
 from fanfold.errors import InputError
 from fanfold.events import Event

@@ -14,7 +14,7 @@ from fanfold.agent.questions import Unattended
 from fanfold.agent.servers import mcp_tools
 from fanfold.agent.tools import Tool
 from fanfold.archive.spending import Limit
-from fanfold.engine.accounts import Account, SpendingRefused
+from fanfold.engine.costs.accounts import Account, SpendingRefused
 from fanfold.engine.phrases import count
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import ArchiveError, FanfoldError

@@ -9,7 +9,7 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from fanfold.engine import recall_tool
+from fanfold.engine.recall import tool as recall_tool
 from fanfold.errors import FanfoldError, InputError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class RecallServer:
 
     def _answer(self, call: types.CallToolRequestParams) -> str:
         from fanfold.engine.context import Context
-        from fanfold.engine.recall import Recall
+        from fanfold.engine.recall.answering import Recall
 
         if call.name != recall_tool.NAME:
             raise InputError(f"the only tool here is {recall_tool.NAME}")

@@ -19,7 +19,7 @@ from fanfold.dialects import CHAT, Dialect, Json
 from fanfold.dialects.bodies import TooLargeError, decode_body
 from fanfold.dialects.endpoints import find_endpoint
 from fanfold.engine.context import Context
-from fanfold.engine.exchange import Exchange
+from fanfold.engine.request.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router

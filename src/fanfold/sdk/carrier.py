@@ -6,7 +6,7 @@ from datetime import timedelta
 import httpx2
 
 from fanfold.dialects.replies import Reply
-from fanfold.engine.exchange import Exchange
+from fanfold.engine.request.exchange import Exchange
 from fanfold.engine.waiting import off_loop
 
 # Sends the request with another body, or as it came if that is None. The response may be unread.

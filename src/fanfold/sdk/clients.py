@@ -15,7 +15,7 @@ from fanfold.dialects.endpoints import Endpoint, find_endpoint
 from fanfold.dialects.headers import is_signed
 from fanfold.engine.arguments import expect, read_owner
 from fanfold.engine.context import Context
-from fanfold.engine.exchange import Exchange
+from fanfold.engine.request.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.errors import InputError
 from fanfold.sdk.calls import Post, context_of, on_this_loop, with_body

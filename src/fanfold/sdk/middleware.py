@@ -12,7 +12,7 @@ from fanfold.dialects.endpoints import find_endpoint
 from fanfold.dialects.request import to_json
 from fanfold.engine.arguments import read_owner
 from fanfold.engine.context import Context
-from fanfold.engine.exchange import Exchange
+from fanfold.engine.request.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.errors import InputError
 from fanfold.sdk.calls import Post, context_of, on_this_loop

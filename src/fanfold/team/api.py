@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from fanfold.engine.recall import Recall
+from fanfold.engine.recall.answering import Recall
 from fanfold.engine.waiting import off_loop
 from fanfold.team import actions, keys, people
 from fanfold.team.people import Role

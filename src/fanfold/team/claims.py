@@ -6,7 +6,7 @@ import time
 from fanfold.archive.additions import Addition
 from fanfold.archive.statements import insert
 from fanfold.engine.narration.draft import DEADLINE
-from fanfold.engine.turn import Turn
+from fanfold.engine.request.turn import Turn
 from fanfold.errors import ArchiveError
 from fanfold.team.tables import claims
 

@@ -10,9 +10,9 @@ from fanfold.archive.filing import file_history
 from fanfold.archive.search.indexing import catch_up
 from fanfold.archive.tables import conversations, messages
 from fanfold.dialects.headers import Session, find_session
-from fanfold.engine import records
 from fanfold.engine.context import Context
-from fanfold.engine.turn import Turn
+from fanfold.engine.request.turn import Turn
+from fanfold.engine.state import records
 from fanfold.engine.upstream import Upstream
 from fanfold.transcripts.finding import File
 from fanfold.transcripts.transcript import Transcript

@@ -7,9 +7,9 @@ from fanfold.archive.search.finding import Found, Results
 from fanfold.archive.search.query import Query
 from fanfold.archive.search.texts import Section
 from fanfold.archive.search.words import TOKEN, plain
-from fanfold.folding.actions import Action, action_in, action_of
-from fanfold.folding.passages import by_file, file_name, same_file, unnumbered, unwrapped
 from fanfold.folding.quoting import GAP
+from fanfold.folding.reading.actions import Action, action_in, action_of
+from fanfold.folding.reading.passages import by_file, file_name, same_file, unnumbered, unwrapped
 from fanfold.items import Item
 
 _MENTION = 0.3  # what a line that names the file is worth, beside a line of the file

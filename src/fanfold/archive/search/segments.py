@@ -9,8 +9,8 @@ import msgspec
 from fanfold.archive.search.query import Term
 from fanfold.archive.search.texts import sections, source_of, whole_text
 from fanfold.archive.search.words import JOINT, TOKEN, pairs, plain
-from fanfold.folding.actions import action_in
 from fanfold.folding.quoting import one_line
+from fanfold.folding.reading.actions import action_in
 from fanfold.items import Item
 
 MOST_MESSAGES = 255  # an offset is one byte, and the last value is the separator

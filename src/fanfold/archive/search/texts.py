@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fanfold.folding.actions import action_of
 from fanfold.folding.quoting import one_line
+from fanfold.folding.reading.actions import action_of
 from fanfold.items import Item, Part
 
 RECALL_MARKER = "[fanfold recall]"

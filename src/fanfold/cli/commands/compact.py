@@ -25,7 +25,7 @@ from fanfold.events import Compacted, Notice
 if TYPE_CHECKING:
     from fanfold.dialects.request import Request
     from fanfold.engine.context import Context
-    from fanfold.engine.turn import Turn
+    from fanfold.engine.request.turn import Turn
     from fanfold.transcripts import Transcript
 
 

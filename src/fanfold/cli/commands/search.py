@@ -9,7 +9,7 @@ from fanfold.cli.terminal import harmless, print_json
 from fanfold.engine.phrases import ago
 
 if TYPE_CHECKING:
-    from fanfold.engine.recall import Hit
+    from fanfold.engine.recall.answering import Hit
 
 # A query may start with a dash, as the name of a flag does.
 OPTIONS = {"context_settings": {"ignore_unknown_options": True}}
@@ -28,7 +28,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Search the originals of all conversations, folded or not."""
-    from fanfold.engine.recall import search
+    from fanfold.engine.recall.answering import search
 
     with existing(database) as context:
         hits = search(context.core, " ".join(words), owner, conversation, limit)

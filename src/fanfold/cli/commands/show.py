@@ -16,7 +16,7 @@ from fanfold.items import Item, position_of, ref
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
-    from fanfold.engine.turn import Turn
+    from fanfold.engine.request.turn import Turn
     from fanfold.folding.fold import Fold
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history

@@ -11,7 +11,7 @@ from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count, dollars, short
 
 if TYPE_CHECKING:
-    from fanfold.engine.usage import Totals
+    from fanfold.engine.costs.usage import Totals
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Show tokens, estimated cost and what folding saved."""
-    from fanfold.engine import usage
+    from fanfold.engine.costs import usage
 
     with existing(database) as context:
         since = time.time() - days * 86_400 if days else 0
@@ -65,7 +65,7 @@ def print_totals(title: str, rows: list[tuple[str, "Totals"]], with_costs: bool)
 
 
 def _print_costs(total: "Totals") -> None:
-    from fanfold.engine.usage import BASELINE
+    from fanfold.engine.costs.usage import BASELINE
 
     left_out = [f"{count(total.unpriced, 'call')} whose price is unknown"] * bool(total.unpriced)
     left_out += [f"{count(total.subscription, 'call')} on a subscription"] * bool(

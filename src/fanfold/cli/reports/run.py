@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from fanfold.engine import usage
 from fanfold.engine.context import Context
-from fanfold.engine.exchange import Exchange
+from fanfold.engine.costs import usage
 from fanfold.engine.phrases import count
-from fanfold.engine.threads import Thread
+from fanfold.engine.request.exchange import Exchange
+from fanfold.engine.state.threads import Thread
 from fanfold.events import Compacted, Event, Notice
 from fanfold.proxy.clients import Launch
 

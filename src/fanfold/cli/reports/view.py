@@ -8,7 +8,7 @@ from fanfold.engine.phrases import kept_by, span
 from fanfold.items import ref
 
 if TYPE_CHECKING:
-    from fanfold.engine.turn import Turn
+    from fanfold.engine.request.turn import Turn
     from fanfold.folding.fold import Fold
 
 

@@ -12,7 +12,7 @@ from fanfold.console.messages import show
 from fanfold.console.site import Visit
 from fanfold.console.standing import Standing
 from fanfold.dialects.request import instruction_text, read_item, to_json
-from fanfold.engine.turn import Turn
+from fanfold.engine.request.turn import Turn
 from fanfold.errors import InputError
 from fanfold.items import Item, Part
 

@@ -11,8 +11,8 @@ from fanfold.archive.records import Conversation
 from fanfold.archive.statements import records
 from fanfold.console import charts
 from fanfold.console.site import Visit
+from fanfold.engine.costs.usage import by_conversation
 from fanfold.engine.listing import in_families
-from fanfold.engine.usage import by_conversation
 
 PER_PAGE = 30
 MOST_HITS = 50

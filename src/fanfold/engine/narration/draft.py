@@ -12,16 +12,16 @@ from fanfold.dialects.answers import Answer, read_answer
 from fanfold.dialects.asking import PURPOSE_HEADER, follow_up, question
 from fanfold.dialects.refusals import Overflow, read_refusal
 from fanfold.dialects.values import count
-from fanfold.engine.accounts import SpendingRefused
+from fanfold.engine.costs.accounts import SpendingRefused
 from fanfold.engine.narration.line import Line, Response, call_out, never_connected, post
 from fanfold.engine.narration.summarisers import Summariser
-from fanfold.engine.routes import learn_limit, learned_limit
+from fanfold.engine.state.routes import learn_limit, learned_limit
 from fanfold.errors import SummaryError
 from fanfold.events import Notice
 from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative import in_parts, instruction, transcript, with_transcript
-from fanfold.folding.narrative_checks import bare, objection
-from fanfold.folding.narrative_claims import ground
+from fanfold.folding.narrative.asking import in_parts, instruction, transcript, with_transcript
+from fanfold.folding.narrative.checks import bare, objection
+from fanfold.folding.narrative.claims import ground
 from fanfold.folding.quoting import one_line
 from fanfold.folding.secrets import MASK, credentials, mask
 from fanfold.folding.words import user_words
@@ -31,7 +31,7 @@ from fanfold.models.windows import find_window
 from fanfold.settings import without_secrets
 
 if TYPE_CHECKING:
-    from fanfold.engine.turn import Turn
+    from fanfold.engine.request.turn import Turn
 
 T = TypeVar("T")
 

@@ -15,17 +15,17 @@ from fanfold.engine.narration.draft import Draft, Unavailable
 from fanfold.engine.narration.line import Line
 from fanfold.engine.narration.status import Presence
 from fanfold.engine.narration.summarisers import Function, Summariser, find_summariser, is_possible
-from fanfold.engine.orders import Orders
-from fanfold.engine.policy import messages_until_due
+from fanfold.engine.request.orders import Orders
+from fanfold.engine.request.policy import messages_until_due
 from fanfold.errors import SummaryError, TurnCancelled
 from fanfold.events import Interrupted, Notice, Summarized, Summarizing
 from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative import keeping
+from fanfold.folding.narrative.asking import keeping
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings
 
 if TYPE_CHECKING:
-    from fanfold.engine.turn import Turn
+    from fanfold.engine.request.turn import Turn
 
 log = logging.getLogger("fanfold")
 

@@ -21,7 +21,7 @@ from fanfold.settings.providers import (
 )
 
 if TYPE_CHECKING:
-    from fanfold.engine.turn import Turn
+    from fanfold.engine.request.turn import Turn
 
 Function = Callable[[str], str]
 Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from fanfold.dialects.request import Request, instruction_text
-from fanfold.engine.baseline import Baseline, resized
 from fanfold.engine.context import Context
+from fanfold.engine.costs.baseline import Baseline, resized
 from fanfold.engine.view import View
 from fanfold.events import Compacted, Usage
 from fanfold.folding.fold import Fold

@@ -10,8 +10,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from fanfold.dialects.request import Request, read_item, to_json
-from fanfold.engine.baseline import SUMMARY, resized
-from fanfold.engine.sizes import SCALES, Instructions
+from fanfold.engine.costs.baseline import SUMMARY, resized
+from fanfold.engine.request.sizes import SCALES, Instructions
 from fanfold.events import Usage
 from fanfold.items import Item
 from fanfold.models.tokens import count_item, count_text, prior_scale

@@ -1,0 +1,1 @@
+"""Usage, savings and limits on spending."""

@@ -1,0 +1,1 @@
+"""Getting folded originals back."""

@@ -1,0 +1,1 @@
+"""One request's way from history to view to usage."""

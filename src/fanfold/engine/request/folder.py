@@ -1,0 +1,212 @@
+"""Makes a fold for one request: plans it, has its text written and measures the result."""
+
+import re
+import secrets
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from fanfold.dialects.request import read_item
+from fanfold.engine.request.orders import Orders
+from fanfold.engine.request.rendering import count_kept
+from fanfold.folding.brief import Brief, Narrative
+from fanfold.folding.clips import clip_results
+from fanfold.folding.fold import Fold
+from fanfold.folding.ledger.writing import write_plain
+from fanfold.folding.plan import Plan, Room, plan_fold
+from fanfold.folding.standing import keep_standing
+from fanfold.folding.words import user_words
+from fanfold.models.tokens import FRAMING, count_item, count_text
+from fanfold.models.traits import binds_thinking
+from fanfold.settings import Strategy
+
+if TYPE_CHECKING:
+    from fanfold.engine.request.turn import Turn
+
+PIN_FRAMING = 150  # tokens around pins, in a fold that holds nothing else
+_RECALL = re.compile(rb'"((?:[\w.-]{0,40}fanfold[\w.-]{1,3})?recall)"|(mcp__fanfold)\b')
+
+
+class Folder:
+    def __init__(self, turn: "Turn", orders: Orders) -> None:
+        self._turn = turn
+        self._orders = orders
+        self._items = turn.history.items[: turn.lasting]
+        self._transient = sum(map(count_item, turn.history.items[turn.lasting :]))
+        self._base = orders.base or self._blank()
+
+    @property
+    def cut(self) -> int:
+        """Where the fold that this one follows cuts."""
+        return self._base.cut
+
+    @property
+    def hides_pins(self) -> bool:
+        """Whether the provider's own summary, before which it reads nothing, follows the fold."""
+        summaries = self._turn.history.summaries
+        return bool(self._orders.pins and summaries) and self.cut < summaries[-1] < len(self._items)
+
+    def plan(self, strategy: Strategy, room: Room) -> Plan | None:
+        """Where a new fold would cut. None if nothing could make the request fit."""
+        turn, base = self._turn, self._base
+        standing = keep_standing(turn.request.dialect.state(self._items), room.usual)
+        pins = sum(map(count_text, self._orders.pins)) if strategy != "summarize" else 0
+        taken = sum(map(count_item, standing)) + pins
+        request = self._current_request() if strategy != "summarize" or base.floor else None
+        stays = request is not None and (strategy != "summarize" or request < base.floor)
+        summaries = turn.history.summaries
+        return plan_fold(
+            self._items,
+            Room(max(room.usual - taken, room.usual // 2), room.most - taken - self._transient),
+            # A fold that came before the provider's own summary would never be read.
+            earliest=max(
+                min(base.cut, len(self._items) - 1), summaries[-1] + 1 if summaries else 0
+            ),
+            strategy=strategy,
+            keep_recent=turn.settings.keep_recent,
+            tool_window=turn.settings.tool_window,
+            request=request if stays else None,
+        )
+
+    def advance(
+        self, plan: Plan, strategy: Strategy, room: Room, narrative: Narrative | None, refs: bool
+    ) -> Fold:
+        """A fold with a new cut."""
+        items, dialect = self._items, self._turn.request.dialect
+        handle = _new_handle()
+        shown, carried = handle if refs else None, set(plan.carried)
+        folded = [item for at, item in enumerate(items[: plan.cut]) if at not in carried]
+        clips = {
+            position: clipped
+            for position in range(plan.cut, len(items))
+            if plan.clip_to
+            and (clipped := clip_results(items[position], position, plan.clip_to, shown))
+        }
+        floor = self._base.floor if strategy == "summarize" else plan.cut
+        fold = self._succeed(
+            handle,
+            refs,
+            cut=plan.cut,
+            carried=plan.carried,
+            clips=clips,
+            state=tuple(item.raw for item in keep_standing(dialect.state(folded), room.usual)),
+            drops_citations=any(p.name == "document" for item in folded for p in item.parts),
+            floor=floor,
+            narrative=narrative if floor < plan.cut else None,
+            room=(plan.ledger, plan.spare),
+            previous=self._base.handle or None,
+            undone=False,
+            by_hand=bool(self._orders.compact),
+        )
+        return self._written(fold)
+
+    def restate(self, refs: bool, strip_thinking: bool = False) -> Fold:
+        """The same cut under a new watermark, with any new pins or edited narrative."""
+        base, orders = self._base, self._orders
+        edited = orders.narrative if orders.narrative and orders.narrative.edited else None
+        narrative = edited or base.narrative
+        fold = self._succeed(
+            _new_handle(),
+            refs,
+            narrative=narrative,
+            undone=orders.undone or base.undone,
+            by_hand=base.by_hand or not self._turn.settings.enabled,
+        )
+        if strip_thinking:
+            fold = replace(fold, watermark=fold.length)
+        unchanged = (fold.pins, fold.narrative, refs) == (base.pins, base.narrative, base.archived)
+        if self.hides_pins:  # with the summary first in the tail, the fold goes after it
+            fold = replace(fold, cut=self._turn.history.summaries[-1], carried=(), state=())
+        elif unchanged:
+            return self._measured(fold)
+        # What a person adds doesn't push anything out of the ledger.
+        added = [pin for pin in fold.pins if pin not in base.pins]
+        added += [narrative.text] if narrative and narrative != base.narrative else []
+        room = max(base.room[0], PIN_FRAMING) + sum(count_text(text) + FRAMING for text in added)
+        return self._written(replace(fold, room=(room, base.room[1])))
+
+    def held(self, fold: Fold) -> int:
+        """The o200k tokens of the fold and its tail."""
+        return fold.tokens + count_item(self._items[-1]) + self._transient
+
+    def _blank(self) -> Fold:
+        return Fold(handle="", anchor=b"", length=0, number=0)
+
+    def _succeed(self, handle: str, refs: bool, **changes: Any) -> Fold:
+        turn, length = self._turn, len(self._items)
+        current = turn.fold or self._blank()
+        return replace(
+            self._base,
+            handle=handle,
+            anchor=turn.history.links[length - 1],
+            length=length,
+            number=current.number + 1,
+            # Where thinking isn't bound to its prefix, dropping it could switch it off.
+            watermark=length if binds_thinking(turn.request.model) else current.watermark,
+            pins=self._orders.pins,
+            last_note=self._orders.last_note,
+            archived=refs,
+            **changes,
+        )
+
+    def _written(self, fold: Fold) -> Fold:
+        turn, items = self._turn, self._items
+        first = items[(*fold.carried, min(fold.cut, len(items) - 1))[0]]
+        holds_nothing = fold.floor >= fold.cut and not (fold.pins or fold.narrative)
+        if holds_nothing and (first.role == "user" or not fold.cut):
+            return self._measured(replace(fold, text="", kept={}))
+        brief = Brief(
+            cut=fold.cut,
+            room=fold.room[0],
+            spare=fold.room[1],
+            floor=fold.floor,
+            pins=fold.pins,
+            narrative=fold.narrative,
+            handle=fold.handle if fold.archived else None,
+            recall_tool=self._recall_tool(),
+            clipped=frozenset(fold.clips),
+        )
+        # Without a ledger the narrative is all that remains, so a missing one brings it back.
+        told = fold.narrative and fold.narrative.covers >= fold.cut
+        if turn.settings.ledger or (turn.settings.summary.enabled and not told):
+            with turn.thread.ledger_lock:
+                written = turn.thread.ledger.write(items, brief)
+        else:
+            written = write_plain(items, brief, turn.settings.marker)
+        return self._measured(replace(fold, text=written.text, kept=written.kept), written.tokens)
+
+    def _measured(self, fold: Fold, text_tokens: int | None = None) -> Fold:
+        turn = self._turn
+        dialect = turn.request.dialect
+        text = count_text(fold.text) if text_tokens is None else text_tokens
+        state = sum(count_item(read_item(dialect, raw)) for raw in fold.state)
+        tokens = text + FRAMING * bool(fold.text) + state + count_kept(dialect, turn.history, fold)
+        before, after = (
+            turn.tokens,
+            round((turn.instructions.tokens + tokens + self._transient) * turn.route.scale),
+        )
+        return replace(
+            fold,
+            tokens=tokens - count_item(self._items[-1]),
+            before=before,
+            after=after,
+            saved=max(0, (turn.fold.saved if turn.fold else 0) + before - after),
+        )
+
+    def _current_request(self) -> int | None:
+        positions = reversed(range(len(self._items)))
+        return next((position for position in positions if user_words(self._items[position])), None)
+
+    def _recall_tool(self) -> str | None:
+        turn = self._turn
+        declared = [item.raw for item in turn.instructions.items if item.has("opaque")]
+        for raw in (bytes(turn.request.fields.raw.get("tools", b"")), *declared):
+            if match := _RECALL.search(raw):
+                # Codex announces only the server's name.
+                return (match[1] or match[2] + b"__recall").decode()
+        return None
+
+
+def _new_handle() -> str:
+    # Digits always take the same number of tokens, so the same history gives the same fold.
+    return f"fold-{secrets.randbelow(10**30):030}"

@@ -1,0 +1,74 @@
+"""Builds the view from a history and its fold, the same way on every request."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from fanfold.dialects import Dialect, Json
+from fanfold.dialects.base import Edit
+from fanfold.dialects.request import Request, read_item, to_json
+from fanfold.engine.state.history import History
+from fanfold.folding.fold import Fold
+from fanfold.items import Item
+from fanfold.models.tokens import count_item
+
+_MOVING_NOTE = Item("user", ())  # an entry that is no part of the history
+_CITES_A_SEARCH = b'search_result_location"'
+
+
+def render(request: Request, lead: int, history: History, fold: Fold | None) -> list[Any]:
+    """The entries to send. Those that need no change are the request's own."""
+    entries = request.entries
+    if not fold:
+        return list(entries)
+    dialect = request.dialect
+    kept: list[tuple[Item, Any]] = [
+        (item, edited or entries[lead + history.places[position]])
+        for position, item, edited in _kept(dialect, history, fold)
+    ]
+    later = dict(zip(history.places[fold.length :], history.items[fold.length :], strict=True))
+    kept += [
+        (later.get(place, _MOVING_NOTE), entries[lead + place])
+        for place in range(history.places[fold.length - 1] + 1, len(entries) - lead)
+    ]
+    folded = history.items[: fold.cut]
+    for position in reversed(fold.carried):
+        del folded[position]
+    state = [msgspec.json.decode(message) for message in fold.state]
+    return [*entries[:lead], *dialect.arrange(fold.text, state, kept, folded)]
+
+
+def alternated(dialect: Dialect, entries: list[Any], lead: int) -> list[Any]:
+    """The view with its fold inside the user's message, if one follows it."""
+    pair = [msgspec.json.decode(to_json(entry)) for entry in entries[lead : lead + 2]]
+    both = len(pair) == 2 and dialect.joined(*pair)
+    return [*entries[:lead], both, *entries[lead + 2 :]] if both else entries
+
+
+def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
+    """The o200k tokens of the anchor's messages that go out, as edited."""
+    return sum(
+        count_item(read_item(dialect, to_json(edited), edited) if edited else item)
+        for _, item, edited in _kept(dialect, history, fold)
+    )
+
+
+def _kept(
+    dialect: Dialect, history: History, fold: Fold
+) -> Iterator[tuple[int, Item, Json | None]]:
+    shown = (*fold.carried, *range(fold.cut, fold.length))
+    orphans = dialect.orphans(history.items, shown)
+    for position in shown:
+        item = history.items[position]
+        edit = Edit(
+            fold.clips.get(position, {}),
+            drop_thinking=position < fold.watermark and item.has("thinking"),
+            drop_citations=(fold.drops_citations and b'"citations"' in item.raw)
+            or (bool(fold.cut or fold.clips) and _CITES_A_SEARCH in item.raw),
+            drop_id=position in orphans,
+        )
+        if edit == Edit():
+            yield position, item, None
+        elif edited := dialect.edit(msgspec.json.decode(item.raw), edit):
+            yield position, item, edited

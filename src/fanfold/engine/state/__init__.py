@@ -1,0 +1,1 @@
+"""What outlives a request: in memory, and on its way to the archive."""

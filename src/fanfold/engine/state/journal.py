@@ -1,0 +1,189 @@
+"""The engine's way to the archive. Writes wait here, off the request path; only folds don't."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from fanfold.archive import activity
+from fanfold.archive.database import Archive
+from fanfold.archive.filing import MANY, file_history, packed_ahead, stored_length
+from fanfold.archive.records import Call, Filing, Route
+from fanfold.archive.statements import lock_owners
+from fanfold.archive.tables import conversations
+from fanfold.engine.state.pauses import with_pauses
+from fanfold.engine.state.threads import Thread
+from fanfold.errors import ArchiveError
+from fanfold.events import Event
+
+T = TypeVar("T")
+
+log = logging.getLogger("fanfold")
+
+REST = 15.0  # seconds for which requests leave a failing archive alone
+_MOST_WAITING = 2_000
+
+
+@dataclass
+class _Waiting:
+    """Of a thread's histories only the latest is kept, since it holds all the others."""
+
+    filing: Callable[[], Filing] | None = None
+    length: int = 0
+    calls: list[Callable[[], Call]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    route: Route | None = None
+
+
+def still_stored(db: sa.Connection, thread: Thread | None) -> str | None:
+    """A thread's conversation, unless another program has deleted it meanwhile."""
+    if not (thread and thread.conversation):
+        return None
+    found: str | None = db.scalar(sa.select(conversations.c.id).filter_by(id=thread.conversation))
+    return found
+
+
+class Journal:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._changes = 0
+        self._waiting: dict[Thread | None, _Waiting] = {}
+        self._lock = threading.RLock()  # the garbage collector may close a stream inside it
+        self._flushing = threading.Lock()
+        self._failed_at: float | None = None
+
+    @property
+    def revision(self) -> int | None:
+        """Changes whenever folds or notes do. None if other programs may change them too."""
+        return self._changes if self.archive.in_memory else None
+
+    def add(
+        self,
+        thread: Thread | None,
+        filing: Callable[[], Filing] | None = None,
+        length: int = 0,
+        *,
+        call: Callable[[], Call] | None = None,
+        event: Event | None = None,
+        route: Route | None = None,
+    ) -> None:
+        """Records come as functions, so that making them costs the request nothing."""
+        if thread and thread.erased:  # a reply that ends after a deletion must not undo it
+            return
+        with self._lock:
+            waiting = self._waiting.setdefault(thread, _Waiting())
+            if filing and length >= waiting.length:
+                waiting.filing, waiting.length = filing, length
+            waiting.calls += [call] if call else []
+            waiting.events += [event] if event else []
+            waiting.route = route or waiting.route
+            del waiting.calls[:-_MOST_WAITING]
+
+    def drop(self, thread: Thread) -> None:
+        """An evicted thread must not live on here for want of an archive to take it."""
+        if self.archive.in_memory or self._failed_at is not None:
+            with self._lock:
+                self._waiting.pop(thread, None)
+
+    def flush(self, only: Thread | None = None) -> None:
+        with self._flushing:
+            with self._lock:
+                threads = [t for t in self._waiting if only is None or t is only]
+                taken = {thread: self._waiting.pop(thread) for thread in threads}
+            try:
+                self._write(taken)
+            except ArchiveError:
+                self._put_back(taken)
+                raise
+
+    def file_meanwhile(self, thread: Thread, make: Callable[[], Filing], length: int) -> None:
+        """If much of a history is new, the database takes it in on another core.
+
+        The compressing is done first and here, since it would only get the interpreter in turns.
+        """
+        if length <= MANY or self.archive.in_memory or self._failed_at is not None:
+            return
+        filing = make()
+        known = self.consult(lambda db: stored_length(db, filing.links))
+        if known is not None and length - known > MANY:
+            packed = packed_ahead(filing, with_pauses(known, len(filing.items)))
+            self.add(thread, lambda: packed, length)
+            flush = partial(self.flush, thread)
+            threading.Thread(target=self.attempt, args=[flush], name="fanfold-filing").start()
+
+    def change(self, write: Callable[[sa.Connection], T]) -> T:
+        """A transaction that adds or removes folds or notes."""
+        try:
+            with self.archive.writing() as db:
+                return write(db)
+        finally:
+            self._changes += 1
+
+    def read(self, read: Callable[[sa.Connection], T]) -> T:
+        with self.archive.reading() as db:
+            return read(db)
+
+    def consult(self, read: Callable[[sa.Connection], T]) -> T | None:
+        """A read that a request can do without. None if the archive fails."""
+        return self.attempt(lambda: self.read(read), writes=False)
+
+    def attempt(self, work: Callable[[], T], writes: bool = True) -> T | None:
+        """Work that a request can do without. None if the archive fails, which is logged once."""
+        failed_at = self._failed_at
+        if writes and failed_at is not None and time.monotonic() - failed_at < REST:
+            return None
+        try:
+            result = work()
+        except ArchiveError as error:
+            if self._failed_at is None:
+                log.warning("%s. Until it works again, folds are kept in memory only.", error)
+            if writes or self._failed_at is None:
+                self._failed_at = time.monotonic()
+            return None
+        if writes:
+            self._failed_at = None
+        return result
+
+    def wake(self) -> None:
+        """The archive was just seen to work, so there is no need to wait out the rest."""
+        if self._failed_at is not None:
+            self._failed_at = time.monotonic() - REST
+
+    def _write(self, taken: dict[Thread | None, _Waiting]) -> None:
+        filings, calls = {}, {}
+        for thread, waiting in list(taken.items()):
+            try:
+                calls[thread] = [call() for call in waiting.calls]
+                if waiting.filing:
+                    filings[thread] = waiting.filing()
+            except Exception:
+                if len(taken) == 1:
+                    raise  # a fold must not be committed without its originals
+                log.exception("One conversation's records could not be made.")
+                del taken[thread]
+        if not taken:
+            return
+        with self.archive.writing() as db:
+            lock_owners(db, [filing.owner for filing in filings.values()])
+            filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
+            for thread, waiting in taken.items():
+                conversation = filed.get(thread) or still_stored(db, thread)
+                activity.save_calls(db, conversation, calls[thread])
+                if conversation:
+                    activity.save_events(db, conversation, waiting.events)
+            activity.save_routes(db, filter(None, (waiting.route for waiting in taken.values())))
+        for thread in filter(None, filed):
+            thread.conversation = filed[thread]
+
+    def _put_back(self, taken: dict[Thread | None, _Waiting]) -> None:
+        with self._lock:
+            for thread, earlier in taken.items():
+                later = self._waiting.setdefault(thread, earlier)
+                if later is not earlier:
+                    later.calls[:0] = earlier.calls
+                    later.events[:0] = earlier.events

@@ -1,0 +1,1 @@
+"""What a summariser is asked, and the checks on its answer."""

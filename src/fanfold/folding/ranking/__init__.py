@@ -1,0 +1,1 @@
+"""How much each passage and name is likely to be needed again."""

@@ -1,0 +1,77 @@
+"""What the conversation has lately been about, and how close a passage is to that."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import chain, repeat
+from math import log1p
+from typing import Generic, TypeVar
+
+from fanfold.folding.reading.passages import Passage, Source
+from fanfold.folding.reading.shelf import Use
+
+Key = TypeVar("Key", bound=Hashable)
+
+_RECENT = 20  # messages after which a mention counts a quarter as much
+_FORGOTTEN = 3 * _RECENT
+_STANDING = 0.5  # the latest request stays this warm, however long the work on it takes
+_RARE = 2  # passages
+
+
+def warmth(age: int) -> float:
+    return 1 / (1 + age / _RECENT) ** 2
+
+
+class Heat(Generic[Key]):
+    """Recent mentions of names or words. One that stands in many passages says little."""
+
+    def __init__(
+        self, mentions: Iterable[tuple[Collection[Key], float]], spread: Mapping[Key, int]
+    ) -> None:
+        heat: defaultdict[Key, float] = defaultdict(float)
+        for keys, warm in mentions:
+            each = warm / (1 + len(keys) / 100) ** 0.5
+            for key in keys:
+                heat[key] += each
+        self._heat = {k: 4 * min(h, 2) / (2 + spread.get(k, 0)) ** 0.5 for k, h in heat.items()}
+
+    def of(self, keys: Iterable[Key], scale: float = 1) -> float:
+        return log1p(scale * sum(map(self._heat.get, keys, repeat(0))))
+
+
+class Topics:
+    def __init__(
+        self, sources: Sequence[Source], uses: Sequence[Use], names: Mapping[str, int], now: int
+    ) -> None:
+        """`names` says in how many passages each stands."""
+        words = Counter(chain.from_iterable([p.words for s in sources for p in s.passages]))
+        self._rare = {word for word, passages in words.items() if passages <= _RARE}
+        recent = [(u, warmth(now - u.position)) for u in uses if now - u.position < _FORGOTTEN]
+        asked = [(use.words, warm) for use, warm in recent if use.manner == "request"]
+        asked += [(use.words, _STANDING) for use in uses if use.manner == "request"][-1:]
+        printed = [
+            (set(" ".join([p.names for p in source.passages]).split()), warmth(age))
+            for source in sources
+            if source.origin in ("output", "record") and (age := now - source.position) < _FORGOTTEN
+        ]
+        self._asked = Heat(asked, words)
+        self._sought = Heat(((u.words, warm) for u, warm in recent if u.manner == "call"), words)
+        self._used = Heat(((use.names.split(), warm) for use, warm in recent), names)
+        self._printed = Heat(printed, names)
+
+    def of_passage(self, passage: Passage) -> dict[str, float]:
+        names, words = passage.names.split(), passage.words.tolist()
+        scale = len(passage.lines) ** -0.5
+        return {
+            "names in recent calls": self._used.of(names),
+            "names in recent output": self._printed.of(names),
+            "words of the request": self._asked.of(words, scale),
+            "words in recent calls": self._sought.of(words, scale),
+            "rare words": len(self._rare.intersection(words)) / (len(words) + 1),
+            "names to a line": log1p(len(names) / len(passage.lines)),
+        }
+
+    def of_name(self, name: str) -> dict[str, float]:
+        return {
+            "in recent calls": self._used.of([name]),
+            "in recent output": self._printed.of([name]),
+        }

@@ -1,0 +1,1 @@
+"""Reads each message once, and keeps what a fold may quote."""
