@@ -8,7 +8,6 @@ from fanfold.folding.quoting import fenced, one_line
 from fanfold.folding.ranking.model import rank_passages
 from fanfold.folding.ranking.signals import Signals
 from fanfold.folding.reading.passages import HOLE, Passage, Source, names_in
-from fanfold.models.tokens import count_text
 
 _TITLES = {
     "call": "Calls of {}",
@@ -46,8 +45,7 @@ def choose_passages(
         need = sum([n for line, n in zip(passage.lines, needs, strict=True) if line not in covered])
         if not need or len(passage.text) > 6 * room:
             continue
-        passage.tokens = passage.tokens or count_text(passage.text)
-        cost = passage.tokens + 1 + _SOURCE_TOKENS * (source not in opened)
+        cost = passage.count() + 1 + _SOURCE_TOKENS * (source not in opened)
         if need / cost < -hope * 0.98:
             heapq.heappush(heap, (-need / cost, index))
             continue

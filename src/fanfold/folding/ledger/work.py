@@ -21,7 +21,15 @@ _COMMANDS_SHOWN, _READ_SHOWN = 4, 15
 class Run(NamedTuple):
     position: int
     command: str
-    outcome: str
+    result: Part
+    ending: str  # of its output
+
+    def outcome(self) -> str:
+        code = exit_code(self.result.text)
+        status = f"exit {code}" if code is not None else "failed" if self.result.failed else ""
+        last_lines = [line for line in self.ending.split("\n") if line.strip()][-2:]
+        ending = one_line(mask(" ⏎ ".join(last_lines)), 120)
+        return ": ".join(filter(None, [status, ending])) or "no output"
 
 
 class Work:
@@ -67,12 +75,7 @@ class Work:
             for path in written_by(action.command, self._read):
                 named = f"{path} (probably, by a command; excerpts may be out of date)"
                 _note(self._changed, path, (position, named), _MOST_FILES)
-            code = exit_code(result.text)
-            status = f"exit {code}" if code is not None else "failed" if result.failed else ""
-            last_lines = [line for line in output[-2000:].split("\n") if line.strip()][-2:]
-            ending = one_line(mask(" ⏎ ".join(last_lines)), 120)
-            outcome = ": ".join(filter(None, [status, ending])) or "no output"
-            self._runs.append(Run(position, one_line(mask(action.command[:2000]), 240), outcome))
+            self._runs.append(Run(position, action.command[:2000], result, output[-2000:]))
 
     def saw(self, position: int, label: str) -> None:
         self._media.append((position, one_line(label, 80)))
@@ -86,9 +89,12 @@ class Work:
         if changed := [named for at, named in self._changed.values() if page.covers(at)]:
             listed = "\n".join(one_line(named, 300) for named in reversed(changed))
             blocks.append(("Files changed, latest first:", listed, 1.0))
-        runs = {run.command: run for run in self._runs if page.covers(run.position)}
-        if latest := sorted(runs.values(), reverse=True)[:_COMMANDS_SHOWN]:
-            listed = "\n".join(f"{page.tag(at)}$ {run}\n  → {end}" for at, run, end in latest)
+        runs = {one_line(mask(r.command), 240): r for r in self._runs if page.covers(r.position)}
+        if latest := sorted(((r.position, c, r) for c, r in runs.items()), reverse=True):
+            listed = "\n".join(
+                f"{page.tag(at)}$ {command}\n  → {run.outcome()}"
+                for at, command, run in latest[:_COMMANDS_SHOWN]
+            )
             blocks.append(("Last commands and how their output ended, latest first:", listed, 1.0))
         if media := [f"{page.tag(at)}{label}" for at, label in self._media if page.covers(at)]:
             blocks.append(("Attachments, latest first:", "\n".join(reversed(media)), 1.0))

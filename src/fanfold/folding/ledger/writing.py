@@ -51,9 +51,12 @@ class Ledger:
 
     def study(self, items: Sequence[Item]) -> None:
         """Analyses what is new in a history, so that `write` has little left to do."""
-        if not self._notes.follows(items):
-            self._notes = Notes()
-        self._notes.read(items)
+        known = self._read(items)
+        for source in reversed(self._notes.shelf.sources):
+            if source.position < known:
+                break
+            for passage in source.passages if source.origin != "output" else ():  # seldom quoted
+                passage.count()
 
     def write(self, items: Sequence[Item], brief: Brief) -> Ledgered:
         """At most `room` tokens, and `spare` more for pins and the user's words.
@@ -61,7 +64,7 @@ class Ledger:
         The opening line and the pins are never cut, even if they alone are too large.
         """
         if brief.floor < brief.cut:
-            self.study(items)
+            self._read(items)
         slack = 0
         while True:  # sections are counted apart, so the sum can be a few tokens out
             draft = _Draft(self._notes, items, brief, slack)
@@ -69,6 +72,14 @@ class Ledger:
             if fold.tokens <= draft.limit or slack > brief.room + brief.spare:
                 return fold
             slack = 2 * slack + fold.tokens - draft.limit
+
+    def _read(self, items: Sequence[Item]) -> int:
+        """Returns how many of the messages had been read before."""
+        if not self._notes.follows(items):
+            self._notes = Notes()
+        known = self._notes.count
+        self._notes.read(items)
+        return known
 
 
 class _Draft:

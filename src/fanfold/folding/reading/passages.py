@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from fanfold.folding.quoting import GAP
+from fanfold.models.tokens import count_text
 
 Origin = Literal[
     "read",  # a file's text, as a tool showed it
@@ -62,7 +63,11 @@ class Passage(msgspec.Struct, eq=False, gc=False):
     words: "array[int]"  # hashes
     position: int  # the message as of which it holds
     edited: bool = False  # the agent's edit was applied to it
-    tokens: int = 0  # counted when it is first chosen
+    tokens: int = 0
+
+    def count(self) -> int:
+        self.tokens = self.tokens or count_text(self.text)
+        return self.tokens
 
 
 class Source(msgspec.Struct, eq=False, gc=False):
