@@ -20,7 +20,7 @@ from replay import replay, summary
 
 from fanfold.folding.ranking import weights
 from fanfold.folding.ranking.model import family
-from fanfold.folding.ranking.signals import Signal, Signals
+from fanfold.folding.ranking.signals import Signal, Signals, looks_of
 from fanfold.folding.reading.notes import Notes
 from fanfold.folding.reading.passages import lines_in
 from fanfold.models.prices import find_prices
@@ -63,6 +63,7 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
         for source in (source for source in signals.sources if family(source) != "record"):
             shared = signals.of_source(source)
             for passage, signal in signals.of_passages(source):
+                signal |= looks_of(passage)
                 for line in passage.lines:
                     if count := sampled(line):
                         row = (

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from fanfold.archive.database import zstd
+from fanfold.archive.compression import zstd
 from support import Conversation
 
 WORD = "quixoticmarmalade"

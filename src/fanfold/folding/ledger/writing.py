@@ -9,6 +9,7 @@ from fanfold.folding.ledger import excerpts, names
 from fanfold.folding.ledger.page import Page
 from fanfold.folding.ledger.sayings import EXCERPTS_HEADING, Selection
 from fanfold.folding.quoting import fenced, shortened
+from fanfold.folding.ranking.model import size_up
 from fanfold.folding.ranking.signals import Signals
 from fanfold.folding.reading.notes import Notes
 from fanfold.folding.reading.passages import bounded, lines_in, names_in
@@ -55,8 +56,7 @@ class Ledger:
         for source in reversed(self._notes.shelf.sources):
             if source.position < known:
                 break
-            for passage in source.passages if source.origin != "output" else ():  # seldom quoted
-                passage.count()
+            size_up(source)
 
     def write(self, items: Sequence[Item], brief: Brief) -> Ledgered:
         """At most `room` tokens, and `spare` more for pins and the user's words.

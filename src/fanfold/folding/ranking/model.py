@@ -6,7 +6,7 @@ from math import exp
 from operator import mul
 from typing import NamedTuple
 
-from fanfold.folding.ranking.signals import Past, Signal, Signals
+from fanfold.folding.ranking.signals import Past, Signal, Signals, looks_of
 from fanfold.folding.ranking.weights import WEIGHTS
 from fanfold.folding.reading.passages import Passage, Source
 
@@ -34,18 +34,28 @@ def family(source: Source) -> str:
     return source.origin if source.origin in ("call", "record") else "other"
 
 
-def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
-    tables = WEIGHTS | {"record": RECORD_WEIGHTS}
+def size_up(source: Source) -> None:
+    """Does ahead of time what ranking and choosing its passages would have to."""
+    for passage in source.passages:
+        if passage.lines:
+            _looks(passage, _table(family(source)))
+            if source.origin != "output":  # which is seldom quoted
+                passage.count()
 
+
+def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
     @cache
     def factor(kind: str, past: Past) -> float:
-        return exp(_score(signals.of_line(past), tables[kind]))
+        return exp(_score(signals.of_line(past), _table(kind)))
 
     ranked, notable = [], signals.notable_lines
     for source in sources:
-        table = tables[kind := family(source)]
+        table = _table(kind := family(source))
         base = _score(signals.of_source(source), table)
-        found = [(p, exp(base + _score(s, table))) for p, s in signals.of_passages(source)]
+        found = [
+            (passage, exp(base + _looks(passage, table) + _score(signal, table)))
+            for passage, signal in signals.of_passages(source)
+        ]
         for index, (passage, own) in enumerate(found):
             # An edit needs all of its lines, and neighbours make an excerpt that reads as a whole.
             around = found[max(0, index - 1)][1] + found[min(index + 1, len(found) - 1)][1]
@@ -67,6 +77,16 @@ def rank_names(signals: Signals, known: set[str]) -> list[tuple[float, str]]:
         if name not in known
     ]
     return sorted(ranked, reverse=True)
+
+
+def _table(kind: str) -> dict[str, float]:
+    return RECORD_WEIGHTS if kind == "record" else WEIGHTS[kind]
+
+
+def _looks(passage: Passage, table: dict[str, float]) -> float:
+    if passage.looks is None:
+        passage.looks = _score(looks_of(passage), table)
+    return passage.looks
 
 
 def _score(signal: Signal, table: dict[str, float]) -> float:

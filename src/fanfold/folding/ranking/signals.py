@@ -19,6 +19,20 @@ Past = tuple[int, int, int | None, int, int | None]
 _SHAPE = str.maketrans("123456789", "0" * 9)
 
 
+def looks_of(passage: Passage) -> Signal:
+    """The signals that never change."""
+    text, lines = passage.text, len(passage.lines)
+    rows, raw = 1 + text.count("\n"), text.encode("ascii", "ignore")
+    return {
+        "figures": log1p(len(raw) - len(raw.translate(None, b"0123456789"))) - log(rows),
+        "lines": log(lines),
+        "line length": log(len(text) / rows),
+        "indented": (text.count("\n ") + text.count("\n\t")) / rows,
+        "starts at the margin": not text[0].isspace(),
+        "names to a line": log1p(len(passage.names.split()) / lines),
+    }
+
+
 class Signals:
     def __init__(self, shelf: Shelf, floor: int, now: int) -> None:
         self._removed, self._now = shelf.removed, now
@@ -75,26 +89,24 @@ class Signals:
         for index, passage in enumerate(source.passages):
             if not passage.lines or self._is_replaced(source, passage):
                 continue
-            text, lines = passage.text, len(passage.lines)
-            rows, raw = 1 + text.count("\n"), text.encode("ascii", "ignore")
-            signal = {
-                "near an edit": near.get(index, 0),
-                "share typed": sum(map(self._in_edits.__contains__, passage.lines)) / lines,
-                "figures": log1p(len(raw) - len(raw.translate(None, b"0123456789"))) - log(rows),
-                "lines": log(lines),
-                "line length": log(len(text) / rows),
-                "indented": (text.count("\n ") + text.count("\n\t")) / rows,
-                "starts at the margin": not text[0].isspace(),
-                "ends its source": index == last,
-            }
-            yield passage, signal | self._topics.of_passage(passage)
+            typed = sum(map(self._in_edits.__contains__, passage.lines))
+            yield (
+                passage,
+                {
+                    "near an edit": near.get(index, 0),
+                    "share typed": typed / len(passage.lines),
+                    "ends its source": index == last,
+                    **self._topics.of_passage(passage),
+                },
+            )
 
     def past_of(self, line: int) -> Past:
         """Many lines have the same past, so its score is worth remembering."""
         copies = self._copies.get(line, 0)
         printed_at = self._printed_at.get(line) if copies else None
-        typed = self._in_edits.get(line, 0), self._in_calls.get(line, 0)
-        return *typed, self._typed_at.get(line), copies, printed_at
+        if (typed_at := self._typed_at.get(line)) is None:
+            return 0, 0, None, copies, printed_at
+        return self._in_edits[line], self._in_calls[line], typed_at, copies, printed_at
 
     def of_line(self, past: Past) -> Signal:
         in_edits, in_calls, typed_at, copies, printed_at = past

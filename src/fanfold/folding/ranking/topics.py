@@ -67,7 +67,6 @@ class Topics:
             "words of the request": self._asked.of(words, scale),
             "words in recent calls": self._sought.of(words, scale),
             "rare words": len(self._rare.intersection(words)) / (len(words) + 1),
-            "names to a line": log1p(len(names) / len(passage.lines)),
         }
 
     def of_name(self, name: str) -> dict[str, float]:

@@ -64,6 +64,7 @@ class Passage(msgspec.Struct, eq=False, gc=False):
     position: int  # the message as of which it holds
     edited: bool = False  # the agent's edit was applied to it
     tokens: int = 0
+    looks: float | None = None  # its score for the signals that never change
 
     def count(self) -> int:
         self.tokens = self.tokens or count_text(self.text)

@@ -21,7 +21,7 @@ from fanfold.folding.reading.passages import (
 from fanfold.folding.reading.records import cut_record
 
 CAPACITY = 600_000  # characters
-MOST_SOURCES = 2_000
+MOST_SOURCES = 1_200
 _MOST_USES = 1_000
 _MOST_REMOVED = 5_000
 _MOST_CREDENTIALS = 100
