@@ -56,3 +56,15 @@ def test_a_record_with_a_credential_does_not_give_it_away(history):
 )
 def test_odd_json_still_folds(history, output):
     assert "Look." in history.user("Look.").call("get", output, what="all").fold().text
+
+
+def test_a_tool_that_only_sounds_like_planning_keeps_its_result(history):
+    history.user("Upgrade me.").call("change_plan", ORDER, plan="premium")
+    text = history.fold().text
+    assert "paid=310.50" in text and "The assistant's plan" not in text
+
+
+def test_ids_that_a_list_of_tasks_was_given_are_kept(history):
+    tasks = [{"title": "Call the plumber", "status": "open"}]
+    history.user("Add it.").call("add_tasks", '[{"id": "TK-80115"}]', tasks=tasks)
+    assert "TK-80115" in history.fold().text

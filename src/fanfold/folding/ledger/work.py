@@ -42,7 +42,7 @@ class Work:
         self._media: deque[tuple[int, str]] = deque(maxlen=_MOST_FILES)
 
     def planned(self, position: int, call: Part, result: str) -> bool:
-        """Whether a call keeps a plan or a to-do list. If so, takes note of it."""
+        """Takes note of a plan or a to-do list. True if the call only kept the list."""
         if not re.search("todo|plan|task", call.name, re.IGNORECASE):
             return False
         arguments = call.arguments()
@@ -60,9 +60,10 @@ class Work:
         elif "subject" in arguments and (created := _TASK_NUMBER.search(result, 0, 100)):
             text = f"#{created[1]} {one_line(str(arguments['subject']), 300)}"
             _note(self._steps, created[1], (position, "pending", text), _MOST_STEPS)
-        elif isinstance(plan := arguments.get("plan") or arguments.get("content"), str):
-            self._plan = (position, plan[:20_000])
         else:
+            plan = arguments.get("plan") or arguments.get("content")
+            if isinstance(plan, str) and "\n" in plan:  # a single line may be a tariff or a title
+                self._plan = (position, plan[:20_000])
             return False
         return True
 

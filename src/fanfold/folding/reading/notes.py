@@ -61,8 +61,10 @@ class Notes:
                 self._open(position, part)
             elif part.kind == "result":
                 call = self._close(position, part)
-                # An old plan would mislead, and the latest is in the state of the work.
-                if not self.work.planned(position, call, part.text):
+                # An old list would mislead, and the latest is in the state of the work.
+                if self.work.planned(position, call, part.text):
+                    self.shelf.use("talk", position, part.text)  # for any ids in it
+                else:
                     self._acted(position, action_of(call), part, call.plain())
             elif part.kind == "media":
                 self.work.saw(position, part.text)
