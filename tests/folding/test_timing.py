@@ -36,9 +36,9 @@ def test_without_prices_the_default_budget_stands(price):
 
 
 def test_cheaper_reads_fold_later_within_bounds():
-    dues = [due(prices(read)) for read in (1, 0.1, 0.05, 0.025, 0)]
+    dues = [due(prices(read)) for read in (1, 0.1, 0.05, 0)]
     assert dues == sorted(set(dues))
-    assert (dues[0], dues[-1]) == (0.6 * DEFAULT, 2 * DEFAULT)
+    assert (dues[0], dues[-1]) == (0.6 * DEFAULT, 1.3 * DEFAULT)
 
 
 def test_a_conversation_that_grows_quickly_folds_later():

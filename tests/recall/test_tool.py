@@ -99,7 +99,7 @@ def test_a_path_gives_each_line_of_the_file_once_over_its_pages(context):
     lines = [f"the cart has line {number}." for number in range(400)]
     client = Conversation("chat").user("Go.")
     for part in (lines, lines[:150], lines):
-        client.tool("read", {"path": "/work/lib/cart.py"}, numbered(part))
+        client.tool("read", {"path": "/shop/lib/cart.py"}, numbered(part))
     client.tool("read", {"path": "other/cart.py"}, "the other cart has a line too.")
     pages = pages_of(folded(context, client), "lib/cart.py")
     assert sorted(re.findall(r"(?m)^the cart has.*", "".join(pages))) == sorted(lines)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from fanfold.folding.fold import Fold
 from fanfold.models.prices import Prices
 
-SOONEST, LATEST = 0.6, 2.0  # times the budget
+# Times the budget. Any later, a client that assumes a window of 200,000 could compact by itself.
+SOONEST, LATEST = 0.6, 1.3
 FIRST_FOLD = 0.3  # of the budget: how large a first fold is expected to be
 SPACING = 2.6  # the interval that costs least has √2 here, but a longer one forgets less
 USUAL_PACE, USUAL_REPLIES = 1_000, 5  # tokens to a reply, and how many replies that guess weighs
