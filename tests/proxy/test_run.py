@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import shlex
 import shutil
 import signal
@@ -211,7 +212,7 @@ import os, signal, urllib.request
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted"))
 # Or a signal that came just before input() blocks would be handled only once that returns.
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-print("ready", os.isatty(0), flush=True)
+print(f"pid={os.getpid()} ready", os.isatty(0), flush=True)
 signal.sigwait([signal.SIGINT])
 signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 os.write(1, b"interrupted")
@@ -241,7 +242,11 @@ def test_ctrl_c_and_ctrl_z_are_the_clients_and_the_proxy_lives_on(spawn, provide
         os.write(ours, typed.encode())
         seen = len(screen)
         while awaited not in screen[seen:]:
+            assert select.select([ours], [], [], 60)[0], screen
             screen += os.read(ours, 1000).decode()
+        if awaited == "Stopped":  # a client that has yet to stop would read the shell's next line
+            state = Path("/proc", screen.partition("pid=")[2].split()[0], "status")
+            wait_for(lambda state=state: not state.exists() or "(stopped)" in state.read_text())
     assert screen.count("interrupted") == 1 and screen.count("Stopped") == 2
     assert "alive end" in screen
     os.close(ours)
