@@ -49,7 +49,8 @@ def test_a_fold_fits_its_room_and_knows_its_size(history, seed, room):
     fold = work(history, seed).fold(room, cut=len(history) - 4, narrative=narrative, pins=("Pin.",))
     assert fold.text.startswith(MARKER)
     assert "- Pin." in fold.text
-    assert 0.95 * fold.tokens <= count_text(fold.text) <= fold.tokens <= room
+    least = 0.95 * fold.tokens if fold.tokens > 8_000 else fold.tokens  # a long one is an estimate
+    assert least <= count_text(fold.text) <= fold.tokens <= room
 
 
 def test_studying_along_the_way_changes_nothing(history):
