@@ -25,7 +25,7 @@ from fanfold.dialects import CHAT
 from fanfold.dialects.request import read_item, to_json
 from fanfold.engine.context import Context
 from fanfold.engine.recall.answering import Recall
-from fanfold.folding.reading.actions import action_of
+from fanfold.folding.analysis.tool_calls import action_of
 
 # An identifier that isn't a plain word.
 NAME = re.compile(r"(?a)\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]|\d))[A-Za-z_]\w{5,79}\b")

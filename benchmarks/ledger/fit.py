@@ -18,11 +18,11 @@ import numpy as np
 from recordings import Recording, load
 from replay import replay, summary
 
+from fanfold.folding.analysis.passages import lines_in
+from fanfold.folding.analysis.reader import HistoryReader
 from fanfold.folding.ranking import weights
-from fanfold.folding.ranking.model import family
-from fanfold.folding.ranking.signals import Signal, Signals, looks_of
-from fanfold.folding.reading.notes import Notes
-from fanfold.folding.reading.passages import lines_in
+from fanfold.folding.ranking.features import Signal, Signals, looks_of
+from fanfold.folding.ranking.scorer import family
 from fanfold.models.prices import find_prices
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings
@@ -38,7 +38,7 @@ Tables = dict[str, dict[str, float]]
 
 
 def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
-    items, notes, chance = recording.items, Notes(), random.Random(0)
+    items, notes, chance = recording.items, HistoryReader(), random.Random(0)
     ends = list(itertools.accumulate(map(count_item, items), initial=0))
     due = FIRST
     for index, step in enumerate(recording.steps):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fanfold.dialects import CHAT
 from fanfold.dialects.request import read_item
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
 from fanfold.transcripts.replay.reuse import reused

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from recordings import Recording, load
 
-from fanfold.folding.brief import Brief, Narrative
-from fanfold.folding.fold import Fold
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.analysis.speakers import user_words
+from fanfold.folding.ledger.writer import Ledger
 from fanfold.folding.plan import Room, plan_fold
 from fanfold.folding.timing import Growth, is_due, priced_budget
-from fanfold.folding.words import user_words
+from fanfold.folding.types import Fold, FoldSpec, Narrative
 from fanfold.models.prices import Prices, find_prices
 from fanfold.models.tokens import count_item, count_text
 from fanfold.settings import Settings
@@ -31,7 +30,7 @@ def replay(
     recording: Recording,
     budget: int,
     prices: Prices | None = None,
-    on_fold: Callable[[Ledger, int, Brief, str], None] | None = None,
+    on_fold: Callable[[Ledger, int, FoldSpec, str], None] | None = None,
     on_short: Callable[[int, list[str]], None] | None = None,
 ) -> Counter[str]:
     """With `prices`, the budget is the default one, and folds are timed by them."""
@@ -50,7 +49,7 @@ def replay(
             plan = plan_fold(items[:now], Room(min(budget, due), WINDOW), earliest=cut)
             if plan and plan.cut > cut:
                 cut, narrative = plan.cut, Narrative(" word" * filler, plan.cut)
-                brief = Brief(
+                brief = FoldSpec(
                     cut=cut,
                     room=plan.ledger,
                     spare=plan.spare,

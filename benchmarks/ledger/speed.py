@@ -13,8 +13,8 @@ from pathlib import Path
 
 from recordings import load
 
-from fanfold.folding.brief import Brief
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.ledger.writer import Ledger
+from fanfold.folding.types import FoldSpec
 from fanfold.items import Item
 
 
@@ -33,8 +33,8 @@ def history_of(items: list[Item], size: int) -> list[Item]:
     return history
 
 
-def brief(history: list[Item]) -> Brief:
-    return Brief(cut=len(history) - 4, room=45_000, spare=8_000, handle="handle")
+def brief(history: list[Item]) -> FoldSpec:
+    return FoldSpec(cut=len(history) - 4, room=45_000, spare=8_000, handle="handle")
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
         whole = milliseconds(Ledger().write, history, brief(history))
         tracemalloc.start()
         ledger = Ledger()
-        ledger.study(history)
+        ledger.observe(history)
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         print(

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from fanfold.folding.brief import Brief
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.ledger.writer import Ledger
+from fanfold.folding.types import FoldSpec
 from fanfold.items import Item, Part
 
 
@@ -26,7 +26,7 @@ class History(list):
 
     def fold(self, room=4_000, **brief):
         return Ledger().write(
-            self, Brief(**{"cut": len(self), "handle": "h-1", **brief}, room=room)
+            self, FoldSpec(**{"cut": len(self), "handle": "h-1", **brief}, room=room)
         )
 
     def section(self, heading, room=4_000, **brief):

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from fanfold.folding.brief import Brief, Narrative
-from fanfold.folding.ledger.writing import MARKER, Ledger, write_plain
+from fanfold.folding.ledger.writer import MARKER, Ledger, write_plain
+from fanfold.folding.types import FoldSpec, Narrative
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
 
@@ -57,17 +57,18 @@ def test_studying_along_the_way_changes_nothing(history):
     ledger = Ledger()
     work(history, 7, turns=20)
     for length in range(1, len(history)):
-        ledger.study(history[:length])
+        ledger.observe(history[:length])
     assert (
-        ledger.write(history, Brief(cut=len(history), room=4_000, handle="h-1")) == history.fold()
+        ledger.write(history, FoldSpec(cut=len(history), room=4_000, handle="h-1"))
+        == history.fold()
     )
 
 
 def test_a_message_that_gains_a_block_or_is_rewound_is_read_again(history):
     ledger = Ledger()
-    ledger.study(history.user("First."))
+    ledger.observe(history.user("First."))
     history[:] = []
-    brief = Brief(cut=1, room=500)
+    brief = FoldSpec(cut=1, room=500)
     assert ledger.write(history.user("First.", "Second."), brief).kept["user messages"] == 2
     history[:] = []
     assert "First." not in ledger.write(history.user("Other."), brief).text
@@ -142,7 +143,7 @@ def test_the_users_words_outlive_the_bound_on_what_is_analysed(history):
 
 def test_a_plain_fold(history):
     history.user(f"Log in with {SECRET} please.").assistant("Done.")
-    brief = Brief(cut=2, room=300, pins=("Be brief.",), narrative=Narrative("It logged in.", 2))
+    brief = FoldSpec(cut=2, room=300, pins=("Be brief.",), narrative=Narrative("It logged in.", 2))
     text = write_plain(history, brief, "[rousseau-compressed]").text
     assert text.startswith("[rousseau-compressed] (summary of prior 2 messages): It logged in.")
     assert SECRET in text

@@ -1,6 +1,6 @@
 import pytest
 
-from fanfold.folding.secrets import MASK, credentials, mask
+from fanfold.secrets import MASK, credentials, mask
 
 # Made up, and assembled here so that scanners leave this file alone.
 BODY = "Zq8Lm2Xv9Tb4Nc7Rd1Wf5Yh3Kj6Ps0Ga"

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from fanfold import Context
-from fanfold.folding.fold import Fold
 from fanfold.folding.plan import find_limits
 from fanfold.folding.timing import Growth, is_due
+from fanfold.folding.types import Fold
 from fanfold.models.prices import FREE, Prices
 from fanfold.models.table import make_rates
 from fanfold.settings import Settings, override

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item, Part
 
 REMINDER = "<system-reminder>\nThe date changed.\n</system-reminder>"

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative.asking import edited, in_parts, newer
-from fanfold.folding.narrative.checks import bare, objection
-from fanfold.folding.narrative.claims import ground, sentences
+from fanfold.folding.summary_checks import bare, objection
+from fanfold.folding.summary_claims import ground, sentences
+from fanfold.folding.summary_prompt import edited, in_parts, newer
+from fanfold.folding.types import Narrative
 from fanfold.models.tokens import count_text
 from support import prose
 

@@ -9,8 +9,8 @@ import pytest
 
 from fanfold.dialects import CHAT
 from fanfold.dialects.request import read_item
-from fanfold.folding.narrative.checks import objection
-from fanfold.folding.narrative.claims import ground, sentences
+from fanfold.folding.summary_checks import objection
+from fanfold.folding.summary_claims import ground, sentences
 
 FORMS = [
     "src/{0}/{1}_{2}.py",

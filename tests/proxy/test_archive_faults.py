@@ -14,7 +14,7 @@ import pytest
 
 from fanfold.archive import database
 from fanfold.engine.context import Context
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.ledger.writer import Ledger
 from support import Conversation, Gate, Reply, wait_for
 
 # Folds one request in a new process again and again. The nth dies by SIGKILL at its nth write.

@@ -10,7 +10,7 @@ import pytest
 from fanfold import Context
 from fanfold.engine.request import sizes
 from fanfold.engine.state import journal, studies
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.ledger.writer import Ledger
 from support import Conversation, Gate, Reply, prose, wait_for
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from fanfold.agent.connection import Connection
 from fanfold.errors import FanfoldError
-from fanfold.folding.secrets import MASK, mask
+from fanfold.secrets import MASK, mask
 from fanfold.settings import without_secrets
 
 _SHORTEST_KEY = 16

@@ -15,7 +15,7 @@ import msgspec
 from fanfold.agent.tools import Tool, ToolError
 from fanfold.errors import InputError
 from fanfold.events import Notice
-from fanfold.folding.secrets import mask
+from fanfold.secrets import mask
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -13,7 +13,7 @@ from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
 from fanfold.archive.statements import batches, insert, lock_owners, records
 from fanfold.archive.tables import conversations, folds, notes
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 
 _ANCHORS: sa.BindParameter[bytes] = sa.bindparam("anchors", expanding=True)
 _ENTRIES = sa.select(*(folds.c[name] for name in FoldEntry.__struct_fields__))

@@ -17,7 +17,7 @@ log = logging.getLogger("fanfold")
 
 class _Masked(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        from fanfold.folding.secrets import mask
+        from fanfold.secrets import mask
 
         return mask(super().format(record))
 

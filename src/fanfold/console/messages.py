@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fanfold.engine.phrases import speaker
-from fanfold.folding.quoting import one_line
-from fanfold.folding.secrets import mask
-from fanfold.folding.words import speeches
+from fanfold.folding.analysis.speakers import spans_of
 from fanfold.items import Item, Part
+from fanfold.secrets import mask
+from fanfold.text import one_line
 
 LONGEST = 6_000  # characters of one part; the message's own page has the rest
 _GIST = 140
@@ -47,7 +47,7 @@ def _blocks(item: Item, part: Part, whole: bool, fold: str) -> Iterator[Block]:
     if part.kind == "text" and fold and fold in part.text:
         yield Block("fold", part.text)
     elif part.kind == "text" and item.role == "user" and not whole:
-        for voice, text in speeches(Item("user", (part,))):
+        for voice, text in spans_of(Item("user", (part,))):
             if not text.startswith("<turn-context>"):  # a clock, on every message of a chat
                 kind = "words" if voice == "user" else "aside"
                 yield _block(kind, text, _ASIDES.get(voice, voice))

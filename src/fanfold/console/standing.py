@@ -19,7 +19,7 @@ from fanfold.engine.narration import current_status
 from fanfold.engine.request.orders import Orders, read_orders
 from fanfold.engine.request.turn import Turn
 from fanfold.events import Compacted, Event, Notice
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 from fanfold.items import Item
 
 _LISTED = 4

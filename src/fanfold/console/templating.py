@@ -12,8 +12,8 @@ from fanfold.console.access import ROOT
 from fanfold.engine import phrases
 from fanfold.engine.costs.usage import BASELINE
 from fanfold.engine.phrases import dollars
-from fanfold.folding.secrets import mask
 from fanfold.items import ref
+from fanfold.secrets import mask
 
 
 def environment(folders: Sequence[Path]) -> Environment:

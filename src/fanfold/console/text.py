@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
-from fanfold.folding.secrets import mask
+from fanfold.secrets import mask
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

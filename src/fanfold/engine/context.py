@@ -28,8 +28,7 @@ from fanfold.engine.view import View
 from fanfold.engine.waiting import BlockingSummariser, Summariser, awaitable, off_loop
 from fanfold.errors import InputError
 from fanfold.events import Event
-from fanfold.folding.brief import Narrative
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold, Narrative
 from fanfold.settings import Settings, home, load_settings, override
 
 T = TypeVar("T")

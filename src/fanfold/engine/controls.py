@@ -12,8 +12,7 @@ from fanfold.engine.request.turn import Turn
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import InputError, SummaryError
 from fanfold.events import Compacted
-from fanfold.folding.brief import Narrative
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold, Narrative
 from fanfold.models.tokens import count_text
 
 PERSONAL_SHARE = 0.3  # of the room, for all pins together and for an edited narrative

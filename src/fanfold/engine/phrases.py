@@ -8,7 +8,7 @@ from fanfold.events import Compacted
 from fanfold.items import Item, ref
 
 if TYPE_CHECKING:
-    from fanfold.folding.fold import Fold
+    from fanfold.folding.types import Fold
 
 RELATIONS = {"fork": "fork", "subagent": "sub-agent", "compacted": "continued"}
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))

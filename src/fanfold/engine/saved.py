@@ -17,7 +17,7 @@ from fanfold.engine.request.turn import Turn
 from fanfold.engine.state import records
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import SummaryError
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 
 
 class Folded(msgspec.Struct, frozen=True):

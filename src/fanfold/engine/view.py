@@ -14,7 +14,7 @@ from fanfold.engine.request.turn import Turn
 from fanfold.engine.waiting import awaitable
 from fanfold.errors import InputError
 from fanfold.events import Event
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 
 
 class View:

@@ -12,8 +12,8 @@ from fanfold.errors import InputError
 from fanfold.fleets import catalog
 from fanfold.fleets.tables import findings
 from fanfold.fleets.texts import checked
-from fanfold.folding.secrets import mask
 from fanfold.items import Item, Part
+from fanfold.secrets import mask
 from fanfold.team.errors import NotFound
 from fanfold.team.owners import workspace_account
 

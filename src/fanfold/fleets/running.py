@@ -21,9 +21,9 @@ from fanfold.errors import ArchiveError, FanfoldError
 from fanfold.events import Notice
 from fanfold.fleets import catalog, equipment, runs
 from fanfold.fleets.memory_tools import Memories
-from fanfold.folding.secrets import mask
 from fanfold.models.windows import find_window
 from fanfold.prompts import Prompt, ToolCall
+from fanfold.secrets import mask
 from fanfold.settings import override
 from fanfold.team.team import Team
 

@@ -3,7 +3,7 @@
 from math import sqrt
 from typing import NamedTuple
 
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 from fanfold.models.prices import Prices
 
 # Times the budget. Any later, a client that assumes a window of 200,000 could compact by itself.

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from fanfold.dialects.request import Request
 from fanfold.events import Usage
-from fanfold.folding.secrets import mask
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item
+from fanfold.secrets import mask
 
 _OPENING, _HEADING = 12, 80  # messages; characters
 

@@ -7,10 +7,10 @@ from fanfold.archive.search.finding import Found, Results
 from fanfold.archive.search.query import Query
 from fanfold.archive.search.texts import Section
 from fanfold.archive.search.words import TOKEN, plain
-from fanfold.folding.quoting import GAP
-from fanfold.folding.reading.actions import Action, action_in, action_of
-from fanfold.folding.reading.passages import by_file, file_name, same_file, unnumbered, unwrapped
+from fanfold.folding.analysis.passages import by_file, file_name, same_file, unnumbered, unwrapped
+from fanfold.folding.analysis.tool_calls import Action, action_in, action_of
 from fanfold.items import Item
+from fanfold.text import GAP
 
 _MENTION = 0.3  # what a line that names the file is worth, beside a line of the file
 

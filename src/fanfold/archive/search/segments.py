@@ -9,9 +9,9 @@ import msgspec
 from fanfold.archive.search.query import Term
 from fanfold.archive.search.texts import sections, source_of, whole_text
 from fanfold.archive.search.words import JOINT, TOKEN, pairs, plain
-from fanfold.folding.quoting import one_line
-from fanfold.folding.reading.actions import action_in
+from fanfold.folding.analysis.tool_calls import action_in
 from fanfold.items import Item
+from fanfold.text import one_line
 
 MOST_MESSAGES = 255  # an offset is one byte, and the last value is the separator
 MOST_TEXT = 600_000  # characters, after which a segment takes no further message

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from fanfold.archive.search.excerpts import Line
 from fanfold.archive.search.finding import Found
-from fanfold.folding.quoting import GAP, fenced, one_line
+from fanfold.text import GAP, fenced, one_line
 
 _IN_VIEW = 0.1  # what a line around the matches is worth if the model has it anyway
 _FIRST = 4  # every hit shows its best match before any shows many

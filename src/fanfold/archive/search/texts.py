@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fanfold.folding.quoting import one_line
-from fanfold.folding.reading.actions import action_of
+from fanfold.folding.analysis.tool_calls import action_of
 from fanfold.items import Item, Part
+from fanfold.text import one_line
 
 RECALL_MARKER = "[fanfold recall]"
 _SOURCE = 300  # characters

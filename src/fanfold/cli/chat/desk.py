@@ -17,7 +17,7 @@ from fanfold.engine.phrases import count
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import FanfoldError
 from fanfold.events import Notice
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.models.tokens import count_text
 from fanfold.prompts import ToolCall
 from fanfold.settings import Settings

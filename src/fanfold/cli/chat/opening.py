@@ -14,8 +14,8 @@ from fanfold.dialects.request import Request
 from fanfold.engine.context import Context
 from fanfold.engine.waiting import off_loop
 from fanfold.events import Event, Notice
-from fanfold.folding.secrets import mask
 from fanfold.prompts import Prompt
+from fanfold.secrets import mask
 from fanfold.settings import Settings
 
 Listener = Callable[[AgentEvent], object]

@@ -17,7 +17,7 @@ from fanfold.agent.record import call_of, words_of
 from fanfold.cli.chat.gauge import gauge
 from fanfold.cli.terminal import console, harmless
 from fanfold.events import Compacted, Interrupted, Notice, Resumed, Summarized, Summarizing
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item
 from fanfold.prompts import ToolCall
 

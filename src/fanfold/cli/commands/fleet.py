@@ -118,7 +118,7 @@ def runs_(
 ) -> None:
     """Show the newest runs."""
     from fanfold.fleets import runs
-    from fanfold.folding.quoting import one_line
+    from fanfold.text import one_line
 
     with _desk(database, workspace) as desk, desk.reading() as db:
         found = runs.newest(db, workspace, fleet)

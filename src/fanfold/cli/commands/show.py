@@ -17,7 +17,7 @@ from fanfold.items import Item, position_of, ref
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
     from fanfold.engine.request.turn import Turn
-    from fanfold.folding.fold import Fold
+    from fanfold.folding.types import Fold
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
 _GIST = 160
@@ -135,9 +135,9 @@ def _describe_fold(fold: "Fold") -> dict[str, Any]:
 
 
 def _gist(item: Item) -> str:
-    from fanfold.folding.quoting import one_line
-    from fanfold.folding.secrets import mask
-    from fanfold.folding.words import user_words
+    from fanfold.folding.analysis.speakers import user_words
+    from fanfold.secrets import mask
+    from fanfold.text import one_line
 
     text = user_words(item) or item.plain() or "(thinking)" * item.has("thinking")
     return one_line(mask(text[: 25 * _GIST]), _GIST)

@@ -9,7 +9,7 @@ from fanfold.items import ref
 
 if TYPE_CHECKING:
     from fanfold.engine.request.turn import Turn
-    from fanfold.folding.fold import Fold
+    from fanfold.folding.types import Fold
 
 
 def print_view(turn: "Turn") -> None:

@@ -8,7 +8,7 @@ from fanfold.console.site import Visit
 from fanfold.console.standing import Standing
 from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 
 _LONGEST_WAIT = 15  # seconds
 

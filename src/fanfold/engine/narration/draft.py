@@ -18,17 +18,17 @@ from fanfold.engine.narration.summarisers import Summariser
 from fanfold.engine.state.routes import learn_limit, learned_limit
 from fanfold.errors import SummaryError
 from fanfold.events import Notice
-from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative.asking import in_parts, instruction, transcript, with_transcript
-from fanfold.folding.narrative.checks import bare, objection
-from fanfold.folding.narrative.claims import ground
-from fanfold.folding.quoting import one_line
-from fanfold.folding.secrets import MASK, credentials, mask
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
+from fanfold.folding.summary_checks import bare, objection
+from fanfold.folding.summary_claims import ground
+from fanfold.folding.summary_prompt import in_parts, instruction, transcript, with_transcript
+from fanfold.folding.types import Narrative
 from fanfold.models.listings import LocalServer
 from fanfold.models.tokens import count_item, count_text
 from fanfold.models.windows import find_window
+from fanfold.secrets import MASK, credentials, mask
 from fanfold.settings import without_secrets
+from fanfold.text import one_line
 
 if TYPE_CHECKING:
     from fanfold.engine.request.turn import Turn

@@ -19,8 +19,8 @@ from fanfold.engine.request.orders import Orders
 from fanfold.engine.request.policy import messages_until_due
 from fanfold.errors import SummaryError, TurnCancelled
 from fanfold.events import Interrupted, Notice, Summarized, Summarizing
-from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative.asking import keeping
+from fanfold.folding.summary_prompt import keeping
+from fanfold.folding.types import Narrative
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings
 

@@ -30,9 +30,9 @@ from fanfold.engine.recall.pages import (
 )
 from fanfold.engine.state.history import History
 from fanfold.errors import InputError
-from fanfold.folding.fold import Fold
-from fanfold.folding.secrets import mask
+from fanfold.folding.types import Fold
 from fanfold.items import Item, Role, position_of, ref
+from fanfold.secrets import mask
 
 if TYPE_CHECKING:
     from fanfold.engine.request.turn import Turn

@@ -8,7 +8,7 @@ from fanfold.archive.search.finding import Found, Results
 from fanfold.archive.search.sheets import Sheet
 from fanfold.archive.search.texts import RECALL_MARKER
 from fanfold.errors import InputError
-from fanfold.folding.quoting import one_line
+from fanfold.text import one_line
 
 SMALLEST, LARGEST = 1_000, 24_000
 _FRAME = 200  # bytes for a page's first and last lines

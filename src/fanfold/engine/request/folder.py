@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from fanfold.dialects.request import read_item
 from fanfold.engine.request.orders import Orders
 from fanfold.engine.request.rendering import count_kept
-from fanfold.folding.brief import Brief, Narrative
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.clips import clip_results
-from fanfold.folding.fold import Fold
-from fanfold.folding.ledger.writing import write_plain
+from fanfold.folding.ledger.writer import write_plain
 from fanfold.folding.plan import Plan, Room, plan_fold
 from fanfold.folding.standing import keep_standing
-from fanfold.folding.words import user_words
+from fanfold.folding.types import Fold, FoldSpec, Narrative
 from fanfold.models.tokens import FRAMING, count_item, count_text
 from fanfold.models.traits import binds_thinking
 from fanfold.settings import Strategy
@@ -155,7 +154,7 @@ class Folder:
         holds_nothing = fold.floor >= fold.cut and not (fold.pins or fold.narrative)
         if holds_nothing and (first.role == "user" or not fold.cut):
             return self._measured(replace(fold, text="", kept={}))
-        brief = Brief(
+        brief = FoldSpec(
             cut=fold.cut,
             room=fold.room[0],
             spare=fold.room[1],

@@ -7,7 +7,7 @@ from fanfold.archive.folds import look_up, nothing_new, read_fold
 from fanfold.engine.state.history import History
 from fanfold.engine.state.journal import Journal
 from fanfold.engine.state.threads import Thread
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 
 
 def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None:

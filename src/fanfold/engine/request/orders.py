@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from fanfold.archive.records import Note
-from fanfold.folding.brief import Narrative
-from fanfold.folding.fold import Fold
-from fanfold.folding.narrative.asking import edited, keeping, newer
+from fanfold.folding.summary_prompt import edited, keeping, newer
+from fanfold.folding.types import Fold, Narrative
 
 
 class Compaction(msgspec.Struct, frozen=True):

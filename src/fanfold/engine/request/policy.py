@@ -10,9 +10,9 @@ from fanfold.engine.request.folder import Folder
 from fanfold.engine.request.orders import Orders
 from fanfold.events import Compacted, Folding, Notice
 from fanfold.folding import timing
-from fanfold.folding.fold import Fold
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.plan import Limits, Room, find_limits, follows_prices
-from fanfold.folding.words import user_words
+from fanfold.folding.types import Fold
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from fanfold.dialects import Dialect, Json
 from fanfold.dialects.base import Edit
 from fanfold.dialects.request import Request, read_item, to_json
 from fanfold.engine.state.history import History
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
 

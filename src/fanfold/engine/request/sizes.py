@@ -9,7 +9,7 @@ import xxhash
 from fanfold.archive.records import Route
 from fanfold.dialects.request import Request, instruction_text
 from fanfold.engine.state.history import History
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 from fanfold.items import Item
 from fanfold.models.tokens import FRAMING, count_item, count_text
 

@@ -30,9 +30,8 @@ from fanfold.engine.state.journal import still_stored
 from fanfold.engine.state.routes import learn_accepted, learn_limit, learned_limit
 from fanfold.engine.upstream import Upstream
 from fanfold.events import Event, Notice, Resumed, Summarized, Usage
-from fanfold.folding.brief import Narrative
-from fanfold.folding.fold import Fold
 from fanfold.folding.plan import Limits
+from fanfold.folding.types import Fold, Narrative
 from fanfold.models.listings import LocalServer
 from fanfold.models.prices import Prices
 from fanfold.models.windows import find_window

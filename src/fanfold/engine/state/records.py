@@ -10,11 +10,11 @@ from fanfold.archive.records import Call, Filing, Purpose
 from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import CALL_OPTION, to_json
 from fanfold.events import Usage
-from fanfold.folding.quoting import one_line
-from fanfold.folding.secrets import mask
-from fanfold.folding.words import speeches, user_words
+from fanfold.folding.analysis.speakers import spans_of, user_words
 from fanfold.models.prices import find_prices
+from fanfold.secrets import mask
 from fanfold.settings import Settings
+from fanfold.text import one_line
 
 if TYPE_CHECKING:
     from fanfold.engine.request.turn import Turn
@@ -32,7 +32,7 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
         return one_line(mask(words[:2_000]), _TITLE - 1)
 
     def follows_compaction() -> bool:
-        said = (speech for item in history.items[:_OPENING] for speech in speeches(item))
+        said = (speech for item in history.items[:_OPENING] for speech in spans_of(item))
         return any(speech.voice == "record" for speech in said)
 
     def end() -> int:

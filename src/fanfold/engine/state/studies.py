@@ -5,7 +5,7 @@ import weakref
 
 from fanfold.engine.request.transient import lasting_length
 from fanfold.engine.state.threads import Thread
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.ledger.writer import Ledger
 
 MOST_LEDGERS = 64  # each takes more memory than the history that it has read
 IDLE = 300.0  # seconds, after which one makes way
@@ -26,7 +26,7 @@ class Studies:
             with thread.ledger_lock:
                 # With an earlier history than a fold's, or a passing end, it would start over.
                 items = thread.history.items
-                thread.ledger.study(items[: lasting_length(items)])
+                thread.ledger.observe(items[: lasting_length(items)])
         else:
             thread.ledger = Ledger()  # its next fold reads the originals again
 

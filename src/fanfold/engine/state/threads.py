@@ -17,8 +17,8 @@ from fanfold.engine.request.sizes import Counted, Reading
 from fanfold.engine.request.transient import lasting_length
 from fanfold.engine.state.history import History, links_of
 from fanfold.errors import InputError
-from fanfold.folding.fold import Fold
-from fanfold.folding.ledger.writing import Ledger
+from fanfold.folding.ledger.writer import Ledger
+from fanfold.folding.types import Fold
 from fanfold.items import Item
 
 # Bytes of JSON, which take up to three times that, and threads. The newest stays whatever its size.

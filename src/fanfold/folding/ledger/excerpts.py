@@ -3,11 +3,11 @@
 import heapq
 from collections.abc import Iterator
 
+from fanfold.folding.analysis.passages import HOLE, Passage, Source, names_in
 from fanfold.folding.ledger.page import Page
-from fanfold.folding.quoting import fenced, one_line
-from fanfold.folding.ranking.model import rank_passages
-from fanfold.folding.ranking.signals import Signals
-from fanfold.folding.reading.passages import HOLE, Passage, Source, names_in
+from fanfold.folding.ranking.features import Signals
+from fanfold.folding.ranking.scorer import rank_passages
+from fanfold.text import fenced, one_line
 
 _TITLES = {
     "call": "Calls of {}",

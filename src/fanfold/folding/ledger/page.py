@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from fanfold.folding.brief import Brief
-from fanfold.folding.quoting import size
-from fanfold.folding.secrets import MASK, mask
+from fanfold.folding.types import FoldSpec
 from fanfold.items import ref
+from fanfold.secrets import MASK, mask
+from fanfold.text import size
 
 
 class Page:
-    def __init__(self, brief: Brief, credentials: Sequence[str]) -> None:
+    def __init__(self, brief: FoldSpec, credentials: Sequence[str]) -> None:
         self.floor, self.cut = brief.floor, brief.cut
         self.most = brief.room + brief.spare
         self._refs = brief.handle is not None

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from fanfold.folding.analysis.passages import same_file
+from fanfold.folding.analysis.tool_calls import Action, exit_code, written_by
 from fanfold.folding.ledger.page import Page
-from fanfold.folding.quoting import GAP, fenced, one_line, shortened
-from fanfold.folding.reading.actions import Action, exit_code, written_by
-from fanfold.folding.reading.passages import same_file
-from fanfold.folding.secrets import mask
 from fanfold.items import Part
+from fanfold.secrets import mask
+from fanfold.text import GAP, fenced, one_line, shortened
 
 _STEP_TEXT = ("content", "step", "subject", "title", "text", "task", "description")
 _TASK_NUMBER = re.compile(r"#(\d{1,6})")

@@ -6,8 +6,8 @@ from itertools import chain, repeat
 from math import log1p
 from typing import Generic, TypeVar
 
-from fanfold.folding.reading.passages import Passage, Source
-from fanfold.folding.reading.shelf import Use
+from fanfold.folding.analysis.passage_store import Use
+from fanfold.folding.analysis.passages import Passage, Source
 
 Key = TypeVar("Key", bound=Hashable)
 

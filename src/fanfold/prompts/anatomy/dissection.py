@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fanfold.dialects.request import Request
-from fanfold.folding.secrets import mask
 from fanfold.models.prices import find_prices
 from fanfold.models.tokens import count_text, prior_scale
 from fanfold.prompts import outline
@@ -32,6 +31,7 @@ from fanfold.prompts.canary import canaries_in
 from fanfold.prompts.prompt import Prompt
 from fanfold.prompts.repeats import LINES, WORDS, Span, find_repeats
 from fanfold.prompts.target import Target
+from fanfold.secrets import mask
 from fanfold.settings import Settings
 
 _SHORTEST_IN_INSTRUCTIONS = 100  # characters

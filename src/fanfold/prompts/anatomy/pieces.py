@@ -8,10 +8,10 @@ import msgspec
 from fanfold.dialects.parts import read_block
 from fanfold.dialects.request import Request
 from fanfold.dialects.values import blocks_of
-from fanfold.folding.secrets import mask
-from fanfold.folding.words import speeches
+from fanfold.folding.analysis.speakers import spans_of
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
+from fanfold.secrets import mask
 
 SCHEMA, INSTRUCTIONS, PROJECT, RECORD = "tool schema", "instructions", "project rules", "summary"
 _VOICES = {
@@ -100,7 +100,7 @@ def _kinds(item: Item, part: Part) -> list[tuple[str, str]]:
     if part.kind == "text" and item.role == "system":
         return [(INSTRUCTIONS, part.text)]
     if part.kind == "text" and item.role == "user":
-        return [(_VOICES[voice], text) for voice, text in speeches(Item("user", (part,)))]
+        return [(_VOICES[voice], text) for voice, text in spans_of(Item("user", (part,)))]
     return [(_KINDS.get(part.kind, part.kind), part.text)]
 
 

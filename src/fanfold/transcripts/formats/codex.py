@@ -6,7 +6,7 @@ from fanfold.dialects import RESPONSES, Json
 from fanfold.dialects.request import read_item
 from fanfold.dialects.values import count
 from fanfold.events import Usage
-from fanfold.folding.words import user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.transcripts.records import UNKNOWN, Records, moment
 from fanfold.transcripts.transcript import Call, Parent, Transcript
 from fanfold.transcripts.tree import Node, Tree

@@ -8,7 +8,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.costs.baseline import Baseline, resized
 from fanfold.engine.view import View
 from fanfold.events import Compacted, Usage
-from fanfold.folding.fold import Fold
+from fanfold.folding.types import Fold
 from fanfold.models.prices import Prices, find_prices
 from fanfold.settings import Settings, override
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step

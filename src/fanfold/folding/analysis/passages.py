@@ -7,8 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from fanfold.folding.quoting import GAP
 from fanfold.models.tokens import count_text
+from fanfold.text import GAP
 
 Origin = Literal[
     "read",  # a file's text, as a tool showed it

@@ -2,7 +2,7 @@
 
 import re
 
-from fanfold.folding.narrative.claims import sentences
+from fanfold.folding.summary_claims import sentences
 from fanfold.models.tokens import count_text
 
 _OPENING = 300  # characters; what a reply is shows at its start or its end

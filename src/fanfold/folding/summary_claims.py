@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from fanfold.folding.secrets import MASK
+from fanfold.secrets import MASK
 
 # A quotation or a code span is never split, so that each sentence has both of its marks.
 _QUOTED = r'`[^`\n]{1,400}`|"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|「[^「」\n]{1,400}」'

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from fanfold.folding.brief import Narrative
-from fanfold.folding.narrative.claims import sentences
-from fanfold.folding.quoting import fenced, shortened
-from fanfold.folding.words import speeches
+from fanfold.folding.analysis.speakers import spans_of
+from fanfold.folding.summary_claims import sentences
+from fanfold.folding.types import Narrative
 from fanfold.items import Item
 from fanfold.models.tokens import count_text
+from fanfold.text import fenced, shortened
 
 TASK = (
     "Summarise the conversation so far, for someone who has to carry on the work without it. Give "
@@ -98,7 +98,7 @@ def _passages(item: Item) -> Iterator[str]:
             yield f"[{part.text}]"
         elif part.kind == "text" and item.role == "assistant":
             yield f"[assistant]\n{part.text}"
-    for voice, text in speeches(item):
+    for voice, text in spans_of(item):
         yield f"[{_VOICES.get(voice, 'notice')}]\n{text}"
 
 

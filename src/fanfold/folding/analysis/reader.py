@@ -2,25 +2,31 @@
 
 from collections.abc import Sequence
 
-from fanfold.folding import words
-from fanfold.folding.ledger.sayings import Saying, heard
+from fanfold.folding.analysis import speakers
+from fanfold.folding.analysis.json_results import as_record
+from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
+from fanfold.folding.analysis.passages import (
+    LONGEST_SOURCE,
+    bounded,
+    by_file,
+    unnumbered,
+    unwrapped,
+)
+from fanfold.folding.analysis.tool_calls import Action, action_in, action_of, exit_code, was_refused
+from fanfold.folding.ledger.user_messages import Saying, heard
 from fanfold.folding.ledger.work import Work
-from fanfold.folding.quoting import one_line
-from fanfold.folding.reading.actions import Action, action_in, action_of, exit_code, was_refused
-from fanfold.folding.reading.passages import LONGEST_SOURCE, bounded, by_file, unnumbered, unwrapped
-from fanfold.folding.reading.records import as_record
-from fanfold.folding.reading.shelf import CAPACITY, MOST_SOURCES, Shelf
-from fanfold.folding.secrets import mask
 from fanfold.items import Item, Part
+from fanfold.secrets import mask
+from fanfold.text import one_line
 
 _MOST_OPEN_CALLS = 256
 _LONG_PASTE, _LONG_NOTICE = 2_000, 300
 
 
-class Notes:
+class HistoryReader:
     def __init__(self) -> None:
         self.sayings: list[Saying] = []
-        self.work, self.shelf = Work(), Shelf()
+        self.work, self.shelf = Work(), PassageStore()
         self.count = 0  # messages read
         self.last: Item | None = None
         self._calls: dict[str, list[tuple[int, Part]]] = {}
@@ -53,7 +59,7 @@ class Notes:
             elif part.kind == "result":
                 self._close(position, part)
         if item.role == "user" or item.has("summary"):
-            self.sayings += heard(position, list(words.speeches(item)))
+            self.sayings += heard(position, list(speakers.spans_of(item)))
 
     def _read(self, position: int, item: Item) -> None:
         for part in item.parts:
@@ -74,9 +80,9 @@ class Notes:
                 self._fenced = action_in(bounded(part.text))
                 self.shelf.add("reply", position, "the assistant", part.text)
                 self.shelf.use("talk", position, part.text)
-        speeches = list(words.speeches(item))
-        self.sayings += heard(position, speeches)
-        for voice, text in speeches:
+        spans_of = list(speakers.spans_of(item))
+        self.sayings += heard(position, spans_of)
+        for voice, text in spans_of:
             if voice == "output":
                 action = self._fenced or Action("a command")
                 self._acted(position, action, Part("result", text), action.text)
@@ -104,14 +110,14 @@ class Notes:
         (_, call), *others = waiting
         if others:
             self._calls[result.id] = others
-        if words.is_relayed(call.name, result.text):
-            answer = words.without_reminders(result.text)
+        if speakers.is_relayed(call.name, result.text):
+            answer = speakers.without_reminders(result.text)
             self.sayings.append(Saying(position, "relayed", answer, call.name))
         return call
 
     def _acted(self, position: int, action: Action, result: Part, typed: str) -> None:
         shelf = self.shelf
-        output = unwrapped(words.without_reminders(bounded(result.text)))
+        output = unwrapped(speakers.without_reminders(bounded(result.text)))
         title = one_line(mask((action.command or f"{action.tool} {action.text}")[:1000]), 80)
         on_file = action.reads or action.changes
         exits = action.changes or action.command  # a file that is read may speak of exit codes

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from fanfold.folding import secrets
-from fanfold.folding.reading.passages import Passage, names_in, words_in
+from fanfold import secrets
+from fanfold.folding.analysis.passages import Passage, names_in, words_in
 
 _LONGEST = 20_000  # characters; anything longer is a dump
 _LONGEST_LINE, _OWN_LINE = 700, 100

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fanfold.folding.reading.passages import file_name, same_file
+from fanfold.folding.analysis.passages import file_name, same_file
 from fanfold.items import Part
 
 _PATH = ("filepath", "path", "filename", "file", "targetfile", "absolutepath", "notebookpath")

@@ -8,7 +8,7 @@ from fanfold.items import Item
 
 MARKER = "[fanfold]"
 
-Voice = Literal[
+Speaker = Literal[
     "user",  # typed by the user, as far as anyone can tell
     "instructions",  # a project's standing instructions, such as AGENTS.md
     "record",  # an earlier fold or a client's own summary
@@ -17,8 +17,8 @@ Voice = Literal[
 ]
 
 
-class Speech(NamedTuple):
-    voice: Voice
+class TextSpan(NamedTuple):
+    voice: Speaker
     text: str
 
 
@@ -63,14 +63,14 @@ _MOST_NOTICES = 64
 
 def user_words(item: Item) -> str:
     """What the user typed in a message: "" if it is all harness text or tool output."""
-    return "\n\n".join(text for voice, text in speeches(item) if voice == "user")
+    return "\n\n".join(text for voice, text in spans_of(item) if voice == "user")
 
 
-def speeches(item: Item) -> Iterator[Speech]:
+def spans_of(item: Item) -> Iterator[TextSpan]:
     """The text of a user-role message, by who is speaking. When unsure, it is the user."""
     for part in item.parts:
         if part.kind == "summary" and part.text.strip():
-            yield Speech("record", part.text.strip())
+            yield TextSpan("record", part.text.strip())
         elif part.kind == "text" and item.role == "user":
             yield from _split(part.text.strip())
 
@@ -90,7 +90,7 @@ def without_reminders(result: str) -> str:
     return _peel_end(result)[0] if result.rstrip().endswith("</system-reminder>") else result
 
 
-def _split(text: str) -> Iterator[Speech]:
+def _split(text: str) -> Iterator[TextSpan]:
     # Only whole blocks at either end are the client's: a user may well quote one in a sentence.
     for _ in range(_MOST_NOTICES):
         tag = _NOTICE_TAG.match(text)
@@ -100,18 +100,20 @@ def _split(text: str) -> Iterator[Speech]:
         yield _notice(block + closed)
         text = rest.lstrip()
     if text.startswith(_RECORDS):
-        yield Speech("record", text)
+        yield TextSpan("record", text)
     elif _OUTPUT.match(text):
-        yield Speech("output", text)
+        yield TextSpan("output", text)
     elif _NOTICE.match(text):
-        yield Speech("notice", text)
+        yield TextSpan("notice", text)
     elif command := _SLASH_COMMAND.match(text):
         arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
-        yield Speech("user", f"{command[1]} {arguments}") if arguments else Speech("notice", text)
+        yield (
+            TextSpan("user", f"{command[1]} {arguments}") if arguments else TextSpan("notice", text)
+        )
     else:
         text, blocks = _peel_end(text)
         if text:
-            yield Speech("instructions" if text.startswith(_INSTRUCTIONS) else "user", text)
+            yield TextSpan("instructions" if text.startswith(_INSTRUCTIONS) else "user", text)
         yield from map(_notice, blocks)
 
 
@@ -127,5 +129,5 @@ def _peel_end(text: str) -> tuple[str, list[str]]:
     return text, blocks
 
 
-def _notice(block: str) -> Speech:
-    return Speech("instructions" if _PROJECT_FILE.search(block, 0, 600) else "notice", block)
+def _notice(block: str) -> TextSpan:
+    return TextSpan("instructions" if _PROJECT_FILE.search(block, 0, 600) else "notice", block)

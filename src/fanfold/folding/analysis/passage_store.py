@@ -4,9 +4,9 @@ from array import array
 from collections import deque
 from typing import Literal, NamedTuple
 
-from fanfold.folding import secrets
-from fanfold.folding.reading.actions import Change
-from fanfold.folding.reading.passages import (
+from fanfold import secrets
+from fanfold.folding.analysis.json_results import cut_record
+from fanfold.folding.analysis.passages import (
     HOLE,
     Origin,
     Source,
@@ -18,7 +18,7 @@ from fanfold.folding.reading.passages import (
     same_file,
     words_in,
 )
-from fanfold.folding.reading.records import cut_record
+from fanfold.folding.analysis.tool_calls import Change
 
 CAPACITY = 600_000  # characters
 MOST_SOURCES = 1_200
@@ -42,7 +42,7 @@ class Use(NamedTuple):
     path: str
 
 
-class Shelf:
+class PassageStore:
     def __init__(self) -> None:
         self.sources: deque[Source] = deque()
         self.uses: deque[Use] = deque(maxlen=_MOST_USES)

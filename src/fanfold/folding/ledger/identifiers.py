@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from fanfold.folding.analysis.passages import Source
 from fanfold.folding.ledger.page import Page
-from fanfold.folding.ranking.model import rank_names
-from fanfold.folding.ranking.signals import Signals
-from fanfold.folding.reading.passages import Source
+from fanfold.folding.ranking.features import Signals
+from fanfold.folding.ranking.scorer import rank_names
 from fanfold.models.tokens import count_text
 
 _DEARER = 2.5  # a name alone is seldom all that a step lacks

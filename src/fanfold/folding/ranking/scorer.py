@@ -6,9 +6,9 @@ from math import exp
 from operator import mul
 from typing import NamedTuple
 
-from fanfold.folding.ranking.signals import Past, Signal, Signals, looks_of
+from fanfold.folding.analysis.passages import Passage, Source
+from fanfold.folding.ranking.features import Past, Signal, Signals, looks_of
 from fanfold.folding.ranking.weights import WEIGHTS
-from fanfold.folding.reading.passages import Passage, Source
 
 SHARED = 0.4  # of a passage's need, the part that is its neighbours'
 # Set by hand, for want of data: recent records first, and one looked up before a long listing.

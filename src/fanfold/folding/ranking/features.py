@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import repeat
 from math import log, log1p
 
+from fanfold.folding.analysis.passage_store import PassageStore, Use
+from fanfold.folding.analysis.passages import Passage, Source, file_name, same_file
 from fanfold.folding.ranking.topics import Topics, warmth
-from fanfold.folding.reading.passages import Passage, Source, file_name, same_file
-from fanfold.folding.reading.shelf import Shelf, Use
 
 Signal = dict[str, float]
 Past = tuple[int, int, int | None, int, int | None]
@@ -34,7 +34,7 @@ def looks_of(passage: Passage) -> Signal:
 
 
 class Signals:
-    def __init__(self, shelf: Shelf, floor: int, now: int) -> None:
+    def __init__(self, shelf: PassageStore, floor: int, now: int) -> None:
         self._removed, self._now = shelf.removed, now
         self.sources = [s for s in shelf.sources if s.position >= floor and s.passages]
         self.name_seen_at: dict[str, int] = {}

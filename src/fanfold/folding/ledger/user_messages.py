@@ -8,12 +8,12 @@ from typing import Literal
 
 import msgspec
 
+from fanfold.folding.analysis.passages import bounded
+from fanfold.folding.analysis.speakers import MARKER, TextSpan, is_timeout, user_words
 from fanfold.folding.ledger.page import Page
-from fanfold.folding.quoting import GAP, fenced, one_line, shortened
-from fanfold.folding.reading.passages import bounded
 from fanfold.folding.rules import rules_in
-from fanfold.folding.words import MARKER, Speech, is_timeout, user_words
 from fanfold.items import Item
+from fanfold.text import GAP, fenced, one_line, shortened
 
 EXCERPTS_HEADING = "## Excerpts"
 _NEWEST = 3  # messages that come with the reply that they answer
@@ -40,8 +40,8 @@ class Saying(msgspec.Struct, eq=False, gc=False):
     rules: tuple[str, ...] | None = None
 
 
-def heard(position: int, speeches: Sequence[Speech]) -> Iterator[Saying]:
-    for voice, text in speeches:
+def heard(position: int, spans_of: Sequence[TextSpan]) -> Iterator[Saying]:
+    for voice, text in spans_of:
         if voice == "record":
             # An earlier fold's excerpts compete with all the others.
             yield Saying(position, "record", text.partition(f"\n{EXCERPTS_HEADING}")[0])

@@ -1,1 +1,0 @@
-"""What a summariser is asked, and the checks on its answer."""

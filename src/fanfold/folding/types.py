@@ -1,0 +1,71 @@
+"""A fold, what its writer is asked for, and what the writer returns."""
+
+import msgspec
+
+
+class Narrative(msgspec.Struct, frozen=True):
+    """Notes on a conversation that a model wrote, and a person may have edited."""
+
+    text: str
+    covers: int  # how many messages of the history it was written from
+    edited: bool = False  # a person wrote or changed it
+    own: str = ""  # the sentences that a person wrote, which later narratives keep
+
+
+class FoldSpec(msgspec.Struct, frozen=True, kw_only=True):
+    """What the engine asks of a fold's writer."""
+
+    cut: int  # the fold stands for the messages before this position; the rest is the tail
+    room: int  # the most tokens that the fold may take
+    spare: int = 0  # further tokens that only pins and the user's words may take
+    floor: int = 0  # messages before this position were truncated or cleared, and stay out
+    pins: tuple[str, ...] = ()
+    narrative: Narrative | None = None
+    handle: str | None = None  # None if the originals are not archived: then there are no refs
+    recall_tool: str | None = None  # the name under which the request offers recall
+    clipped: frozenset[int] = frozenset()  # tail positions whose results go out shortened
+    carried: frozenset[int] = frozenset()  # positions before the cut that go out whole
+    quotes_tools: bool = True  # False leaves out tool output, and the narrative drawn from it
+
+
+class FoldText(msgspec.Struct, frozen=True):
+    """A written fold. `text[:split]` may go in the user role; the rest draws on tool output."""
+
+    text: str
+    split: int
+    tokens: int  # a little too many for a long text, which is not counted again as a whole
+    kept: dict[str, int]  # an account for people, such as {"user messages": 12}
+
+
+class Fold(msgspec.Struct, frozen=True, kw_only=True):
+    """All that is needed to build the same view again. Once made, it never changes."""
+
+    handle: str  # unguessable; recall requires it
+    anchor: bytes  # identifies the history of the request that first sent this fold
+    length: int  # of that history
+    number: int  # 1 for a conversation's first fold
+
+    cut: int = 0
+    text: str = ""  # empty if no message stands for what came before the cut
+    state: tuple[bytes, ...] = ()  # settings from before the cut, as JSON messages
+    carried: tuple[int, ...] = ()  # messages from before the cut that still go out whole
+    clips: dict[int, dict[str, str]] = {}  # shortened results, by position and call id
+    watermark: int = 0  # thinking below this position was signed against another prefix
+    drops_citations: bool = False
+
+    floor: int = 0  # what came before this position was truncated or cleared
+    pins: tuple[str, ...] = ()
+    narrative: Narrative | None = None
+    room: tuple[int, int] = (0, 0)  # the ledger's own and spare tokens
+    kept: dict[str, int] = {}  # how many of each kind of thing the ledger holds
+
+    previous: str | None = None  # the fold that an undo goes back to
+    undone: bool = False  # made by an undo, which suspends the budget
+    by_hand: bool = False  # a person asked for it, so it applies even with folding switched off
+    last_note: int = 0  # notes up to this one have taken effect
+    archived: bool = True
+
+    tokens: int = 0  # o200k size of the view, less its instructions and the anchor's last message
+    before: int = 0  # the request's size in the provider's tokens, without this fold and with it
+    after: int = 0
+    saved: int = 0  # by this fold and all before it
