@@ -47,7 +47,7 @@ def _blocks(item: Item, part: Part, whole: bool, fold: str) -> Iterator[Block]:
     if part.kind == "text" and fold and fold in part.text:
         yield Block("fold", part.text)
     elif part.kind == "text" and item.role == "user" and not whole:
-        for voice, text in spans_of(Item("user", (part,))):
+        for voice, text, *_ in spans_of(Item("user", (part,))):
             if not text.startswith("<turn-context>"):  # a clock, on every message of a chat
                 kind = "words" if voice == "user" else "aside"
                 yield _block(kind, text, _ASIDES.get(voice, voice))

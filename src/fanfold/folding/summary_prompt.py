@@ -98,7 +98,7 @@ def _passages(item: Item) -> Iterator[str]:
             yield f"[{part.text}]"
         elif part.kind == "text" and item.role == "assistant":
             yield f"[assistant]\n{part.text}"
-    for voice, text in spans_of(item):
+    for voice, text, *_ in spans_of(item):
         yield f"[{_VOICES.get(voice, 'notice')}]\n{text}"
 
 

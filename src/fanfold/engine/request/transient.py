@@ -26,7 +26,7 @@ def _is_prefill(previous: Item, last: Item) -> bool:
 def _is_reminder(item: Item) -> bool:
     if item.role == "assistant" or not _is_text(item):
         return False
-    return item.role != "user" or all(speech.voice == "notice" for speech in spans_of(item))
+    return item.role != "user" or all(span.speaker == "notice" for span in spans_of(item))
 
 
 def _is_text(item: Item) -> bool:

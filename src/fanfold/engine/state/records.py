@@ -33,7 +33,7 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
 
     def follows_compaction() -> bool:
         said = (speech for item in history.items[:_OPENING] for speech in spans_of(item))
-        return any(speech.voice == "record" for speech in said)
+        return any(speech.speaker == "record" for speech in said)
 
     def end() -> int:
         """A live client replaces a prefill or a reminder, which would otherwise make a fork."""

@@ -11,14 +11,17 @@ from fanfold.folding.analysis.passages import (
     Origin,
     Source,
     bounded,
+    by_file,
     cut_up,
     file_name,
     lines_in,
     names_in,
     same_file,
+    unnumbered,
     words_in,
 )
-from fanfold.folding.analysis.tool_calls import Change
+from fanfold.folding.analysis.speakers import TextSpan
+from fanfold.folding.analysis.tool_calls import Action, Change, Outcome, written_by
 
 CAPACITY = 600_000  # characters
 MOST_SOURCES = 1_200
@@ -49,9 +52,43 @@ class PassageStore:
         self.removed: dict[int, tuple[int, str]] = {}  # a line, and when it left which file
         self.credentials: deque[str] = deque(maxlen=_MOST_CREDENTIALS)
         self.reaches: deque[int] = deque(maxlen=60)  # how old the text was that each edit changed
+        self.changed: dict[str, int] = {}  # by path, when it last changed; the latest comes last
+        self.read: dict[str, int] = {}
         self._files: dict[str, list[Source]] = {}
         self._runs: dict[int, Source] = {}
         self._characters = 0
+
+    def apply(self, position: int, action: Action, outcome: Outcome) -> None:
+        """Takes in what a step means for files: reads, edits, diffs, and what it made stale.
+
+        The output of any other step is left to the caller.
+        """
+        for change in action.changes:
+            text = f"{change.path}\n{change.old or ''}\n{change.new}"
+            self.use("edit", position, text, change.path)
+            if outcome.failed:
+                self.add("failed", position, change.path, change.new, change.path)
+            else:
+                self.change(position, change)
+                _note(self.changed, change.path, position)
+        if action.reads and not outcome.failed:
+            self.add("read", position, action.reads, unnumbered(outcome.text), action.reads)
+            _note(self.read, action.reads, position)
+        elif action.command:
+            for path in written_by(action.command, self.read):
+                self._mark(position, path)
+            for path, text in by_file(outcome.text):
+                if path:
+                    self.add("diff", position, path, text, path)
+
+    def changed_outside(self, position: int, notice: TextSpan) -> None:
+        """Takes in a client's notice that the user or a tool of theirs changed a file."""
+        self._mark(position, notice.path)
+
+    def _mark(self, position: int, path: str) -> None:
+        _note(self.changed, path, position)
+        for source in self._copies(path):
+            source.stale = position if source.stale is None else source.stale
 
     def add(
         self,
@@ -204,3 +241,10 @@ class PassageStore:
             if end > done:
                 done = found if (found := text.find("\n", end)) >= 0 else len(text)
         return "".join([*pieces, text[done:]])
+
+
+def _note(paths: dict[str, int], path: str, position: int) -> None:
+    paths.pop(path, None)
+    paths[path] = position
+    if len(paths) > MOST_SOURCES:
+        del paths[next(iter(paths))]

@@ -65,6 +65,7 @@ class Passage(msgspec.Struct, eq=False, gc=False):
     edited: bool = False  # the agent's edit was applied to it
     tokens: int = 0
     looks: float | None = None  # its score for the signals that never change
+    header: str = ""  # the first line of the definition that it continues
 
     def count(self) -> int:
         self.tokens = self.tokens or count_text(self.text)
@@ -81,6 +82,7 @@ class Source(msgspec.Struct, eq=False, gc=False):
     passages: list[Passage]
     characters: int  # that it holds now
     size: int  # as it came
+    stale: int | None = None  # the message from which its text may be out of date
 
 
 HOLE = Passage(f"{GAP}\n", array("q"), "", array("q"), 0)  # stands where text is no longer known

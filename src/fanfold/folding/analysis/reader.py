@@ -82,7 +82,7 @@ class HistoryReader:
                 self.shelf.use("talk", position, part.text)
         spans_of = list(speakers.spans_of(item))
         self.sayings += heard(position, spans_of)
-        for voice, text in spans_of:
+        for voice, text, *_ in spans_of:
             if voice == "output":
                 action = self._fenced or Action("a command")
                 self._acted(position, action, Part("result", text), action.text)

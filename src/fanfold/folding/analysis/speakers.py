@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from fanfold.items import Item
+from fanfold.items import Item, Part
 
 MARKER = "[fanfold]"
 
 Speaker = Literal[
     "user",  # typed by the user, as far as anyone can tell
-    "instructions",  # a project's standing instructions, such as AGENTS.md
+    "relayed",  # the user's words, answer or refusal, passed on inside a tool result
+    "instructions",  # binding text from the client: an instruction file, a skill, the mode, a plan
     "record",  # an earlier fold or a client's own summary
     "output",  # what a command or a sub-agent printed
     "notice",  # the client talking
@@ -18,8 +19,12 @@ Speaker = Literal[
 
 
 class TextSpan(NamedTuple):
-    voice: Speaker
+    speaker: Speaker
     text: str
+    topic: str = ""  # a later span of a topic replaces an earlier one, and an empty text ends it
+    label: str = ""  # names instructions for a reader
+    path: str = ""  # the file that a notice says was changed outside the agent
+    task: str = ""  # the background work that output reports as ended
 
 
 _RECORDS = (
@@ -63,7 +68,7 @@ _MOST_NOTICES = 64
 
 def user_words(item: Item) -> str:
     """What the user typed in a message: "" if it is all harness text or tool output."""
-    return "\n\n".join(text for voice, text in spans_of(item) if voice == "user")
+    return "\n\n".join(span.text for span in spans_of(item) if span.speaker == "user")
 
 
 def spans_of(item: Item) -> Iterator[TextSpan]:
@@ -73,6 +78,19 @@ def spans_of(item: Item) -> Iterator[TextSpan]:
             yield TextSpan("record", part.text.strip())
         elif part.kind == "text" and item.role == "user":
             yield from _split(part.text.strip())
+
+
+def spans_in_result(call: Part, result: Part) -> list[TextSpan]:
+    """The text of a tool result, by who is speaking."""
+    text, blocks = _peel_end(result.text)
+    own = TextSpan("relayed" if is_relayed(call.name, text) else "output", text)
+    return [own, *map(_notice, blocks)]
+
+
+def topic_of(text: str) -> str:
+    """What a system or developer message is about, if a later one on that subject replaces it."""
+    tag = _NOTICE_TAG.match(text.lstrip())
+    return tag[1] if tag and tag[1] != "system-reminder" else ""
 
 
 def is_relayed(tool: str, result: str) -> bool:

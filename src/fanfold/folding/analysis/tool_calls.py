@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from fanfold.folding.analysis.passages import file_name, same_file
+from fanfold.folding.analysis.passages import bounded, file_name, same_file, unwrapped
+from fanfold.folding.analysis.speakers import without_reminders
 from fanfold.items import Part
 
 _PATH = ("filepath", "path", "filename", "file", "targetfile", "absolutepath", "notebookpath")
@@ -39,6 +40,11 @@ _EXIT_CODE = re.compile(
 )
 
 
+Kind = Literal[
+    "read", "search", "edit", "command", "delegate", "todo", "plan", "skill", "ask", "wait", "other"
+]
+
+
 class Change(NamedTuple):
     """`old` became `new` in a file. Without `old`, `new` is the whole file."""
 
@@ -55,6 +61,36 @@ class Action(msgspec.Struct, frozen=True):
     command: str = ""
     reads: str = ""  # the file whose text the result is
     changes: tuple[Change, ...] = ()
+    kind: Kind = "other"
+    purpose: str = ""  # the call's own description
+    effect: bool = False  # it may have changed the world outside the working tree
+    task: str = ""  # the background work that it waits for or stops
+    arguments: dict[str, Any] = {}  # of a to-do list or a plan
+
+
+class Outcome(NamedTuple):
+    text: str  # without the client's wrappers, escapes and reminders
+    failed: bool = False
+    exit_code: int | None = None
+    running: str = ""  # the id of work that goes on in the background
+
+
+def steps_of(call: Part, result: Part) -> list[tuple[Action, Outcome]]:
+    """What a call did and how that ended. A script may hold several steps."""
+    action = action_of(call)
+    return [(action, _outcome(action, result))]
+
+
+def steps_in_text(reply: str, output: str) -> list[tuple[Action, Outcome]]:
+    """The steps of an agent without native tools, which writes its calls into its reply."""
+    action = action_in(bounded(reply)) or Action("a command", kind="command")
+    return [(action, _outcome(action, Part("result", output)))]
+
+
+def _outcome(action: Action, result: Part) -> Outcome:
+    code = exit_code(result.text) if action.kind in ("command", "edit") else None
+    failed = result.failed or bool(code) or (action.kind != "command" and was_refused(result))
+    return Outcome(unwrapped(without_reminders(bounded(result.text))), failed, code)
 
 
 def action_of(call: Part) -> Action:
@@ -64,23 +100,34 @@ def action_of(call: Part) -> Action:
     fields = _fields(arguments)
     path = _first(fields, _PATH) or ""
     if changes := tuple(_changes(fields, path)):
-        return Action(call.name, changes=changes)
+        return Action(call.name, changes=changes, kind="edit")
     command = fields.get("command")
     if isinstance(command, list) and command:
         shell = len(command) == 3 and command[1] in ("-c", "-lc")
         fields["command"] = str(command[2]) if shell else " ".join(map(str, command))
     command = _first(fields, _COMMAND) or ""
     if path and _READING_TOOL.search(f"{call.name} {command[:20]}"):
-        return Action(call.name, reads=path)
+        return Action(call.name, reads=path, kind="read")
     if command and not path:
         return shell_action(call.name, command, _first(fields, ("description",)) or "")
+    if re.search("todo|update_plan|task_?(?:create|update)", call.name, re.IGNORECASE):
+        return Action(
+            call.name, "\n".join(_spelled_out(arguments)), kind="todo", arguments=arguments
+        )
     return Action(call.name, "\n".join(_spelled_out(arguments)))
 
 
 def shell_action(tool: str, command: str, purpose: str = "") -> Action:
     printed = _PRINTS_FILE.fullmatch(command) if len(command) < 400 else None
     text = f"# {purpose}\n{command}" if purpose else command
-    return Action(tool, text, command, printed[1] if printed else "")
+    return Action(
+        tool,
+        text,
+        command,
+        printed[1] if printed else "",
+        kind="read" if printed else "command",
+        purpose=purpose,
+    )
 
 
 def action_in(reply: str) -> Action | None:

@@ -41,7 +41,7 @@ class Saying(msgspec.Struct, eq=False, gc=False):
 
 
 def heard(position: int, spans_of: Sequence[TextSpan]) -> Iterator[Saying]:
-    for voice, text in spans_of:
+    for voice, text, *_ in spans_of:
         if voice == "record":
             # An earlier fold's excerpts compete with all the others.
             yield Saying(position, "record", text.partition(f"\n{EXCERPTS_HEADING}")[0])

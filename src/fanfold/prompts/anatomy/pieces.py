@@ -100,7 +100,7 @@ def _kinds(item: Item, part: Part) -> list[tuple[str, str]]:
     if part.kind == "text" and item.role == "system":
         return [(INSTRUCTIONS, part.text)]
     if part.kind == "text" and item.role == "user":
-        return [(_VOICES[voice], text) for voice, text in spans_of(Item("user", (part,)))]
+        return [(_VOICES[voice], text) for voice, text, *_ in spans_of(Item("user", (part,)))]
     return [(_KINDS.get(part.kind, part.kind), part.text)]
 
 
