@@ -37,9 +37,21 @@ def test_each_fold_carries_a_narrative_that_read_the_cache(dialect, proxied, pro
     assert not [event for event in proxy.context.events("last") if isinstance(event, Status)]
 
 
+@pytest.mark.parametrize("examples", [0, 16, 40])
+def test_one_off_requests_draw_no_summary(dialect, examples, serve, provider, settle):
+    shared = Conversation(dialect, serve(context_limit=8000).url, model="gpt-5.6").talk(examples)
+    for number in range(4):
+        one_off = shared.fork().user(prose(1000 if examples else 6000, 100 + number))
+        assert one_off.post().is_success and one_off.post().is_success
+        settle()
+    assert not provider.summaries
+
+
 def test_signed_thinking_stays_valid(proxied, provider, settle):
     thinking = {"type": "enabled", "budget_tokens": 1024}
     _, conversation = proxied("messages", {"thinking": thinking, "max_tokens": 1200})
+    conversation.fields["model"] = "claude-opus-5-5"
+    conversation.history = conversation.history[:1]
     while len(provider.folds) < 2:
         conversation.loop(provider, 1, tokens=200, thinking="hm")
         settle()
@@ -271,6 +283,7 @@ def test_a_late_answer_does_not_bring_cleared_messages_back(proxied, provider, g
     gate = Gate()
     provider.script_summary(Reply(SUMMARY, gate=gate))
     proxy, conversation = proxied(strategy="clear")
+    conversation.fork(1).send()
     conversation.work(2).send()
     assert gate.reached.wait(60)
     conversation.talk(12).ask("Go on.")
@@ -291,7 +304,8 @@ def test_ollama_keeps_its_window_and_does_not_stream(serve, provider):
     proxy = serve()
     history = Conversation("chat").talk(9).user("Go on.").history
     body = {"model": "small", "messages": history, "options": {"num_ctx": 4096}, "format": "json"}
-    assert http.post(f"{proxy.url}/api/chat", json=body).is_success
+    for messages in (history[:-2], history):
+        assert http.post(f"{proxy.url}/api/chat", json=body | {"messages": messages}).is_success
     assert wait_for(lambda: proxy.context.summary("last")).text == SUMMARY
     sent = provider.probes[-1].json
     assert (sent["stream"], sent["options"]["num_ctx"], sent.get("format")) == (False, 4096, None)
@@ -317,6 +331,7 @@ class TestOnALocalServer:
     def test_a_real_request_cancels_the_call(self, proxied, provider, grow):
         provider.script_summary(Reply(SUMMARY, gate=Gate()))
         proxy, conversation = proxied()
+        conversation.fork(1).send()
         conversation.work(2).send()
         wait_for(lambda: provider.summaries)
         Conversation("chat", proxy.url).ask("Another conversation.")
@@ -327,6 +342,7 @@ class TestOnALocalServer:
 
     def test_no_call_while_another_request_runs(self, proxied, provider, settle):
         proxy, conversation = proxied()
+        conversation.fork(1).send()
         gate = Gate()
         provider.script(Reply("Slowly.", gate=gate))
         with ThreadPoolExecutor() as pool:

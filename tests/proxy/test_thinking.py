@@ -20,7 +20,7 @@ def test_thinking_made_under_a_fold_is_forwarded_exactly(client, provider):
     assert prose(900) in provider.last.text
 
 
-@pytest.mark.parametrize("model", ["claude-opus-5-6", "claude-opus-5-5", "some-new-model"])
+@pytest.mark.parametrize("model", ["claude-opus-5-6", "claude-opus-5-5"])
 def test_stale_thinking_is_left_out_whole_and_stays_out(connect, provider, model):
     client = connect("messages")
     client.fields["model"] = model
@@ -38,6 +38,56 @@ def test_thinking_is_kept_where_the_model_has_no_prefix_check(connect, provider)
     first = next(request for request in provider.requests if request.fold)
     assert thinking_in(first.entries)
     assert all(entry in client.history for entry in first.messages[1:])
+
+
+@pytest.mark.parametrize("model", ["deepseek-v4-pro", "kimi-for-coding"])
+def test_thinking_is_kept_where_a_tool_call_needs_it(connect, provider, model):
+    client = connect("messages")
+    client.fields |= {"model": model, "thinking": {"type": "adaptive"}}
+    client.user("Go.").loop(provider, 50, thinking="Let me see.")
+    assert len(provider.folds) >= 2 and len(provider.requests) == 50
+
+
+def test_a_claude_under_another_name_costs_one_refusal(connect, provider):
+    client = connect("messages")
+    client.fields["model"] = "some-new-model"
+    client.user("Go.").loop(provider, 60, thinking="Let me see.")
+    assert len(provider.folds) >= 3 and provider.invalid == [rules.UNBOUND]
+    provider.invalid.clear()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_stored_fold_gets_its_thinking_back_when_that_is_refused(connect, provider, restart):
+    client = connect("messages")
+    client.fields["thinking"] = {"type": "adaptive"}
+    client.user("Go.")
+    while not provider.folds:
+        client.loop(provider, 1, thinking="Hm.")
+    assert not thinking_in(provider.last.entries)
+    if restart:
+        client.url = connect("messages").url
+    client.fields["model"] = "deepseek-v4-pro"
+    client.loop(provider, 30, thinking="Hm.")
+    assert provider.invalid == [rules.PASS_BACK] and len(provider.folds) >= 2
+    provider.invalid.clear()
+
+
+def test_another_model_under_claudes_name_costs_one_refusal(connect, provider):
+    kimi = "thinking is enabled but reasoning_content is missing in assistant tool call message"
+
+    def answer(request):
+        try:
+            rules.require_thinking(request.json)
+        except rules.Invalid:
+            return error("messages", 400, kimi)
+        return Reply(calls=[Call("read", {"path": "a"})], thinking="Hm.")
+
+    provider.strict, provider.default = False, answer
+    client = connect("messages").user("Go.")
+    for step in range(60):
+        client.send(thinking={"type": "adaptive"})
+        client.results(prose(300, step))
+    assert len(provider.folds) >= 3 and len(provider.requests) == 61
 
 
 def test_a_cut_inside_an_open_turn_of_200_calls(client, provider):

@@ -5,6 +5,8 @@ import re
 from support.wire import THINKING, blocks, digest, entries, objects, unmarked
 
 UNBOUND = "The block is bound to a different conversation"
+PASS_BACK = "The `content[].thinking` in the thinking mode must be passed back to the API."
+_NEEDS_THINKING = re.compile(r"deepseek|kimi")
 _NO_PREFIX_CHECK = re.compile(r"claude-(3|\w+-4|(opus|sonnet|fable)-5(-\d{8})?$)")
 _NO_SYSTEM_MESSAGES = re.compile(r"claude-(3|(sonnet|haiku)-4|opus-4-[0-7])")
 _PREFILL = re.compile(r"claude-(3|\w+-4-[0-5])")
@@ -97,7 +99,18 @@ def _messages(body, history):
     _pairs(turns)
     _blocks(turns, body)
     _markers(body)
-    _signatures(body, bound=not _NO_PREFIX_CHECK.match(model))
+    if _NEEDS_THINKING.match(model):
+        require_thinking(body)
+    bound = not (_NO_PREFIX_CHECK.match(model) or _NEEDS_THINKING.match(model))
+    _signatures(body, bound)
+
+
+def require_thinking(body):
+    """DeepSeek's and Kimi's rule, where thinking is on: no tool call without its thinking."""
+    if (body.get("thinking") or {}).get("type") in ("enabled", "adaptive"):
+        for _, content in _merged(body["messages"]):
+            kinds = {block.get("type") for block in content}
+            require("tool_use" not in kinds or "thinking" in kinds, PASS_BACK)
 
 
 def _merged(history):

@@ -16,6 +16,10 @@ class StaleThinking(msgspec.Struct, frozen=True):
     """A thinking block was signed against another prefix."""
 
 
+class MissingThinking(msgspec.Struct, frozen=True):
+    """A tool call was sent back without the thinking that led to it."""
+
+
 class RolesMustAlternate(msgspec.Struct, frozen=True):
     """A model's chat template takes no two user messages in a row."""
 
@@ -24,7 +28,7 @@ class UsageOptionRefused(msgspec.Struct, frozen=True):
     """The server doesn't know `stream_options`."""
 
 
-Refusal = Overflow | StaleThinking | RolesMustAlternate | UsageOptionRefused
+Refusal = Overflow | StaleThinking | MissingThinking | RolesMustAlternate | UsageOptionRefused
 
 # A status of 200 stands for an error inside a successful response.
 CURABLE_STATUSES = (200, 400, 413, 422)
@@ -39,6 +43,10 @@ _TOKENS = re.compile(
     r"|context length of only|n_ctx[\": (]"
 )
 _ALTERNATE = re.compile(rb"roles (?:must|should) alternate|not support successive user")
+_MISSING_THINKING = re.compile(
+    r"thinking mode must be passed back|reasoning_content is missing"
+    r"|must start with a thinking block|expected `thinking` or `redacted_thinking`"
+)
 _BYTES = re.compile(
     r"request_too_large|too (?:many|much) (?:images|media)|maximum of \d+ pdf pages"
 )
@@ -68,6 +76,8 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
     text = _QUOTED.split(text, maxsplit=1)[0]
     if "the block is bound to a different conversation" in text:
         return StaleThinking()
+    if _MISSING_THINKING.search(text):
+        return MissingThinking()
     if _TOKENS.search(text):
         limit = _number(_LIMIT, text)
         if limit and (_number(_REPLY, text) or 0) >= limit:

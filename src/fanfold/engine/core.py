@@ -54,6 +54,7 @@ class Core:
         self.narrator = Narrator(summariser)
         self.listeners: list[Callable[[Event], object]] = []
         self.alternating: set[tuple[str, str]] = set()  # models whose roles must, by upstream
+        self.binds_thinking: dict[tuple[str, str], bool] = {}  # as refusals showed, by upstream
         self._told: set[str] = set()
         self._prices: tuple[object, dict[tuple[str, bool], Prices | None]] = None, {}
         self._next_prune = 0.0

@@ -18,6 +18,8 @@ class Upstream(msgspec.Struct, frozen=True):
     # (body, extra headers, timeout) to (status, body).
     post: Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]] | None = None
     accounts: tuple[Account, ...] = ()  # that pay besides the owner's own, such as a run's
+    # The sizes at which the client is set up to compact by itself, by model; "" is any other.
+    client_limits: Mapping[str, int] = {}
 
     def __repr__(self) -> str:
         return "Upstream(...)"  # any of its fields may hold a key
@@ -25,6 +27,11 @@ class Upstream(msgspec.Struct, frozen=True):
     @property
     def subscription(self) -> bool:
         """A Claude, ChatGPT or Copilot login, which pays by the month and not by the token."""
-        claude = self.headers.get("authorization", "").startswith("Bearer sk-ant-oat")
+        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
+        claude = bearer.startswith("sk-ant-oat")
+        # Sign in with ChatGPT sends its token, a JWT, to OpenAI's own API.
+        chatgpt = "chatgpt-account-id" in self.headers or (
+            bearer.startswith("eyJ") and self.base.startswith("https://api.openai.com")
+        )
         copilot = "copilot-integration-id" in self.headers or ".githubcopilot.com" in self.base
-        return claude or copilot or "chatgpt-account-id" in self.headers
+        return claude or copilot or chatgpt

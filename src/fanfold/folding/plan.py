@@ -19,6 +19,7 @@ LEDGER_SHARE = 0.25  # what the ledger keeps beside a long tail
 WORDS_SHARE = 0.7  # how far the user's words may stretch a fold and its tail
 CLIPPED_SHARE = 0.4  # what a tail gets once its results have to be shortened
 SMALLEST_FOLD = 150
+AHEAD_OF_CLIENT = 0.85  # of its limit: a client also counts the last reply and the new results
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -38,10 +39,14 @@ def find_limits(
     instructions: int,
     prices: Prices | None = None,
     growth: Growth | None = None,
+    client_limit: int | None = None,
 ) -> Limits:
     fits = window - min(reply_room, window // 4)
     # Even with the first tier off, a fold that the second tier makes needs a size to aim under.
     threshold = min(fits, int(window * (settings.threshold or 0.8)))
+    # A client whose limit its instructions half fill can't be kept from compacting.
+    if client_limit and (ahead := int(client_limit * AHEAD_OF_CLIENT)) > 2 * instructions:
+        threshold = min(threshold, ahead)
     if crowded := threshold - instructions < 2 * SMALLEST_FOLD:
         threshold = max(threshold, min(fits, instructions + int((fits - instructions) * 0.8)))
     budget = settings.effective_budget or window

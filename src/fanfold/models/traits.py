@@ -30,7 +30,7 @@ def claude_release(model: str) -> Release | None:
 def binds_thinking(model: str) -> bool:
     """Whether thinking is signed against all that precedes it, so that a fold invalidates it.
 
-    True unless the model is known not to: a stale block fails a request, a missing one doesn't.
+    Only newer Claude models do. DeepSeek and Kimi refuse a tool call that has lost its thinking.
     """
     release = claude_release(model)
-    return release is None or release.version > (5, 0)
+    return release is not None and release.version > (5, 0)

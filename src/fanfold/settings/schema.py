@@ -183,6 +183,10 @@ class Settings(Section, frozen=True, dict=True):
     context_cap: Annotated[
         int | None, About(v.tokens, "Lower any larger window to this many tokens.")
     ] = None
+    client_limit: Annotated[
+        int | None,
+        About(v.tokens_or_zero, "The size at which your client compacts by itself; 0 if never."),
+    ] = None
     lead_model: Annotated[str | None, About(v.name, "The model that takes the first turns.")] = None
     lead_context_limit: Annotated[int | None, About(v.tokens, "The lead model's window.")] = None
     worker_model: Annotated[str | None, About(v.name, "The model that takes the later turns.")] = (

@@ -58,6 +58,7 @@ class _Record:
     """A conversation's own. It is lost on a restart, which at worst costs one more call."""
 
     job: _Job | None = None
+    answered: int = 0  # the length of the last history that got a reply
     since: int = -1  # the cut in force when attempts were last counted
     attempts: int = 0
     failed_at: int = 0  # the history's length
@@ -94,10 +95,13 @@ class Narrator:
     def reply_ended(self, turn: "Turn") -> None:
         """Starts the call if a fold is near. Now is when the provider's cache is warm."""
         self.request_ended(turn)
-        if not (turn.settings.enabled and is_possible(turn, self._function) and _is_near(turn)):
+        if not (turn.settings.enabled and is_possible(turn, self._function)):
+            return
+        record = _record(turn)
+        answered, record.answered = record.answered, turn.lasting
+        if not (_is_near(turn) and _goes_on(turn, answered)):
             return
         with self._lock:
-            record = _record(turn)
             if not _may_try(turn, record) or len(self._jobs) >= _MOST_JOBS or _has_fresh(turn):
                 return
             summariser = find_summariser(turn, self._function)
@@ -248,6 +252,16 @@ def _must_wait(turn: "Turn", orders: Orders, cut: int) -> bool:
     if order:
         return covered < max(cut, order.length) or bool(order.focus)
     return _waits(turn.settings) and covered < cut and not _is_trifling(turn, cut)
+
+
+def _goes_on(turn: "Turn", answered: int) -> bool:
+    """Whether this request carries on from a reply to an earlier one.
+
+    A history's length alone doesn't show that: a one-off request may bring many messages.
+    """
+    earlier = answered or (turn.fold.length if turn.fold else 0)
+    since = turn.history.items[earlier : turn.lasting] if earlier else ()
+    return any(item.role == "assistant" for item in since)
 
 
 def _is_near(turn: "Turn") -> bool:

@@ -99,8 +99,11 @@ class Folder:
         )
         return self._written(fold)
 
-    def restate(self, refs: bool, strip_thinking: bool = False) -> Fold:
-        """The same cut under a new watermark, with any new pins or edited narrative."""
+    def restate(self, refs: bool, strip_thinking: bool | None = None) -> Fold:
+        """The same cut under a new watermark, with any new pins or edited narrative.
+
+        `strip_thinking` leaves out all thinking so far, or none, whatever the model.
+        """
         base, orders = self._base, self._orders
         edited = orders.narrative if orders.narrative and orders.narrative.edited else None
         narrative = edited or base.narrative
@@ -111,8 +114,8 @@ class Folder:
             undone=orders.undone or base.undone,
             by_hand=base.by_hand or not self._turn.settings.enabled,
         )
-        if strip_thinking:
-            fold = replace(fold, watermark=fold.length)
+        if strip_thinking is not None:
+            fold = replace(fold, watermark=fold.length if strip_thinking else 0)
         unchanged = (fold.pins, fold.narrative, refs) == (base.pins, base.narrative, base.archived)
         if self.hides_pins:  # with the summary first in the tail, the fold goes after it
             fold = replace(fold, cut=self._turn.history.summaries[-1], carried=(), state=())
@@ -134,6 +137,8 @@ class Folder:
     def _succeed(self, handle: str, refs: bool, **changes: Any) -> Fold:
         turn, length = self._turn, len(self._items)
         current = turn.fold or self._blank()
+        model = turn.route.model
+        binds = turn.core.binds_thinking.get((turn.route.upstream, model), binds_thinking(model))
         return replace(
             self._base,
             handle=handle,
@@ -141,7 +146,7 @@ class Folder:
             length=length,
             number=current.number + 1,
             # Where thinking isn't bound to its prefix, dropping it could switch it off.
-            watermark=length if binds_thinking(turn.request.model) else current.watermark,
+            watermark=length if binds else current.watermark,
             pins=self._orders.pins,
             last_note=self._orders.last_note,
             archived=refs,

@@ -31,7 +31,9 @@ def limits(turn: "Turn", instructions: int, tokens: int | None = None) -> Limits
     prices = turn.prices if follows_prices(settings) else None
     growth = _growth(turn, tokens) if prices and tokens is not None else None
     reply_room = turn.request.reply_room()
-    found = find_limits(settings, turn.window, reply_room, instructions, prices, growth)
+    found = find_limits(
+        settings, turn.window, reply_room, instructions, prices, growth, turn.client_limit
+    )
     if turn.fold and turn.fold.undone:
         past = turn.fold.after >= found.threshold
         return replace(found, due=found.fits if past else found.threshold)

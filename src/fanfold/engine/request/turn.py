@@ -9,7 +9,13 @@ from msgspec.structs import replace
 
 from fanfold.archive.folds import read_fold, save_fold, save_note
 from fanfold.archive.records import Conversation, Gauge, Note, Purpose
-from fanfold.dialects.refusals import Overflow, Refusal, RolesMustAlternate, StaleThinking
+from fanfold.dialects.refusals import (
+    MissingThinking,
+    Overflow,
+    Refusal,
+    RolesMustAlternate,
+    StaleThinking,
+)
 from fanfold.dialects.request import Request
 from fanfold.engine.core import Core
 from fanfold.engine.request import policy
@@ -32,6 +38,7 @@ from fanfold.engine.upstream import Upstream
 from fanfold.events import Event, Notice, Resumed, Summarized, Usage
 from fanfold.folding.plan import Limits
 from fanfold.folding.types import Fold, Narrative
+from fanfold.models.client_limits import find_client_limit
 from fanfold.models.listings import LocalServer
 from fanfold.models.prices import Prices
 from fanfold.models.windows import find_window
@@ -79,6 +86,7 @@ class Turn:
         self.route = core.routes.find(owner, upstream.base, request.model)
         self.server: LocalServer | None = None
         self.window = self._find_window()
+        self.client_limit = self._find_client_limit()  # where the client would compact by itself
         self.reading = self.thread.reading
         self._reported = 0
         self._limits: tuple[object, Limits] | None = None  # what they were found from, and they
@@ -190,6 +198,8 @@ class Turn:
                 return self._overflowed(refusal)
             case StaleThinking():
                 return self._drop_thinking()
+            case MissingThinking():
+                return self._restore_thinking()
             case RolesMustAlternate():
                 return self._alternate()
         return False
@@ -216,11 +226,27 @@ class Turn:
         edited = self.settings.enabled or self.thread.fold
         if not edited or not any(item.has("thinking") for item in items):
             return False
-        with self.thread.lock:
-            folder = Folder(self, self.orders())
-            self.adopt(lambda refs: folder.restate(refs, strip_thinking=True))
+        self.core.binds_thinking[self.route.upstream, self.route.model] = True
+        self._restate(strip_thinking=True)
         self.emit(Notice("The provider refused earlier thinking blocks, so they were left out."))
         return True
+
+    def _restore_thinking(self) -> bool:
+        """After a refusal of a turn without its thinking. True if the view had left any out."""
+        if not (fold := self.fold):
+            return False
+        shown = (*fold.carried, *range(fold.cut, fold.watermark))
+        if not any(at < fold.watermark and self.history.items[at].has("thinking") for at in shown):
+            return False
+        self.core.binds_thinking[self.route.upstream, self.route.model] = False
+        self._restate(strip_thinking=False)
+        self.emit(Notice("The provider needs earlier thinking blocks, so they were put back."))
+        return True
+
+    def _restate(self, strip_thinking: bool) -> None:
+        with self.thread.lock:
+            folder = Folder(self, self.orders())
+            self.adopt(lambda refs: folder.restate(refs, strip_thinking))
 
     def _alternate(self) -> bool:
         """After a refusal of two user messages in a row. True if the fold was the first."""
@@ -349,6 +375,14 @@ class Turn:
         if window.notice and not self.preview:
             self.core.tell_once(window.notice)
         return min(window.tokens, learned_limit(self.route) or window.tokens)
+
+    def _find_client_limit(self) -> int | None:
+        upstream, model = self.upstream, self.request.model
+        configured = upstream.client_limits.get(model, upstream.client_limits.get(""))
+        for limit in (self.settings.client_limit, configured):
+            if limit is not None:
+                return limit or None
+        return find_client_limit(upstream.headers, model, self.window)
 
     def _read_along(self) -> None:
         if self.thread.reading:
