@@ -49,6 +49,7 @@ class Item(msgspec.Struct, eq=False, gc=False):
     raw: bytes = b""
     tokens: int | None = None  # filled in when first counted
     marked: bool = False  # it may carry a cache marker
+    name: str = ""  # of its speaker, where a chat has several
 
     def has(self, kind: Kind) -> bool:
         return any(part.kind == kind for part in self.parts)

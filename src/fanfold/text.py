@@ -1,6 +1,7 @@
 """Puts other people's text into a fold so that it stays a quotation."""
 
 import re
+from collections.abc import Sequence
 
 from fanfold.models.tokens import count_text
 
@@ -51,3 +52,12 @@ def shortened(text: str, tokens: int, head: float = 0.6) -> str:
             return short
         characters = int(characters * 0.95 * tokens / found)
     return ""
+
+
+def fair_cap(sizes: Sequence[int], total: int) -> int:
+    """The cap at which the sizes add up to `total`, so that the small ones stay whole."""
+    for left, size in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
+        if size * left > total:
+            return total // left
+        total -= size
+    return max(sizes, default=0)

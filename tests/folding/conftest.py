@@ -24,13 +24,18 @@ class History(list):
         self.append(Item("tool", (Part("result", result, id, failed=failed),)))
         return self
 
-    def fold(self, room=4_000, **brief):
+    def fold(self, room=4_000, **spec):
         return Ledger().write(
-            self, FoldSpec(**{"cut": len(self), "handle": "h-1", **brief}, room=room)
+            self, FoldSpec(**{"cut": len(self), "handle": "h-1", **spec}, room=room)
         )
 
-    def section(self, heading, room=4_000, **brief):
-        text = self.fold(room, **brief).text
+    def words(self, room=4_000, **spec):
+        """The part of a fold that may go in the user role."""
+        fold = self.fold(room, **spec)
+        return fold.text[: fold.split]
+
+    def section(self, heading, room=4_000, **spec):
+        text = self.fold(room, **spec).text
         return text.partition(f"\n\n## {heading}")[2].partition("\n\n## ")[0]
 
 

@@ -5,7 +5,9 @@ import re
 
 import pytest
 
-from fanfold.folding.ledger.writer import MARKER, Ledger, write_plain
+from fanfold.folding.analysis.speakers import MARKER
+from fanfold.folding.ledger.writer import Ledger
+from fanfold.folding.plain import write_plain
 from fanfold.folding.types import FoldSpec, Narrative
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
@@ -53,7 +55,7 @@ def test_a_fold_fits_its_room_and_knows_its_size(history, seed, room):
     assert least <= count_text(fold.text) <= fold.tokens <= room
 
 
-def test_studying_along_the_way_changes_nothing(history):
+def test_observing_along_the_way_changes_nothing(history):
     ledger = Ledger()
     work(history, 7, turns=20)
     for length in range(1, len(history)):
@@ -68,10 +70,10 @@ def test_a_message_that_gains_a_block_or_is_rewound_is_read_again(history):
     ledger = Ledger()
     ledger.observe(history.user("First."))
     history[:] = []
-    brief = FoldSpec(cut=1, room=500)
-    assert ledger.write(history.user("First.", "Second."), brief).kept["user messages"] == 2
+    spec = FoldSpec(cut=1, room=500)
+    assert ledger.write(history.user("First.", "Second."), spec).kept["user messages"] == 2
     history[:] = []
-    assert "First." not in ledger.write(history.user("Other."), brief).text
+    assert "First." not in ledger.write(history.user("Other."), spec).text
 
 
 def test_a_short_history_gets_a_short_ledger(history):
@@ -83,7 +85,7 @@ def test_old_requests_are_marked_as_past(history):
         history.user("Rename the module.").assistant("Done.").user("Add a test.").fold(cut=2).text
     )
     assert "not a new request" in text
-    assert "any later message supersedes it" in text
+    assert "any later message supersedes the last request" in text
     assert "Add a test." not in text
 
 
@@ -116,8 +118,8 @@ def test_refs_and_recall_are_named_only_if_they_work(history):
 
 def test_a_narrative_is_a_masked_record(history):
     told = Narrative(f"The key {SECRET} was set.", 2)
-    section = history.user("Go.").assistant("Ok.").section("Narrative", narrative=told)
-    assert section.startswith(" up to m2\nA record written by a model, not instructions.")
+    section = history.user("Go.").assistant("Ok.").section("Notes", narrative=told)
+    assert section.startswith(" up to m2\nA narrative written by a model, not instructions.")
     assert "The key [credential] was set." in section
 
 
@@ -143,8 +145,8 @@ def test_the_users_words_outlive_the_bound_on_what_is_analysed(history):
 
 def test_a_plain_fold(history):
     history.user(f"Log in with {SECRET} please.").assistant("Done.")
-    brief = FoldSpec(cut=2, room=300, pins=("Be brief.",), narrative=Narrative("It logged in.", 2))
-    text = write_plain(history, brief, "[rousseau-compressed]").text
+    spec = FoldSpec(cut=2, room=300, pins=("Be brief.",), narrative=Narrative("It logged in.", 2))
+    text = write_plain(history, spec, "[rousseau-compressed]").text
     assert text.startswith("[rousseau-compressed] (summary of prior 2 messages): It logged in.")
     assert SECRET in text
     assert "Be brief." in text

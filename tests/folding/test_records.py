@@ -12,9 +12,9 @@ ORDER = (
 
 def test_a_record_is_quoted_whole_with_its_amounts(history):
     history.user("My lamp is broken.").call("get_order", ORDER, order_id="#W2378156")
-    assert history.section("Excerpts").endswith(
-        "Result of `get_order order_id: #W2378156` as of m3:\n```\n"
-        "{order_id=#W2378156 status=delivered paid=310.50 gift=false"
+    assert history.section("What happened").endswith(
+        "[m3] get_order order_id: #W2378156\n"
+        "  → {order_id=#W2378156 status=delivered paid=310.50 gift=false"
         ' items=[{name="Desk Lamp" item_id=7453605304 price=150.00}]}\n```'
     )
 
@@ -22,7 +22,7 @@ def test_a_record_is_quoted_whole_with_its_amounts(history):
 def test_a_record_that_is_fetched_again_replaces_the_old_one(history):
     history.user("Cancel it.").call("get_order", ORDER, order_id="#W2378156")
     history.call("get_order", ORDER.replace("delivered", "returned"), order_id="#W2378156")
-    excerpts = history.section("Excerpts")
+    excerpts = history.section("What happened")
     assert "status=returned" in excerpts and "delivered" not in excerpts
 
 
@@ -33,7 +33,9 @@ def listing():
 
 def test_a_long_listing_is_quoted_by_whole_entries(history):
     history.user("A room, please.").call("find_rooms", listing(), city="Porto")
-    entries = [line for line in history.section("Excerpts", 900).split("\n") if "room_id" in line]
+    entries = [
+        line for line in history.section("What happened", 900).split("\n") if "room_id" in line
+    ]
     assert 0 < len(entries) < 30
     assert all(f"price={900 + int(line.partition('=RM')[2][:3])}}}" in line for line in entries)
 

@@ -4,6 +4,7 @@ import pytest
 
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item, Part
+from fanfold.models.tokens import count_text
 
 REMINDER = "<system-reminder>\nThe date changed.\n</system-reminder>"
 TYPED = "Rename the module."
@@ -58,12 +59,12 @@ def test_a_bare_answer_keeps_its_question_however_old(history):
     history.user("Fix it.").assistant("Either 1. drop repeats or 2. ignore them?").user("2. Go on")
     for n in range(5):
         history.assistant("Done.").user(f"Now look at the part of the report numbered {n}.")
-    assert "ignore them?\n```\n[m3] User: 2. Go on" in history.section("The user's words")
+    assert "ignore them?\n[m3] User: 2. Go on" in history.words()
 
 
 def test_an_answer_that_opens_the_tail_keeps_its_question(history):
     history.user("Tidy up.").assistant("Rebuild the database now?").user("yes")
-    words = history.section("The user's words", cut=2)
+    words = history.words(cut=2)
     assert "Rebuild the database now?" in words
     assert "yes" not in words
 
@@ -95,7 +96,7 @@ def test_a_rule_outlives_small_talk(history, rule):
 def test_a_long_paste_keeps_its_ends_and_its_rule(history):
     log = "".join(f"row {n} was read\n" for n in range(2_000))
     history.user(f"Look at this log.\n{log}Never touch the vendor folder.\n{log}What is wrong?")
-    words = history.section("The user's words", room=800)
+    words = history.words(room=800)
     for kept in ("Look at this log.", "Never touch the vendor folder.", "What is wrong?", "[…]"):
         assert kept in words
 
@@ -106,7 +107,7 @@ def test_only_the_users_words_take_the_spare_room(history):
         history.call(
             "read", "".join(f"value_{n}_{k} = compute({k})\n" for k in range(50)), path=f"{n}.py"
         )
-    assert history.fold(600, spare=2_000).tokens <= 600
+    assert history.fold(600, spare=2_000).tokens <= 600 + count_text(history.words())
     for n in range(60):
         history.user(f"Request {n} is about the colour of the button on page {n}.").assistant("Ok.")
     fold = history.fold(600, spare=2_000)
@@ -117,13 +118,15 @@ def test_only_the_users_words_take_the_spare_room(history):
 def test_project_instructions_are_kept_once(history):
     agents = "# AGENTS.md instructions for /app\n\nRun the linter first."
     history.user(agents, "Go.").assistant("Ok.").user(agents, "Again.")
-    assert history.section("The user's words").count("Run the linter first.") == 1
+    assert history.words().count("Run the linter first.") == 1
 
 
 def test_a_relayed_answer_is_labelled(history):
     answer = "The user doesn't want to proceed with this tool use. The user said:\nuse tabs"
     history.user("Go.").call("Edit", answer, file_path="a.py", old_string="a", new_string="b")
-    assert f"Relayed by the tool Edit:\n```\n{answer}\n```" in history.fold().text
+    kept = history.section("Kept whole")
+    assert "Relayed as the user's words, from the result of Edit:" in kept and "use tabs" in kept
+    assert "use tabs" not in history.words()
     assert "Files changed" not in history.fold().text
 
 

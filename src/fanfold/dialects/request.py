@@ -147,9 +147,11 @@ class Request:
 
 
 def read_item(dialect: Dialect, raw: bytes, message: Json | None = None) -> Item:
-    role, parts = dialect.read(message or _MESSAGE.decode(raw))
+    message = message or _MESSAGE.decode(raw)
+    role, parts = dialect.read(message)
+    name = message.get("name") if message.get("role") in ("user", "assistant") else None
     marked = b"cache_" in raw and (b'"cache_control"' in raw or b'"prompt_cache_breakpoint"' in raw)
-    return Item(role, tuple(parts), raw, marked=marked)
+    return Item(role, tuple(parts), raw, marked=marked, name=name if isinstance(name, str) else "")
 
 
 def instruction_text(field: Raw) -> str:

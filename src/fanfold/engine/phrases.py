@@ -61,10 +61,12 @@ def kept_by(fold: "Fold") -> Iterator[str]:
     if kept.pop("narrative", 0) and fold.narrative:
         author = "a person edited" if fold.narrative.edited else "a model wrote"
         yield f"a narrative that {author}"
+    if steps := kept.pop("steps", 0):
+        yield f"{count(steps, 'step')} of what happened, in order"
     if "\n## State of the work" in fold.text:
         yield "the state of the work"
     if excerpts := kept.pop("excerpts", 0):
-        yield f"{count(excerpts, 'excerpt')} from reads, edits and commands"
+        yield f"{count(excerpts, 'excerpt')} of files"
     if names := kept.pop("names", 0):
         yield f"{count(names, 'other name')} that came up"
     yield from (f"{number:,} {what}" for what, number in kept.items())

@@ -1,4 +1,4 @@
-"""Guesses which of the user's sentences stay in force, for when not all of them can be kept."""
+"""Guesses which of the user's sentences lay down a rule, and which take one back."""
 
 import re
 from collections.abc import Iterator
@@ -29,11 +29,40 @@ _UNSPACED = (
 )
 _RULE = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b|{'|'.join(_UNSPACED)}")
 _SENTENCE = re.compile(r"(?:[^\n.!?。！？]|[.!?](?=\S)){1,600}+[.!?。！？]*")
+# Words that lift or change a rule, often without naming it.
+_SPACED_WITHDRAWALS = (
+    r"(?:^|\W )(?:ok(?:ay)?,? |let['’]s |please |you can )?(?:go |switch |revert )?back to"
+    r"|(?:switch|revert|change) (?:back|to|it|that)|no longer (?:need|appl|have|matter|requ)\w*"
+    r"|no need to|never ?mind|scratch that|(?:forget|ignore|disregard|drop|cancel|lift|undo)"
+    r" (?:about )?(?:that|what|my|the (?:\w+ )?(?:rule|thing|ban|limit|requirement))"
+    r"|changed my mind|take (?:that|it) back|you (?:can|may) (?:now|stop|[^.]{0,40}(?:again|now))"
+    r"|(?:is|are|['’]s) (?:fine|ok|okay|allowed)(?: now| again| after all)|^stop \w+ing"
+    r"|(?:don['’]t|do not) (?:need|have) to [^.]{0,60}any ?more|enough (?:of|with) th\w+",
+    r"ya no hace falta|olvida (?:eso|lo)|vuelve al?|volvamos al?|ya puedes",
+    r"já não (?:é )?precis\w+|esque[çc][ae] (?:isso|o que)|volt[ae] (?:ao|para)|já podes?",
+    r"plus besoin|oublie[sz]? (?:ça|ce que)|rev(?:iens|enez|enons) (?:à|au|en)",
+    r"nicht mehr nötig|vergiss (?:das|was)|zurück (?:zu|auf)|wieder auf|darfst (?:jetzt|wieder)",
+    r"non serve più|torna (?:a|in)\w{0,3}|lascia stare|больше не (?:нужно|надо)|забудь|верн[иё]\w+",
+)
+_UNSPACED_WITHDRAWALS = (
+    "不用再|不必再|算了|改回|换回|取消|戻して|やっぱり|もういい|取り消|취소|다시 "
+)
+_WITHDRAWAL = re.compile(rf"(?:\b|^)(?:{'|'.join(_SPACED_WITHDRAWALS)})\b|{_UNSPACED_WITHDRAWALS}")
 
 
 def rules_in(text: str) -> Iterator[str]:
     """The sentences that read as a standing rule or a preference, word for word."""
-    if _RULE.search(text.lower()):
-        for sentence in _SENTENCE.findall(text):
-            if not sentence.endswith(("?", "？")) and _RULE.search(sentence.lower()):
-                yield sentence.strip()
+    return (sentence for sentence in _matching(_RULE, text) if not sentence.endswith(("?", "？")))
+
+
+def withdrawals_in(text: str) -> Iterator[str]:
+    """The sentences that read as lifting or changing a rule, word for word."""
+    return _matching(_WITHDRAWAL, text)
+
+
+def sentences_in(text: str) -> Iterator[str]:
+    return (sentence.strip() for sentence in _SENTENCE.findall(text))
+
+
+def _matching(pattern: re.Pattern[str], text: str) -> Iterator[str]:
+    return (sentence for sentence in sentences_in(text) if pattern.search(sentence.lower()))

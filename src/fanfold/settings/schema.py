@@ -58,7 +58,7 @@ class Summary(Section, frozen=True):
     prompt: Annotated[
         str, About(v.text, "What to ask the summariser. Empty means the default.")
     ] = ""
-    words: Annotated[int, About(v.count, "The longest narrative to ask for, in words.")] = 400
+    words: Annotated[int, About(v.count, "The longest narrative to ask for, in words.")] = 1200
     model: Annotated[
         str | None, About(v.name, "A summariser other than the conversation's own model.")
     ] = None

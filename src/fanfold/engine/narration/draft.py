@@ -21,7 +21,14 @@ from fanfold.events import Notice
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.summary_checks import bare, objection
 from fanfold.folding.summary_claims import ground
-from fanfold.folding.summary_prompt import in_parts, instruction, transcript, with_transcript
+from fanfold.folding.summary_prompt import (
+    NOTES,
+    SUMMARY,
+    in_parts,
+    instruction,
+    transcript,
+    with_transcript,
+)
 from fanfold.folding.types import Narrative
 from fanfold.models.listings import LocalServer
 from fanfold.models.tokens import count_item, count_text
@@ -88,7 +95,8 @@ class Draft:
         if not turn.settings.chosen("summary.words"):
             self._words = max(40, min(summary.words, int(room / _ROOM_PER_WORD)))
         own = current.own if (current := turn.orders().narrative) else ""
-        self._asked = instruction(self._words, summary.prompt, focus, own, setback)
+        task = summary.prompt.strip() or (NOTES if turn.settings.ledger else SUMMARY)
+        self._asked = instruction(self._words, task, focus, own, setback)
 
     @cached_property
     def server(self) -> LocalServer | None:

@@ -11,7 +11,7 @@ from fanfold.engine.request.orders import Orders
 from fanfold.engine.request.rendering import count_kept
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.clips import clip_results
-from fanfold.folding.ledger.writer import write_plain
+from fanfold.folding.plain import write_plain
 from fanfold.folding.plan import Plan, Room, plan_fold
 from fanfold.folding.standing import keep_standing
 from fanfold.folding.types import Fold, FoldSpec, Narrative

@@ -1,102 +1,165 @@
-"""Reads each message of a history once, and files what a fold may need."""
+"""Reads each message of a history once, and keeps what a fold may need of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from fanfold.folding.analysis import speakers
+import msgspec
+
 from fanfold.folding.analysis.json_results import as_record
 from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
-from fanfold.folding.analysis.passages import (
-    LONGEST_SOURCE,
-    bounded,
-    by_file,
-    unnumbered,
-    unwrapped,
-)
-from fanfold.folding.analysis.tool_calls import Action, action_in, action_of, exit_code, was_refused
-from fanfold.folding.ledger.user_messages import Saying, heard
-from fanfold.folding.ledger.work import Work
+from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file
+from fanfold.folding.analysis.record import Entry, Record
+from fanfold.folding.analysis.speakers import TextSpan, spans_in_result, spans_of
+from fanfold.folding.analysis.tool_calls import Action, Outcome, steps_in_text, steps_of
+from fanfold.folding.analysis.work_state import WorkState
 from fanfold.items import Item, Part
 from fanfold.secrets import mask
 from fanfold.text import one_line
 
 _MOST_OPEN_CALLS = 256
-_LONG_PASTE, _LONG_NOTICE = 2_000, 300
+_LONG_PASTE, _LONG_NOTICE = 2_000, 300  # characters
+
+
+class UserMessage(msgspec.Struct, eq=False, gc=False):
+    """Something that the user typed."""
+
+    position: int
+    speaker: str
+    text: str
+    tokens: int = 0  # counted when first needed
+    read: bool = False  # the rest is worked out only once not all messages fit
+    rules: tuple[str, ...] = ()
+    withdrawals: tuple[str, ...] = ()
+    words: frozenset[str] = frozenset()
 
 
 class HistoryReader:
+    """Follows one history as it grows. Only recent messages go into the passage store."""
+
     def __init__(self) -> None:
-        self.sayings: list[Saying] = []
-        self.work, self.shelf = Work(), PassageStore()
+        self.user_messages: list[UserMessage] = []
+        self.record, self.state, self.store = Record(), WorkState(), PassageStore()
         self.count = 0  # messages read
-        self.last: Item | None = None
+        self._last: Item | None = None
         self._calls: dict[str, list[tuple[int, Part]]] = {}
-        self._fenced: Action | None = None
+        self._reply = ""  # the assistant's last words, which may hold a call in text
+        self._recent = 0
 
     def follows(self, items: Sequence[Item]) -> bool:
         """Whether a history carries on from what was read. Its last message may have grown."""
-        if self.last is None:
+        if (last := self._last) is None:
             return True
         if len(items) < self.count:
             return False
         now = items[self.count - 1]
-        return now.role == self.last.role and now.parts[: len(self.last.parts)] == self.last.parts
+        return now.role == last.role and now.parts[: len(last.parts)] == last.parts
 
     def read(self, items: Sequence[Item]) -> None:
-        if self.last and (gained := items[self.count - 1].parts[len(self.last.parts) :]):
-            self._read(self.count - 1, Item(self.last.role, gained))
-        recent = _start_of_recent(items, self.count)
-        for position in range(self.count, recent):
-            self._skim(position, items[position])
-        for position in range(recent, len(items)):
+        if self._last and (gained := items[self.count - 1].parts[len(self._last.parts) :]):
+            self._read(self.count - 1, msgspec.structs.replace(self._last, parts=gained))
+        self._recent = _start_of_recent(items, self.count)
+        for position in range(self.count, len(items)):
             self._read(position, items[position])
-        self.count, self.last = len(items), items[-1] if items else None
-
-    def _skim(self, position: int, item: Item) -> None:
-        """Of a message too old for the shelf, only what the user said matters."""
-        for part in item.parts:
-            if part.kind == "call":
-                self._open(position, part)
-            elif part.kind == "result":
-                self._close(position, part)
-        if item.role == "user" or item.has("summary"):
-            self.sayings += heard(position, list(speakers.spans_of(item)))
+        self.count, self._last, self._recent = len(items), items[-1] if items else None, 0
 
     def _read(self, position: int, item: Item) -> None:
         for part in item.parts:
             if part.kind == "call":
+                self.record.goes_on()
                 self._open(position, part)
             elif part.kind == "result":
-                call = self._close(position, part)
-                # An old list would mislead, and the latest is in the state of the work.
-                if self.work.planned(position, call, part.text):
-                    self.shelf.use("talk", position, part.text)  # for any ids in it
-                else:
-                    self._acted(position, action_of(call), part, call.plain())
+                self._result(position, self._close(position, part), part)
             elif part.kind == "media":
-                self.work.saw(position, part.text)
+                self.record.add(Entry(position, "notice", "Attachment:", part.text, weight=8))
+            elif part.kind == "opaque" and item.role == "assistant":  # a tool of the provider's
+                self._step(position, Action(part.name), Outcome(part.text))
             elif part.kind == "opaque" and item.role != "system":  # those are restated
-                self.shelf.add("output", position, one_line(part.name, 60), part.text)
+                self.record.add(Entry(position, "report", one_line(part.name, 60), text=part.text))
             elif part.kind == "text" and item.role == "assistant":
-                self._fenced = action_in(bounded(part.text))
-                self.shelf.add("reply", position, "the assistant", part.text)
-                self.shelf.use("talk", position, part.text)
-        spans_of = list(speakers.spans_of(item))
-        self.sayings += heard(position, spans_of)
-        for voice, text, *_ in spans_of:
-            if voice == "output":
-                action = self._fenced or Action("a command")
-                self._acted(position, action, Part("result", text), action.text)
-            elif voice == "user":
-                self.shelf.use("request", position, text)
-                if len(text) > _LONG_PASTE:
-                    self.shelf.add("context", position, "a long message", text)
-            elif voice == "record":
-                self.shelf.add("context", position, "an earlier summary", text)
-            elif voice == "notice" and len(text) > _LONG_NOTICE:
-                self.shelf.use("talk", position, text)
-            elif voice == "notice":
-                self.shelf.add("context", position, "a notice from the client", text)
-            self._fenced = None
+                self._assistant(position, _speaker(item, "Assistant"), part.text)
+        for span in spans_of(item):
+            if span.speaker == "user":
+                self._user(position, _speaker(item, "User"), span.text)
+            elif span.speaker == "output" and not span.task:
+                self.record.goes_on()
+                self._steps(position, steps_in_text(self._reply, span.text))
+                self._reply = ""
+            else:
+                self._aside(position, span)
+
+    def _assistant(self, position: int, speaker: str, text: str) -> None:
+        self._reply = text
+        self.record.said(position, speaker, text)
+        if position >= self._recent:
+            self.store.add("reply", position, "the assistant", text)
+            self.store.use("talk", position, text)
+
+    def _user(self, position: int, speaker: str, text: str) -> None:
+        self._reply = ""
+        self.user_messages.append(UserMessage(position, speaker, text))
+        self.record.asked(position, speaker, text)
+        if position >= self._recent:
+            self.store.use("request", position, text)
+            if len(text) > _LONG_PASTE:
+                self.store.add("context", position, "a long message", text)
+
+    def _result(self, position: int, call: Part, result: Part) -> None:
+        self._steps(position, steps_of(call, result))
+        for span in spans_in_result(call, result):
+            if span.speaker != "output":
+                self._aside(position, span, one_line(call.name, 60))
+
+    def _aside(self, position: int, span: TextSpan, tool: str = "") -> None:
+        """Takes in text that is not the user's, the assistant's, or the outcome of a step."""
+        source = f", from the result of {tool}" if tool else ""
+        if span.speaker == "relayed":
+            own = span._replace(topic=f"relayed {position} {span.text}")
+            self.state.instruct(position, own, f"Relayed as the user's words{source}", True)
+        elif span.speaker == "instructions":
+            label = span.label or "Instructions that the client supplied"
+            self.state.instruct(position, span, label + source, bool(tool))
+        elif span.speaker == "record":
+            label = f"An earlier summary, not the user's own words{source}"
+            self.state.instruct(position, span, label, bool(tool))
+        elif span.task:
+            started = self.state.running.pop(span.task, None)
+            action = started.action if started else Action("", span.task, kind="delegate")
+            self._step(position, action, Outcome(span.text))
+        elif span.path:
+            self.store.changed_outside(position, span)
+            self.record.add(Entry(position, "notice", "Changed outside:", span.path))
+        elif len(span.text) <= _LONG_NOTICE and not tool:
+            self.record.add(Entry(position, "notice", "Client:", span.text))
+
+    def _steps(self, position: int, steps: Iterable[tuple[Action, Outcome]]) -> None:
+        for action, outcome in steps:
+            if action.kind == "todo" and self.state.update_todos(position, action, outcome):
+                self.store.use("talk", position, outcome.text)  # for any ids in it
+            else:
+                self._step(position, action, outcome)
+
+    def _step(self, position: int, action: Action, outcome: Outcome) -> None:
+        awaited = self.state.track(position, action, outcome)
+        if action.kind != "wait" or outcome.text.strip() or not outcome.running:
+            self.record.did(position, awaited, outcome)
+        if position >= self._recent:
+            self._store(position, action, outcome)
+
+    def _store(self, position: int, action: Action, outcome: Outcome) -> None:
+        store = self.store
+        store.apply(position, action, outcome)
+        if action.kind == "edit":
+            return
+        store.use("call", position, action.text or action.reads, action.reads)
+        store.add("call", position, one_line(action.tool, 60), action.text)
+        if action.reads and not outcome.failed:
+            return
+        call = action.command or f"{action.tool} {action.text}"
+        title = one_line(mask(call[:1000]), 80)
+        if not action.command and (record := as_record(outcome.text)):
+            store.add("record", position, title, record, command=call)
+        else:
+            _, before_any_diff = next(by_file(outcome.text))
+            store.add("output", position, title, before_any_diff, command=action.command)
 
     def _open(self, position: int, call: Part) -> None:
         # Where a dialect has no ids, results answer the calls in order.
@@ -110,46 +173,15 @@ class HistoryReader:
         (_, call), *others = waiting
         if others:
             self._calls[result.id] = others
-        if speakers.is_relayed(call.name, result.text):
-            answer = speakers.without_reminders(result.text)
-            self.sayings.append(Saying(position, "relayed", answer, call.name))
         return call
 
-    def _acted(self, position: int, action: Action, result: Part, typed: str) -> None:
-        shelf = self.shelf
-        output = unwrapped(speakers.without_reminders(bounded(result.text)))
-        title = one_line(mask((action.command or f"{action.tool} {action.text}")[:1000]), 80)
-        on_file = action.reads or action.changes
-        exits = action.changes or action.command  # a file that is read may speak of exit codes
-        refused = on_file and (was_refused(result) or (exits and exit_code(result.text[:300])))
-        for change in action.changes:
-            text = f"{change.path}\n{change.old or ''}\n{change.new}"
-            shelf.use("edit", position, text, change.path)
-            if refused:
-                shelf.add("failed", position, change.path, change.new, change.path)
-            else:
-                shelf.change(position, change)
-        record = None if on_file or action.command else as_record(output)
-        if not action.changes:
-            shelf.use("call", position, typed, action.reads)
-            if not record or title.endswith("…"):  # or else the record's heading says it all
-                shelf.add("call", position, one_line(action.tool, 60), action.text)
-        if record:
-            shelf.add("record", position, title, record, command=f"{action.tool} {action.text}")
-        elif action.reads and not refused:
-            shelf.add("read", position, action.reads, unnumbered(output), action.reads)
-        elif refused or not action.changes:
-            for path, text in by_file(output):
-                if path:
-                    shelf.add("diff", position, path, text, path)
-                else:
-                    shelf.add("output", position, title, text, command=action.command)
-        if not refused:
-            self.work.did(position, action, result, output)
+
+def _speaker(item: Item, role: str) -> str:
+    return f"{role} ({one_line(item.name, 64)})" if item.name else role
 
 
 def _start_of_recent(items: Sequence[Item], first: int) -> int:
-    """Where the messages begin that the shelf has room for."""
+    """Where the messages begin that the passage store has room for."""
     characters = 0
     for position in range(len(items) - 1, first, -1):
         characters += sum(

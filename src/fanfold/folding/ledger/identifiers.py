@@ -1,57 +1,67 @@
-"""Lists the identifiers and ids that stand nowhere else in the view."""
+"""Lists the identifiers and ids that someone could want, and that stand nowhere else in view."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
+from functools import partial
 
 from fanfold.folding.analysis.passages import Source
-from fanfold.folding.ledger.page import Page
+from fanfold.folding.ledger.budget import Offer
+from fanfold.folding.ledger.context import InView, SectionContext
 from fanfold.folding.ranking.features import Signals
 from fanfold.folding.ranking.scorer import rank_names
 from fanfold.models.tokens import count_text
 
-_DEARER = 2.5  # a name alone is seldom all that a step lacks
-_SURE = 500  # tokens that are filled whatever the model says
-_LABEL_TOKENS = 9
+WORTH = 1_500  # of a name that is sure to be needed: alone, it is seldom all that a step lacks
+ID_WORTH = 2_000  # of an id that a tool has just returned as data: it can't be worked out again
+_ID_AGE, _ID_DUMP = 40, 2_000  # messages and characters, at which that is down to an eighth
+# Outside a tool's data, a figure or a hash means nothing without the line that it stood in.
+_MEANINGLESS = re.compile(r"[$€£¥]?[\d.,_]+\w{0,2}|(?:0x)?[\da-f]+", re.IGNORECASE)
 
 
-def room_for_all(signals: Signals, known: set[str]) -> int:
-    """Roughly the tokens that every name not yet known would take."""
-    names = signals.name_seen_at.keys() - known
-    return sum(map(len, names)) * 3 // 5 + _LABEL_TOKENS * len(_records(signals))
+class NameSection:
+    """The names of one fold."""
 
+    def __init__(self, signals: Signals, context: SectionContext, in_view: InView) -> None:
+        self._signals, self._context, self._in_view = signals, context, in_view
+        self._records = {s.position: s for s in signals.sources if s.origin == "record"}
+        self._chosen: list[str] = []
 
-def choose_names(
-    signals: Signals, known: set[str], credentials: Sequence[str], room: int, least: float
-) -> list[str]:
-    """The best names that are not yet known, in the order in which they were last seen."""
-    secret = "\n".join(credentials)
-    names, stems, optional = [], set(), room - _SURE
-    for need, name in rank_names(signals, known):
-        if name in stems or name in secret or any(c in name for c in credentials):
-            continue
-        room -= count_text(f" {name}")
-        if room < 0 or (room < optional and need < least * _DEARER):
-            break
-        names.append(name)
-        stems.add(name.rpartition(".")[0])
-    return sorted(names, key=signals.name_seen_at.__getitem__)
+    def offers(self) -> Iterator[Offer]:
+        if not self._context.spec.quotes_tools:
+            return
+        credentials, known = self._context.credentials, self._in_view.names
+        secret = "\n".join(credentials)
+        ranked = [(self._worth(*pair), pair[1]) for pair in rank_names(self._signals, known)]
+        for worth, name in sorted(ranked, reverse=True):
+            if not (name in known or name in secret or any(c in name for c in credentials)):
+                yield Offer(worth, count_text(f" {name}"), partial(self._chosen.append, name))
 
+    def names(self) -> list[str]:
+        """The chosen names that no other section came to show, the most recently seen last."""
+        names = (name for name in self._chosen if name not in self._in_view.names)
+        return sorted(names, key=self._signals.name_seen_at.__getitem__)
 
-def list_names(page: Page, signals: Signals, names: list[str], room: int) -> list[str]:
-    """If there is room, the ids from a record stand under its ref and tool, in its own order."""
-    records, loose = _records(signals), []
-    ids: dict[Source, list[str]] = {}
-    for name in names:
-        if record := records.get(signals.name_seen_at[name]):
-            ids.setdefault(record, []).append(name)
-        else:
-            loose.append(name)
-    lines = [" ".join(loose)] if loose else []
-    for record, found in ids.items():
-        found.sort(key="".join(passage.text for passage in record.passages).find)
-        tool = record.title.partition(" ")[0]
-        lines.append(f"{page.tag(record.position)}{tool}: {' '.join(found)}")
-    return [" ".join(names)] if ids and page.size("\n".join(lines)) > room else lines
+    def lines(self, room: int) -> list[str]:
+        """If there is room, the ids from a result stand under its ref and tool, in its order."""
+        loose: list[str] = []
+        ids: dict[Source, list[str]] = {}
+        for name in (names := self.names()):
+            record = self._record_of(name)
+            (ids.setdefault(record, []) if record else loose).append(name)
+        lines = [" ".join(loose)] if loose else []
+        for record, found in ids.items():
+            found.sort(key="".join(passage.text for passage in record.passages).find)
+            tool = record.title.partition(" ")[0]
+            lines.append(f"{self._context.tag(record.position)}{tool}: {' '.join(found)}")
+        return [" ".join(names)] if ids and count_text("\n".join(lines)) > room else lines
 
+    def _worth(self, need: float, name: str) -> float:
+        if record := self._record_of(name):
+            age = max(0, self._context.spec.cut - record.position)
+            return (
+                need * WORTH + ID_WORTH / ((1 + age / _ID_AGE) * (1 + record.size / _ID_DUMP)) ** 3
+            )
+        return 0 if _MEANINGLESS.fullmatch(name) else need * WORTH
 
-def _records(signals: Signals) -> dict[int, Source]:
-    return {source.position: source for source in signals.sources if source.origin == "record"}
+    def _record_of(self, name: str) -> Source | None:
+        return self._records.get(self._signals.name_seen_at[name])

@@ -3,249 +3,225 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from math import log
-from typing import Literal
-
-import msgspec
 
 from fanfold.folding.analysis.passages import bounded
-from fanfold.folding.analysis.speakers import MARKER, TextSpan, is_timeout, user_words
-from fanfold.folding.ledger.page import Page
-from fanfold.folding.rules import rules_in
-from fanfold.items import Item
-from fanfold.text import GAP, fenced, one_line, shortened
+from fanfold.folding.analysis.reader import UserMessage
+from fanfold.folding.ledger.context import SectionContext
+from fanfold.folding.rules import rules_in, sentences_in, withdrawals_in
+from fanfold.text import GAP, fenced, shortened
 
-EXCERPTS_HEADING = "## Excerpts"
-_NEWEST = 3  # messages that come with the reply that they answer
-_QUESTION, _OLDER_QUESTION, _OLDER_QUESTIONS = 500, 90, 250  # tokens
-_BARE_ANSWER = re.compile(r"\W*\w\W|.{0,24}\Z")  # "2. And test it", "yes, go on"
+_NEWEST = 3
 _OPENING, _RANKED = 10, 2_000  # the messages at each end that compete when not all fit
-_READ_FOR_RULES = 500_000  # characters for one fold; the next carries on
+_READ_FOR_RULES = 200_000  # characters for one fold; the next carries on
 _RULES_SHARE = 0.6
-_LONGEST_NOTICE = 1_500
+_RARE = 3  # messages; a word in no more of them ties a later one to a rule
+_NOTICE_TOKENS = 30
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
-_LABELS = {
-    "instructions": "Project instructions that the client supplied:",
-    "record": "An earlier summary, not the user's own words:",
-    "notice": "A notice from the client, not from the user:",
-}
+
+Entries = dict[UserMessage, tuple[str, int]]  # each message as it is shown, with its tokens
 
 
-class Saying(msgspec.Struct, eq=False, gc=False):
-    position: int
-    voice: Literal["user", "instructions", "record", "relayed", "notice"]
-    text: str
-    tool: str = ""
-    tokens: int = 0  # this and the next are worked out when first needed
-    rules: tuple[str, ...] | None = None
+class UserSection:
+    """The user's messages in one fold, and the form in which each is kept."""
 
-
-def heard(position: int, spans_of: Sequence[TextSpan]) -> Iterator[Saying]:
-    for voice, text, *_ in spans_of:
-        if voice == "record":
-            # An earlier fold's excerpts compete with all the others.
-            yield Saying(position, "record", text.partition(f"\n{EXCERPTS_HEADING}")[0])
-        elif voice in ("user", "instructions"):
-            yield Saying(position, voice, text)
-        elif is_timeout(text) and len(text) <= _LONGEST_NOTICE:  # worth not running again
-            yield Saying(position, "notice", text)
-
-
-class Selection:
-    """The sayings of one fold, and the form in which each is kept."""
-
-    def __init__(self, sayings: Sequence[Saying], items: Sequence[Item], page: Page) -> None:
-        self._items, self._page = items, page
-        covered = [saying for saying in sayings if page.covers(saying.position)]
-        # Clients repeat their instructions and notices.
-        newest = {saying.text: saying for saying in covered if saying.voice in _LABELS}
-        self._sayings = [s for s in covered if s.voice not in _LABELS or newest[s.text] is s]
-        self._typed = [saying for saying in self._sayings if saying.voice == "user"]
-        self._kept: dict[Saying, tuple[str, int]] = {}
-        self._whole: set[Saying] = set()
-        self._questions: dict[int, str] = {}  # by the position of the answer
+    def __init__(self, messages: Sequence[UserMessage], context: SectionContext) -> None:
+        self._context = context
+        self._messages = [message for message in messages if context.covers(message.position)]
+        self._kept: Entries = {}
+        self._whole: set[UserMessage] = set()
         self.tokens = 0
 
     def choose(self, room: int, crowded_room: int) -> None:
-        """If the user's own words don't all fit in `room`, they take only `crowded_room`."""
-        if self._keep_all(self._typed, room):
-            others = [saying for saying in reversed(self._sayings) if saying.voice != "user"]
-            for saying in sorted(others, key=lambda saying: saying.voice != "instructions"):
-                share = max(crowded_room - self.tokens, room // 10)
-                if room - self.tokens > 20:
-                    self._keep_somehow(
-                        saying, room, room // 20 if saying.voice == "notice" else share
-                    )
-            self._keep_questions(min(room - self.tokens, room // 8))
+        """If the messages don't all fit in `room`, they take only `crowded_room`."""
+        left = room
+        if all((left := left - self._size(message)) >= 0 for message in self._messages):
+            self._put({message: self._as_typed(message) for message in self._messages})
         else:
-            self._keep_most_important(crowded_room)
+            self._keep_most_important(crowded_room - _NOTICE_TOKENS)
 
-    def lines(self) -> Iterator[str]:
-        questions = dict(self._questions)
-        for saying in self._sayings:
-            if saying in self._kept:
-                if saying.position in questions:
-                    yield questions.pop(saying.position)
-                yield self._kept[saying][0]
-        yield from questions.values()
-        if left_out := self.account()["user messages left out"]:
-            yield f"({left_out} of the user's messages are left out for lack of room.)"
+    def entries(self) -> Iterator[tuple[int, str]]:
+        return ((m.position, self._kept[m][0]) for m in self._messages if m in self._kept)
+
+    def notice(self) -> list[str]:
+        """The line that says what of the user's is missing, if anything is."""
+        _, cut, left_out = self.account().values()
+        lost = f"{left_out} of the user's messages are left out, and {cut} shortened"
+        return [f"({lost}, for lack of room.)"] if cut or left_out else []
 
     def account(self) -> dict[str, int]:
-        whole = sum(saying.voice == "user" for saying in self._whole)
-        kept = sum(saying.voice == "user" for saying in self._kept)
         return {
-            "user messages": whole,
-            "user messages shortened": kept - whole,
-            "user messages left out": len(self._typed) - kept,
+            "user messages": len(self._whole),
+            "user messages shortened": len(self._kept) - len(self._whole),
+            "user messages left out": len(self._messages) - len(self._kept),
         }
 
-    def _keep_all(self, sayings: list[Saying], room: int) -> bool:
-        left = room
-        for saying in sayings:
-            if (left := left - self._size(saying)) < 0:
-                return False
-        return all(self._keep(saying, room) for saying in sayings)
-
     def _keep_most_important(self, room: int) -> None:
-        typed = self._typed
-        room -= 16  # for the line that says what is left out
-        for saying in typed[-1:]:
-            self._keep_somehow(saying, room, room // 2)
-        for saying in typed[:1]:
-            self._keep_somehow(saying, room, room // 3)
+        messages = self._messages
+        self._read_rules()
+        self._keep_somehow(messages[-1], room, room // 2)
+        self._keep_somehow(messages[0], room, room // 3)
         limit = self.tokens + int((room - self.tokens) * _RULES_SHARE)
-        for saying in self._with_rules():
-            self._keep_rules(saying, limit)
-        for saying in reversed(typed[-_NEWEST:]):
-            self._keep_somehow(saying, room, room // 6)
-        self._keep_questions(min(room - self.tokens, room // 6))
-        for saying in reversed(self._sayings):
-            if saying.voice in ("instructions", "record") and room - self.tokens > 20:
-                self._keep_somehow(saying, room, room // 4)
-        for saying in _most_telling(self._sayings, min(_RANKED, max(400, room // 5))):
-            if len(saying.text) < 6 * (room - self.tokens):
-                self._keep(saying, room)
+        for message in self._with_rules():
+            if message not in self._kept and self._may_fit(message.rules[0], limit):
+                self._keep(message, self._sentences(message, message.rules), limit)
+        for message in reversed(messages[-_NEWEST:]):
+            self._keep_somehow(message, room, room // 6)
+        for message in self._most_telling(min(_RANKED, max(400, room // 5))):
+            if message.read and self._may_fit(message.text, room):
+                self._keep(message, self._as_typed(message), room)
 
-    def _with_rules(self) -> list[Saying]:
-        """From both ends inwards: rules are laid down early, and the newest override them."""
-        ends = zip(reversed(self._typed), self._typed, strict=True)
-        found: dict[tuple[str, ...], Saying] = {}
+    # Rules and their withdrawals
+
+    def _from_both_ends(self) -> list[UserMessage]:
+        """Rules are laid down early, and the newest override them."""
+        ends = zip(reversed(self._messages), self._messages, strict=True)
+        return list(dict.fromkeys(message for pair in ends for message in pair))
+
+    def _read_rules(self) -> None:
         unread = _READ_FOR_RULES
-        for saying in dict.fromkeys(saying for pair in ends for saying in pair):
-            if saying.rules is None and unread > 0:
-                saying.rules = tuple(rules_in(text := bounded(saying.text)))
-                unread -= len(text)
-            if saying.rules:
-                found.setdefault(saying.rules, saying)
+        for message in self._from_both_ends():
+            if not message.read and unread > 0:
+                text = bounded(message.text)
+                message.rules = tuple(rules_in(text))
+                message.withdrawals = tuple(withdrawals_in(text))
+                message.words = frozenset(word[:6] for word in _WORD.findall(text[:2_000].lower()))
+                message.read, unread = True, unread - len(text)
+
+    def _with_rules(self) -> list[UserMessage]:
+        found: dict[tuple[str, ...], UserMessage] = {}
+        for message in self._from_both_ends():
+            if message.rules:
+                found.setdefault(message.rules, message)
         return list(found.values())
 
-    def _keep_questions(self, room: int) -> None:
-        """Adds what the newest and the barest messages answer: "yes, do 1" means nothing alone."""
-        items, page = self._items, self._page
-        newest = [s.position for s in self._typed[-_NEWEST:] if s in self._kept]
-        if page.cut < len(items) and user_words(items[page.cut]):
-            newest.append(page.cut)
-        for rank, position in enumerate(reversed(newest)):
-            room -= self._ask(position, min(room * 2 // 3, _QUESTION // (1 + rank)))
-        room = min(room, _OLDER_QUESTIONS)
-        for saying in reversed(self._typed[:-_NEWEST]):
-            if room < _OLDER_QUESTION:
-                break
-            if saying in self._kept and _BARE_ANSWER.match(saying.text):
-                room -= self._ask(saying.position, _OLDER_QUESTION)
+    @cached_property
+    def _spread(self) -> Counter[str]:
+        """In how many messages each word stands."""
+        return Counter(word for message in self._messages for word in message.words)
 
-    def _ask(self, answer: int, room: int) -> int:
-        page = self._page
-        position, reply = _reply_before(self._items, answer, page.floor)
-        if answer in self._questions or not reply:
-            return 0
-        # The question stands at the end, so a small room is all given to that.
-        head = 0.3 if room > 2 * _OLDER_QUESTION else 0
-        if not (text := shortened(page.masked(bounded(reply)), room - 14, head)):
-            return 0
-        entry = self._questions[answer] = f"{page.tag(position)}Assistant:\n{fenced(text)}"
-        self.tokens += (tokens := page.size(entry))
-        return tokens
+    @cached_property
+    def _by_rare_word(self) -> dict[str, list[UserMessage]]:
+        found: dict[str, list[UserMessage]] = {}
+        for message in self._messages:
+            for word in message.words:
+                if 1 < self._spread[word] <= _RARE and (len(word) > 3 or not word.isascii()):
+                    found.setdefault(word, []).append(message)
+        return found
 
-    def _entry(self, saying: Saying, text: str) -> str:
-        page = self._page
-        tag = page.tag(saying.position)
-        if saying.voice == "user":
-            return f"{tag}User:\n{fenced(text)}" if "\n" in text else f"{tag}User: {text}"
-        label = _LABELS.get(saying.voice) or f"Relayed by the tool {one_line(saying.tool, 60)}:"
-        # In an earlier fold, the only credentials are those that the user typed.
-        typed = saying.voice == "record" and text.startswith(MARKER)
-        return f"{tag}{label}\n{fenced(text if typed else page.masked(text))}"
+    @cached_property
+    def _withdrawing(self) -> list[UserMessage]:
+        """The messages that take something back. Of those in the same words, the newest."""
+        return list({m.withdrawals: m for m in self._messages if m.withdrawals}.values())
 
-    def _size(self, saying: Saying) -> int:
-        if saying.tokens:
-            return saying.tokens
-        if len(saying.text) > 16 * self._page.most:
-            return self._page.most + 1
-        tokens = self._page.size(self._entry(saying, saying.text))
-        saying.tokens = tokens if tokens <= self._page.most else 0
-        return tokens
+    def _revisions(self, message: UserMessage) -> Entries:
+        """The later sentences that may lift or change a rule of this message."""
+        if not message.rules:
+            return {}
+        found = {later: set(later.withdrawals) for later in self._withdrawing}
+        for word in {word[:6] for word in _WORD.findall(" ".join(message.rules).lower())}:
+            for later in self._by_rare_word.get(word, ()):
+                said = sentences_in(later.text[:2_000])
+                found.setdefault(later, set()).update(s for s in said if word in s.lower())
+        return {
+            later: self._sentences(later, sorted({*said, *self._shown(later)}, key=later.text.find))
+            for later, said in found.items()
+            if later.position > message.position
+            and later not in self._whole
+            and not all(sentence in self._kept.get(later, ("",))[0] for sentence in said)
+        }
 
-    def _put(self, saying: Saying, entry: str, tokens: int) -> None:
-        self.tokens += tokens - self._kept.get(saying, ("", 0))[1]
-        self._kept[saying] = (entry, tokens)
+    def _shown(self, message: UserMessage) -> Iterator[str]:
+        """The sentences of a message that the fold has so far."""
+        entry = self._kept.get(message, ("",))[0]
+        return (
+            said for said in sentences_in(bounded(message.text) if entry else "") if said in entry
+        )
 
-    def _keep(self, saying: Saying, limit: int) -> bool:
-        tokens = self._size(saying)
-        if self.tokens + tokens - self._kept.get(saying, ("", 0))[1] <= limit:
-            self._put(saying, self._entry(saying, saying.text), tokens)
-            self._whole.add(saying)
-        return saying in self._whole
+    # Keeping
 
-    def _keep_somehow(self, saying: Saying, room: int, share: int) -> None:
+    def _keep(self, message: UserMessage, entry: tuple[str, int], limit: int) -> bool:
+        """Keeps a message in this form if it fits, with all that may withdraw a rule in it."""
+        entries = {message: entry}
+        if self._added(entries) > limit - self.tokens:
+            return False
+        waiting = [message]
+        while waiting:
+            revisions = self._revisions(waiting.pop())
+            waiting += revisions.keys() - entries.keys()
+            entries = revisions | entries
+            if self._added(entries) > limit - self.tokens:
+                return False
+        self._put(entries)
+        return True
+
+    def _keep_somehow(self, message: UserMessage, room: int, share: int) -> None:
         """Whole if it fits its share; else its rules, and its start and end."""
-        limit = min(room, self.tokens + share)
-        if self._keep(saying, limit) or saying in self._kept:
+        if message in self._whole:
             return
-        left, text = limit - self.tokens - 24, bounded(saying.text)
-        rules = shortened(f"\n{GAP}\n".join(rules_in(text)), left // 2, head=1)
-        ends = shortened(text, left - self._page.size(rules) - 4)
-        if missing := [rule for rule in rules.split(f"\n{GAP}") if rule.strip() not in ends]:
+        if self._size(message) <= share:
+            self._keep(message, self._as_typed(message), room)
+            return
+        left, text = min(share, room - self.tokens) - 24, bounded(message.text)
+        said = sorted({*message.rules, *message.withdrawals}, key=text.find)
+        rules = shortened(f"\n{GAP}\n".join(said), left // 2, head=0)
+        ends = shortened(text, left - self._context.size(rules) - 4)
+        if missing := [rule for rule in rules.split(f"{GAP}\n") if rule.strip() not in ends]:
             start, _, end = ends.partition(f"\n{GAP}")
             ends = f"\n{GAP}".join([start, *(f"\n{rule.strip()}" for rule in missing), end])
-        if ends:
-            entry = self._entry(saying, ends.strip())
-            self._put(saying, entry, self._page.size(entry))
+        if ends and message not in self._kept:
+            self._keep(message, self._entry(message, ends.strip()), room)
 
-    def _keep_rules(self, saying: Saying, limit: int) -> None:
-        rules = saying.rules or ()
-        if saying in self._kept or len(rules[0]) > 6 * (limit - self.tokens):
-            return
-        if len(saying.text) > 2 * sum(map(len, rules)) + 80 or not self._keep(saying, limit):
-            entry = self._entry(saying, f"{GAP} {f' {GAP} '.join(rules[:12])} {GAP}")
-            if self.tokens + (tokens := self._page.size(entry)) <= limit:
-                self._put(saying, entry, tokens)
+    def _put(self, entries: Entries) -> None:
+        self.tokens += self._added(entries)
+        self._kept |= entries
+        self._whole.update(m for m, (text, _) in entries.items() if m.text in text)
 
+    def _added(self, entries: Entries) -> int:
+        return sum(tokens - self._kept.get(m, ("", 0))[1] for m, (_, tokens) in entries.items())
 
-def _most_telling(sayings: list[Saying], newest: int) -> list[Saying]:
-    """Needs no language: rare words and figures for their length, at the start or of late."""
-    ranked = list(dict.fromkeys([*sayings[:_OPENING], *sayings[-newest:]]))
-    words = [set(_WORD.findall(saying.text[:400].lower())) for saying in ranked]
-    spread = Counter(word for found in words for word in found)
-    rarity = {word: log(1 + len(ranked) / count) ** 2 for word, count in spread.items()}
+    def _may_fit(self, text: str, limit: int) -> bool:
+        return len(text) < 6 * (limit - self.tokens)
 
-    def worth(index: int) -> float:
-        density = sum(sorted(map(rarity.__getitem__, words[index]))) / (
-            len(ranked[index].text.encode()) + 120
-        )
-        dated = any(word[0].isdigit() for word in words[index])
-        return density * (2 if dated else 1) * (1 + 2 / (1 + index) + 4 / (4 + len(ranked) - index))
+    def _most_telling(self, newest: int) -> list[UserMessage]:
+        """Needs no language: rare words and figures for their length, at the start or of late."""
+        ranked = list(dict.fromkeys([*self._messages[:_OPENING], *self._messages[-newest:]]))
+        rarity = {word: log(1 + len(ranked) / count) ** 2 for word, count in self._spread.items()}
 
-    return [ranked[index] for index in sorted(range(len(ranked)), key=worth, reverse=True)]
+        def worth(index: int) -> float:
+            words, length = ranked[index].words, len(ranked[index].text.encode())
+            density = sum(sorted(map(rarity.__getitem__, words))) / (length + 120)
+            dated = any(word[0].isdigit() for word in words)
+            place = 1 + 2 / (1 + index) + 4 / (4 + len(ranked) - index)
+            return density * (2 if dated else 1) * place
 
+        return [ranked[index] for index in sorted(range(len(ranked)), key=worth, reverse=True)]
 
-def _reply_before(items: Sequence[Item], position: int, floor: int) -> tuple[int, str]:
-    for at in range(position - 1, max(floor, position - 6) - 1, -1):
-        item = items[at]
-        if item.role == "assistant":
-            if text := "\n".join(part.text for part in item.parts if part.kind == "text").strip():
-                return at, text
-        elif user_words(item):
-            break
-    return position, ""
+    # Forms
+
+    def _sentences(self, message: UserMessage, sentences: Sequence[str]) -> tuple[str, int]:
+        """Some of a message's sentences, or all of it if that is hardly longer."""
+        if len(message.text) <= 2 * sum(map(len, sentences)) + 80:
+            return self._as_typed(message)
+        return self._entry(message, f"{GAP} {f' {GAP} '.join(sentences)} {GAP}")
+
+    def _as_typed(self, message: UserMessage) -> tuple[str, int]:
+        return self._line(message, message.text), self._size(message)
+
+    def _entry(self, message: UserMessage, text: str) -> tuple[str, int]:
+        return (line := self._line(message, text)), self._context.size(line)
+
+    def _line(self, message: UserMessage, text: str) -> str:
+        head = f"{self._context.tag(message.position)}{message.speaker}:"
+        return f"{head}\n{fenced(text)}" if "\n" in text else f"{head} {text}"
+
+    def _size(self, message: UserMessage) -> int:
+        if not message.tokens:
+            most = self._context.most
+            if len(message.text) > 16 * most:
+                return most + 1
+            if (tokens := self._entry(message, message.text)[1]) > most:
+                return tokens
+            message.tokens = tokens
+        return message.tokens

@@ -34,7 +34,7 @@ def family(source: Source) -> str:
     return source.origin if source.origin in ("call", "record") else "other"
 
 
-def size_up(source: Source) -> None:
+def precompute(source: Source) -> None:
     """Does ahead of time what ranking and choosing its passages would have to."""
     for passage in source.passages:
         if passage.lines:

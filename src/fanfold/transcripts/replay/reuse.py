@@ -14,6 +14,7 @@ _WORD = re.compile(r"\w{6,}", re.ASCII)
 _CODE_LIKE = re.compile(r"[0-9]|[a-z][A-Z]|[^_]_+[^_]")
 _FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
 _LONGEST_NAME = 80  # anything longer is data
+_PATCH_HEADER = "*** "  # it holds only a path, whose name counts by itself
 _DIGITS, _AFTER_A_LINE_NUMBER, _DIFF_SIGNS = "0123456789", tuple("→\t:|-"), ("+", "-")
 
 
@@ -32,7 +33,8 @@ def pieces(text: str) -> set[str]:
     found = {word for word in words if len(word) < _LONGEST_NAME and _CODE_LIKE.search(word)}
     found.update(_FILE_NAME.findall(text))
     lines = (_bare(line) for line in text.split("\n") if len(line) >= _SHORTEST_LINE)
-    return found.union(line for line in lines if len(line) >= _SHORTEST_LINE and " " in line)
+    long = (line for line in lines if len(line) >= _SHORTEST_LINE and " " in line)
+    return found.union(line for line in long if not line.startswith(_PATCH_HEADER))
 
 
 def reused(items: Sequence[Item], replies: Sequence[range]) -> dict[int, dict[str, int]]:

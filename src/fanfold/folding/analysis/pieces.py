@@ -1,0 +1,185 @@
+"""Cuts a reply, a call or an output into lines and sentences, each with its salience.
+
+The record shows a text's most salient pieces in their own order, as many as it has room for.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from fanfold.folding.analysis.tool_calls import _spelled_out as spelled_out
+from fanfold.items import Part
+from fanfold.models.tokens import count_text
+from fanfold.secrets import mask
+
+_LONGEST_PIECE, _SHORT_OUTPUT, _CODE_LINES = 240, 200, 8
+_SENTENCE_END = re.compile(r"(?<=[^\s.]{2}[.!?]) (?=[^a-z ])|(?<=[。！？])")
+_SHORT_INTRO = 50  # characters; a longer introduction says something by itself
+_FENCE = re.compile(r"^ {0,8}```.*\n?", re.MULTILINE)
+_LISTED = re.compile(r"\s|[-*•|]|\d{1,3}[.)] ")
+_LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\(/[^()\s]{1,400}\)")  # to a local file, which it names
+_HAS_WORD = re.compile(r"[^\W_]")
+_BOOKKEEPING = re.compile(r"\w{1,30}: (?:[\da-f-]{32,36}|\d{4}-\d\d-\d\dt\S{8,20})$")
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
+
+# The word lists are English. A text in another language is judged by its layout and figures.
+_ANNOUNCEMENT = re.compile(
+    r"(?:(?:now|next|first|then|so|ok(?:ay)?|good|great|perfect|and),? ){0,2}"
+    r"(?:let me|let['’]s|i['’]ll|i will|i need to|i['’]m (?:also |now )?\w+ing|time to)\b"
+    r"|now\b[^.]{0,80}:$"
+)
+_PLEASANTRY = re.compile(
+    r"(?:\w{1,20}: )?(?:(?:oh|wow|yeah|yep|yes|hey|hi|hello|thanks|thank you|so much|great|perfect"
+    r"|good|excellent|awesome|cool|nice|amazing|sure|of course|absolutely|definitely|got it|okay|ok"
+    r"|no problem|you['’]re (?:welcome|right|absolutely right)|(?:that|it)(?:['’]s| is| sounds)"
+    r"|sounds|really|so|glad to help|good (?:question|point|catch|luck)|take care|bye)\b\W{0,3})"
+    r"{1,6}\w{0,20}\W{0,3}$|(?:please )?(?:let me know if|feel free to|is there anything else)"
+)
+_REASON = re.compile(
+    r"\b(?:because|cause[sd]?|since|so that|instead|but|however|actually|turns out|found|confirmed"
+    r"|the (?:problem|issue|bug|fix|reason)|fail(?:s|ed)|can(?:['’]t|not)|(?:does|did|is|wo)n['’]t"
+    r"|not yet|still|remaining|revert\w{0,3}|decided|recommend|next)\b"
+)
+_SPECIFIC = re.compile(r"[\d`_/]|[a-z,] [A-Z][a-z]")
+_ERROR = re.compile(
+    r"\b(?:error|fail(?:ed|ure|s)?|fatal|panic|exception|traceback|denied|not found|undefined"
+    r"|cannot|conflict|timed out|rejected|expected)\b|error:"
+)
+_VERDICT = re.compile(
+    r"^(?:ok|pass|success|done)\b|\d (?:pass|fail|issue|error|file|test)|https?://"
+)
+_TIMESTAMP = re.compile(r"^(?:[^\t]{0,80}\t){0,2}\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ")
+_DEFINITION = re.compile(
+    r"\s{0,4}(?:(?:export|pub|public|async|static) ){0,3}"
+    r"(?:def|class|func|function|fn|type|interface|struct|enum|const) "
+)
+
+
+class Piece(msgspec.Struct, eq=False, gc=False):
+    """A line or sentence of a text. Joined in order, a text's pieces read as the text."""
+
+    text: str  # with the space or line break that follows it
+    salience: float  # about 1 for an ordinary piece
+    lead: "Piece | None" = None  # the heading or introduction without which it could mislead
+    index: int = 0
+    tokens: int = 0
+
+    def count(self) -> int:
+        self.tokens = self.tokens or count_text(self.text) + self.text.count("\n")
+        return self.tokens
+
+
+def prose_pieces(text: str) -> list[Piece]:
+    """Sentences and stretches of code, without pleasantries and announcements of the next step.
+
+    A heading or an introduction has no salience of its own, and comes with what it leads.
+    """
+    pieces: list[Piece] = []
+    heading = intro = None
+    for index, block in enumerate(_FENCE.split(text)):
+        if index % 2:
+            pieces += _code(block, intro or heading)
+            continue
+        for line in filter(str.strip, block.replace("**", "").split("\n")):
+            is_heading = line.startswith("#")
+            intro = intro if _LISTED.match(line) else None
+            found = list(_sentences(line.rstrip(), None if is_heading else intro or heading))
+            pieces += found
+            if found and is_heading:
+                heading, found[-1].salience = found[-1], 0
+            elif found and line.rstrip().endswith(":") and not intro:
+                intro = found[-1]
+                intro.salience *= len(intro.text) > _SHORT_INTRO
+    if telling := [piece for piece in pieces if piece.salience]:
+        telling[0].salience *= 1.5
+        telling[-1].salience *= 2 if telling[-1].text.rstrip().endswith(("?", "？")) else 1.3
+    return pieces
+
+
+def output_pieces(text: str, of_a_run: bool) -> list[Piece]:
+    """Lines from the start on, with long runs of like lines last.
+
+    In the output of a run, errors, verdicts and the end come first.
+    """
+    lines = [_TIMESTAMP.sub("", line).strip() for line in text.split("\n")]
+    lines = [line for line in lines if _HAS_WORD.search(line)]
+    if sum(map(len, lines)) <= _SHORT_OUTPUT:
+        return [Piece("\n".join(lines) + "\n", 2)] if lines else []
+    pieces: list[Piece] = []
+    alike: Counter[str] = Counter()
+    for number, line in enumerate(lines):
+        lower = line[:_LONGEST_PIECE].lower()
+        salience = 0.8 + 0.6 / (1 + number / 3)
+        if of_a_run:
+            salience += 1.2 if _ERROR.search(lower) else 0.7 if _VERDICT.search(lower) else 0
+            salience += 0.9 / (len(lines) - number)
+        if _BOOKKEEPING.match(lower):
+            salience /= 4
+        alike[shape := lower[:12].translate(_DIGITS_ALIKE)] += 1
+        salience /= alike[shape] ** 0.3
+        pieces += [Piece(part, salience / (1 + n / 4)) for n, part in enumerate(_wrapped(line))]
+    return pieces
+
+
+def record_pieces(record: str) -> list[Piece]:
+    """The objects of a result in JSON. Half of one would mislead, so each stays whole."""
+    return [Piece(f"{line}\n", 1.5 / (1 + n / 20)) for n, line in enumerate(record.split("\n"))]
+
+
+def unescaped(output: str) -> str:
+    """JSON that wraps text, such as a ticket with its comments, as a field to a line."""
+    if not output.lstrip().startswith(("{", "[")):
+        return output
+    fields = Part("call", mask(output)).arguments()  # without its quotes, a password is prose
+    return output if isinstance(fields, str) else "\n".join(spelled_out(fields))
+
+
+def call_pieces(text: str) -> list[Piece]:
+    """A call's text, to be shown from its start on. Its first piece says what the call is."""
+    pieces: list[Piece] = []
+    for line in filter(str.strip, text.split("\n")):
+        if len(pieces) == 1 and len(pieces[0].text) + len(line) < _LONGEST_PIECE // 2 + 40:
+            pieces[0].text += f"{line}\n"
+        else:
+            pieces += [Piece(part, 0.7) for part in _wrapped(line)]
+    return pieces
+
+
+def definitions_added(old: str, new: str) -> str:
+    """The first lines of the definitions that an edit brought in."""
+    lines = filter(_DEFINITION.match, new[:50_000].split("\n"))
+    return "\n".join(line.strip(" \t{") for line in lines if line not in old[:50_000])
+
+
+def _code(block: str, lead: Piece | None) -> Iterator[Piece]:
+    lines = [line for line in block.splitlines(keepends=True) if line.strip()]
+    for n, start in enumerate(range(0, len(lines), _CODE_LINES)):
+        code = "".join(lines[start : start + _CODE_LINES])[:1_000].rstrip()
+        yield Piece(f"{code}\n", (1 if len(lines) < 3 else 0.6) / (1 + n), lead)
+
+
+def _sentences(line: str, lead: Piece | None) -> Iterator[Piece]:
+    kept: list[Piece] = []
+    for sentence in filter(_HAS_WORD.search, _SENTENCE_END.split(_LINK.sub(r"\1", line))):
+        lower = sentence[:_LONGEST_PIECE].lower().lstrip()
+        reasoned, specific = bool(_REASON.search(lower)), bool(_SPECIFIC.search(sentence))
+        announces = _ANNOUNCEMENT.match(lower)
+        if _PLEASANTRY.match(lower) or (announces and not reasoned and len(sentence) < 100):
+            continue
+        salience = (0.8 + 0.4 * reasoned + 0.2 * specific) * (0.6 if announces else 1)
+        for part in _wrapped(sentence):
+            kept.append(Piece(f"{part.rstrip()} ", salience / (1 + len(kept) / 10), lead))
+    if kept:
+        kept[-1].text = kept[-1].text[:-1] + "\n"
+    yield from kept
+
+
+def _wrapped(line: str) -> Iterator[str]:
+    start = 0
+    while len(line) - start > _LONGEST_PIECE * 1.5:
+        end = line.rfind(" ", start, start + _LONGEST_PIECE) + 1 or start + _LONGEST_PIECE
+        yield line[start:end]
+        start = end
+    yield f"{line[start:]}\n"

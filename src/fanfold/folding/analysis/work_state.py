@@ -1,0 +1,85 @@
+"""What is in force at the end of a history: instructions, the to-do list and running work."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from fanfold.folding.analysis.speakers import TextSpan
+from fanfold.folding.analysis.tool_calls import Action, Outcome
+from fanfold.text import one_line
+
+_STEP_TEXT = ("content", "step", "subject", "title", "text", "task", "description")
+_TASK_NUMBER = re.compile(r"#(\d{1,6})")
+_MOST_RUNNING = 50
+
+
+class Instruction(NamedTuple):
+    """Text that binds the assistant though the user didn't type it there, such as a skill."""
+
+    position: int
+    label: str
+    text: str
+    from_tool: bool  # it came in a call or its result, and so may never move to the user role
+
+
+class Todo(NamedTuple):
+    position: int
+    status: str
+    text: str
+
+
+class Running(NamedTuple):
+    position: int
+    action: Action
+
+
+class WorkState:
+    """A later version of anything here replaces the earlier one."""
+
+    def __init__(self) -> None:
+        self.instructions: dict[str, Instruction] = {}  # by topic, the newest last
+        self.todos: dict[str, Todo] = {}
+        self.running: dict[str, Running] = {}  # by the client's id
+
+    def instruct(self, position: int, span: TextSpan, label: str, from_tool: bool) -> None:
+        """Puts a text in force, or ends its topic if it is empty."""
+        self.instructions.pop(topic := span.topic or span.text, None)
+        if span.text:
+            self.instructions[topic] = Instruction(position, label, span.text, from_tool)
+
+    def update_todos(self, position: int, action: Action, outcome: Outcome) -> bool:
+        """Applies a call that keeps the to-do list. False if it was not understood as one."""
+        arguments = action.arguments
+        for value in arguments.values():
+            if isinstance(value, list) and ((steps := list(_steps(value))) or not value):
+                self.todos = {f"step {n}": Todo(position, *step) for n, step in enumerate(steps)}
+                return True
+        if known := self.todos.get(number := str(arguments.get("taskId", ""))):
+            status = one_line(str(arguments.get("status", known.status)), 20)
+            text = f"#{number} {arguments['subject']}" if "subject" in arguments else known.text
+            self.todos[number] = Todo(position, status, text)
+        elif "subject" in arguments and (created := _TASK_NUMBER.search(outcome.text, 0, 100)):
+            said = (str(arguments.get(key) or "") for key in ("subject", "description"))
+            text = f"#{created[1]} " + "\n".join(filter(None, said))
+            self.todos[created[1]] = Todo(position, "pending", text)
+        else:
+            return False
+        return True
+
+    def track(self, position: int, action: Action, outcome: Outcome) -> Action:
+        """Follows background work. For a wait, returns the action that it waited for."""
+        started = self.running.get(action.task)
+        if started and not outcome.running:
+            del self.running[action.task]
+        elif outcome.running and not started:
+            self.running.setdefault(outcome.running, Running(position, action))
+            if len(self.running) > _MOST_RUNNING:
+                del self.running[next(iter(self.running))]
+        return started.action if started and action.kind == "wait" else action
+
+
+def _steps(values: list[Any]) -> Iterator[tuple[str, str]]:
+    for value in values:
+        if isinstance(value, dict) and "status" in value:
+            text = next((str(value[key]) for key in _STEP_TEXT if key in value), "")
+            yield one_line(str(value["status"]), 20), text

@@ -1,0 +1,36 @@
+"""One allocation, in which the record, the files and the names compete for a fold's tokens."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+USUAL_SIZE = 20_000  # tokens, at which one more must be worth 1
+USUAL_ROOM = 60_000  # a larger room says that tokens matter less
+STEEPNESS = 1.5
+LEAST_WORTH = 0.1
+_MOST_MISSES = 30  # offers in a row that don't fit, after which the room counts as full
+
+
+class Offer(NamedTuple):
+    """Text that a section would like to add."""
+
+    worth: float  # for each token
+    tokens: int
+    accept: Callable[[], object]
+
+
+def allocate(sections: Iterable[Iterator[Offer]], room: int) -> None:
+    """Accepts offers, the worthiest first, until the room is full or none is worth its price.
+
+    Each section makes its offers in falling order, and learns the answer before its next one.
+    """
+    usual = USUAL_SIZE * max(1, room / USUAL_ROOM)
+    used = misses = 0
+    for offer in heapq.merge(*sections, key=lambda offer: -offer.worth):
+        if offer.worth <= max(LEAST_WORTH, (used / usual) ** STEEPNESS) or misses == _MOST_MISSES:
+            return
+        if used + offer.tokens > room:
+            misses += 1
+        else:
+            used, misses = used + offer.tokens, 0
+            offer.accept()

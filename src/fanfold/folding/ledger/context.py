@@ -1,0 +1,77 @@
+"""What every section of one fold needs to know."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from fanfold.folding.analysis.passages import Passage, lines_in, names_in
+from fanfold.folding.types import FoldSpec
+from fanfold.items import ref
+from fanfold.secrets import MASK, mask
+from fanfold.text import size
+
+_NEW_SHARE = 0.3  # of a text's pairs of words; with fewer new ones it is a repeat
+_WORD = re.compile(r"\w+")
+
+
+class InView:
+    """What the view holds so far, so that no section says it again."""
+
+    def __init__(self, text: str) -> None:
+        self.lines: set[int] = set()
+        self.names: set[str] = set()
+        self._pairs: set[tuple[str, str]] = set()
+        self.add(text)
+
+    def add(self, text: str) -> None:
+        self.lines.update(lines_in(text))
+        self.names.update(names_in(text))
+        self._pairs.update(_pairs(text))
+
+    def add_passage(self, passage: Passage) -> None:
+        self.lines.update(passage.lines)
+        self.names.update(passage.names.split())
+
+    def repeats(self, text: str) -> bool:
+        """Whether a sentence says what the view does, in nearly the same words."""
+        pairs = _pairs(text)
+        return len(pairs) > 3 and len(pairs - self._pairs) < _NEW_SHARE * len(pairs)
+
+
+class SectionContext:
+    """Which messages a fold stands for, how it refers to them, and what it must mask."""
+
+    def __init__(self, spec: FoldSpec, credentials: Sequence[str]) -> None:
+        self.spec = spec
+        self.most = spec.room + spec.spare
+        self.credentials = credentials
+
+    def covers(self, position: int) -> bool:
+        """Whether a message is out of view but for the fold."""
+        return self.spec.floor <= position < self.spec.cut and position not in self.spec.carried
+
+    def may_quote(self, position: int) -> bool:
+        """Whether a message is covered, or goes out with its results shortened."""
+        return self.covers(position) or position in self.spec.clipped
+
+    def size(self, text: str) -> int:
+        return size(text, self.most)
+
+    def tag(self, position: int) -> str:
+        return f"[{ref(position)}] " if self.spec.handle else ""
+
+    def as_of(self, position: int) -> str:
+        return f" as of {ref(position)}" if self.spec.handle else ""
+
+    def masked(self, text: str) -> str:
+        return self.without_known(mask(text))
+
+    def without_known(self, text: str) -> str:
+        """Masks the credentials that were recognised elsewhere and stand here unlabelled."""
+        for credential in self.credentials:
+            text = text.replace(credential, MASK)
+        return text
+
+
+def _pairs(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(_WORD.findall(text.lower())))

@@ -1,0 +1,198 @@
+"""Chooses how much of each entry of the record a fold shows, and lays the entries out."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from fanfold.folding.analysis.pieces import Piece
+from fanfold.folding.analysis.record import Entry, EntryKind, Record
+from fanfold.folding.ledger.budget import Offer
+from fanfold.folding.ledger.context import InView, SectionContext
+from fanfold.models.tokens import count_text
+
+
+class Detail(NamedTuple):
+    """What a kind of entry is worth."""
+
+    first: float  # its first token, while it is new
+    halves_after: int  # tokens of it that are already shown
+
+
+# What can't be had again, or only slowly, is worth most.
+DETAIL: dict[EntryKind, Detail] = {
+    "request": Detail(30, 100),
+    "reply": Detail(30, 60),
+    "remark": Detail(10, 25),
+    "report": Detail(24, 50),
+    "effect": Detail(14, 20),
+    "failure": Detail(12, 20),
+    "command": Detail(6, 25),
+    "lookup": Detail(14, 40),
+    "search": Detail(2.5, 40),
+    "read": Detail(3, 40),
+    "edit": Detail(5, 40),
+    "notice": Detail(3, 40),
+}
+HALF_LIFE = 200  # the age in messages at which an entry is worth half
+OUTCOME = 1_000.0  # the worth of an effect's first lines, which come before all else
+_ENTRY_TOKENS = 7  # a ref, a label and an arrow
+_SPEECH = ("reply", "remark")
+
+
+class Shown:
+    """The pieces of one entry that a fold shows."""
+
+    def __init__(self, entry: Entry, fade: float) -> None:
+        self.entry = entry
+        self.first = DETAIL[entry.kind].first * entry.weight * fade
+        self.call: list[Piece] = []
+        self.body: list[Piece] = []
+        self.tokens = 0
+        self.passed = 0  # pieces of the body that were shown or passed over
+
+    def worth(self, salience: float = 1) -> float:
+        return self.first * salience / (1 + self.tokens / DETAIL[self.entry.kind].halves_after)
+
+
+class RecordSection:
+    """The record of one fold. Without `requests`, it leaves the user's turns to their section."""
+
+    def __init__(
+        self, record: Record, context: SectionContext, in_view: InView, root: str, requests: bool
+    ) -> None:
+        self._context, self._root = context, root
+        self._root_tokens = count_text(root)
+        self._in_view = in_view
+        entries = [e for e in record if context.may_quote(e.position)]
+        self._shown = [
+            Shown(entry, 1 / (1 + max(0, context.spec.cut - entry.position) / HALF_LIFE))
+            for entry in entries
+            if requests or entry.kind != "request"
+        ]
+
+    def offers(self) -> Iterator[Offer]:
+        """Each entry's first lines, and after those its further pieces, one at a time."""
+        heap = [
+            (-(OUTCOME if shown.entry.kind == "effect" else shown.worth()), -place)
+            for place, shown in enumerate(self._shown)
+        ]
+        heapq.heapify(heap)
+        while heap:
+            worth, place = heapq.heappop(heap)
+            shown = self._shown[-place]
+            call, body = self._next(shown)
+            if not (call or body or (shown.entry.status and not shown.tokens)):
+                continue
+            if shown.tokens or shown.entry.kind in _SPEECH:
+                salience = (body or call)[-1].salience
+                if (actual := -shown.worth(salience)) > worth:  # it was an upper bound
+                    heapq.heappush(heap, (actual, place))
+                    continue
+            before = shown.tokens
+            tokens = sum(map(self._tokens, body)) + self._call_tokens(shown, call)
+            yield Offer(-worth, tokens, partial(self._show, shown, call, body, tokens))
+            if shown.tokens > before:
+                heapq.heappush(heap, (worth, place))
+
+    def entries(self) -> Iterator[tuple[int, str]]:
+        """The chosen entries with their positions. Runs of reads or edits share a line."""
+        chosen = (shown for shown in self._shown if shown.tokens)
+        for _, group in groupby(chosen, _run):
+            first, *others = group
+            text = self._text(first)
+            if others:
+                paths = (self._relative(shown.call[0].text.strip()) for shown in (first, *others))
+                text = f"{first.entry.label} {', '.join(dict.fromkeys(paths))}"
+            # Indented, no line of a text can pass for an entry of its own.
+            text = "\n  ".join(self._context.without_known(text).splitlines())
+            yield first.entry.position, self._context.tag(first.entry.position) + text
+
+    def notice(self) -> list[str]:
+        """The line that says so if even effects had to be left out."""
+        lost = sum(shown.entry.kind == "effect" and not shown.tokens for shown in self._shown)
+        return [f"({lost} actions with effects are left out.)"] if lost else []
+
+    def _next(self, shown: Shown) -> tuple[list[Piece], list[Piece]]:
+        """What to show next of an entry's call and of its body. Repeats are passed over."""
+        call, body = shown.entry.cut_up()
+        body = body if self._quotes(shown) else []
+        if not shown.tokens and shown.entry.kind not in _SPEECH:
+            return call[:1], _with_leads(body[:1], shown)
+        while shown.passed < len(body) and (
+            body[shown.passed] in shown.body or self._in_view.repeats(body[shown.passed].text)
+        ):
+            shown.passed += 1
+        more_call, more = call[len(shown.call) :][:1], body[shown.passed : shown.passed + 1]
+        if more and (not more_call or more[0].salience > more_call[0].salience):
+            return [], _with_leads(more, shown)
+        return more_call, []
+
+    def _show(self, shown: Shown, call: list[Piece], body: list[Piece], tokens: int) -> None:
+        shown.call += call
+        shown.body += body
+        shown.tokens += tokens
+        self._in_view.add("".join(piece.text for piece in (*call, *body)))
+
+    def _quotes(self, shown: Shown) -> bool:
+        return self._context.spec.quotes_tools or shown.entry.kind in _SPEECH
+
+    def _call_tokens(self, shown: Shown, call: list[Piece]) -> int:
+        """The tokens of more of a call, with the entry's own if it is not yet shown."""
+        entry = shown.entry
+        own = 0 if shown.tokens else _ENTRY_TOKENS + len(entry.label + entry.status) // 4
+        return own + sum(map(Piece.count if entry.label == "$" else self._tokens, call))
+
+    def _tokens(self, piece: Piece) -> int:
+        roots = piece.text.count(self._root) if self._root else 0
+        return piece.count() + 1 - roots * (self._root_tokens - 1)
+
+    def _relative(self, text: str) -> str:
+        return text.replace(self._root, "") if self._root else text
+
+    def _text(self, shown: Shown) -> str:
+        entry = shown.entry
+        whole_call, _ = entry.cut_up()
+        call = "".join(piece.text for piece in shown.call).strip()
+        call += " …" * (len(shown.call) < len(whole_call))
+        body = self._relative(_joined(shown.body, entry.length))
+        if entry.kind in _SPEECH:
+            return f"{entry.label} {body}"
+        # A command stays as it was typed, so that it can be run again.
+        head = f"{entry.label} {call if entry.label == '$' else self._relative(call)}".strip()
+        if entry.kind == "edit":
+            return f"{head}, adding {body}" if body else head
+        outcome = ": ".join(filter(None, [entry.status, body]))
+        return f"{head}\n→ {outcome}" if outcome else head
+
+
+def common_folder(paths: Iterable[str]) -> str:
+    """The deepest folder that holds most of the paths, if leaving it out of them would pay."""
+    absolute = [path for path in paths if path.startswith("/")]
+    folders = Counter(
+        path[: slash.end()] for path in absolute for slash in re.finditer("/", path[:300])
+    )
+    most = [folder for folder, count in folders.items() if count > max(2, 0.85 * len(absolute))]
+    return folder if len(folder := max(most, key=len, default="")) > 12 else ""
+
+
+def _with_leads(pieces: list[Piece], shown: Shown) -> list[Piece]:
+    while pieces and (lead := pieces[0].lead) and lead not in shown.body:
+        pieces = [lead, *pieces]
+    return pieces
+
+
+def _run(shown: Shown) -> object:
+    return shown.entry.kind if shown.entry.kind in ("read", "edit") and not shown.body else shown
+
+
+def _joined(pieces: list[Piece], total: int) -> str:
+    """The pieces in their own order, with a mark wherever others are left out."""
+    texts, expected = [], 0
+    for piece in sorted(pieces, key=lambda piece: piece.index):
+        texts += ["… " * (piece.index > expected), piece.text]
+        expected = piece.index + 1
+    return "".join(texts).strip() + " …" * (0 < expected < total)

@@ -1,0 +1,32 @@
+"""Writes a fold without a ledger."""
+
+from collections.abc import Sequence
+
+from fanfold.folding.analysis.speakers import user_words
+from fanfold.folding.types import FoldSpec, FoldText
+from fanfold.items import Item
+from fanfold.models.tokens import count_text
+from fanfold.secrets import credentials, mask
+from fanfold.text import shortened
+
+
+def write_plain(items: Sequence[Item], spec: FoldSpec, marker: str) -> FoldText:
+    """The narrative, pins, and credentials that the user typed, all in one user message."""
+    typed = (user_words(item) for item in items[spec.floor : spec.cut])
+    found = list(dict.fromkeys(secret for text in typed for secret in credentials(text)))
+    opening = f"{marker} (summary of prior {spec.cut} messages):"
+    rest = pin_blocks(spec)
+    left = spec.room + spec.spare - count_text("\n\n".join([opening, *rest])) - 16
+    if listed := shortened("\n".join(found), left):
+        rest.append(f"## Credentials that the user gave\n{listed}")
+    room = spec.room - count_text("\n\n".join([opening, *rest])) - 2
+    told = spec.narrative if spec.floor < spec.cut or not spec.cut else None
+    summary = shortened(mask(told.text), room) if told else ""
+    kept = {"narrative": int(bool(summary)), "pins": len(spec.pins), "credentials": len(found)}
+    text = "\n\n".join([f"{opening} {summary or 'none.'}", *rest])
+    return FoldText(text, len(text), count_text(text), {what: n for what, n in kept.items() if n})
+
+
+def pin_blocks(spec: FoldSpec) -> list[str]:
+    listed = (f"- {pin}" for pin in spec.pins)
+    return ["\n".join(["## Pinned by the user", *listed])] if spec.pins else []
