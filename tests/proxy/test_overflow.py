@@ -71,6 +71,30 @@ WITH_LIMIT = {
         400, {"error": f"The model is loaded with context length of only {LIMIT} tokens."}
     ),
     "litellm": lambda n: openai(f"litellm.ContextWindowExceededError: {MAXIMUM}", code="400"),
+    "xai": lambda n: Raw(
+        400,
+        {"error": f"This model's maximum prompt length is {LIMIT} but the request contains {n}."},
+    ),
+    "together": lambda n: openai(
+        f"The input ({n} tokens) is longer than the model's context length ({LIMIT} tokens)."
+    ),
+    "copilot": lambda n: openai(f"prompt token count of {n} exceeds the limit of {LIMIT}"),
+    "kimi": lambda n: anthropic(
+        f"Your request exceeded model token limit: {LIMIT} (requested: {n})"
+    ),
+    "dashscope": lambda n: openai(f"Range of input length should be [1, {LIMIT}]"),
+    "poolside": lambda n: openai(
+        f"Input length {n} exceeds the maximum allowed input length of {LIMIT} tokens."
+    ),
+    "mistral": lambda n: openai(
+        f"Prompt contains {n} tokens, too large for model with {LIMIT} maximum context length"
+    ),
+    "ds4": lambda n: openai(
+        f"Prompt has {n} tokens, but the configured context size is {LIMIT:,} tokens"
+    ),
+    "a compatible server": lambda n: openai(
+        f"Input length ({n}) exceeds model's maximum context length ({LIMIT})."
+    ),
     "capitals": lambda n: anthropic(f"PROMPT IS TOO LONG: {n} TOKENS > {LIMIT} MAXIMUM"),
 }
 WITHOUT_LIMIT = {
@@ -82,12 +106,25 @@ WITHOUT_LIMIT = {
     "lm studio in a 200": lambda n: Raw(200, {"error": "Context size has been exceeded."}),
     "an empty 200": lambda n: Reply(usage=Usage(0)),
     "length with no output": lambda n: Reply(stop="length", usage=Usage(LIMIT)),
+    "groq": lambda n: openai("Please reduce the length of the messages or completion."),
+    "minimax": lambda n: anthropic("invalid params, context window exceeds limit (2013)"),
+    "z.ai": lambda n: openai("Prompt too long", code="1261"),
+    "z.ai in china": lambda n: openai("Prompt exceeds max length", code="1261"),
+    "lm studio": lambda n: Raw(400, {"error": "The prompt is greater than the context length"}),
     "litellm bare": lambda n: openai("ContextWindowExceededError: no room"),
 }
 NOT_OVERFLOW = {
     "tokens per minute": openai(
         "Request too large for gpt-5.5 on tokens per min (TPM): Limit 3000, Requested 9000.", 429
     ),
+    "groq's 413": openai(
+        "Request too large for model `m` on tokens per minute (TPM): Limit 6000, Requested 9000, "
+        "please reduce your message size and try again.",
+        413,
+        code="rate_limit_exceeded",
+    ),
+    "a 413 with only the code": openai("Request too large", 413, code="rate_limit_exceeded"),
+    "a rate limit in a 200": openai("Reduce the length of the messages", 200, type="rate_limit"),
     "gemini quota": openai("Quota exceeded, limit: 1000000", 429, code="RESOURCE_EXHAUSTED"),
     "bedrock throttling": Raw(429, {"message": "Too many tokens, please wait."}),
     "a long string": openai("string too long: maximum 1048576", code="string_above_max_length"),

@@ -39,8 +39,13 @@ _TOKENS = re.compile(
     r"|prompt is too long|input is too long|input tokens exceeded|exceed context limit"
     r"|exceeds the (?:context window|available context size|maximum number of tokens)"
     r"|maximum context length|configured limit of [\d,]{1,12} tokens|exceeded max context length"
-    r"|longer than the context length|context size has been exceeded"
-    r"|context length of only|n_ctx[\": (]"
+    r"|context size has been exceeded"
+    r"|context length of only|n_ctx[\": (]|prompt too long|prompt exceeds max length"
+    r"|maximum (?:prompt|allowed input) length|reduce the length of the messages"
+    r"|(?:longer|greater) than the (?:model.{1,6}s )?context length|configured context size is"
+    r"|prompt token count of [\d,]{1,12} exceeds|context window exceeds limit"
+    r"|exceeded model token limit|range of input length should be"
+    r"|context (?:length|window) exceeded|model_(?:max_prompt_tokens|context_window)_exceeded"
 )
 _ALTERNATE = re.compile(rb"roles (?:must|should) alternate|not support successive user")
 _MISSING_THINKING = re.compile(
@@ -49,13 +54,23 @@ _MISSING_THINKING = re.compile(
 )
 _BYTES = re.compile(
     r"request_too_large|too (?:many|much) (?:images|media)|maximum of \d+ pdf pages"
+    r"|decoded body exceeds \d+ bytes"
+)
+_OVERFLOW_CODE = re.compile(r"context_length_exceeded|contextwindowexceedederror")
+# Some come as a 413 or a 400, and advise a shorter message, as an overflow would.
+_RATE_LIMIT = re.compile(
+    r"rate[_ -]?limit|per (?:min|hour|day)|\((?:tpm|tpd|itpm)\)|throttling|resource_exhausted"
 )
 _LIMIT = re.compile(
     r"(?:maximum context length is|configured limit of|context length of only|tokens allowed"
-    r"|n_ctx|available context size|tokens >|\+ \d{1,9} >)[\": (]{1,4}(\d[\d,]{2,12})"
+    r"|n_ctx|available context size|tokens >|\+ \d{1,9} >|maximum prompt length is"
+    r"|context length(?: of)?|exceeds the limit of|model token limit|allowed input length of"
+    r"|input length should be \[1,|configured context size is|too large for model with)"
+    r"[\": (]{1,4}(\d[\d,]{2,12})"
 )
 _SENT = re.compile(
-    r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count|exceed context limit)"
+    r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count|exceed context limit"
+    r"|request contains|prompt (?:token count of|contains|has)|input length|the input)"
     r"[\": (]{1,4}(\d[\d,]{0,12})|\((\d{1,9}) in the messages"
 )
 _REPLY = re.compile(
@@ -78,6 +93,8 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
         return StaleThinking()
     if _MISSING_THINKING.search(text):
         return MissingThinking()
+    if _RATE_LIMIT.search(text) and not _OVERFLOW_CODE.search(text):
+        return None
     if _TOKENS.search(text):
         limit = _number(_LIMIT, text)
         if limit and (_number(_REPLY, text) or 0) >= limit:
