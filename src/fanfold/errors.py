@@ -17,6 +17,10 @@ class ArchiveError(FanfoldError):
     """The archive can't be opened, read or written."""
 
 
+class DiskFullError(ArchiveError):
+    """The archive's disk has no room for a write."""
+
+
 class NewerArchiveError(ArchiveError):
     """The archive was written by a later release."""
 

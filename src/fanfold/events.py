@@ -36,15 +36,18 @@ class Compacted(_Event, frozen=True):
     before: int
     after: int
     fold: str = ""  # its handle
+    by_hand: bool = False
 
     def __str__(self) -> str:
         reduction = round(100 * (self.before - self.after) / max(1, self.before))
         sizes = f"{self.before:,} → {self.after:,} tokens"
-        return f"Auto-compacted context: {sizes} ({reduction}% reduction)"
+        how = "Manually compacted" if self.by_hand else "Auto-compacted"
+        return f"{how} context: {sizes} ({reduction}% reduction)"
 
 
 class Notice(_Event, frozen=True):
     text: str
+    logged: str = ""  # what a log gets instead of a text that quotes the conversation
 
     def __str__(self) -> str:
         return self.text

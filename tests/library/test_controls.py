@@ -167,7 +167,7 @@ def test_orders_take_effect_at_the_next_request(by):
     outcome = context.compact(which, focus="the vault", **owner)
     assert outcome.sizes.after < outcome.sizes.before
     assert SUMMARY in next_view().fold.text
-    assert any("Auto-compacted" in str(event) for event in context.events(which, **owner))
+    assert any("Manually compacted" in str(event) for event in context.events(which, **owner))
 
     context.pin(which, "Order 66 is void.", **owner)
     context.edit_summary(which, "We agreed on blue.", **owner)

@@ -13,6 +13,13 @@ from fanfold.archive.tallies import add_to_tallies
 from fanfold.events import Event
 
 _NEW_CALL = tables.calls.insert()
+_REPLIES = (
+    tables.calls.select()
+    .filter_by(conversation_id=sa.bindparam("conversation"), purpose="reply")
+    .order_by(tables.calls.c.id.desc())
+    .limit(sa.bindparam("most"))
+)
+_BASE = sa.select(tables.conversations.c.base_id).filter_by(id=sa.bindparam("conversation"))
 _EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
@@ -28,6 +35,14 @@ def read_calls(db: sa.Connection, owner: str, conversation: str | None = None) -
     if conversation:
         query = query.where(tables.calls.c.conversation_id == conversation)
     return records(Call, db.execute(query.order_by(tables.calls.c.id)))
+
+
+def latest_replies(db: sa.Connection, conversation: str, most: int) -> list[Call]:
+    """Oldest first. A branch with no calls yet goes on from those of the one that it left."""
+    found = records(Call, db.execute(_REPLIES, {"conversation": conversation, "most": most}))
+    if not found and (base := db.scalar(_BASE, {"conversation": conversation})):
+        found = records(Call, db.execute(_REPLIES, {"conversation": base, "most": most}))
+    return found[::-1]
 
 
 def save_events(db: sa.Connection, conversation: str, events: Sequence[Event]) -> None:

@@ -8,19 +8,23 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
+from msgspec import DecodeError
 
-from fanfold.archive import tables
+from fanfold.archive import disk, tables
 from fanfold.archive.compression import Damaged
 from fanfold.archive.statements import lock_owners
-from fanfold.errors import ArchiveError, InputError, NewerArchiveError
+from fanfold.errors import ArchiveError, DiskFullError, InputError, NewerArchiveError
 
 LOCK_WAIT = 3  # seconds
-_PRAGMAS = (
-    *("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "foreign_keys=ON"),
+_PRAGMAS = ("secure_delete=ON", "foreign_keys=ON", "temp_store=MEMORY")
+_SHARED = (
+    *("journal_mode=WAL", "synchronous=NORMAL"),
     "journal_size_limit=4200000",  # or the log would stay as large as the largest history
 )
+_ALONE = ("locking_mode=EXCLUSIVE", "journal_mode=MEMORY", "cache_spill=OFF")
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+_READERS_WAIT = 100  # milliseconds; while a checkpoint waits for them, nobody can write
 
 
 class Archive:
@@ -33,11 +37,13 @@ class Archive:
         self.path = Path(url.database or "") if self.is_sqlite and not self.in_memory else None
         self.name = "memory" if self.in_memory else str(self.path or url.set(query={}))
         self.created = False  # whether this process made it
-        self._engine = _sqlite(url, self.in_memory) if self.is_sqlite else _postgresql(url)
+        single = () if self.in_memory else None
+        self._engine = _sqlite(url, single) if self.is_sqlite else _postgresql(url)
         self._lock = threading.RLock()
         self._ready = False
         self._glancer: sqlite3.Connection | None = None
         self._glancing = threading.Lock()
+        self._alone = False
 
     def open(self) -> None:
         """Make the archive or check its version. Reading and writing do so by themselves."""
@@ -97,22 +103,38 @@ class Archive:
             except sqlite3.Error:
                 return False
 
-    def scrub(self) -> None:
-        """After a deletion, rewrite the file and empty its write-ahead log.
+    def checkpoint(self, truncate: bool = False) -> bool:
+        """Copy the write-ahead log into the file, and perhaps empty it. False if readers hinder."""
+        if not self.path or self._alone:
+            return True
+        with self.reading() as db:
+            db.exec_driver_sql(f"PRAGMA busy_timeout={_READERS_WAIT}")
+            try:
+                mode = "TRUNCATE" if truncate else "PASSIVE"
+                busy, frames, copied = db.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").one()
+            finally:
+                db.exec_driver_sql(f"PRAGMA busy_timeout={LOCK_WAIT * 1000}")
+        return not busy and frames == copied
 
-        `secure_delete` alone misses the copies that a row leaves when it moves within the file.
+    @contextmanager
+    def without_a_log(self) -> Iterator["Archive"]:
+        """The file for one user alone, with its journal in memory, so that it needs no free room.
+
+        A crash within a commit would damage it, so this is the last resort on a full disk.
         """
-        if not self.path:
-            return
-        try:
-            with self.reading() as db:
-                db.exec_driver_sql("VACUUM")
-                if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                    raise ArchiveError("another program has it busy")
-        except ArchiveError as error:
-            raise ArchiveError(
-                f"deleted, but traces may stay in {self.name} until the next deletion: {error}"
-            ) from None
+        with self._lock:
+            self.close()
+            alone = Archive(self.path)
+            alone._engine, alone._alone = _sqlite(alone._engine.url, single=_ALONE), True
+            try:
+                alone.open()
+                try:
+                    yield alone
+                finally:
+                    with alone.reading() as db:
+                        db.exec_driver_sql("PRAGMA journal_mode=WAL")
+            finally:
+                alone.close()
 
     def size(self) -> int:
         """The bytes in use."""
@@ -150,10 +172,13 @@ class Archive:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.SQLAlchemyError, OSError, Damaged, msgspec.DecodeError) as error:
+        except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError, Damaged, DecodeError) as error:
             # The driver's own message: SQLAlchemy's adds the statement and its values.
-            cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
-            raise ArchiveError(f"the archive {self.name} can't be used: {cause}") from None
+            cause, start = getattr(error, "orig", None) or error, f"the archive {self.name}"
+            if self.path and _lacks_room(cause, self.path):
+                raise DiskFullError(f"{start} can't be used: its disk is full") from None
+            reason = str(cause).partition("\n")[0]
+            raise ArchiveError(f"{start} can't be used: {reason}") from None
 
 
 def _url(location: str) -> sa.URL:
@@ -186,31 +211,59 @@ def _postgresql(url: sa.URL) -> sa.Engine:
     return engine
 
 
-def _sqlite(url: sa.URL, in_memory: bool) -> sa.Engine:
-    pool: dict[str, Any] = {"poolclass": sa.StaticPool} if in_memory else {"max_overflow": -1}
-    if sealed := not in_memory and _is_sealed(Path(url.database or "")):
-        pool = {"poolclass": sa.NullPool}  # so that each use sees whether it still is
+def _sqlite(url: sa.URL, single: Sequence[str] | None) -> sa.Engine:
+    """With `single`, there is one connection, and those are its pragmas."""
+    pool: dict[str, Any] = {"max_overflow": -1} if single is None else {"poolclass": sa.StaticPool}
     options = {"timeout": LOCK_WAIT, "isolation_level": None, "check_same_thread": False}
     engine = sa.create_engine(url, connect_args=options, **pool)
 
     @sa.event.listens_for(engine, "do_connect")
-    def choose(_: object, __: object, places: list[str], given: dict[str, Any]) -> Any:
-        if sealed and _is_sealed(path := Path(places[0])):
-            return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, **given)
-        return None
+    def connect(_: object, record: Any, places: list[str], given: dict[str, Any]) -> Any:
+        path = Path(places[0])
+        if single is not None:
+            return _connect(path, single, given)
+        if not _is_sealed(path):
+            try:
+                return _connect(path, _SHARED, given)
+            except sqlite3.Error as error:
+                if not _lacks_room(error, path) or disk.log_bytes(path) or not path.stat().st_size:
+                    raise
+        # SQLite can't make the side files that even a reader needs, so nobody is writing.
+        record.info["immutable"] = True
+        return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, **given)
 
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        for pragma in _PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
+    @sa.event.listens_for(engine, "checkin")
+    def look_again_next_time(_: object, record: Any) -> None:
+        if record.info.pop("immutable", False):
+            record.invalidate()
 
     return engine
 
 
+def _connect(path: Path, pragmas: Sequence[str], options: dict[str, Any]) -> sqlite3.Connection:
+    connection: sqlite3.Connection = sqlite3.connect(path, **options)
+    try:
+        if path.is_file() and not path.stat().st_size:  # only a new file can be given this
+            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+        for pragma in (*pragmas, *_PRAGMAS):
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
 def _is_sealed(path: Path) -> bool:
-    """Whether nobody has it open, and SQLite can't make the side files that even a reader needs."""
+    """Whether nobody has it open, and its folder can't be written."""
     in_use = os.path.exists(f"{path}-wal")
     return os.path.exists(path) and not (in_use or os.access(path.parent, os.W_OK))
+
+
+def _lacks_room(error: BaseException, path: Path) -> bool:
+    name = getattr(error, "sqlite_errorname", "")
+    if name == "SQLITE_READONLY":  # for want of room, it may have been opened only for reading
+        return os.access(path.parent, os.W_OK) and os.access(path, os.W_OK)
+    return name in _NO_ROOM
 
 
 def _version(db: sa.Connection) -> int | None:

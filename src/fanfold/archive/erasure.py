@@ -1,6 +1,8 @@
 """Deleting conversations, with every text that only they held."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -18,16 +20,100 @@ _BY_CONVERSATION = (
     tables.calls,
     tables.tallies,
 )
+_SIZES = (
+    sa.select(messages.c.position, sa.func.length(originals.c.data))
+    .join(originals, messages.c.digest == originals.c.digest)
+    .where(messages.c.conversation_id == sa.bindparam("conversation"))
+    .order_by(messages.c.position.desc())
+)
+_PARTS = ("fork", "subagent")  # a conversation that continues another is one of its own
+_INDEXES = 12_000  # bytes; the pages of indexes that change when a message goes
+
+Step = Callable[[sa.Connection], None]
 
 
-def with_descendants(db: sa.Connection, ids: Sequence[str]) -> list[str]:
-    found = dict.fromkeys(ids)
-    while ids:
-        query = sa.select(conversations.c.id)
-        children = (db.scalars(query.where(conversations.c.parent_id.in_(b))) for b in batches(ids))
-        ids = [child for batch in children for child in batch if child not in found]
-        found |= dict.fromkeys(ids)
-    return list(found)
+class Erasure:
+    """Erases exactly these conversations, in steps. After each the archive is consistent.
+
+    With `idle_since`, it spares any that has been used since. With `owner`, that owner's usage
+    goes too.
+    """
+
+    def __init__(
+        self, ids: Sequence[str], idle_since: float = math.inf, owner: str | None = None
+    ) -> None:
+        self._ids = ids
+        self._idle_since = idle_since
+        self._owner = owner
+        self._gone: set[str] = set()
+        self._sharing: set[str] = set()
+
+    @property
+    def deleted(self) -> Deleted:
+        gone = [id for id in self._ids if id in self._gone]
+        return Deleted(gone, sorted(self._sharing - self._gone))
+
+    def steps(self, db: sa.Connection, size: float) -> Iterator[Step]:
+        """Each changes about `size` bytes. A conversation larger than that goes from its end."""
+        group: list[str] = []
+        taken = 0
+        newest_first = sorted(read_conversations(db, self._ids), key=lambda found: -found.created)
+        for conversation in newest_first:  # so that few openings have to be handed down
+            for position, stored in db.execute(_SIZES, {"conversation": conversation.id}):
+                if taken and taken + stored + _INDEXES > size:
+                    yield partial(self._erase, group, conversation.id, position + 1)
+                    group, taken = [], 0
+                taken += stored + _INDEXES
+            group.append(conversation.id)
+        if group:
+            yield partial(self._erase, group, None, 0)
+        if self._owner is not None:
+            yield partial(_erase_usage, self._owner)
+
+    def _erase(self, whole: list[str], cut: str | None, length: int, db: sa.Connection) -> None:
+        ids = [*whole, cut] if cut else whole
+        lock_owners(db, (found.owner for found in read_conversations(db, ids)))
+        chosen = [
+            found for found in read_conversations(db, ids) if found.updated < self._idle_since
+        ]
+        digests = self._erase_whole(db, [found for found in chosen if found.id != cut])
+        for found in chosen:
+            digests += _shorten(db, found, length) if found.id == cut else ()
+        holders = sa.select(messages.c.conversation_id).distinct()
+        for batch in batches(digests):
+            self._sharing.update(db.scalars(holders.where(messages.c.digest.in_(batch))))
+
+    def _erase_whole(self, db: sa.Connection, doomed: list[Conversation]) -> list[bytes]:
+        """Returns the digests of their messages."""
+        c, ids, digests = conversations.c, [found.id for found in doomed], list[bytes]()
+        # A fork's first messages stay with the conversations that it took them from.
+        self._sharing.update(s.conversation for f in doomed if f.shared for s in lineage(db, f))
+        self._sharing |= _hand_down(db, ids)
+        for batch in batches(ids):
+            digests += drop_messages(db, messages.c.conversation_id.in_(batch))
+            for table in _BY_CONVERSATION:
+                db.execute(table.delete().where(table.c.conversation_id.in_(batch)))
+            gone = conversations.delete().where(c.id.in_(batch))
+            drop_unused_originals(db, db.scalars(gone.returning(c.envelope)).all())
+            orphans = conversations.update().where(c.parent_id.in_(batch)).returning(c.id)
+            self._sharing.update(db.scalars(orphans.values(parent_id=None, relation=None)))
+        self._gone.update(ids)
+        return digests
+
+
+def descendants(db: sa.Connection, id: str) -> list[Conversation]:
+    """A conversation's forks and sub-agents, and theirs."""
+    c, parents, found = conversations.c, [id], dict[str, Conversation]()
+    parts = conversations.select().where(c.relation.in_(_PARTS), c.id != id).order_by(c.created)
+    while parents:
+        rows = (db.execute(parts.where(c.parent_id.in_(batch))) for batch in batches(parents))
+        new = {n.id: n for batch in rows for n in records(Conversation, batch) if n.id not in found}
+        found, parents = found | new, list(new)
+    return list(found.values())
+
+
+def owned_by(db: sa.Connection, owner: str) -> Sequence[str]:
+    return db.scalars(sa.select(conversations.c.id).where(conversations.c.owner == owner)).all()
 
 
 def idle_since(db: sa.Connection, moment: float, owner: str | None = None) -> list[str]:
@@ -45,48 +131,40 @@ def idle_since(db: sa.Connection, moment: float, owner: str | None = None) -> li
     return [row.id for row in rows if row.id not in needed]
 
 
-def erase(db: sa.Connection, ids: Sequence[str]) -> Deleted:
-    """Delete conversations and their descendants. `Archive.scrub` must follow the commit."""
-    named = [
-        conversation
-        for batch in batches(ids)
-        for conversation in records(
-            Conversation, db.execute(conversations.select().where(conversations.c.id.in_(batch)))
-        )
-    ]
-    lock_owners(db, (conversation.owner for conversation in named))
-    doomed = with_descendants(db, [conversation.id for conversation in named])
-    # A fork's first messages stay with the conversations that it took them from.
-    ancestors = {s.conversation for fork in named if fork.shared for s in lineage(db, fork)}
-    heirs = _hand_down(db, doomed)
-    digests: set[bytes] = set()
-    for batch in batches(doomed):
-        digests.update(drop_messages(db, messages.c.conversation_id.in_(batch)))
-        for table in _BY_CONVERSATION:
-            db.execute(table.delete().where(table.c.conversation_id.in_(batch)))
-        gone = conversations.delete().where(conversations.c.id.in_(batch))
-        drop_unused_originals(db, db.scalars(gone.returning(conversations.c.envelope)).all())
-    holders = sa.select(messages.c.conversation_id).distinct()
-    sharing = {
-        conversation
-        for batch in batches(list(digests))
-        for conversation in db.scalars(holders.where(messages.c.digest.in_(batch)))
-    }
-    return Deleted(doomed, sorted(sharing | heirs | ancestors.difference(doomed)))
-
-
-def erase_owner(db: sa.Connection, owner: str) -> Deleted:
-    lock_owners(db, [owner])
-    ids = db.scalars(sa.select(conversations.c.id).where(conversations.c.owner == owner)).all()
-    deleted = erase(db, ids)
-    for table in (tables.calls, tables.tallies, tables.routes):
-        db.execute(table.delete().where(table.c.owner == owner))
-    return deleted
-
-
 def stored_links(db: sa.Connection, links: Sequence[bytes]) -> set[bytes]:
     query, link = sa.select(messages.c.link), messages.c.link
     return {found for batch in batches(links) for found in db.scalars(query.where(link.in_(batch)))}
+
+
+def read_conversations(db: sa.Connection, ids: Sequence[str]) -> list[Conversation]:
+    queries = (conversations.select().where(conversations.c.id.in_(b)) for b in batches(ids))
+    return [found for query in queries for found in records(Conversation, db.execute(query))]
+
+
+def _erase_usage(owner: str, db: sa.Connection) -> None:
+    lock_owners(db, [owner])
+    for table in (tables.calls, tables.tallies, tables.routes):
+        db.execute(table.delete().where(table.c.owner == owner))
+
+
+def _shorten(db: sa.Connection, conversation: Conversation, length: int) -> Sequence[bytes]:
+    """Drop a conversation's end, as far as no other shares it. Returns the messages' digests."""
+    c, id = conversations.c, conversation.id
+    shared = db.scalar(sa.select(sa.func.max(c.shared)).where(c.base_id == id))
+    length = max(length, shared or 0, conversation.shared + 1)
+    if length >= conversation.length:
+        return ()
+    for table in (tables.folds, tables.notes):
+        db.execute(table.delete().where(table.c.conversation_id == id, table.c.length > length))
+    stale = tables.segments.delete().filter_by(conversation_id=id)
+    starts = db.scalars(
+        stale.where(tables.segments.c.end > length).returning(tables.segments.c.start)
+    )
+    indexed = min([conversation.indexed, *starts])
+    head = db.scalar(sa.select(messages.c.link).filter_by(conversation_id=id, position=length - 1))
+    shorter = {"length": length, "head": head, "indexed": indexed}
+    db.execute(conversations.update().filter_by(id=id).values(shorter))
+    return drop_messages(db, (messages.c.conversation_id == id) & (messages.c.position >= length))
 
 
 def _hand_down(db: sa.Connection, doomed: list[str]) -> set[str]:

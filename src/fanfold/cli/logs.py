@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import time
+import traceback
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from fanfold.cli.terminal import complain, harmless
 from fanfold.settings import make_home
@@ -19,7 +21,13 @@ class _Masked(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         from fanfold.secrets import mask
 
+        record.exc_text = None  # another handler's
         return mask(super().format(record))
+
+    def formatException(self, info: Any) -> str:
+        """Where it happened, and its type. Its own message may quote a conversation."""
+        frames = "".join(traceback.format_tb(info[2]))
+        return f"Traceback (most recent call last):\n{frames}{type(info[1]).__qualname__}"
 
 
 class _Text(_Masked):

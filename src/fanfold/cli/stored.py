@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,12 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, harmless
-from fanfold.engine.phrases import count
+from fanfold.engine.phrases import RELATIONS, count
 from fanfold.errors import InputError
 from fanfold.settings import load_settings, replace_file
 
 if TYPE_CHECKING:
-    from fanfold.archive.records import Deleted
+    from fanfold.archive.records import Conversation, Deleted
     from fanfold.engine.context import Context
 
 NEXT_REQUEST = "It takes effect at the conversation's next request."
@@ -76,13 +77,17 @@ def refuse_overwriting(output: Path | None, what: str, path: Path | None) -> Non
         raise InputError(f"{output} is {what}, which is never overwritten: choose another name")
 
 
+def named(conversations: Iterable["Conversation"]) -> str:
+    """One a line, for a question about them."""
+    return "\n".join(
+        f'{found.id} "{found.title}"'
+        + (f" ({RELATIONS[found.relation]})" if found.relation else "")
+        for found in conversations
+    )
+
+
 def report_deleted(deleted: "Deleted") -> None:
     gone, sharing = deleted.conversations, deleted.sharing
-    paragraph(f"Deleted {count(len(gone), 'conversation')}: {_some(gone)}.")
+    paragraph(f"Deleted {count(len(gone), 'conversation')}: {', '.join(gone)}.")
     if sharing:
-        paragraph(f"Some of the same messages are still held by {', '.join(sharing)}.")
-
-
-def _some(ids: list[str], most: int = 10) -> str:
-    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
-    return ", ".join(ids[:most]) + more
+        paragraph(f"Some of the same text is still held by {', '.join(sharing)}.")

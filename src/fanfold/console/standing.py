@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive import activity, conversations, folds, tables
+from fanfold.archive import activity, conversations, erasure, folds, tables
 from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
@@ -69,6 +69,10 @@ class Standing:
         rows = self._read(lambda db: db.execute(sa.select(*counts)).one())
         parts = found.length, found.updated, found.tokens, *rows, len(self.events)
         return "-".join(map(str, (*parts, bool(self.status))))
+
+    @cached_property
+    def descendants(self) -> list[Conversation]:
+        return self._read(lambda db: erasure.descendants(db, self.conversation.id))
 
     @cached_property
     def entries(self) -> list[FoldEntry]:

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self, TypeVar
 
@@ -14,7 +14,7 @@ from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, Deleted
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.request import Request
-from fanfold.engine import arguments, controls
+from fanfold.engine import arguments, controls, deletion
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
 from fanfold.engine.core import Core
 from fanfold.engine.costs.usage import Report, report
@@ -175,10 +175,10 @@ class Context:
     def conversation(self, which: Which, *, owner: str | None = None) -> Conversation:
         if isinstance(which, View):
             name, own = self._own(which).conversation or "", which.turn.owner
-            self.core.journal.flush(which.turn.thread)
+            self.core.journal.flush_if_room(which.turn.thread)
         else:
             name, own = expect("a conversation", which, str, "a view or an id"), LOCAL_OWNER
-            self.core.journal.flush()
+            self.core.journal.flush_if_room()
         owner = own if owner is None else read_owner(owner)
         return self.core.journal.read(lambda db: conversations.find_conversation(db, owner, name))
 
@@ -221,7 +221,7 @@ class Context:
     def read(self, query: Callable[[sa.Connection], T]) -> T:
         """Run a query on the archive, with everything that has happened so far in it."""
         self.core.trim()
-        self.core.journal.flush()
+        self.core.journal.flush_if_room()
         return self.core.journal.read(query)
 
     # Orders. Each takes effect at the conversation's next request, whichever program serves it.
@@ -263,22 +263,37 @@ class Context:
 
     # Deleting
 
-    def delete(self, which: Which, *, owner: str | None = None) -> Deleted:
-        """Erase a conversation and its descendants."""
+    def descendants(self, which: Which, *, owner: str | None = None) -> list[Conversation]:
+        """The forks and sub-agents that `delete` erases along with a conversation."""
         found = self.conversation(which, owner=owner)
-        return self.core.delete(lambda db: erasure.erase(db, [found.id]))
+        return self.core.journal.read(lambda db: erasure.descendants(db, found.id))
+
+    def delete(
+        self, which: Which, *, owner: str | None = None, along: Collection[str] | None = None
+    ) -> Deleted:
+        """Erase a conversation and its descendants, or of those only the ids in `along`."""
+        found = self.conversation(which, owner=owner)
+        under = [child.id for child in self.descendants(found.id, owner=found.owner)]
+        chosen = [id for id in under if along is None or id in along]
+        return deletion.delete(self.core, erasure.Erasure([found.id, *chosen]))
 
     def delete_owner(self, owner: str) -> Deleted:
         """Erase all of an owner's conversations and usage."""
         owner = read_owner(owner)
         self.core.threads.forget(lambda thread: thread.owner == owner)
         self.core.routes.forget(owner)
-        return self.core.delete(lambda db: erasure.erase_owner(db, owner))
+        ids = self.read(lambda db: erasure.owned_by(db, owner))
+        return deletion.delete(self.core, erasure.Erasure(ids, owner=owner))
 
-    def prune(self, older_than: float, *, owner: str | None = None) -> Deleted:
-        """Erase the conversations, one owner's or all, that have been idle this many seconds."""
+    def prune(
+        self, older_than: float, *, owner: str | None = None, only: Collection[str] | None = None
+    ) -> Deleted:
+        """Erase the conversations, one owner's or all, that have been idle this many seconds.
+
+        With `only`, none but those ids.
+        """
         seconds = read_number("older_than", older_than)
-        return self.core.prune(seconds, None if owner is None else read_owner(owner))
+        return self.core.prune(seconds, None if owner is None else read_owner(owner), only)
 
     aclose = awaitable(close)
     arecover = awaitable(recover)
@@ -295,6 +310,7 @@ class Context:
     apin = awaitable(pin)
     aunpin = awaitable(unpin)
     aundo = awaitable(undo)
+    adescendants = awaitable(descendants)
     adelete = awaitable(delete)
     adelete_owner = awaitable(delete_owner)
     aprune = awaitable(prune)

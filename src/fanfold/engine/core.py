@@ -3,18 +3,21 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fanfold.archive.database import Archive
-from fanfold.archive.erasure import erase, idle_since, median_use, stored_links
+from fanfold.archive.deleting import run_erasure
+from fanfold.archive.disk import reserve_room
+from fanfold.archive.erasure import Erasure, idle_since, median_use
 from fanfold.archive.records import Deleted
 from fanfold.archive.search.indexing import catch_up
+from fanfold.engine.deletion import delete
 from fanfold.engine.narration import Narrator
 from fanfold.engine.state.chores import Chores
 from fanfold.engine.state.held import HeldHistories
 from fanfold.engine.state.journal import Journal
-from fanfold.engine.state.request_log import scrub_log
 from fanfold.engine.state.routes import Routes
 from fanfold.engine.state.studies import Studies
 from fanfold.engine.state.threads import Threads
@@ -58,6 +61,7 @@ class Core:
         self._told: set[str] = set()
         self._prices: tuple[object, dict[tuple[str, bool], Prices | None]] = None, {}
         self._next_prune = 0.0
+        self._pruning: threading.Thread | None = None
         self._closed = False
         self._spending: Spending | None = None
         self._once = threading.Lock()
@@ -83,6 +87,8 @@ class Core:
     def close(self) -> None:
         self._closed = True
         self.narrator.close()
+        if self._pruning:
+            self._pruning.join()
         if self._spending:
             self._spending.flush()
         if not self.archive.in_memory:
@@ -118,8 +124,10 @@ class Core:
         return self.routes.is_known(owner, base, model) and self.servers.is_known(base, model)
 
     def announce(self, event: Event) -> None:
-        if isinstance(event, Compacted | Notice):
-            log.log(logging.WARNING if isinstance(event, Notice) else logging.INFO, "%s", event)
+        if isinstance(event, Compacted):
+            log.info("%s", event)
+        elif isinstance(event, Notice):  # no deletion reaches a log, so it quotes nothing
+            log.warning("%s", Notice(event.logged or event.text))
         for listener in tuple(self.listeners):
             try:
                 listener(event)
@@ -138,24 +146,20 @@ class Core:
         if not self.archive.in_memory:
             self.chores.add("write", lambda: self.journal.attempt(self._write))
 
-    def delete(self, choose: Callable[..., Deleted]) -> Deleted:
-        self.journal.flush()
-        deleted = self.journal.change(choose)
-        gone = set(deleted.conversations)
-        self.threads.forget(lambda thread: thread.conversation in gone)
-        if gone and (self.settings.log_requests or not self.archive.in_memory):
-            scrub_log(lambda links: self.journal.read(lambda db: stored_links(db, links)))
-        if gone:
-            self.archive.scrub()
-        return deleted
-
-    def prune(self, seconds: float, owner: str | None = None) -> Deleted:
-        return self.delete(lambda db: erase(db, idle_since(db, time.time() - seconds, owner)))
+    def prune(
+        self, seconds: float, owner: str | None = None, only: Container[str] | None = None
+    ) -> Deleted:
+        self.journal.flush_if_room()
+        moment = time.time() - seconds
+        idle = self.journal.read(lambda db: idle_since(db, moment, owner))
+        return delete(self, Erasure([id for id in idle if only is None or id in only], moment))
 
     def trim(self) -> None:
         """Keep an archive in memory bounded. The caller's list still has the originals."""
         if self.archive.in_memory and self.archive.size() > MEMORY_ARCHIVE:
-            self.journal.change(lambda db: erase(db, idle_since(db, median_use(db))))
+            idle = self.journal.read(lambda db: idle_since(db, median_use(db)))
+            run_erasure(self.archive, Erasure(idle))
+            self.journal.note_deletion()
 
     def _adopt(self, settings: Settings) -> None:
         self.settings = settings
@@ -167,9 +171,21 @@ class Core:
         """So that the next search finds little left to index."""
         if not (self.archive.in_memory or self._closed):
             self.journal.attempt(lambda: catch_up(self.archive, stop=give_way))
+            with suppress(ArchiveError):  # now, since a disk that fills up has no room for it
+                self.archive.checkpoint()
 
     def _write(self) -> None:
-        self.journal.flush()
+        if self.archive.path:
+            reserve_room(self.archive.path)
         if (days := self.settings.archive.keep_days) and time.time() >= self._next_prune:
             self._next_prune = time.time() + _PRUNE_EVERY
+            # Apart from the other chores, which a long one would hold up.
+            self._pruning = threading.Thread(target=self._expire, args=[days], name="fanfold-prune")
+            self._pruning.start()
+        self.journal.flush()
+
+    def _expire(self, days: float) -> None:
+        try:
             self.prune(days * DAY)
+        except ArchiveError as error:
+            log.warning("Old conversations could not be pruned: %s", error)

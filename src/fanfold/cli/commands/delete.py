@@ -1,5 +1,5 @@
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner, Yes
-from fanfold.cli.stored import confirm, existing, report_deleted
+from fanfold.cli.stored import confirm, existing, named, report_deleted
 from fanfold.cli.terminal import print_json
 from fanfold.engine.phrases import count
 
@@ -12,14 +12,12 @@ def command(
     database: Database = None,
 ) -> None:
     """Erase a conversation, with its forks and sub-agents."""
-    from fanfold.archive.erasure import with_descendants
-
     with existing(database) as context:
         found = context.conversation(id, owner=owner)
+        under = context.descendants(found.id, owner=owner)
         if not yes:
-            others = len(context.read(lambda db: with_descendants(db, [found.id]))) - 1
-            also = f", and {count(others, 'conversation')} under it" if others else ""
+            also = f", and {count(len(under), 'conversation')} under it" if under else ""
             size = count(found.length, "message")
-            confirm(f'{found.id} "{found.title}"\nErase its {size}{also}, for good?')
-        deleted = context.delete(found.id, owner=owner)
+            confirm(f"{named([found, *under])}\nErase its {size}{also}, for good?")
+        deleted = context.delete(found.id, owner=owner, along={child.id for child in under})
     print_json(deleted) if as_json else report_deleted(deleted)

@@ -7,7 +7,7 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner, Yes
-from fanfold.cli.stored import confirm, existing, report_deleted
+from fanfold.cli.stored import confirm, existing, named, report_deleted
 from fanfold.cli.terminal import print_json, say
 from fanfold.engine.phrases import count
 from fanfold.errors import InputError
@@ -44,7 +44,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Erase the conversations that have been idle for some time. On a terminal, it asks first."""
-    from fanfold.archive.erasure import idle_since
+    from fanfold.archive.erasure import idle_since, read_conversations
     from fanfold.archive.records import Deleted
 
     with existing(database) as context:
@@ -54,8 +54,11 @@ def command(
         seconds, whose = _seconds(age), None if all_owners else owner
         idle = context.read(lambda db: idle_since(db, time.time() - seconds, whose))
         if idle and not (yes or dry_run) and sys.stdin.isatty():
-            confirm(f"Erase {count(len(idle), 'conversation')}, for good?")
-        deleted = Deleted(idle, []) if dry_run else context.prune(seconds, owner=whose)
+            listed = named(context.read(lambda db: read_conversations(db, idle)))
+            confirm(f"{listed}\nErase {count(len(idle), 'conversation')}, for good?")
+        deleted = (
+            Deleted(idle, []) if dry_run else context.prune(seconds, owner=whose, only=set(idle))
+        )
     if as_json:
         print_json(deleted)
     elif not deleted.conversations:

@@ -79,7 +79,12 @@ def unpin(visit: Visit) -> web.Response:
 
 
 async def delete(chats: Chats, visit: Visit) -> web.Response:
-    found = (await off_loop(find, visit)).conversation
-    await chats.forget(found.id)  # or its next message would bring all of it back
-    deleted = await visit.context.adelete(found.id, owner=found.owner)
+    """Of its descendants, only those go that the page named: more may have begun since."""
+    standing = await off_loop(find, visit)
+    found, under = standing.conversation, await off_loop(lambda: standing.descendants)
+    named = visit.form.get("along")
+    along = [child.id for child in under if named is None or child.id in named.split()]
+    for id in (found.id, *along):
+        await chats.forget(id)  # or its next message would bring all of it back
+    deleted = await visit.context.adelete(found.id, owner=found.owner, along=along)
     return visit.redirect(f"/?deleted={len(deleted.conversations)}&sharing={len(deleted.sharing)}")

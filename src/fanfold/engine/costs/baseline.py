@@ -1,13 +1,50 @@
 """What a conversation would have used without fanfold, which is what a saving is measured by.
 
 The baseline is a client that compacts by itself: it sends the whole history until that reaches
-the window, pays for a summary, and starts again from its instructions and that summary. Its
+its own limit, pays for a summary, and starts again from its instructions and that summary. Its
 cache hits wherever the real one did, and also where only a fold made the real one miss.
 """
 
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fanfold.archive.records import Call
 from fanfold.events import Usage
 
 SUMMARY, SUMMARY_SHARE = 2_000, 0.1  # its summary is the smaller: tokens, or of the window
+RECALLED = 8  # stored calls, from which the baseline's state is read
+_SHORTEST_LIFE = 300  # seconds, of any provider's cache
+_SURELY_CACHED = 4_096  # tokens
+_MARGIN = 1.1  # on the size of the instructions, which is an estimate
+
+
+class Folded(NamedTuple):
+    """What a call under a fold is compared by."""
+
+    usage: Usage
+    limit: int  # where the client compacts
+    instructions: int
+    text: int  # about the size of the fold's own
+    expected: int  # on the fold's first call, the size that it was estimated to leave
+
+
+def instead_of(call: Call, folded: Folded, earlier: Sequence[Call]) -> list[Usage]:
+    """The baseline's calls in place of this one.
+
+    Its state comes from the stored calls, so a restart or another server changes nothing.
+    """
+    usage, limit, instructions, text, expected = folded
+    baseline = Baseline()
+    for stored in earlier:
+        baseline.recall(stored, limit, instructions + text * bool(stored.fold))
+    # A fold leaves the instructions alone, so if they missed too, so would all of the history.
+    missed = instructions >= _SURELY_CACHED and not usage.cache_read
+    cold = bool(earlier) and (
+        earlier[-1].model != call.model or (missed and call.at - earlier[-1].at > _SHORTEST_LIFE)
+    )
+    saved = call.unfolded - call.tokens
+    return baseline.step(usage, saved, limit, instructions, expected, call.fold, text, cold)
 
 
 class Baseline:
@@ -15,25 +52,42 @@ class Baseline:
 
     def __init__(self) -> None:
         self._last: Usage | None = None
-        self._saved = 0
+        self._fold = 0, 0  # its number, and what it saved
         self._size = 0  # of that client's last prompt
         self._dropped = 0  # by its own compactions
         self._overstated = 0  # by `saved`, which adds up estimates
-        self._warm = True
+        self._hits: deque[bool] = deque(maxlen=3)  # of the latest calls that no fold made miss
+
+    def recall(self, call: Call, window: int, front: int) -> None:
+        """Take in a call that was compared earlier. `front` is what came before its tail."""
+        usage = Usage(call.input, cache_read=call.cache_read, context=call.tokens)
+        self._follow(usage, (call.fold, call.unfolded - call.tokens), front)
+        size = call.baseline - (call.input - call.tokens)
+        if call.fold and size > window:  # it includes the call for a summary
+            size = min(window, max(0, size - self._size))
+        self._size, self._dropped = size, call.unfolded - size
 
     def step(
-        self, usage: Usage, saved: int, window: int, instructions: int = 0, expected: int = 0
+        self,
+        usage: Usage,
+        saved: int,
+        window: int,
+        instructions: int = 0,
+        expected: int = 0,
+        fold: int = 0,
+        text: int = 0,
+        cold: bool = False,
     ) -> list[Usage]:
         """Its calls in place of a real one, which folds made `saved` tokens smaller.
 
-        On a fold's first call, `expected` is the size that the fold was estimated to leave.
+        On a fold's first call, `expected` is the size that the fold was estimated to leave, and
+        `cold` says that the cache would have missed anyway. `fold` is its number, and `text`
+        its size.
         """
         last, before = self._last, self._size
-        folded = last is not None and saved != self._saved
-        if not folded:  # a fold's own miss says nothing about the provider's cache
-            self._warm = 2 * usage.cache_read >= (last or usage).prompt
-        self._last, self._saved = usage, saved
-        if not saved:
+        folded, warm = self._follow(usage, (fold, saved), instructions + text)
+        warm = warm and not (folded and cold)
+        if not (saved or folded):
             self._size, self._dropped, self._overstated = usage.prompt, 0, 0
             return [usage]
         if expected and (folded or not last):
@@ -48,12 +102,26 @@ class Baseline:
         if size > window:
             self._size = min(window, restart + max(0, size - before))
             self._dropped = unfolded - self._size
-            asked = Usage(before, summary, before if self._warm else 0)
+            asked = Usage(before, summary, before if warm else 0)
             return [asked, resized(usage, self._size, min(usage.cache_read, instructions))]
-        if not self._warm:
+        if not warm:
             return [resized(usage, size, usage.cache_read)]
         fresh = size - before if folded else usage.prompt - usage.cache_read
         return [resized(usage, size, size - fresh)]
+
+    def _follow(self, usage: Usage, fold: tuple[int, int], front: int) -> tuple[bool, bool]:
+        """Whether this call's fold is new, and whether the whole history would hit the cache."""
+        last, changed = self._last, fold != self._fold
+        self._last, self._fold = usage, fold
+        if last and changed:  # a fold's own miss says nothing about the provider's cache
+            return True, any(self._hits) or not self._hits
+        # A hit that reaches into the tail would have covered all that the fold stands for.
+        hit = (
+            2 * usage.cache_read >= (last or usage).prompt or usage.cache_read > front * _MARGIN > 0
+        )
+        if last:
+            self._hits.append(hit)
+        return False, hit
 
 
 def resized(usage: Usage, size: int, cached: int) -> Usage:

@@ -22,7 +22,7 @@ from fanfold.engine.costs.accounts import SpendingRefused
 from fanfold.engine.request.turn import Turn
 from fanfold.engine.state import records
 from fanfold.engine.state.held import HeldSize, ask_for_history
-from fanfold.engine.state.request_log import log_request
+from fanfold.engine.state.request_log import log_request, tag
 from fanfold.engine.upstream import Upstream
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 
@@ -214,7 +214,7 @@ class Exchange:
         logged = self._core.settings.log_requests and self._endpoint.generates and not self.answer
         if logged:
             link = self.turn.history.links[self.turn.lasting - 1] if self.turn else b""
-            if problem := log_request(self._outgoing(), link):
+            if problem := log_request(self._outgoing(), link, tag(self._core.archive)):
                 self._core.tell_once(problem)
 
     def _cure(self, reply: Reply) -> bool:

@@ -197,7 +197,7 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
         _explain(turn, "No fold was made: what has to stay in view leaves too little to free.")
         return False
     turn.thread.stalled_at = 0
-    turn.emit(Compacted(fold.before, fold.after, fold.handle))
+    turn.emit(Compacted(fold.before, fold.after, fold.handle, bool(orders.compact)))
     return True
 
 

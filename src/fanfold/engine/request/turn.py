@@ -46,6 +46,7 @@ from fanfold.settings import Settings, Strategy, override
 
 T = TypeVar("T")
 
+UNSAVED = 0  # the id of a note that the archive could not take
 STUDY_FROM = 0.4  # of the way to a fold, the ledger starts reading along
 
 
@@ -137,7 +138,7 @@ class Turn:
         waiting = [
             note
             for note in tuple(self.thread.notes.values())
-            if note.id > seen and self.history.starts_with(note.anchor, note.length)
+            if not UNSAVED < note.id <= seen and self.history.starts_with(note.anchor, note.length)
         ]
         return read_orders(self.fold, waiting, self.load_fold)
 
@@ -304,10 +305,9 @@ class Turn:
         """Store a finished narrative for the next fold, whichever program makes it."""
         place = self.history.links[narrative.covers - 1], narrative.covers
         saved = self._store(lambda db, at: save_note(db, at, *place, "narrative", narrative.text))
-        thread = self.thread
-        unsaved = max([0, *thread.notes, thread.fold.last_note if thread.fold else 0]) + 1
-        note = saved or Note(unsaved, *place, "narrative", narrative.text)
-        thread.notes = {**thread.notes, note.id: note}
+        # A fold skips the notes up to the last id that it saw, so an unsaved one takes none.
+        note = saved or Note(UNSAVED, *place, "narrative", narrative.text)
+        self.thread.notes = {**self.thread.notes, note.id: note}
 
     def bill(
         self, usage: Usage | None, model: str, purpose: Purpose, local: bool | None = None

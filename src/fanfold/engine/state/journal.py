@@ -3,7 +3,9 @@
 import logging
 import threading
 import time
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -13,12 +15,13 @@ import sqlalchemy as sa
 from fanfold.archive import activity
 from fanfold.archive.database import Archive
 from fanfold.archive.filing import MANY, file_history, packed_ahead, stored_length
-from fanfold.archive.records import Call, Filing, Route
+from fanfold.archive.records import Filing, Route
 from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import conversations
+from fanfold.engine.costs.bills import Bill, save_bills
 from fanfold.engine.state.pauses import with_pauses
 from fanfold.engine.state.threads import Thread
-from fanfold.errors import ArchiveError
+from fanfold.errors import ArchiveError, DiskFullError
 from fanfold.events import Event
 
 T = TypeVar("T")
@@ -35,7 +38,7 @@ class _Waiting:
 
     filing: Callable[[], Filing] | None = None
     length: int = 0
-    calls: list[Callable[[], Call]] = field(default_factory=list)
+    calls: list[Callable[[], Bill]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     route: Route | None = None
 
@@ -56,6 +59,7 @@ class Journal:
         self._lock = threading.RLock()  # the garbage collector may close a stream inside it
         self._flushing = threading.Lock()
         self._failed_at: float | None = None
+        self._filed_at: weakref.WeakKeyDictionary[Thread, float] = weakref.WeakKeyDictionary()
 
     @property
     def revision(self) -> int | None:
@@ -68,7 +72,7 @@ class Journal:
         filing: Callable[[], Filing] | None = None,
         length: int = 0,
         *,
-        call: Callable[[], Call] | None = None,
+        call: Callable[[], Bill] | None = None,
         event: Event | None = None,
         route: Route | None = None,
     ) -> None:
@@ -100,6 +104,16 @@ class Journal:
             except ArchiveError:
                 self._put_back(taken)
                 raise
+
+    def flush_if_room(self, only: Thread | None = None) -> None:
+        """Before reading or deleting, which a full disk must not stop."""
+        with suppress(DiskFullError):
+            self.flush(only)
+
+    def note_deletion(self) -> None:
+        """Folds and notes have gone."""
+        self._changes += 1
+        self.wake()  # there may be room again
 
     def file_meanwhile(self, thread: Thread, make: Callable[[], Filing], length: int) -> None:
         """If much of a history is new, the database takes it in on another core.
@@ -156,6 +170,7 @@ class Journal:
 
     def _write(self, taken: dict[Thread | None, _Waiting]) -> None:
         filings, calls = {}, {}
+        taken = {thread: w for thread, w in taken.items() if not (thread and thread.erased)}
         for thread, waiting in list(taken.items()):
             try:
                 calls[thread] = [call() for call in waiting.calls]
@@ -170,15 +185,23 @@ class Journal:
             return
         with self.archive.writing() as db:
             lock_owners(db, [filing.owner for filing in filings.values()])
-            filed = {thread: file_history(db, filing) for thread, filing in filings.items()}
+            filed = {
+                thread: file_history(db, filing)
+                for thread, filing in filings.items()
+                if not (thread and self._deleted_since(db, thread, filing))
+            }
             for thread, waiting in taken.items():
                 conversation = filed.get(thread) or still_stored(db, thread)
-                activity.save_calls(db, conversation, calls[thread])
+                save_bills(db, conversation, calls[thread])
                 if conversation:
                     activity.save_events(db, conversation, waiting.events)
             activity.save_routes(db, filter(None, (waiting.route for waiting in taken.values())))
         for thread in filter(None, filed):
-            thread.conversation = filed[thread]
+            thread.conversation, self._filed_at[thread] = filed[thread], filings[thread].at
+
+    def _deleted_since(self, db: sa.Connection, thread: Thread, filing: Filing) -> bool:
+        """Whether another program deleted this request's history while its reply was under way."""
+        return self._filed_at.get(thread) == filing.at and not still_stored(db, thread)
 
     def _put_back(self, taken: dict[Thread | None, _Waiting]) -> None:
         with self._lock:

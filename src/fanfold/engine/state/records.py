@@ -9,6 +9,8 @@ import msgspec
 from fanfold.archive.records import Call, Filing, Purpose
 from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import CALL_OPTION, to_json
+from fanfold.engine.costs.baseline import Folded
+from fanfold.engine.costs.bills import Bill
 from fanfold.events import Usage
 from fanfold.folding.analysis.speakers import spans_of, user_words
 from fanfold.models.prices import find_prices
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from fanfold.engine.request.turn import Turn
 
 _TITLE = 80
+_CHARACTERS = 4  # in a token, roughly
 _OPENING = 12  # messages; the first words and any client's summary come this early
 _SERVER_SECRETS = ("authorization_token", "authorization", "headers")
 
@@ -58,26 +61,29 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
 
 def call(
     turn: "Turn", usage: Usage, model: str, purpose: Purpose, local: bool
-) -> Callable[[], Call]:
+) -> Callable[[], Bill]:
     """It holds on to numbers only: many calls may wait for one write."""
-    fold, limits = turn.fold, turn.limits
-    saved, instructions = fold.saved if fold else 0, turn.instructions.tokens * turn.route.scale
-    instead = []  # without fanfold there would have been no summary
-    if purpose == "reply":
-        expected = fold.after if fold and fold.length == len(turn.history) else 0
-        baseline = turn.thread.baseline
-        instead = baseline.step(usage, saved, limits.window, round(instructions), expected)
+    fold, limits, scale = turn.fold, turn.limits, turn.route.scale
+    folded = None
+    if fold and purpose == "reply":
+        folded = Folded(
+            usage,
+            limit=min(limits.window, turn.client_limit or limits.window),
+            instructions=round(turn.instructions.tokens * scale),
+            text=round(len(fold.text) / _CHARACTERS * scale),
+            expected=fold.after if fold.length == turn.lasting else 0,
+        )
     elsewhere = purpose == "summary" and turn.settings.summary.model
     return priced(
         turn.settings,
         usage,
-        instead,
+        folded,
         owner=turn.owner,
         model=model,
         purpose=purpose,
         local=local,
         subscription=turn.upstream.subscription and not elsewhere,
-        unfolded=usage.prompt + saved,
+        unfolded=usage.prompt + (fold.saved if fold else 0),
         window=limits.window,
         due=limits.due,
         fold=fold.number if fold else 0,
@@ -85,20 +91,18 @@ def call(
 
 
 def priced(
-    settings: Settings, usage: Usage, instead: list[Usage] | None = None, **fields: Any
-) -> Callable[[], Call]:
-    """`instead` is what the baseline would have used, if not the same."""
-    at, baseline = time.time(), [usage] if instead is None else instead
+    settings: Settings, usage: Usage, folded: Folded | None = None, **fields: Any
+) -> Callable[[], Bill]:
+    at = time.time()
 
-    def make() -> Call:
+    def make() -> Bill:
         prices = find_prices(fields["model"], settings, fields.get("local", False))
         costs = msgspec.structs.asdict(prices.breakdown(usage)) if prices else {}
         counts = msgspec.structs.asdict(usage)
         del counts["context"]
         costs = {f"{kind}_cost": cost for kind, cost in costs.items()}
-        counts["baseline"] = sum(used.input for used in baseline)
-        costs["baseline_cost"] = sum(map(prices.cost, baseline), 0.0) if prices else None
-        return Call(at=at, tokens=usage.prompt, **counts, **costs, **fields)
+        made = Call(at=at, tokens=usage.prompt, **counts, **costs, **fields)
+        return Bill(made, usage, prices, folded)
 
     return make
 

@@ -1,22 +1,26 @@
 """With `log_requests`, the bodies that went to providers, as JSON Lines. Never their headers."""
 
+import hashlib
 import os
 import re
 import threading
 import time
-from collections.abc import Callable, Container, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
+from fanfold.archive.database import Archive
 from fanfold.errors import ArchiveError, InputError
 from fanfold.settings import home, make_home
 
 FILE_BYTES = 64_000_000
 FILES = 5
 
-_LINK = re.compile(rb'\{"at":[\d.]{1,20},"link":"((?:[0-9a-f]{2}){1,32})"')
+_HEAD = re.compile(rb'\{"at":[\d.]{1,20},"link":"((?:[0-9a-f]{2}){0,32})(?:@(\w*))?"')
+
+Stored = Callable[[Sequence[bytes]], set[bytes]]  # which of these links an archive has
 
 _writing = threading.Lock()
 
@@ -26,10 +30,10 @@ def log_path(age: int = 0) -> Path:
     return home() / "requests" / f"requests.{age}.jsonl"
 
 
-def log_request(body: bytes, link: bytes = b"") -> str | None:
+def log_request(body: bytes, link: bytes = b"", archive: str = "") -> str | None:
     """Append a body. Returns what went wrong, if anything: a log must not fail a request.
 
-    `link` is what the archive knows the request's history by.
+    `link` is what the archive knows the request's history by, and `archive` is that one's `tag`.
     """
     try:
         msgspec.json.decode(body, type=msgspec.Raw)
@@ -38,7 +42,8 @@ def log_request(body: bytes, link: bytes = b"") -> str | None:
         body = msgspec.json.encode(body.decode(errors="replace"))
     # In JSON, a line break can only be spacing.
     flat = body.replace(b"\n", b" ").replace(b"\r", b" ")
-    line = b'{"at":%.3f,"link":"%b","request":%b}\n' % (time.time(), link.hex().encode(), flat)
+    head = f'"at":{time.time():.3f},"link":"{link.hex()}@{archive}"'
+    line = b'{%b,"request":%b}\n' % (head.encode(), flat)
     path = log_path()
     try:
         with _writing:
@@ -55,22 +60,59 @@ def log_request(body: bytes, link: bytes = b"") -> str | None:
     return None
 
 
-def scrub_log(stored: Callable[[Sequence[bytes]], Container[bytes]]) -> None:
-    """After a deletion, keep only the requests whose links are still `stored`."""
-    with _writing:
-        for path in filter(Path.exists, map(log_path, range(FILES))):
-            try:
-                lines = [(line, _link(line)) for line in path.read_bytes().splitlines(True)]
-                kept = stored([link for _, link in lines])
-                # In place: that needs no spare room, and another program may be appending.
-                with open(path, "wb", opener=_private) as file:
-                    file.writelines(line for line, link in lines if link in kept)
-            except OSError as error:
-                raise ArchiveError(f"deleted, but not from {path}: {error.strerror}") from None
+def tag(archive: Archive) -> str:
+    """Tells apart the archives that share a log. One in the home keeps it if the home moves."""
+    name = f"{os.getpid()} {id(archive)}" if archive.in_memory else archive.name
+    if archive.path:
+        name = str(archive.path.resolve()).removeprefix(str(home().resolve()))
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
 
 
-def _link(line: bytes) -> bytes:
-    return bytes.fromhex(match[1].decode()) if (match := _LINK.match(line)) else b""
+@contextmanager
+def scrubbing_log(archive: str, stored: Stored) -> Iterator[None]:
+    """Around a deletion. Of this archive's requests, the log then has only those still stored."""
+    # A line that names no archive is this one's if its history is here.
+    claimed = stored([link for path in _files() for owner, link in _heads(path) if not owner])
+    try:
+        yield
+    finally:
+        with _writing:
+            for path in _files():
+                heads = _heads(path)
+                own = {h for h in heads if h[0] == archive or (not h[0] and h[1] in claimed)}
+                kept = stored([link for _, link in own])
+                if doomed := {head for head in own if head[1] not in kept}:
+                    _remove(path, doomed)
+
+
+def _files() -> Iterator[Path]:
+    return filter(Path.exists, map(log_path, range(FILES)))
+
+
+def _heads(path: Path) -> set[tuple[str, bytes]]:
+    with _errors(path), open(path, "rb") as file:
+        return set(map(_head, file))
+
+
+def _remove(path: Path, doomed: Container[tuple[str, bytes]]) -> None:
+    """In place: that needs no spare room, and another program may be appending."""
+    with _errors(path), open(path, "rb") as old, open(path, "r+b") as new:
+        new.writelines(line for line in old if _head(line) not in doomed)
+        new.truncate()
+
+
+def _head(line: bytes) -> tuple[str, bytes]:
+    """A line's archive and link."""
+    match = _HEAD.match(line)
+    return ((match[2] or b"").decode(), bytes.fromhex(match[1].decode())) if match else ("", b"")
+
+
+@contextmanager
+def _errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ArchiveError(f"requests can't be deleted from {path}: {error.strerror}") from None
 
 
 def _private(name: str, flags: int) -> int:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from fanfold.archive.records import Note
 from fanfold.dialects import Dialect
 from fanfold.dialects.request import Request
-from fanfold.engine.costs.baseline import Baseline
 from fanfold.engine.request.sizes import Counted, Reading
 from fanfold.engine.request.transient import lasting_length
 from fanfold.engine.state.history import History, links_of
@@ -48,7 +47,6 @@ class Thread:
     explained_at: int | None = None  # the number of the fold under which a notice was last given
     erased: bool = False  # a reply that ends after a deletion must not file it again
     narration: Any = None  # the narrator's own record
-    baseline: Baseline = field(default_factory=Baseline)
     lock: threading.RLock = field(default_factory=threading.RLock)
     ledger_lock: threading.Lock = field(default_factory=threading.Lock)
 
