@@ -96,6 +96,7 @@ def test_a_callable_writes_the_narrative_in_the_background():
     prompts = []
     context = Context(budget=4000, summariser=lambda prompt: prompts.append(prompt) or SUMMARY)
     conversation = long(steps=10)
+    context.prepare(conversation.fork(1).body())
     view = context.prepare(conversation.body())
     assert view.fold is None
     assert wait_for(lambda: context.summary(view)).text == SUMMARY

@@ -85,12 +85,6 @@ def test_the_request_forces_nothing_and_is_not_stored(dialect, proxied, provider
     assert provider.last.json.items() >= FORCED[dialect].items()
 
 
-def test_tools_that_the_provider_runs_are_switched_off(proxied, provider, grow):
-    servers = [{"type": "url", "url": "https://tools.invalid", "name": "shop"}]
-    grow(proxied("messages", {"mcp_servers": servers})[1], lambda: provider.summaries)
-    assert provider.summaries[0].json["tool_choice"] == {"type": "none"}
-
-
 @pytest.mark.parametrize(
     "answer",
     [
@@ -193,10 +187,16 @@ def test_a_repeated_credential_is_masked(proxied, provider, grow):
 
 
 @pytest.mark.parametrize(
-    "header", [{"authorization": "Bearer sk-ant-oat01-made-up"}, {"chatgpt-account-id": "made-up"}]
+    "header",
+    [
+        {"authorization": "Bearer sk-ant-oat01-made-up"},
+        {"chatgpt-account-id": "made-up"},
+        {"authorization": "Bearer eyJ9.eyJjaGF0Z3B0X3BsYW5fdHlwZSI6InBsdXMifQ.x"},
+    ],
 )
-def test_a_subscription_is_not_used(header, proxied, provider, grow):
-    _, conversation = proxied("messages", summary={"wait": True})
+@pytest.mark.parametrize("model", [{}, {"model": "small"}])
+def test_a_subscription_is_not_used(header, model, proxied, provider, grow):
+    _, conversation = proxied("messages", summary={"wait": True, **model})
     conversation.headers |= header
     grow(conversation)
     assert not provider.summaries

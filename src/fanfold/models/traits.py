@@ -8,6 +8,8 @@ _FAMILY = r"(?P<family>opus|sonnet|haiku|fable|mythos)"
 _VERSION = r"(?P<major>\d{1,2})(?:[-._ ](?P<minor>\d))?(?!\d)"
 _FAMILY_FIRST = re.compile(rf"{_FAMILY}[-._ ]?{_VERSION}")
 _VERSION_FIRST = re.compile(rf"claude[-._ ]{_VERSION}[-._ ]{_FAMILY}")
+_ADDS_TOOLS = re.compile(r":online\b|@preset/.*")
+_HAS_TOOLS = re.compile(r"-search\b|deep-research|(?:^|/)(?:sonar|compound)\b")
 
 
 class Release(NamedTuple):
@@ -34,3 +36,16 @@ def binds_thinking(model: str) -> bool:
     """
     release = claude_release(model)
     return release is not None and release.version > (5, 0)
+
+
+def keeps_old_thinking(model: str) -> bool:
+    """False for a Claude that drops its thinking from the prompt when the user next speaks."""
+    if not (release := claude_release(model)):
+        return True
+    return release.version >= ((4, 5) if release.family == "opus" else (4, 6))
+
+
+def without_tools(model: str) -> str | None:
+    """The model's name without a gateway's suffix that adds tools. None if it always has some."""
+    name = _ADDS_TOOLS.sub("", model)
+    return None if (model and not name) or _HAS_TOOLS.search(name.lower()) else name

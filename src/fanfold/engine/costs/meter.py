@@ -1,10 +1,10 @@
 """One call under spending limits: the most that it can cost, and then what it did cost."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fanfold.dialects import CHAT, OLLAMA, Dialect
+from fanfold.dialects import OLLAMA, Dialect
+from fanfold.dialects.asking import cap_fields
 from fanfold.dialects.request import Request
 from fanfold.dialects.values import count
 from fanfold.engine.costs.accounts import Account, SpendingRefused
@@ -55,7 +55,8 @@ class Meter:
         written = rates.cache_write_long if b'"1h"' in body else rates.cache_write
         to_read = prompt * max(rates.input, written) / 1e6
         each = rates.output * max(1, count(request.fields, "n")) / 1e6
-        cap = max(request.reply_room(), *(count(request.fields, f) for f in _cap_fields(request)))
+        names = cap_fields(request.dialect, request.model)
+        cap = max(request.reply_room(), *(count(request.fields, f) for f in names))
         try:
             self._hold(to_read + each * (cap or _LONGEST_REPLY), request.model)
             return None
@@ -65,7 +66,7 @@ class Meter:
             # Half of what is left, so that a parallel call has room too.
             cap = min(max(int((refusal.left - to_read) / each / 2), _CAPS[0]), _CAPS[-1])
         self._hold(to_read + each * cap, request.model)
-        return request.encode(request.entries, **{_cap_fields(request)[0]: cap})
+        return request.encode(request.entries, **{names[0]: cap})
 
     def settle(self, usage: Usage | None) -> None:
         """With no usage, nobody knows what the provider billed, and the whole hold is charged."""
@@ -82,10 +83,3 @@ class Meter:
         accounts = [*self._spending.accounts(self._owner, self._settings), *self._further]
         if accounts:
             self._held.append((self._spending.reserve(accounts, most, model), most or 0.0))
-
-
-def _cap_fields(request: Request) -> tuple[str, ...]:
-    """The one to set comes first: OpenAI's models need the newer name, which others may ignore."""
-    fields = request.dialect.reply_fields
-    older = request.dialect is CHAT and not re.match(r"gpt-(?!oss)|o\d", request.model)
-    return fields[::-1] if older else fields

@@ -7,11 +7,11 @@ from concurrent.futures import CancelledError, Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fanfold.dialects import CHAT, MESSAGES
+from fanfold.dialects import MESSAGES
 from fanfold.dialects.answers import Answer, read_answer
-from fanfold.dialects.asking import PURPOSE_HEADER, follow_up, question
+from fanfold.dialects.asking import PURPOSE_HEADER, Cached, Quirk, find_quirks, follow_up, question
 from fanfold.dialects.refusals import Overflow, read_refusal
-from fanfold.dialects.values import count
+from fanfold.dialects.values import blocks_of, count, nested
 from fanfold.engine.costs.accounts import SpendingRefused
 from fanfold.engine.narration.line import Line, Response, call_out, never_connected, post
 from fanfold.engine.narration.summarisers import Summariser
@@ -32,6 +32,7 @@ from fanfold.folding.summary_prompt import (
 from fanfold.folding.types import Narrative
 from fanfold.models.listings import LocalServer
 from fanfold.models.tokens import count_item, count_text
+from fanfold.models.traits import keeps_old_thinking
 from fanfold.models.windows import find_window
 from fanfold.secrets import MASK, credentials, mask
 from fanfold.settings import without_secrets
@@ -48,7 +49,8 @@ MOST_PARTS = 16
 _ROOM_PER_WORD = 16  # tokens of fold and tail; in a small window the narrative shrinks with them
 _TOKENS_PER_WORD = 2  # the least that a reply is given
 _TO_THINK = 2_400  # further tokens, where the window has them
-_LONGEST_REPLY = 16_000
+_HOSTED_REPLY = 16_000  # a hosted model may think at length, and a cut-off answer is wasted
+_CACHE_LASTS = 300  # seconds, at the least
 _SMALLEST_PART = 200
 _HEADERS = {
     PURPOSE_HEADER: "summary",
@@ -68,6 +70,7 @@ class Refused(SummaryError):
     """The provider would not take this request."""
 
     overflow: Overflow | None = None
+    quirks: frozenset[Quirk] = frozenset()
 
 
 class Draft:
@@ -79,6 +82,8 @@ class Draft:
         summariser: Summariser,
         line: Line,
         covers: int,
+        quirks: set[Quirk],
+        answered: bool,
         focus: str = "",
         setback: str = "",
     ) -> None:
@@ -87,6 +92,8 @@ class Draft:
         self.covers = covers
         self.cancelled = threading.Event()
         self._line = line
+        self._quirks = quirks  # the summariser's; those that a refusal shows are added
+        self._answered = answered
         self._fold = turn.fold
         self._call: Future[Any] | None = None
         summary = turn.settings.summary
@@ -110,26 +117,39 @@ class Draft:
         if self._call:
             self._call.cancel()
 
-    def write(self, needed: bool) -> Narrative:
-        """Unless it is `needed`, the conversation's own model is not paid to read it in parts."""
+    def write(self, needed: bool, refused: bool = False) -> Narrative:
+        """Unless it is `needed`, the conversation's own model is not paid to read it in parts.
+
+        `refused` says that the provider would not take the view last time.
+        """
         if self.summariser.unset:
             raise Unavailable(f"{self.summariser.unset}, the summariser's key, is not set")
         text = None
         try:
-            text = self._from_the_view()
+            text = None if refused else self._adapting(self._from_the_view)
         except Refused as refusal:
             if not (needed or refusal.overflow):
                 raise
         if text is None:
-            text = self._from_a_transcript(
-                MOST_PARTS if needed or not self.summariser.continues else 1
-            )
+            parts = MOST_PARTS if needed or not self.summariser.continues else 1
+            text = self._adapting(lambda: self._from_a_transcript(parts))
         return Narrative(self._grounded(text), self.covers)
+
+    def _adapting(self, ask: Callable[[], T]) -> T:
+        """Asks again for as long as each refusal shows another of the provider's rules."""
+        while True:
+            known = frozenset(self._quirks)
+            try:
+                return ask()
+            except Refused as refusal:
+                if refusal.quirks <= known:
+                    raise
+                self._quirks |= refusal.quirks
 
     # The two ways to ask
 
     def _from_the_view(self) -> str | None:
-        """None if the view can't take one more message and a reply."""
+        """None if the view can't take one more message and a reply, or offers hosted tools."""
         turn, history = self.turn, self.turn.history
         if not self.summariser.continues or self._has_open_call():
             return None
@@ -144,9 +164,11 @@ class Draft:
         budget = count(turn.request.fields.get("thinking"), "budget_tokens")
         if left < budget + self._words * _TOKENS_PER_WORD:
             return None
-        most = self._cap(left, turn.request.reply_room(), budget)
-        body = follow_up(turn.request, entries, self._asked, most, alternate=bool(self.server))
-        return self._accepted(self._ask(body))
+        most, local = self._cap(left, budget), bool(self.server)
+        body = follow_up(
+            turn.request, entries, self._asked, most, self._cached(), local, self._quirks
+        )
+        return self._accepted(self._ask(body)) if body else None
 
     def _from_a_transcript(self, most_parts: int) -> str:
         turn, to = self.turn, self.summariser
@@ -159,7 +181,7 @@ class Draft:
         for _ in range(4):
             window = min(window, learned_limit(route) or window)
             # Beside a part go the instruction, the summary so far and the reply.
-            reply = min(window // 4, self._words * 4 + _TO_THINK)
+            reply = self._cap(window // 4)
             size = int((window * 0.9 - reply) / route.scale) - count_text(asked)
             size = max(_SMALLEST_PART, size - min(reply, self._words * _TOKENS_PER_WORD))
             text = prompt = ""
@@ -185,12 +207,32 @@ class Draft:
             calls |= {p.id for item in items for p in item.parts if p.kind == "call" and p.late}
         return bool(calls - {p.id for item in items for p in item.parts if p.kind == "result"})
 
-    def _cap(self, left: int, clients: int = 0, budget: int = 0) -> int | None:
-        """The reply's cap. Chat servers disagree on its name, so it is sent only where needed."""
-        if self.summariser.dialect is CHAT and not (clients or self.server):
-            return None
+    def _cached(self) -> Cached:
+        turn = self.turn
+        recent = turn.reading and turn.at - turn.reading.at < _CACHE_LASTS
+        if not (self._answered or recent):
+            return Cached.NOTHING
+        if not keeps_old_thinking(turn.request.model) and self._ends_a_turn_with_thinking():
+            return Cached.INSTRUCTIONS
+        # A request ended wherever a reply follows.
+        following = turn.history.items[self.covers : self.covers + 1]
+        ended = following[0].role == "assistant" if following else self._answered
+        return Cached.ALL if ended else Cached.EARLIER_REQUEST
+
+    def _ends_a_turn_with_thinking(self) -> bool:
+        """Whether a user's message would make the provider drop thinking that it has cached."""
+        edits = blocks_of(nested(self.turn.request.fields, "context_management", "edits"))
+        if any(nested(edit, "keep") in ("all", {"type": "all"}) for edit in edits):
+            return False
+        for item in reversed(self.turn.history.items[: self.covers]):
+            if item.has("thinking") or (item.role == "user" and not item.has("result")):
+                return item.has("thinking")
+        return False
+
+    def _cap(self, left: int, budget: int = 0) -> int:
+        """The most that the reply may take, its reasoning included."""
         wanted = budget + self._words * 4 + _TO_THINK
-        return min(left, max(wanted, min(clients, _LONGEST_REPLY)))
+        return min(left, wanted if self.server else max(wanted, _HOSTED_REPLY))
 
     # Calling
 
@@ -198,7 +240,8 @@ class Draft:
         to = self.summariser
         if not to.function:
             route = self.turn.request if to.beside else None
-            return self._ask(question(to.dialect, to.model, prompt, self._cap(reply), route))
+            local, quirks = bool(self.server), self._quirks
+            return self._ask(question(to.dialect, to.model, prompt, reply, route, local, quirks))
         text = self._wait(call_out(to.function, prompt))
         if not isinstance(text, str):
             raise SummaryError(f"the summariser returned a {type(text).__name__}, not text")
@@ -313,7 +356,9 @@ class Draft:
     def _record(self, removed: list[str]) -> None:
         turn, listed = self.turn, " | ".join(one_line(sentence, 200) for sentence in removed)
         why = "for naming what occurs nowhere in the conversation"
-        turn.emit(notice := Notice(f"Removed from the narrative, {why}: {listed}", at=time.time()))
+        logged = f"Sentences were removed from a narrative, {why}."
+        notice = Notice(f"Removed from the narrative, {why}: {listed}", logged, at=time.time())
+        turn.emit(notice)
         if turn.preview:  # it stores no events, but this narrative will be used
             turn.core.journal.add(turn.thread, event=notice)
 
@@ -333,6 +378,7 @@ def _trouble(response: Response) -> SummaryError:
     if refusal or status in (400, 422):
         refused = Refused(f"the provider refused the request (HTTP {status})")
         refused.overflow = refusal if isinstance(refusal, Overflow) else None
+        refused.quirks = frozenset(() if refused.overflow else find_quirks(response.body))
         return refused
     failure = Unavailable(
         "the answer could not be read" if status == 200 else f"the call failed (HTTP {status})"

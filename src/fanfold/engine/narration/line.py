@@ -7,6 +7,8 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from fanfold.settings.network import find_proxy
+
 T = TypeVar("T")
 
 _MOST_BYTES = 4_000_000
@@ -51,8 +53,9 @@ async def post(url: str, headers: Mapping[str, str], body: bytes, direct: bool) 
     import httpx2
 
     verify = url.startswith("https") and _certificates()
+    proxy = None if direct else find_proxy(url)
     async with (
-        httpx2.AsyncClient(timeout=None, trust_env=not direct, verify=verify) as client,
+        httpx2.AsyncClient(timeout=None, trust_env=False, proxy=proxy, verify=verify) as client,
         client.stream("POST", url, headers=dict(headers), content=body) as response,
     ):
         received = bytearray()

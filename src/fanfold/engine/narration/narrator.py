@@ -11,7 +11,8 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from fanfold.engine.narration.draft import Draft, Unavailable
+from fanfold.dialects.asking import Quirk
+from fanfold.engine.narration.draft import Draft, Refused, Unavailable
 from fanfold.engine.narration.line import Line
 from fanfold.engine.narration.status import Presence
 from fanfold.engine.narration.summarisers import Function, Summariser, find_summariser, is_possible
@@ -64,6 +65,7 @@ class _Record:
     failed_at: int = 0  # the history's length
     failures: int = 0
     setback: str = ""
+    refused: bool = False  # the provider refused the last attempt, so the next sends a transcript
 
 
 class Narrator:
@@ -75,6 +77,7 @@ class Narrator:
         self._lock = threading.RLock()
         self._jobs: set[_Job] = set()
         self._resting: dict[tuple[str, str, str], tuple[float, float]] = {}  # until, and how long
+        self._quirks: dict[tuple[str, str, str], set[Quirk]] = {}
         self._on_local_servers: weakref.WeakSet[Turn] = weakref.WeakSet()
         self._closed = False
 
@@ -168,7 +171,11 @@ class Narrator:
         self, turn: "Turn", summariser: Summariser, covers: int, needed: bool, focus: str = ""
     ) -> _Job:
         record = _record(turn)
-        draft = Draft(turn, summariser, self._line, covers, focus, record.setback)
+        if len(self._quirks) >= _MOST_RESTING:
+            self._quirks.clear()
+        quirks = self._quirks.setdefault(_key(turn, summariser), set())
+        answered = not needed  # a turn waits for a narrative before its request goes out
+        draft = Draft(turn, summariser, self._line, covers, quirks, answered, focus, record.setback)
         job = record.job = _Job(draft, needed)
         self._jobs.add(job)
         if self._closed:
@@ -182,10 +189,10 @@ class Narrator:
         try:
             self._wait_for_quiet(job)
             self._give_way_to_a_replica(job)
-            job.narrative = draft.write(job.needed or _waits(turn.settings))
+            job.narrative = draft.write(job.needed or _waits(turn.settings), record.refused)
             if not (turn.preview or _was_cleared(turn)):
                 turn.keep_narrative(job.narrative)
-            record.attempts, record.setback = ATTEMPTS, ""
+            record.attempts, record.setback, record.refused = ATTEMPTS, "", False
             self._resting.pop(_key(turn, draft.summariser), None)
         except CancelledError:
             pass
@@ -222,6 +229,7 @@ class Narrator:
         record.attempts += 1
         record.failures += 1
         record.failed_at = len(turn.history)
+        record.refused = isinstance(error, Refused)
         if isinstance(error, Unavailable):
             rest = min(LONGEST_REST, max(REST, 2 * self._rest(turn, job.draft.summariser)[1]))
             until = time.monotonic() + min(LONGEST_REST, max(rest, error.retry_after))

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from fanfold.dialects import CHAT, DIALECTS, MESSAGES, Dialect
 from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.endpoints import find_endpoint, unstreamed
+from fanfold.models.traits import without_tools
 from fanfold.settings import PROVIDERS, Settings
 from fanfold.settings.providers import (
     address_of,
@@ -71,14 +72,16 @@ def find_summariser(
         return None
     if function:
         return Summariser(function)
-    if (upstream.url or upstream.post) and not summary.key_variable:
+    model = summary.model or without_tools(turn.request.model)
+    if model is None:
+        return None
+    if (upstream.url or upstream.post) and not (summary.key_variable or upstream.subscription):
         here = not summary.url or same_server(summary.url, upstream.base)
         if here and summary.dialect in (None, turn.request.dialect.name):
-            return _beside(turn)
+            return _beside(turn, model)
     base = summary.url or upstream.base or turn.route.upstream or _home_of(turn)
     if not base or "***" in base or (settings.offline and not _allowed_offline(settings, base)):
         return None
-    model = summary.model or turn.request.model
     provider = keyed_for(base, model)
     key = key_in(summary.key_variable or (provider and variable_of(provider)))
     if not model or not (key or summary.url or summary.key_variable or _is_local(turn, base)):
@@ -97,9 +100,8 @@ def find_summariser(
     )
 
 
-def _beside(turn: "Turn") -> Summariser:
+def _beside(turn: "Turn", model: str) -> Summariser:
     upstream, request = turn.upstream, turn.request
-    model = turn.settings.summary.model or request.model
     url = unstreamed(upstream.url)
     endpoint = find_endpoint("POST", urlsplit(url).path)
     if endpoint and endpoint.model and model != request.model:
