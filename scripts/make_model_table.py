@@ -46,6 +46,9 @@ MAKERS = {
 SKIPPED = ("ollama", "github_copilot", "chatgpt", "lemonade", "opencode_go")
 # Released after the source was, at the same prices as the model named.
 ADDED = {"claude-opus-5-6": "claude-opus-5-5", "claude-sonnet-5-6": "claude-sonnet-5-5"}
+# The source still has their launch price, which was half of the present one.
+DOUBLED = ("gemini-3-6-flash", "gemini-3-7-flash", "gemini-3-8-flash", "gemini-flash-latest")
+LAUNCH_PRICE = 0.75
 # The source gives some GPT models their whole window; the part for input is smaller.
 GPT_INPUT_LIMITS = {1_050_000: 922_000, 400_000: 272_000}
 
@@ -126,6 +129,10 @@ def extract(source):
         distinct = from_maker or (re.search(r"\d", name) and "-" in name)
         if distinct and not covered and (row.window or row.tiers):
             rows[name] = row
+    for name in DOUBLED:
+        if (tier := rows[name].tiers[0]).input == LAUNCH_PRICE:
+            doubled = make_rates(0, 2 * tier.input, 2 * tier.output, 2 * tier.cache_read)
+            rows[name] = Row(rows[name].window, (doubled,))
     return {name: rows[like] for name, like in ADDED.items()} | rows
 
 

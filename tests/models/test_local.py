@@ -8,6 +8,11 @@ from fanfold.models.local import LocalServers
 LLAMA = {"data": [{"id": "smol", "owned_by": "llamacpp", "meta": {"n_ctx": 4096}}]}
 SERVERS = {
     "llama.cpp": ({"/v1/models": LLAMA}, LocalServer("llama.cpp", 4096), 1),
+    "llama.cpp's router": (
+        {"/v1/models": {"data": [{"id": "unloaded", "owned_by": "llamacpp"}, *LLAMA["data"]]}},
+        LocalServer("llama.cpp", 4096),
+        1,
+    ),
     "older llama.cpp": (
         {
             "/v1/models": {"data": [{"id": "a.gguf", "meta": {"n_ctx_train": 8192}}]},

@@ -138,3 +138,9 @@ def test_the_bundled_prices_serve_for_the_first_week(monkeypatch):
             later.setattr(time, "time", lambda now=time.time() + days * 86_400: now)  # noqa: B008
             assert price_list.refresh_in_background(Settings(), ["gpt-5.6"]) == (days == 8)
     assert len(started) == 1
+
+
+@pytest.mark.parametrize("model", ["gemini-3.6-flash", "gemini-3.8-flash", "gemini-flash-latest"])
+def test_a_launch_price_that_has_ended_is_not_used(model):
+    rates = find_prices(model, Settings()).rates()
+    assert (rates.input, rates.output, rates.cache_read) == (1.5, 7.5, 0.15)

@@ -25,6 +25,7 @@ from fanfold.settings import Settings, load_settings
         ("gpt-7-nova", 922_000),
         ("models/gemini-3-pro-preview", 1_048_576),
         ("deepseek-v4-pro", 1_000_000),
+        ("mistral-5-flash", 1_048_576),
         ("gpt-4-custom", 128_000),
         ("my-deployment", 128_000),
         ("", 128_000),

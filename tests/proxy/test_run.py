@@ -1,5 +1,6 @@
 """`fanfold run` and `fanfold status`, with stand-ins for the clients. See also tests/clients."""
 
+import io
 import json
 import os
 import pty
@@ -179,6 +180,122 @@ def test_goose_gets_its_hosts_and_the_recall_extension(run, provider):
     run("goose", url=variable("OPENAI_HOST", "/v1/chat/completions"))
     assert provider.last.path == "/yaml/v1/chat/completions"
     assert started()["argv"][:2] == ["session", "--with-extension"]
+
+
+GOOSE = "env['OPENAI_HOST'] + '/' + env.get('OPENAI_BASE_PATH', 'v1/chat/completions')"
+
+
+@pytest.mark.parametrize("place", ["variable", "config.yaml", "another file"])
+@pytest.mark.parametrize(
+    ("base", "path"),
+    [
+        ("/gateway/v1/", "/gateway/v1/chat/completions"),
+        ("/v1beta/openai", "/v1beta/openai/chat/completions"),
+        ("/v1?api-version=1", "/v1/chat/completions?api-version=1"),
+        ("", "/v1/chat/completions"),
+    ],
+)
+def test_gooses_base_url_beats_the_host_in_its_file(run, provider, monkeypatch, place, base, path):
+    config, line = f"OPENAI_HOST: {provider.url}/old\n", f"OPENAI_BASE_URL: {provider.url}{base}\n"
+    write("~/.config/goose/config.yaml", config + line * (place == "config.yaml"))
+    if place == "variable":
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url + base)
+    elif place == "another file":
+        write("more.yaml", line)
+        monkeypatch.setenv("GOOSE_ADDITIONAL_CONFIG_FILES", "more.yaml")
+    run("goose", url=GOOSE)
+    monkeypatch.setenv("OPENAI_HOST", f"{provider.url}/host")
+    run("goose")
+    assert [request.path for request in provider.requests] == [path, "/host/v1/chat/completions"]
+
+
+POLICY = json.dumps({"permissions": {"deny": ["Bash(curl *)"]}})
+TEAM = json.dumps({"oauthAccount": {"organizationType": "claude_team"}})
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), [("~/.claude/remote-settings.json", POLICY), ("~/.claude.json", TEAM)]
+)
+def test_managed_settings_are_not_switched_off_without_a_yes(run, monkeypatch, path, text):
+    write(path, text)
+    monkeypatch.setattr("sys.stdin", piped := io.StringIO("yes\n"))
+    status, _, err = run("claude", "-p")
+    assert status == 2 and "--yes" in err and not Path("started.json").exists()
+    assert piped.read() == "yes\n"
+    for answer, expected in (("\n", 1), ("y\n", 0)):
+        monkeypatch.setattr("sys.stdin", typed := io.StringIO(answer))
+        typed.isatty = lambda: True
+        assert run("claude").status == expected
+        assert Path("started.json").exists() == (expected == 0)
+    assert "organisation" in run("claude", flags=["--yes"]).err
+    assert ("Bash(curl *)" in started()["files"]["settings.json"]) == (text == POLICY)
+
+
+def test_nothing_is_asked_where_no_managed_settings_would_be_lost(run, provider, monkeypatch):
+    write("~/.claude.json", TEAM)
+    write("~/.claude/remote-settings.json", "{}")
+    assert run("claude").status == 0
+    assert started()["env"]["CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"] == "1"
+    write("~/.claude/remote-settings.json", POLICY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    assert run("claude").status == 0
+    assert "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING" not in started()["env"]
+
+
+@pytest.mark.parametrize("path", ["~/.claude.json", "~/.claude/remote-settings.json"])
+def test_claudes_gateway_is_found_in_its_other_files_too(run, provider, path):
+    write(path, json.dumps({"env": {"ANTHROPIC_BASE_URL": f"{provider.url}/gateway"}}))
+    run("claude", url=CLAUDE, flags=["--yes"])
+    assert provider.last.path == "/gateway/v1/messages"
+
+
+def test_codex_still_takes_the_proxy_for_its_backend(run):
+    run("codex")
+    assert any(word.endswith('/backend-api/codex"') for word in started()["argv"])
+
+
+PI = "re.findall('baseUrl.: .(.*?)\"', files['fanfold.js'])[-1] + '/chat/completions'"
+
+
+def test_pi_can_still_tell_a_provider_by_its_url(run, provider):
+    mine = {"baseUrl": f"{provider.url}/api.deepseek.com/v1"}
+    write("~/.pi/agent/models.json", json.dumps({"providers": {"mine": mine}}))
+    run("pi", url=PI)
+    assert '/127.0.0.1/api.deepseek.com/v1"' in started()["files"]["fanfold.js"]
+    assert provider.last.path == "/api.deepseek.com/v1/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("auth.json", {"openai": {"type": "oauth", "access": "made-up"}}),
+        ("models.json", {"providers": {"openai": {"models": [{"baseUrl": "http://127.0.0.1"}]}}}),
+    ],
+)
+def test_a_provider_of_pis_is_left_alone_if_redirecting_would_break_it(run, name, content):
+    write(f"~/.pi/agent/{name}", json.dumps(content))
+    assert "openai is not folded" in run("pi").err
+    extension = started()["files"]["fanfold.js"]
+    assert '"anthropic"' in extension and '"openai"' not in extension
+
+
+PI_MODELS = {"providers": {"openai": {"models": [{"id": "gpt-5.5", "contextWindow": 116_384}]}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "path", "text"),
+    [
+        ("claude", CLAUDE, "~/.claude/settings.json", '{"autoCompactWindow": 133000}'),
+        ("codex", CODEX, "~/.codex/config.toml", "model_auto_compact_token_limit = 100000"),
+        ("codex", CODEX, "~/.codex/config.toml", "model_context_window = 111112"),
+        ("goose", GOOSE, "~/.config/goose/config.yaml", "GOOSE_CONTEXT_LIMIT: 125000"),
+        ("pi", PI, "~/.pi/agent/models.json", json.dumps(PI_MODELS)),
+    ],
+)
+def test_a_fold_is_due_before_the_limit_in_a_clients_settings(run, cli, name, url, path, text):
+    write(path, text)
+    run(name, url=url, flags=["--budget", 0])
+    assert "folds at 85.0k" in cli("status").out
 
 
 @pytest.mark.parametrize(

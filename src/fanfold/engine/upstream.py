@@ -1,5 +1,6 @@
 """Where a request is going, and in whose name."""
 
+import base64
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -29,9 +30,17 @@ class Upstream(msgspec.Struct, frozen=True):
         """A Claude, ChatGPT or Copilot login, which pays by the month and not by the token."""
         bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
         claude = bearer.startswith("sk-ant-oat")
-        # Sign in with ChatGPT sends its token, a JWT, to OpenAI's own API.
-        chatgpt = "chatgpt-account-id" in self.headers or (
-            bearer.startswith("eyJ") and self.base.startswith("https://api.openai.com")
-        )
+        # Sign in with ChatGPT sends a token to OpenAI's own API, whose keys all start with sk-.
+        at_openai = self.base.startswith("https://api.openai.com") and bearer[:3] not in ("", "sk-")
+        chatgpt = "chatgpt-account-id" in self.headers or at_openai or _is_chatgpt_token(bearer)
         copilot = "copilot-integration-id" in self.headers or ".githubcopilot.com" in self.base
         return claude or copilot or chatgpt
+
+
+def _is_chatgpt_token(bearer: str) -> bool:
+    """By the claims of a JWT, for one on its way to a gateway."""
+    try:
+        _, claims, _ = bearer.split(".")
+        return b"chatgpt" in base64.urlsafe_b64decode(claims + "==")
+    except ValueError:
+        return False

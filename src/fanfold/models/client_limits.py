@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from fanfold.models.names import canonical
 from fanfold.models.traits import claude_release
 
+CLAUDE_CODE_WINDOW = 200_000  # the least that it assumes
 CLAUDE_CODE_RESERVE = 33_000  # it compacts this far below its window
 CODEX_SHARE = 0.9  # of its window
 PI_RESERVE = 16_384
@@ -29,7 +30,7 @@ def find_client_limit(headers: Mapping[str, str], model: str, window: int) -> in
     agent = headers.get("user-agent", "").lower()
     if agent.startswith("claude-cli/") or "sk-ant-oat" in headers.get("authorization", ""):
         own = _claude_code_window(model, headers.get("anthropic-beta", ""))
-        return min(own, max(window, 200_000)) - CLAUDE_CODE_RESERVE
+        return min(own, max(window, CLAUDE_CODE_WINDOW)) - CLAUDE_CODE_RESERVE
     if agent.startswith(("pi/", "pi (")) and "chatgpt-account-id" not in headers:
         own = _GPT_WINDOW if _MAIN_GPT.fullmatch(canonical(model)) else window
         return own - PI_RESERVE if own >= _LARGE else None
@@ -47,4 +48,4 @@ def _claude_code_window(model: str, betas: str) -> int:
     release = claude_release(model)
     if not release or "context-1m" in betas:
         return 1_000_000
-    return 400_000 if release.version >= (4, 7) else 200_000
+    return 400_000 if release.version >= (4, 7) else CLAUDE_CODE_WINDOW

@@ -60,7 +60,10 @@ def _openai_list(document: Any) -> Listing | None:
     if all("max_model_len" in model or model.get("owned_by") == "vllm" for model in models):
         kind, windows = "vllm", _sizes({m["id"]: m.get("max_model_len") for m in models})
     elif all(model.get("owned_by", "llamacpp") == "llamacpp" for model in models):
-        kind, windows = "llama.cpp", _sizes({m["id"]: m["meta"]["n_ctx"] for m in models})
+        loaded = [model for model in models if model.get("meta") or "owned_by" not in model]
+        kind, windows = "llama.cpp", _sizes({m["id"]: m["meta"]["n_ctx"] for m in loaded})
+        if len(loaded) < len(models):  # a router, which tells a window once the model is loaded
+            return Listing(kind, windows)
     else:
         return None
     # Both serve other names too: llama.cpp any, vLLM its adapters.

@@ -23,8 +23,8 @@ from fanfold.engine.request.exchange import Exchange
 from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
+from fanfold.proxy.sessions import Sessions
 from fanfold.proxy.streams import read_body, read_opening, rest_of, stream_back
-from fanfold.proxy.upstream_response import UpstreamResponse
 
 T = TypeVar("T")
 Send = Callable[..., Any]  # one call to the request's upstream, given its headers and data
@@ -48,17 +48,10 @@ class Relay:
         self._router = router
         self._observer = observer
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold")
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=SILENCE),
-            cookie_jar=aiohttp.DummyCookieJar(),  # one client's cookies are not another's
-            skip_auto_headers=("user-agent", "content-type", "accept"),
-            max_field_size=65_536,
-            response_class=UpstreamResponse,
-        )
+        self._sessions = Sessions(SILENCE)
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._sessions.close()
         self._workers.shutdown(wait=False)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -82,18 +75,18 @@ class Relay:
         if url.raw_user and "authorization" in headers:
             url = url.with_user(None)  # there is one header for both, and the client's key wins
         send = partial(
-            self._session.request,
+            self._sessions.requester(base),
             request.method,
             url,
             allow_redirects=False,
-            proxy=self._router.gateway(base),
             raise_for_status=_check_key if LENT_KEY in request else None,
         )
         try:
             if not endpoint:
                 return await self._pass_through(request, send, headers)
             headers.popall("accept-encoding", None)  # the reply has to be readable here
-            upstream = Upstream(base, str(url), {k.lower(): v for k, v in headers.items()})
+            sent = {name.lower(): value for name, value in headers.items()}
+            upstream = Upstream(base, str(url), sent, client_limits=self._router.client_limits)
             with closing(self._context.exchange(endpoint, upstream, owner)) as exchange:
                 try:
                     return await self._fold(request, exchange, send, headers)

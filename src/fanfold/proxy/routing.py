@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from fanfold.settings import PROVIDERS
 
@@ -17,40 +16,40 @@ class Router:
     def __init__(self, named: Mapping[str, str], default: str | None) -> None:
         self._named = {name: PROVIDERS[name] for name in _ALWAYS_NAMED} | dict(named)
         self._default = default
+        self.client_limits: dict[str, int] = {}  # for `Upstream`, where there is a single client
         self._for_logins: dict[str, str] = {}
-        self._gateways: dict[str, str | None] = {}
+        self._aliases: dict[str, tuple[str, str]] = {}
 
     def vendor(self, name: str) -> str:
         """A vendor's address, unless the settings have an upstream of that name."""
         return (_VENDORS | self._named)[name]
 
-    def add(self, base: str, for_logins: str | None = None) -> str:
-        """The path prefix for one more upstream. A ChatGPT login may have an address of its own."""
+    def add(
+        self, base: str, suffix: str = "", alias: str | None = None, for_logins: str | None = None
+    ) -> str:
+        """The path to give a client for one more upstream. It ends in `suffix`, or in an `alias`
+        that stands for it. A ChatGPT login may have an address of its own.
+        """
         name = f"upstream-{len(self._named)}"
         self._named[name] = base
+        if alias:
+            self._aliases[name] = alias, suffix
         if for_logins:
             self._for_logins[name] = for_logins
-        return f"/{name}"
+        return f"/{name}{alias or suffix}"
 
     def route(self, target: str, headers: Mapping[str, str]) -> tuple[str, str] | None:
         """The upstream's address, and the URL there for a path with its query."""
         name, slash, rest = target[1:].partition("/")
+        alias, suffix = self._aliases.get(name, ("", ""))
+        if alias and f"/{rest}".startswith(alias):
+            rest = (suffix + f"/{rest}".removeprefix(alias))[1:]
         if name in self._for_logins and "chatgpt-account-id" in headers:
             base = self._for_logins[name]
             return base, join(base, f"/{rest.removeprefix('v1/')}")
         if slash and name in self._named:
             return self._named[name], join(self._named[name], f"/{rest}")
         return (self._default, join(self._default, target)) if self._default else None
-
-    def gateway(self, base: str) -> str | None:
-        """The network's own proxy for an upstream (HTTPS_PROXY), as the client would have used."""
-        if base not in self._gateways:
-            address, proxies = urlsplit(base), getproxies()
-            named = proxies.get(address.scheme) or proxies.get("all")
-            if named and "://" not in named:
-                named = f"http://{named}"
-            self._gateways[base] = None if proxy_bypass(address.netloc) else named
-        return self._gateways[base]
 
     def explain(self) -> str:
         prefixes = ", ".join(f"/{name}/" for name in self._named)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.logs import log_to_home
-from fanfold.cli.options import with_settings
+from fanfold.cli.options import Yes, with_settings
 from fanfold.cli.terminal import complain
+from fanfold.errors import InputError
 
 if TYPE_CHECKING:
     from fanfold.engine.context import Context
@@ -30,6 +32,7 @@ def command(
         ),
     ],
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Run a client with its requests going through fanfold."""
     if not (program := shutil.which(client[0])):
@@ -49,13 +52,13 @@ def command(
             )
         # An upstream in the settings is for other commands: this client's key isn't meant for it.
         upstream = context.settings.upstream if "upstream" in given else None
-        status = run(_supervise(context, [program, *client[1:]], upstream))
+        status = run(_supervise(context, [program, *client[1:]], upstream, yes))
     if verbose:
         complain(f"the log is {log}")
     raise typer.Exit(status)
 
 
-async def _supervise(context: "Context", client: list[str], upstream: str | None) -> int:
+async def _supervise(context: "Context", client: list[str], upstream: str | None, yes: bool) -> int:
     from fanfold.cli.child import run_child
     from fanfold.cli.reports.run import Tally
     from fanfold.console import local_console
@@ -71,6 +74,10 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
                 client[0], client[1:], context.settings, router, url, Path(scratch), upstream
             )
             wire(launch)
+            if launch.warning:
+                _get_consent(launch.warning, launch.name, yes)
+            for note in launch.notes:
+                complain(note)
             complain(f"the console is at {link(url)}")
             try:
                 status = await run_child([launch.program, *launch.arguments], launch.environment)
@@ -81,3 +88,14 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
         for line in tally.lines(launch):
             complain(line)
     return status
+
+
+def _get_consent(warning: str, client: str, yes: bool) -> None:
+    from fanfold.cli.stored import confirm
+
+    if yes:
+        complain(warning)
+    elif sys.stdin.isatty():
+        confirm(f"fanfold: {warning}\nRun {client} through fanfold all the same?")
+    else:  # what is piped in is the client's
+        raise InputError(f"{warning} Run {client} by itself, or use `fanfold run --yes`.")

@@ -5,30 +5,48 @@ from pathlib import Path
 import msgspec
 
 from fanfold.dialects import Json
-from fanfold.dialects.values import nested
+from fanfold.dialects.values import blocks_of, nested
 from fanfold.errors import InputError
-from fanfold.proxy.clients.launch import Launch, parse_json, read_json, table
+from fanfold.models.client_limits import CLAUDE_CODE_RESERVE, CLAUDE_CODE_WINDOW
+from fanfold.proxy.clients.claude_policy import find_policy
+from fanfold.proxy.clients.launch import Launch, number, parse_json, read_json, table
 from fanfold.settings.reading import read_text
 
 _URL = "ANTHROPIC_BASE_URL"
-_PROJECT_FILES = {
-    "local": Path(".claude/settings.local.json"),
-    "project": Path(".claude/settings.json"),
-}
+_PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.json"))
 
 
 def wire(launch: Launch) -> None:
-    settings = _given_settings(launch)
-    own = nested(settings, "env", _URL) or _configured_url(launch)
+    settings, files, state = _given_settings(launch), _files(launch), _state(launch)
+    layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
+    _check_trust(launch, settings, files, state)
+    own = _first(layers, "env", _URL)
+    policy = None if own else find_policy(launch, state)
+    if policy is not None:
+        launch.warning = (
+            f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
+            "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
+        )
+        own = nested(policy, "env", _URL)
+    if not (own or launch.upstream):  # on by default only at Anthropic's own address
+        launch.environment.setdefault("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1")
+    _note_limit(launch, layers)
     launch.environment[_URL] = table(settings, "env")[_URL] = launch.through(own, "anthropic")
     permissions = table(settings, "permissions")
-    permissions["allow"] = [*(permissions.get("allow") or ()), "mcp__fanfold"]
+    added = {kind: blocks_of(nested(policy, "permissions", kind)) for kind in ("deny", "ask")}
+    for kind, rules in {**added, "allow": ["mcp__fanfold"]}.items():
+        if rules:
+            permissions[kind] = [*(permissions.get(kind) or ()), *rules]
     servers = {"mcpServers": {"fanfold": {**launch.recall_server, "alwaysLoad": True}}}
     launch.arguments[:0] = [
         f"--mcp-config={launch.write('mcp.json', msgspec.json.encode(servers))}",
         f"--settings={launch.write('settings.json', msgspec.json.encode(settings))}",
     ]
     launch.resume = "--continue"
+
+
+def _first(layers: list[Json], *path: str) -> object:
+    return next(filter(None, (nested(layer, *path) for layer in layers)), None)
 
 
 def _given_settings(launch: Launch) -> Json:
@@ -39,28 +57,48 @@ def _given_settings(launch: Launch) -> Json:
     return parse_json(read_text(Path(given[-1])), given[-1])
 
 
-def _configured_url(launch: Launch) -> object:
+def _user_file(launch: Launch) -> Path:
+    return launch.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
+
+
+def _files(launch: Launch) -> dict[Path, Json]:
+    """The strongest first."""
     sources = (launch.option("--setting-sources") or ["user,project,local"])[-1]
-    user = launch.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
-    for source, path in {**_PROJECT_FILES, "user": user}.items():
-        if source in sources and (url := nested(read_json(path), "env", _URL)):
-            if not (path.absolute() == user or launch.upstream or _trusted(launch)):
-                raise InputError(
-                    f"{path} would send your key elsewhere, and Claude Code doesn't trust this "
-                    "folder yet. Run claude here once by itself, or give fanfold --upstream."
-                )
-            return url
-    return launch.environment.get(_URL)
+    paths = zip(("local", "project", "user"), (*_PROJECT_FILES, _user_file(launch)), strict=True)
+    return {path: read_json(path) for source, path in paths if source in sources}
 
 
-def _trusted(launch: Launch) -> bool:
-    """Whether Claude Code would obey this folder's settings. With --print it always does."""
-    if {"-p", "--print"} & set(launch.arguments):
-        return True
+def _state(launch: Launch) -> Json:
     try:  # this file grows past the size of any settings file
         state = (launch.folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json").read_bytes()
-        projects = nested(msgspec.json.decode(state), "projects")
+        return msgspec.json.decode(state, type=Json)
     except (OSError, msgspec.DecodeError):
-        return False
+        return {}
+
+
+def _check_trust(launch: Launch, given: Json, files: dict[Path, Json], state: Json) -> None:
+    """Refuses a base URL from a folder whose settings Claude Code would not obey yet."""
+    path = next((path for path, found in files.items() if nested(found, "env", _URL)), None)
+    if not path or path.absolute() == _user_file(launch):
+        return
+    if launch.upstream or nested(given, "env", _URL) or {"-p", "--print"} & set(launch.arguments):
+        return
     folders = (Path.cwd(), *Path.cwd().parents)
-    return any(nested(projects, f.as_posix(), "hasTrustDialogAccepted") for f in folders)
+    if not any(nested(state, "projects", f.as_posix(), "hasTrustDialogAccepted") for f in folders):
+        raise InputError(
+            f"{path} would send your key elsewhere, and Claude Code doesn't trust this "
+            "folder yet. Run claude here once by itself, or give fanfold --upstream."
+        )
+
+
+def _note_limit(launch: Launch, layers: list[Json]) -> None:
+    window = number(
+        _first(layers, "env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+        or _first(layers, "autoCompactWindow")
+    )
+    percent = number(_first(layers, "env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
+    if _first(layers, "env", "CLAUDE_CODE_DISABLE_1M_CONTEXT") not in (None, "0", "false"):
+        window = min(window or CLAUDE_CODE_WINDOW, CLAUDE_CODE_WINDOW)
+    if window or percent:
+        window = window or CLAUDE_CODE_WINDOW  # the least that any model has
+        launch.compacts_at(min(window - CLAUDE_CODE_RESERVE, window * (percent or 100) / 100))

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from fanfold.dialects.values import nested
-from fanfold.proxy.clients.launch import RECALL, Launch
+from fanfold.models.client_limits import CODEX_SHARE
+from fanfold.proxy.clients.launch import RECALL, Launch, number
 from fanfold.settings.reading import read_toml
+
+_BACKEND = "/backend-api/codex"
 
 
 def wire(launch: Launch) -> None:
@@ -27,13 +30,26 @@ def wire(launch: Launch) -> None:
     }
     provider = str(setting("model_provider") or "openai")
     if provider == "openai":
-        own = setting("openai_base_url")
-        ours["openai_base_url"] = launch.through(own, "openai", "/v1", login="chatgpt")
+        ours["openai_base_url"] = _through(launch, setting("openai_base_url"))
     elif own := setting("model_providers", provider, "base_url"):
         ours[f"model_providers.{provider}.base_url"] = launch.through(own, suffix="/v1")
+    limit = number(setting("model_auto_compact_token_limit"))
+    by_window = number(setting("model_context_window")) * CODEX_SHARE
+    launch.compacts_at(min(limit or by_window, by_window or limit))
     given += [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in ours.items()]
     launch.arguments[:0] = [word for option in given for word in ("-c", option)]
     launch.resume = "resume --last"
+
+
+def _through(launch: Launch, own: Any) -> str:
+    """Codex uses some routes only with no base URL, or one that ends as its backend's does."""
+    router = launch.router
+    if launch.upstream or (own and not str(own).rstrip("/").endswith(_BACKEND)):
+        return launch.through(own, suffix="/v1")
+    if own:
+        return launch.proxy + router.add(launch.checked(own), alias=_BACKEND)
+    path = router.add(router.vendor("openai"), "/v1", _BACKEND, router.vendor("chatgpt"))
+    return launch.proxy + path
 
 
 def _files(launch: Launch) -> list[dict[str, Any]]:

@@ -1,20 +1,26 @@
-"""goose. The environment beats its config.yaml."""
+"""goose. The environment beats its config files."""
 
+import os
 import shlex
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-from fanfold.proxy.clients.launch import RECALL, Launch
+from fanfold.models.client_limits import GOOSE_LIMIT, GOOSE_SHARE
+from fanfold.proxy.clients.launch import RECALL, Launch, number
 from fanfold.settings.foreign import goose_config_path, read_document
+
+_SYSTEM_FOLDER = "C:/ProgramData" if sys.platform == "win32" else "/etc"
 
 
 def wire(launch: Launch) -> None:
-    path, environment = goose_config_path(), launch.environment
-    config = read_document(path) if path.is_file() else {}
-    # A host has no /v1, which goose adds itself.
-    base_url = environment.get("OPENAI_BASE_URL", "").rstrip("/").removesuffix("/v1")
-    for vendor, fallback in (("openai", base_url), ("anthropic", ""), ("openrouter", "")):
-        name = f"{vendor.upper()}_HOST"
-        own = environment.get(name) or fallback or config.get(name)
-        environment[name] = launch.through(own, vendor)
+    environment = launch.environment
+    settings = _config(launch) | {name: value for name, value in environment.items() if value}
+    hosts = {name: settings.get(f"{name.upper()}_HOST") for name in ("anthropic", "openrouter")}
+    for vendor, own in {"openai": _openai_host(launch, settings), **hosts}.items():
+        environment[f"{vendor.upper()}_HOST"] = launch.through(own, vendor)
+    _note_limit(launch, settings)
     # It would rewrite old tool results, and each time the conversation would look new.
     environment.setdefault("GOOSE_TOOL_PAIR_SUMMARIZATION", "false")
     environment |= launch.recall_variables
@@ -22,3 +28,29 @@ def wire(launch: Launch) -> None:
     if launch.arguments[0] in ("run", "session", "s"):
         launch.arguments[1:1] = ["--with-extension", shlex.join(RECALL)]
     launch.resume = "session --resume"
+
+
+def _config(launch: Launch) -> dict[str, Any]:
+    more = launch.environment.get("GOOSE_ADDITIONAL_CONFIG_FILES", "").split(os.pathsep)
+    paths = (Path(_SYSTEM_FOLDER, "goose", "config.yaml"), *map(Path, more), goose_config_path())
+    return {k: v for path in paths if path.is_file() for k, v in read_document(path).items()}
+
+
+def _openai_host(launch: Launch, settings: dict[str, Any]) -> Any:
+    """OPENAI_HOST in the environment, else OPENAI_BASE_URL, else OPENAI_HOST in a file."""
+    base_url = str(settings.get("OPENAI_BASE_URL") or "").strip()
+    if launch.upstream or launch.environment.get("OPENAI_HOST") or not base_url:
+        return settings.get("OPENAI_HOST")
+    # Given a host, as it will be, goose no longer takes the path from the URL.
+    address = urlsplit(launch.checked(base_url))
+    path = address.path.rstrip("/")
+    version = "v1/" if not path or path.endswith("/v1") else ""
+    launch.environment.setdefault("OPENAI_BASE_PATH", f"{version}chat/completions")
+    return address._replace(path=path.removesuffix("/v1")).geturl()
+
+
+def _note_limit(launch: Launch, settings: dict[str, Any]) -> None:
+    window = number(settings.get("GOOSE_CONTEXT_LIMIT"))
+    share = number(settings.get("GOOSE_AUTO_COMPACT_THRESHOLD")) or GOOSE_SHARE
+    most = number(settings.get("GOOSE_AUTO_COMPACT_TOKEN_LIMIT"))
+    launch.compacts_at(min(window * share, most or GOOSE_LIMIT) if window else most)

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -17,6 +18,7 @@ from fanfold.settings.reading import read_text
 
 # -P keeps the folder that the agent works in off the import path.
 RECALL = (sys.executable, "-P", "-m", "fanfold", "mcp")
+_PLAIN_PATH = re.compile(r"(?:/[a-zA-Z0-9][a-zA-Z0-9._-]*)+")
 _STRING_OR_LENIENCY = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*|,(?=\s*+[\]}])')
 
 
@@ -31,6 +33,8 @@ class Launch:
     upstream: str | None = None  # given by flag, in place of those that the client would use
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
     resume: str = ""  # the arguments that make the client go on with its last conversation
+    notes: list[str] = field(default_factory=list)  # to tell the user before the client starts
+    warning: str = ""  # a loss that the user has to agree to
 
     def __post_init__(self) -> None:
         if any(name.lower() in ("http_proxy", "all_proxy") for name in self.environment):
@@ -39,22 +43,35 @@ class Launch:
                 both = ",".join(filter(None, (exempt, "127.0.0.1")))
                 self.environment |= {"no_proxy": both, "NO_PROXY": both}
 
-    def through(self, own: Any, vendor: str = "", suffix: str = "", login: str = "") -> str:
+    def through(
+        self, own: Any, vendor: str = "", suffix: str = "", recognisable: bool = False
+    ) -> str:
         """The base URL to give the client in place of its `own` or, with none, the vendor's.
 
-        The client expects the vendor's to end in `suffix`. Requests with a ChatGPT login go to
-        the upstream named `login` instead.
+        The client expects the vendor's to end in `suffix`. A `recognisable` one repeats the real
+        host and path, for a client that tells its provider by a part of the URL.
         """
-        if self.upstream:
-            return self.proxy + self.router.add(self.upstream) + suffix
-        if not own:
-            for_logins = self.router.vendor(login) if login else None
-            return self.proxy + self.router.add(self.router.vendor(vendor), for_logins) + suffix
+        if own and not self.upstream:
+            base = self.checked(own)
+            suffix = "/v1" if base.endswith("/v1") else ""
+        else:
+            base = self.upstream or self.router.vendor(vendor)
+        address = urlsplit(base)
+        place = f"/{address.hostname}{address.path.rstrip('/').removesuffix('/v1')}"
+        # Clients would spell other characters in their own ways.
+        alias = place + suffix if recognisable and _PLAIN_PATH.fullmatch(place) else None
+        return self.proxy + self.router.add(base, suffix, alias)
+
+    def checked(self, url: Any) -> str:
         try:
-            base = values.url(own)
+            return values.url(url)
         except ValueError as error:
             raise InputError(f"a base URL that {self.name} would use is not {error}") from None
-        return self.proxy + self.router.add(base) + ("/v1" if base.endswith("/v1") else "")
+
+    def compacts_at(self, tokens: float, model: str = "") -> None:
+        """Notes a size, if positive, at which the client's settings make it compact by itself."""
+        if tokens > 0:
+            self.router.client_limits[model] = int(tokens)
 
     @property
     def name(self) -> str:
@@ -115,6 +132,12 @@ def parse_json(text: str, source: str) -> Json:
         return msgspec.json.decode(text.strip() or "{}", type=Json)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{source} is not a JSON object: {why_unreadable(error)}") from error
+
+
+def number(value: Any) -> float:
+    """A size or a share from a client's settings, such as 200000 or "200k". 0 if it is none."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?)([km]?)", str(value).strip().lower())
+    return float(match[1]) * {"k": 1e3, "m": 1e6}.get(match[2], 1) if match else 0
 
 
 def table(source: Json, key: str) -> Json:

@@ -7,7 +7,8 @@ import msgspec
 from fanfold.dialects import Json
 from fanfold.dialects.values import nested
 from fanfold.errors import InputError
-from fanfold.proxy.clients.launch import RECALL, Launch, parse_json, table
+from fanfold.models.client_limits import OPENCODE_RESERVE
+from fanfold.proxy.clients.launch import RECALL, Launch, number, parse_json, table
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 
@@ -19,6 +20,7 @@ def wire(launch: Launch) -> None:
         if own and "***" not in str(own):  # it masks secrets, and then the URL is lost
             options = table(table(table(inline, "provider"), name), "options")
             options["baseURL"] = launch.through(own, suffix="/v1")
+        _note_limits(launch, provider)
     # By variable: naming a provider in the settings would switch it on.
     for vendor in ("anthropic", "openai"):
         variable = f"{vendor.upper()}_BASE_URL"
@@ -29,6 +31,13 @@ def wire(launch: Launch) -> None:
     table(inline, "mcp")["fanfold"] = server
     launch.environment[_INLINE] = msgspec.json.encode(inline).decode()
     launch.resume = "--continue"
+
+
+def _note_limits(launch: Launch, provider: Json) -> None:
+    for name, model in table(provider, "models").items():
+        window, reply = (number(nested(model, "limit", kind)) for kind in ("context", "output"))
+        reserve = min(reply or OPENCODE_RESERVE, OPENCODE_RESERVE)
+        launch.compacts_at(window - reserve, str(nested(model, "id") or name))
 
 
 def _resolved(launch: Launch) -> Json:

@@ -29,7 +29,7 @@ def wire(launch: Launch) -> None:
             )
         for name in names:
             own = launch.environment.get(name) or first
-            launch.environment[name] = launch.through(own, vendor, suffix)
+            launch.environment[name] = launch.through(own, vendor, suffix, recognisable=True)
 
 
 def wire_mini(launch: Launch) -> None:

@@ -1,0 +1,36 @@
+"""Settings that an organisation manages from its admin console.
+
+Claude Code fetches and obeys them only while it has no custom base URL.
+"""
+
+import sys
+from pathlib import Path
+
+from fanfold.dialects import Json
+from fanfold.dialects.values import nested
+from fanfold.proxy.clients.launch import Launch, read_json
+
+_SYSTEM_FOLDER = {
+    "darwin": "/Library/Application Support/ClaudeCode",
+    "win32": "C:/Program Files/ClaudeCode",
+}.get(sys.platform, "/etc/claude-code")
+_MANAGED_PLANS = ("claude_team", "claude_enterprise")
+
+
+def find_policy(launch: Launch, state: Json) -> Json | None:
+    """The copy that Claude Code last fetched. Empty if there may be some, None if there are none.
+
+    `state` is its .claude.json.
+    """
+    cache = launch.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "remote-settings.json"
+    if cache.is_file():
+        return read_json(cache) or None
+    # A run without a terminal may apply them and leave no copy.
+    in_organisation = nested(state, "oauthAccount", "organizationType") in _MANAGED_PLANS
+    return {} if in_organisation or _is_required() else None
+
+
+def _is_required() -> bool:
+    folder = Path(_SYSTEM_FOLDER)
+    files = (folder / "managed-settings.json", *folder.glob("managed-settings.d/*.json"))
+    return any(read_json(path).get("forceRemoteSettingsRefresh") for path in files)
