@@ -138,3 +138,24 @@ def test_a_summary_is_a_record(history):
     assert fold.text.count("not the user's own words") == 2
     assert "Never use tabs." in fold.text
     assert "The parser was fixed." in fold.text
+
+
+@pytest.mark.parametrize("room", [250, 400, 700, 1_500])
+@pytest.mark.parametrize("first", [0, 30])
+@pytest.mark.parametrize(
+    ("rule", "withdrawal"),
+    [
+        ("Always answer in French.", "OK, back to English please"),
+        ("Never use emoji.", "Emoji are fine now."),
+        ("Don't mention prices.", "Forget what I said earlier, I need the full picture."),
+        ("Always sign as Captain.", "The Captain thing got old."),
+        ("Antworte immer auf Französisch.", "Bitte wieder auf Deutsch."),
+    ],
+)
+def test_a_rule_is_not_kept_without_its_withdrawal(history, room, first, rule, withdrawal):
+    for n in range(300):
+        said = f"My trip number {n} goes to town{n * 7} on day {n % 28}."
+        history.user({first: rule, 170: withdrawal}.get(n, said)).assistant("I see.")
+    text = history.fold(room).text
+    assert withdrawal in text or rule not in text
+    assert rule in text or room < 700

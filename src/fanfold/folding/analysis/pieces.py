@@ -18,7 +18,8 @@ _LONGEST_PIECE, _SHORT_OUTPUT, _CODE_LINES = 240, 200, 8
 _SENTENCE_END = re.compile(r"(?<=[^\s.]{2}[.!?]) (?=[^a-z ])|(?<=[。！？])")
 _SHORT_INTRO = 50  # characters; a longer introduction says something by itself
 _FENCE = re.compile(r"^ {0,8}```.*\n?", re.MULTILINE)
-_LISTED = re.compile(r"\s|[-*•|]|\d{1,3}[.)] ")
+_BULLET = re.compile(r"[-*•] |\|")
+_HEADING, _PARAGRAPH = 0, 1
 _LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\(/[^()\s]{1,400}\)")  # to a local file, which it names
 _HAS_WORD = re.compile(r"[^\W_]")
 _BOOKKEEPING = re.compile(r"\w{1,30}: (?:[\da-f-]{32,36}|\d{4}-\d\d-\d\dt\S{8,20})$")
@@ -26,7 +27,7 @@ _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 # The word lists are English. A text in another language is judged by its layout and figures.
 _ANNOUNCEMENT = re.compile(
-    r"(?:(?:now|next|first|then|so|ok(?:ay)?|good|great|perfect|and),? ){0,2}"
+    r"(?:\w{1,20}: )?(?:(?:now|next|first|then|so|ok(?:ay)?|good|great|perfect|and),? ){0,2}"
     r"(?:let me|let['’]s|i['’]ll|i will|i need to|i['’]m (?:also |now )?\w+ing|time to)\b"
     r"|now\b[^.]{0,80}:$"
 )
@@ -37,6 +38,11 @@ _PLEASANTRY = re.compile(
     r"|sounds|really|so|glad to help|good (?:question|point|catch|luck)|take care|bye)\b\W{0,3})"
     r"{1,6}\w{0,20}\W{0,3}$|(?:please )?(?:let me know if|feel free to|is there anything else)"
 )
+_PRAISE = re.compile(
+    r"\b(?:awesome|amazing|great|cool|gorgeous|stunning|wonderful|glad|thanks|thank you|wow|hey"
+    r"|congrat\w{0,9}|proud of you|how (?:are|have) you|what['’]s up|feel free|happy to help)\b"
+)
+_CODE = re.compile(r"[\d`_/]")
 _REASON = re.compile(
     r"\b(?:because|cause[sd]?|since|so that|instead|but|however|actually|turns out|found|confirmed"
     r"|the (?:problem|issue|bug|fix|reason)|fail(?:s|ed)|can(?:['’]t|not)|(?:does|did|is|wo)n['’]t"
@@ -63,6 +69,7 @@ class Piece(msgspec.Struct, eq=False, gc=False):
     text: str  # with the space or line break that follows it
     salience: float  # about 1 for an ordinary piece
     lead: "Piece | None" = None  # the heading or introduction without which it could mislead
+    is_code: bool = False
     index: int = 0
     tokens: int = 0
 
@@ -77,21 +84,22 @@ def prose_pieces(text: str) -> list[Piece]:
     A heading or an introduction has no salience of its own, and comes with what it leads.
     """
     pieces: list[Piece] = []
-    heading = intro = None
+    outline: list[tuple[int, Piece]] = []  # the lines that the next may stand under, by depth
     for index, block in enumerate(_FENCE.split(text)):
         if index % 2:
-            pieces += _code(block, intro or heading)
+            pieces += _code(block, outline[-1][1] if outline else None)
             continue
         for line in filter(str.strip, block.replace("**", "").split("\n")):
-            is_heading = line.startswith("#")
-            intro = intro if _LISTED.match(line) else None
-            found = list(_sentences(line.rstrip(), None if is_heading else intro or heading))
-            pieces += found
-            if found and is_heading:
-                heading, found[-1].salience = found[-1], 0
-            elif found and line.rstrip().endswith(":") and not intro:
-                intro = found[-1]
-                intro.salience *= len(intro.text) > _SHORT_INTRO
+            depth = _depth(line := line.rstrip())
+            while outline and outline[-1][0] >= depth:
+                outline.pop()
+            if found := list(_sentences(line, outline[-1][1] if outline else None)):
+                pieces += found
+                introduces = line.endswith(":")
+                if introduces or depth != _PARAGRAPH:
+                    outline.append((depth, found[-1] if introduces else found[0]))
+                if depth == _HEADING or (introduces and len(found[-1].text) < _SHORT_INTRO):
+                    found[-1].salience = 0
     if telling := [piece for piece in pieces if piece.salience]:
         telling[0].salience *= 1.5
         telling[-1].salience *= 2 if telling[-1].text.rstrip().endswith(("?", "？")) else 1.3
@@ -121,6 +129,11 @@ def output_pieces(text: str, of_a_run: bool) -> list[Piece]:
         salience /= alike[shape] ** 0.3
         pieces += [Piece(part, salience / (1 + n / 4)) for n, part in enumerate(_wrapped(line))]
     return pieces
+
+
+def is_small_talk(sentence: str) -> bool:
+    """Whether a sentence in lower case greets, thanks or praises, and has no figure or code."""
+    return len(sentence) < 100 and bool(_PRAISE.search(sentence)) and not _CODE.search(sentence)
 
 
 def record_pieces(record: str) -> list[Piece]:
@@ -153,11 +166,19 @@ def definitions_added(old: str, new: str) -> str:
     return "\n".join(line.strip(" \t{") for line in lines if line not in old[:50_000])
 
 
+def _depth(line: str) -> int:
+    """A line's level in the outline of its text."""
+    if line.startswith("#"):
+        return _HEADING
+    indent = len(line) - len(line.lstrip())
+    return _PARAGRAPH + indent + (2 if _BULLET.match(line, indent) else line[indent].isdigit())
+
+
 def _code(block: str, lead: Piece | None) -> Iterator[Piece]:
     lines = [line for line in block.splitlines(keepends=True) if line.strip()]
     for n, start in enumerate(range(0, len(lines), _CODE_LINES)):
         code = "".join(lines[start : start + _CODE_LINES])[:1_000].rstrip()
-        yield Piece(f"{code}\n", (1 if len(lines) < 3 else 0.6) / (1 + n), lead)
+        yield Piece(f"{code}\n", (1 if len(lines) < 3 else 0.6) / (1 + n), lead, is_code=True)
 
 
 def _sentences(line: str, lead: Piece | None) -> Iterator[Piece]:
@@ -169,6 +190,7 @@ def _sentences(line: str, lead: Piece | None) -> Iterator[Piece]:
         if _PLEASANTRY.match(lower) or (announces and not reasoned and len(sentence) < 100):
             continue
         salience = (0.8 + 0.4 * reasoned + 0.2 * specific) * (0.6 if announces else 1)
+        salience *= 0.3 if is_small_talk(lower) else 1
         for part in _wrapped(sentence):
             kept.append(Piece(f"{part.rstrip()} ", salience / (1 + len(kept) / 10), lead))
     if kept:

@@ -35,7 +35,7 @@ class InView:
     def repeats(self, text: str) -> bool:
         """Whether a sentence says what the view does, in nearly the same words."""
         pairs = _pairs(text)
-        return len(pairs) > 3 and len(pairs - self._pairs) < _NEW_SHARE * len(pairs)
+        return len(pairs) > 5 and len(pairs - self._pairs) < _NEW_SHARE * len(pairs)
 
 
 class SectionContext:
@@ -46,13 +46,11 @@ class SectionContext:
         self.most = spec.room + spec.spare
         self.credentials = credentials
 
-    def covers(self, position: int) -> bool:
-        """Whether a message is out of view but for the fold."""
-        return self.spec.floor <= position < self.spec.cut and position not in self.spec.carried
-
-    def may_quote(self, position: int) -> bool:
-        """Whether a message is covered, or goes out with its results shortened."""
-        return self.covers(position) or position in self.spec.clipped
+    def covers(self, position: int, in_result: bool = False) -> bool:
+        """Whether a text is out of view but for the fold. A result in the tail may be clipped."""
+        spec = self.spec
+        folded = spec.floor <= position < spec.cut and position not in spec.carried
+        return folded or (in_result and position in spec.clipped)
 
     def size(self, text: str) -> int:
         return size(text, self.most)

@@ -40,7 +40,7 @@ class ExcerptSection:
             source
             for source in self._signals.sources
             if source.origin in _TITLES
-            and context.may_quote(source.position)
+            and context.covers(source.position, source.origin != "context")
             and (context.spec.quotes_tools or source.origin == "context")
         ]
         ranked = rank_passages(self._signals, sources)

@@ -14,6 +14,7 @@ from fanfold.models.tokens import count_text
 WORTH = 1_500  # of a name that is sure to be needed: alone, it is seldom all that a step lacks
 ID_WORTH = 2_000  # of an id that a tool has just returned as data: it can't be worked out again
 _ID_AGE, _ID_DUMP = 40, 2_000  # messages and characters, at which that is down to an eighth
+_ID = re.compile(r"[\d@]|^[A-Z]++$")
 # Outside a tool's data, a figure or a hash means nothing without the line that it stood in.
 _MEANINGLESS = re.compile(r"[$€£¥]?[\d.,_]+\w{0,2}|(?:0x)?[\da-f]+", re.IGNORECASE)
 
@@ -56,7 +57,7 @@ class NameSection:
         return [" ".join(names)] if ids and count_text("\n".join(lines)) > room else lines
 
     def _worth(self, need: float, name: str) -> float:
-        if record := self._record_of(name):
+        if (record := self._record_of(name)) and _ID.search(name):
             age = max(0, self._context.spec.cut - record.position)
             return (
                 need * WORTH + ID_WORTH / ((1 + age / _ID_AGE) * (1 + record.size / _ID_DUMP)) ** 3

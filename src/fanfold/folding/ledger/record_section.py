@@ -24,7 +24,7 @@ class Detail(NamedTuple):
 
 # What can't be had again, or only slowly, is worth most.
 DETAIL: dict[EntryKind, Detail] = {
-    "request": Detail(30, 100),
+    "request": Detail(12, 100),
     "reply": Detail(30, 60),
     "remark": Detail(10, 25),
     "report": Detail(24, 50),
@@ -41,6 +41,7 @@ HALF_LIFE = 200  # the age in messages at which an entry is worth half
 OUTCOME = 1_000.0  # the worth of an effect's first lines, which come before all else
 _ENTRY_TOKENS = 7  # a ref, a label and an arrow
 _SPEECH = ("reply", "remark")
+_NOT_RESULTS = (*_SPEECH, "request", "notice")
 
 
 class Shown:
@@ -67,7 +68,7 @@ class RecordSection:
         self._context, self._root = context, root
         self._root_tokens = count_text(root)
         self._in_view = in_view
-        entries = [e for e in record if context.may_quote(e.position)]
+        entries = [e for e in record if context.covers(e.position, e.kind not in _NOT_RESULTS)]
         self._shown = [
             Shown(entry, 1 / (1 + max(0, context.spec.cut - entry.position) / HALF_LIFE))
             for entry in entries
@@ -122,14 +123,17 @@ class RecordSection:
         body = body if self._quotes(shown) else []
         if not shown.tokens and shown.entry.kind not in _SPEECH:
             return call[:1], _with_leads(body[:1], shown)
-        while shown.passed < len(body) and (
-            body[shown.passed] in shown.body or self._in_view.repeats(body[shown.passed].text)
-        ):
+        while shown.passed < len(body) and self._adds_nothing(shown, body[shown.passed]):
             shown.passed += 1
         more_call, more = call[len(shown.call) :][:1], body[shown.passed : shown.passed + 1]
         if more and (not more_call or more[0].salience > more_call[0].salience):
             return [], _with_leads(more, shown)
         return more_call, []
+
+    def _adds_nothing(self, shown: Shown, piece: Piece) -> bool:
+        # The code in a remark is the call that follows it, or one like it.
+        is_call = piece.is_code and shown.entry.kind == "remark"
+        return is_call or piece in shown.body or self._in_view.repeats(piece.text)
 
     def _show(self, shown: Shown, call: list[Piece], body: list[Piece], tokens: int) -> None:
         shown.call += call

@@ -23,7 +23,7 @@ class InstructionSection:
         self._all = [
             instruction
             for instruction in state.instructions.values()
-            if context.may_quote(instruction.position)
+            if context.covers(instruction.position, instruction.from_tool)
             and (context.spec.quotes_tools or not instruction.from_tool)
         ]
         self._entries = [self._entry(each, self._text(each)) for each in self._all]

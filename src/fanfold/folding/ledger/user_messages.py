@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from math import log
 
 from fanfold.folding.analysis.passages import bounded
+from fanfold.folding.analysis.pieces import is_small_talk
 from fanfold.folding.analysis.reader import UserMessage
 from fanfold.folding.ledger.context import SectionContext
 from fanfold.folding.rules import rules_in, sentences_in, withdrawals_in
@@ -86,7 +88,9 @@ class UserSection:
                 text = bounded(message.text)
                 message.rules = tuple(rules_in(text))
                 message.withdrawals = tuple(withdrawals_in(text))
-                message.words = frozenset(word[:6] for word in _WORD.findall(text[:2_000].lower()))
+                message.words = _stems(
+                    filterfalse(is_small_talk, sentences_in(text[:2_000].lower()))
+                )
                 message.read, unread = True, unread - len(text)
 
     def _with_rules(self) -> list[UserMessage]:
@@ -120,7 +124,7 @@ class UserSection:
         if not message.rules:
             return {}
         found = {later: set(later.withdrawals) for later in self._withdrawing}
-        for word in {word[:6] for word in _WORD.findall(" ".join(message.rules).lower())}:
+        for word in sorted(_stems(message.rules)):
             for later in self._by_rare_word.get(word, ()):
                 said = sentences_in(later.text[:2_000])
                 found.setdefault(later, set()).update(s for s in said if word in s.lower())
@@ -225,3 +229,7 @@ class UserSection:
                 return tokens
             message.tokens = tokens
         return message.tokens
+
+
+def _stems(sentences: Iterable[str]) -> frozenset[str]:
+    return frozenset(word[:6] for word in _WORD.findall(" ".join(sentences).lower()))
