@@ -32,7 +32,9 @@ class NameSection:
             return
         credentials, known = self._context.credentials, self._in_view.names
         secret = "\n".join(credentials)
-        ranked = [(self._worth(*pair), pair[1]) for pair in rank_names(self._signals, known)]
+        stems = {name.rpartition(".")[0] for name in self._signals.name_seen_at}  # of file names
+        needs = rank_names(self._signals, known | stems)
+        ranked = [(self._worth(need, name), name) for need, name in needs]
         for worth, name in sorted(ranked, reverse=True):
             if not (name in known or name in secret or any(c in name for c in credentials)):
                 yield Offer(worth, count_text(f" {name}"), partial(self._chosen.append, name))
