@@ -101,7 +101,7 @@ def test_a_credential_in_output_is_in_no_section(history):
     history.user("Check.").call("bash", env, command="env")
     history.call("bash", "connected to the database", command=f"mysql --user=app -p{password}")
     text = history.assistant(f"I used {password} and {SECRET}. Go on?").user("yes").fold().text
-    assert "HOME_FOLDER=/home/somebody/else\n  API_KEY=[credential]" in text
+    assert "HOME_FOLDER=/home/somebody/else\n API_KEY=[credential]" in text
     assert SECRET[3:] not in text
     assert password not in text
 
@@ -129,7 +129,7 @@ def test_the_state_of_the_work(history):
     state = history.section("State of the work")
     assert "To-do list as of m6:\n```\n[completed] Fix it\n```" in state
     assert "src/new.py" in state
-    assert "[m10] $ make test\n  → exit 1: 2 failed" in history.section("What happened")
+    assert "[m10] $ make test → exit 1: 2 failed" in history.section("What happened")
     assert "[m2] Attachment: image 800x600" in history.section("What happened")
 
 

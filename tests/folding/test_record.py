@@ -33,7 +33,7 @@ def test_an_error_stands_before_what_fixed_it(history):
         "FAILED test_tax.py::test_vat",
         "the loader skips parsing",
         "Edited tax.py",
-        "$ pytest -q\n  → 4 passed",
+        "$ pytest -q → 4 passed",
         "All four tests pass.",
     )
 
@@ -53,7 +53,7 @@ def test_a_sub_agents_finding_is_kept_and_not_its_prompt(history):
     finding = "The retry loop in sync.go swallows the context's error."
     history.user("Review.").call("Agent", finding, description="Review retries", prompt=prompt)
     text = crowd(history).fold(3_000).text
-    assert f"Sub-agent: Review retries\n  → {finding}" in text
+    assert f"Sub-agent: Review retries → {finding}" in text
     assert "careful reviewer" not in text
 
 
@@ -161,3 +161,11 @@ def test_a_chat_keeps_facts_and_speakers_and_knows_no_files(history):
     text = history.fold().text
     assert in_order(text, "User (ana): Where", "Assistant (planner): The room on", "User (bo): I")
     assert not any(word in text.lower() for word in ("thanks", "great", "file", "tool"))
+
+
+def test_what_an_edit_wrote_is_told_until_a_later_edit_changes_it(history):
+    code = "MAX_RETRIES = 50  # tries\nTIMEOUT_SECONDS = 30  # for each\n"
+    history.user("Go.").call("write", "Done.", path="net.py", content=code)
+    history.call("edit", "Done.", path="net.py", oldText="= 50", newText="= 100")
+    record = crowd(history, 700).section("What happened", room=60_000)
+    assert "MAX_RETRIES = 50" not in record

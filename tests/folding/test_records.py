@@ -13,8 +13,8 @@ ORDER = (
 def test_a_record_is_quoted_whole_with_its_amounts(history):
     history.user("My lamp is broken.").call("get_order", ORDER, order_id="#W2378156")
     assert history.section("What happened").endswith(
-        "[m3] get_order order_id: #W2378156\n"
-        "  → {order_id=#W2378156 status=delivered paid=310.50 gift=false"
+        "[m3] get_order order_id: #W2378156"
+        " → {order_id=#W2378156 status=delivered paid=310.50 gift=false"
         ' items=[{name="Desk Lamp" item_id=7453605304 price=150.00}]}\n```'
     )
 

@@ -14,7 +14,7 @@ from fanfold.items import Part
 from fanfold.models.tokens import count_text
 from fanfold.secrets import mask
 
-_LONGEST_PIECE, _SHORT_OUTPUT, _CODE_LINES = 240, 200, 8
+_LONGEST_PIECE, _SHORT_OUTPUT, _CODE_LINES = 240, 320, 8
 _SENTENCE_END = re.compile(r"(?<=[^\s.]{2}[.!?]) (?=[^a-z ])|(?<=[。！？])")
 _SHORT_INTRO = 50  # characters; a longer introduction says something by itself
 _FENCE = re.compile(r"^ {0,8}```.*\n?", re.MULTILINE)
@@ -57,9 +57,12 @@ _VERDICT = re.compile(
     r"^(?:ok|pass|success|done)\b|\d (?:pass|fail|issue|error|file|test)|https?://"
 )
 _TIMESTAMP = re.compile(r"^(?:[^\t]{0,80}\t){0,2}\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ")
-_DEFINITION = re.compile(
-    r"\s{0,4}(?:(?:export|pub|public|async|static) ){0,3}"
-    r"(?:def|class|func|function|fn|type|interface|struct|enum|const) "
+_OUTLINE = re.compile(
+    r"^(?P<comment>[ \t]{0,16}+(?://|#|\*|/\*\*|\"{3}) ?\w.{30,}+(?:\n[ \t]{0,16}+(?://|#|\*) .++){0,8}+)"
+    r"|^[ \t]{0,4}+(?:(?:export|pub|public|private|async|static) ){0,3}+"
+    r"(?:def|class|func|function|fn|type|interface|struct|enum) .++"
+    r"|^(?:export )?(?:const |var |[A-Z_]{3,60}+ = ).{8,}+|^\tconst .++",
+    re.MULTILINE,
 )
 
 
@@ -74,7 +77,7 @@ class Piece(msgspec.Struct, eq=False, gc=False):
     tokens: int = 0
 
     def count(self) -> int:
-        self.tokens = self.tokens or count_text(self.text) + self.text.count("\n")
+        self.tokens = self.tokens or count_text(self.text)
         return self.tokens
 
 
@@ -117,11 +120,14 @@ def output_pieces(text: str, of_a_run: bool) -> list[Piece]:
         return [Piece("\n".join(lines) + "\n", 2)] if lines else []
     pieces: list[Piece] = []
     alike: Counter[str] = Counter()
+    error = 0.0
     for number, line in enumerate(lines):
         lower = line[:_LONGEST_PIECE].lower()
         salience = 0.8 + 0.6 / (1 + number / 3)
         if of_a_run:
-            salience += 1.2 if _ERROR.search(lower) else 0.7 if _VERDICT.search(lower) else 0
+            # What follows an error explains it.
+            error = 1.2 if _ERROR.search(lower) else error * 0.6
+            salience += max(error, 0.7 if _VERDICT.search(lower) else 0)
             salience += 0.9 / (len(lines) - number)
         if _BOOKKEEPING.match(lower):
             salience /= 4
@@ -160,10 +166,14 @@ def call_pieces(text: str) -> list[Piece]:
     return pieces
 
 
-def definitions_added(old: str, new: str) -> str:
-    """The first lines of the definitions that an edit brought in."""
-    lines = filter(_DEFINITION.match, new[:50_000].split("\n"))
-    return "\n".join(line.strip(" \t{") for line in lines if line not in old[:50_000])
+def outline_pieces(code: str) -> list[Piece]:
+    """Of new code, what can't be guessed: its definitions, its constants and its comments."""
+    pieces = []
+    for match in _OUTLINE.finditer(code):
+        text = " ".join(line.strip(" \t{") for line in match[0].splitlines())
+        salience = 0.8 if match["comment"] else 1.2
+        pieces += [Piece(part, salience / (1 + n)) for n, part in enumerate(_wrapped(text))]
+    return pieces
 
 
 def _depth(line: str) -> int:

@@ -1,23 +1,25 @@
 """What happened in a conversation, in order: requests, replies, and actions with their outcomes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Literal
 
 import msgspec
 
 from fanfold.folding.analysis.json_results import as_record
+from fanfold.folding.analysis.passages import file_name, unnumbered
 from fanfold.folding.analysis.pieces import (
     Piece,
     call_pieces,
-    definitions_added,
+    outline_pieces,
     output_pieces,
     prose_pieces,
     record_pieces,
     unescaped,
 )
-from fanfold.folding.analysis.tool_calls import Action, Outcome
+from fanfold.folding.analysis.tool_calls import Action, Change, Outcome
 from fanfold.secrets import mask
 from fanfold.text import one_line
 
@@ -26,6 +28,7 @@ EntryKind = Literal[
     "reply",  # what the assistant said at the end of its turn
     "remark",  # what it said between calls
     "report",  # what a sub-agent found
+    "document",  # a file of prose, such as a specification
     "effect",  # an action that changed the world
     "failure",
     "command",
@@ -37,13 +40,14 @@ EntryKind = Literal[
 ]
 
 RECENT_ENTRIES = 2_000  # of older ones, only effects are kept
-_PROSE = ("request", "reply", "remark", "report")
+_PROSE = ("request", "reply", "remark", "report", "document")
+_DOCUMENTS = (".md", ".mdx", ".rst", ".txt", ".adoc")
 _MOST_PIECES = 160
 _salience = attrgetter("salience")
 # A pipe into `tail` hides a command's exit code, but not these.
 _FAILS = re.compile(r"^(?:--- )?(?:FAIL|error|Error|ERROR|fatal|panic|Traceback)|\d failed", re.M)
 _READ = 24_000  # characters of a text
-_REMEMBERED_COMMANDS = 500
+_REMEMBERED_COMMANDS = _MOST_REMOVALS = 500
 
 
 class Entry(msgspec.Struct, eq=False, gc=False):
@@ -56,6 +60,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     text: str = ""  # what was said, or what came back
     status: str = ""  # how an action ended, where its output may not tell
     weight: float = 1  # among entries of its kind and age
+    removals: Sequence[tuple[int, str]] = ()  # of an edit: when each text left its file
     pieces: tuple[list[Piece], list[Piece]] | None = None
     length: int = 0  # of its whole text, in pieces
 
@@ -65,6 +70,8 @@ class Entry(msgspec.Struct, eq=False, gc=False):
             call = call_pieces(mask(self.call[:_READ]))[:_MOST_PIECES]
             if self.kind in _PROSE:
                 body = prose_pieces(mask(_ends(self.text)))
+            elif self.kind == "edit":
+                body = outline_pieces(mask(_ends(self.text)))
             elif record := as_record(self.text):
                 body = record_pieces(record)
             else:
@@ -76,6 +83,10 @@ class Entry(msgspec.Struct, eq=False, gc=False):
             self.pieces, self.length, self.call, self.text = (call, best), len(body), "", ""
         return self.pieces
 
+    def is_outdated(self, piece: Piece) -> bool:
+        """Whether a later edit changed this piece of the code that an edit wrote."""
+        return any(at > self.position and text in piece.text for at, text in self.removals)
+
 
 class Record:
     """The entries of one history. Its size is bounded, but for the effects."""
@@ -84,6 +95,7 @@ class Record:
         self._entries: list[Entry] = []
         self._old_effects: list[Entry] = []
         self._runs: dict[int, Entry] = {}  # the latest of each call
+        self._removals: dict[str, list[tuple[int, str]]] = {}  # by file name
         self.has_actions = False
 
     def __iter__(self) -> Iterator[Entry]:
@@ -124,10 +136,11 @@ class Record:
         self.has_actions = True
         if action.kind == "edit" and not outcome.failed:
             for change in action.changes:
-                self._edited(position, change.path, definitions_added(change.old or "", change.new))
+                self._edited(position, change)
+        elif action.reads.lower().endswith(_DOCUMENTS) and not outcome.failed:
+            self._ran(Entry(position, "document", "Read", action.reads, unnumbered(outcome.text)))
         elif action.reads and not outcome.failed:
-            if not self._repeats("read", action.reads):
-                self.add(Entry(position, "read", "Read", action.reads))
+            self.add(Entry(position, "read", "Read", action.reads))
         else:
             entry = Entry(
                 position,
@@ -137,20 +150,22 @@ class Record:
                 status=_status(outcome),
             )
             self._ran(entry)
-            self.add(entry)
 
     def _last(self) -> Entry | None:
         return self._entries[-1] if self._entries else None
 
-    def _repeats(self, kind: EntryKind, path: str) -> bool:
-        last = self._last()
-        if not last or last.kind != kind:
-            return False
-        return (last.pieces[0][0].text[:-1] if last.pieces else last.call) == path
-
-    def _edited(self, position: int, path: str, added: str) -> None:
-        if added or not self._repeats("edit", path):
-            self.add(Entry(position, "edit", "Edited", path, added))
+    def _edited(self, position: int, change: Change) -> None:
+        """Adds an edit with the lines that it brought in."""
+        old, new = _ends(change.old or "").split("\n"), _ends(change.new).split("\n")
+        removals = self._removals.setdefault(file_name(change.path), [])
+        removed = (line.strip(" \t{") for line in set(old).difference(new))
+        gone = [""] if change.old is None else [text for text in removed if len(text) > 3]
+        if len(removals) + len(gone) > _MOST_REMOVALS:  # then all that came before counts as gone
+            removals.clear()
+            gone = [""]
+        removals.extend((position, text) for text in gone)
+        added = "\n".join(filterfalse(set(old).__contains__, new))
+        self.add(Entry(position, "edit", "Edited", change.path, added, removals=removals))
 
     def _ran(self, entry: Entry) -> None:
         """A call made again outdates its last success, and may be what ended a failure."""
@@ -161,6 +176,7 @@ class Record:
                 earlier.weight = 0  # its data would pass for current
             elif earlier.kind not in ("failure", "effect"):
                 earlier.weight = 0.4
+        self.add(entry)
         self._runs[key] = entry
         if len(self._runs) > _REMEMBERED_COMMANDS:
             del self._runs[next(iter(self._runs))]

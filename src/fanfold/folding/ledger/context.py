@@ -31,6 +31,7 @@ class InView:
     def add_passage(self, passage: Passage) -> None:
         self.lines.update(passage.lines)
         self.names.update(passage.names.split())
+        self._pairs.update(_pairs(passage.text))
 
     def repeats(self, text: str) -> bool:
         """Whether a sentence says what the view does, in nearly the same words."""

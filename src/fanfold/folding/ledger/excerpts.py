@@ -12,7 +12,7 @@ from fanfold.folding.ranking.scorer import rank_passages
 from fanfold.text import fenced, one_line
 
 FILES_HEADING = "## Files"
-WORTH = 9_000  # of a line that is sure to be needed
+WORTH = 7_000  # of a line that is sure to be needed
 _TITLES = {
     "read": "{}",
     "written": "{}",

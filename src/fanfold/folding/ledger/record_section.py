@@ -28,19 +28,21 @@ DETAIL: dict[EntryKind, Detail] = {
     "reply": Detail(30, 60),
     "remark": Detail(10, 25),
     "report": Detail(24, 50),
+    "document": Detail(7, 150),
     "effect": Detail(14, 20),
     "failure": Detail(12, 20),
     "command": Detail(6, 25),
     "lookup": Detail(14, 40),
-    "search": Detail(2.5, 40),
-    "read": Detail(3, 40),
-    "edit": Detail(5, 40),
+    "search": Detail(2, 40),
+    "read": Detail(2, 40),
+    "edit": Detail(8, 80),
     "notice": Detail(3, 40),
 }
-HALF_LIFE = 200  # the age in messages at which an entry is worth half
+HALF_LIFE = 300  # the age in messages at which an entry is worth half
 OUTCOME = 1_000.0  # the worth of an effect's first lines, which come before all else
 _ENTRY_TOKENS = 7  # a ref, a label and an arrow
 _SPEECH = ("reply", "remark")
+_FILES = ("read", "document", "edit")  # that need no outcome
 _NOT_RESULTS = (*_SPEECH, "request", "notice")
 
 
@@ -55,8 +57,10 @@ class Shown:
         self.tokens = 0
         self.passed = 0  # pieces of the body that were shown or passed over
 
-    def worth(self, salience: float = 1) -> float:
-        return self.first * salience / (1 + self.tokens / DETAIL[self.entry.kind].halves_after)
+    def worth(self, salience: float = 1, more: int = 0) -> float:
+        """The worth of its next token, or of the one after `more`."""
+        shown = (self.tokens + more) / DETAIL[self.entry.kind].halves_after
+        return self.first * salience / (1 + shown)
 
 
 class RecordSection:
@@ -88,13 +92,15 @@ class RecordSection:
             call, body = self._next(shown)
             if not (call or body or (shown.entry.status and not shown.tokens)):
                 continue
-            if shown.tokens or shown.entry.kind in _SPEECH:
-                salience = (body or call)[-1].salience
-                if (actual := -shown.worth(salience)) > worth:  # it was an upper bound
-                    heapq.heappush(heap, (actual, place))
-                    continue
             before = shown.tokens
             tokens = sum(map(self._tokens, body)) + self._call_tokens(shown, call)
+            if before or shown.entry.kind in _SPEECH:
+                actual = shown.worth((body or call)[-1].salience)
+            else:
+                actual = OUTCOME if shown.entry.kind == "effect" else shown.worth(1, tokens // 3)
+            if actual < -worth:  # its place was by an upper bound
+                heapq.heappush(heap, (-actual, place))
+                continue
             yield Offer(-worth, tokens, partial(self._show, shown, call, body, tokens))
             if shown.tokens > before:
                 heapq.heappush(heap, (worth, place))
@@ -109,7 +115,7 @@ class RecordSection:
                 paths = (self._relative(shown.call[0].text.strip()) for shown in (first, *others))
                 text = f"{first.entry.label} {', '.join(dict.fromkeys(paths))}"
             # Indented, no line of a text can pass for an entry of its own.
-            text = "\n  ".join(self._context.without_known(text).splitlines())
+            text = "\n ".join(self._context.without_known(text).splitlines())
             yield first.entry.position, self._context.tag(first.entry.position) + text
 
     def notice(self) -> list[str]:
@@ -122,7 +128,8 @@ class RecordSection:
         call, body = shown.entry.cut_up()
         body = body if self._quotes(shown) else []
         if not shown.tokens and shown.entry.kind not in _SPEECH:
-            return call[:1], _with_leads(body[:1], shown)
+            outcome = [] if shown.entry.kind in _FILES else body[:1]
+            return call[:1], _with_leads(outcome, shown)
         while shown.passed < len(body) and self._adds_nothing(shown, body[shown.passed]):
             shown.passed += 1
         more_call, more = call[len(shown.call) :][:1], body[shown.passed : shown.passed + 1]
@@ -132,8 +139,9 @@ class RecordSection:
 
     def _adds_nothing(self, shown: Shown, piece: Piece) -> bool:
         # The code in a remark is the call that follows it, or one like it.
-        is_call = piece.is_code and shown.entry.kind == "remark"
-        return is_call or piece in shown.body or self._in_view.repeats(piece.text)
+        if piece in shown.body or (piece.is_code and shown.entry.kind == "remark"):
+            return True
+        return self._in_view.repeats(piece.text) or shown.entry.is_outdated(piece)
 
     def _show(self, shown: Shown, call: list[Piece], body: list[Piece], tokens: int) -> None:
         shown.call += call
@@ -168,19 +176,19 @@ class RecordSection:
         # A command stays as it was typed, so that it can be run again.
         head = f"{entry.label} {call if entry.label == '$' else self._relative(call)}".strip()
         if entry.kind == "edit":
-            return f"{head}, adding {body}" if body else head
+            return f"{head}, writing: {body}" if body else head
         outcome = ": ".join(filter(None, [entry.status, body]))
-        return f"{head}\n→ {outcome}" if outcome else head
+        return f"{head} → {outcome}" if outcome else head
 
 
 def common_folder(paths: Iterable[str]) -> str:
-    """The deepest folder that holds most of the paths, if leaving it out of them would pay."""
+    """The folder whose leaving out would shorten the paths most, if that is worth a mention."""
     absolute = [path for path in paths if path.startswith("/")]
     folders = Counter(
         path[: slash.end()] for path in absolute for slash in re.finditer("/", path[:300])
     )
-    most = [folder for folder, count in folders.items() if count > max(2, 0.85 * len(absolute))]
-    return folder if len(folder := max(most, key=len, default="")) > 12 else ""
+    best = max(folders, key=lambda folder: (folders[folder] - 2) * len(folder), default="")
+    return best if len(best) > 12 and folders[best] > 2 else ""
 
 
 def _with_leads(pieces: list[Piece], shown: Shown) -> list[Piece]:
