@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,12 @@ from fanfold.archive.statements import lock_owners
 from fanfold.errors import ArchiveError, DiskFullError, InputError, NewerArchiveError
 
 LOCK_WAIT = 3  # seconds
+_LOG_LIMIT = 4_200_000  # bytes
 _PRAGMAS = ("secure_delete=ON", "foreign_keys=ON", "temp_store=MEMORY")
 _SHARED = (
     *("journal_mode=WAL", "synchronous=NORMAL"),
-    "journal_size_limit=4200000",  # or the log would stay as large as the largest history
+    f"journal_size_limit={_LOG_LIMIT}",  # or the log would stay as large as the largest history
+    "wal_autocheckpoint=0",  # see `checkpoint`
 )
 _ALONE = ("locking_mode=EXCLUSIVE", "journal_mode=MEMORY", "cache_spill=OFF")
 _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
@@ -44,6 +46,7 @@ class Archive:
         self._glancer: sqlite3.Connection | None = None
         self._glancing = threading.Lock()
         self._alone = False
+        self._writer: int | None = None  # the thread that is in `writing`
 
     def open(self) -> None:
         """Make the archive or check its version. Reading and writing do so by themselves."""
@@ -81,8 +84,16 @@ class Archive:
         if not self._ready:
             self.open()
         turn = self._lock if self.is_sqlite else nullcontext()
-        with turn, self._errors(), self._transaction() as db:
-            yield db
+        with turn:
+            with self._errors(), self._transaction() as db:
+                self._writer = threading.get_ident()
+                try:
+                    yield db
+                finally:
+                    self._writer = None
+            if self.path and disk.log_bytes(self.path) > _LOG_LIMIT:
+                with suppress(ArchiveError):  # the write is made, and the next one tries again
+                    self.checkpoint()
 
     def finds_nothing(self, sql: str, values: Sequence[object]) -> bool:
         """Whether a query has no rows. It never waits: in any doubt, the answer is no.
@@ -104,10 +115,15 @@ class Archive:
                 return False
 
     def checkpoint(self, truncate: bool = False) -> bool:
-        """Copy the write-ahead log into the file, and perhaps empty it. False if readers hinder."""
+        """Copy the write-ahead log into the file, and perhaps empty it. False if readers hinder.
+
+        It holds the write lock: before 3.51.3, SQLite can lose a commit that falls within another
+        connection's checkpoint. One that truncates takes that lock by itself.
+        """
         if not self.path or self._alone:
             return True
-        with self.reading() as db:
+        locked = truncate or self._writer == threading.get_ident()
+        with self._lock, self.reading() as db, nullcontext() if locked else self._transaction():
             db.exec_driver_sql(f"PRAGMA busy_timeout={_READERS_WAIT}")
             try:
                 mode = "TRUNCATE" if truncate else "PASSIVE"
