@@ -2,7 +2,7 @@
 
 python benchmarks/ledger/fit.py FOLDER [--write] [--validate BUDGET ...] [--model MODEL]
 
-At points along each recording, every line and name on the shelf is labelled with how much the
+At points along each recording, every line and name in the passage store is labelled with how much the
 following steps needed it. A step shares one unit among all that it needed, since it comes out
 short if any of that is missing. The model is a Poisson regression with a ridge penalty.
 """
@@ -22,7 +22,7 @@ from fanfold.folding.analysis.passages import lines_in
 from fanfold.folding.analysis.reader import HistoryReader
 from fanfold.folding.ranking import weights
 from fanfold.folding.ranking.features import Signal, Signals, looks_of
-from fanfold.folding.ranking.scorer import family
+from fanfold.folding.ranking.scorer import is_ranked
 from fanfold.models.prices import find_prices
 from fanfold.models.tokens import count_item
 from fanfold.settings import Settings
@@ -38,7 +38,7 @@ Tables = dict[str, dict[str, float]]
 
 
 def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
-    items, notes, chance = recording.items, HistoryReader(), random.Random(0)
+    items, reader, chance = recording.items, HistoryReader(), random.Random(0)
     ends = list(itertools.accumulate(map(count_item, items), initial=0))
     due = FIRST
     for index, step in enumerate(recording.steps):
@@ -54,13 +54,13 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
             for piece in old:
                 for key in lines_in(piece) if " " in piece else [piece]:
                     need[key] += len(old) ** -SHARING
-        notes.read(items[:now])
-        signals = Signals(notes.shelf, 0, now)
+        reader.read(items[:now])
+        signals = Signals(reader.store, 0, now)
 
         def sampled(key: int | str, need: Counter[int | str] = need) -> float:
             return 1 if key in need else (chance.random() < UNNEEDED_KEPT) / UNNEEDED_KEPT
 
-        for source in (source for source in signals.sources if family(source) != "record"):
+        for source in filter(is_ranked, signals.sources):
             shared = signals.of_source(source)
             for passage, signal in signals.of_passages(source):
                 signal |= looks_of(passage)
@@ -71,7 +71,7 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
                             need[line],
                             count,
                         )
-                        yield family(source), row
+                        yield "line", row
         for name in signals.name_seen_at:
             if count := sampled(name):
                 yield "name", (signals.of_name(name), need[name], count)
@@ -91,34 +91,19 @@ def regression(
     return fitted
 
 
-def fit_together(tables: tuple[str, ...], labelled: list[tuple[str, Row]]) -> Tables:
-    """The first table is fitted to all rows, and the others as departures from it."""
-    labelled = [(table, row) for table, row in labelled if table in tables]
-    rows, kinds = [row for _, row in labelled], np.array([table for table, _ in labelled])
+def fit_table(rows: list[Row]) -> dict[str, float]:
     names = sorted({name for signal, _, _ in rows for name in signal})
     x = np.array([[signal.get(name, 0) for name in names] for signal, _, _ in rows], dtype=float)
     level = np.array([name.startswith(("from ", "any ")) for name in names])
     mean, spread = np.where(level, 0, x.mean(0)), np.where(level, 1, x.std(0) + 1e-3)
-    scaled = (x - mean) / spread
-    departures = [scaled * ~level * (kinds == table)[:, None] for table in tables[1:]]
-    others = np.ones(len(names) * len(departures))
-    shared, *departed = regression(
-        np.hstack([scaled, *departures]),
-        rows,
-        penalty=np.r_[np.where(level, 0.01, RIDGE), others * 2 * RIDGE],
-        fitted=np.r_[level * -5.0, others * 0],
-    ).reshape(len(tables), -1)
-    found = {}
-    for table, departure in zip(tables, [0, *departed], strict=True):
-        fitted = (shared + departure) / spread
-        fitted -= level * (fitted @ mean)
-        pairs = zip(names, fitted, x[kinds == table].any(0), strict=True)
-        found[table] = {name: round(float(weight), 2) for name, weight, occurs in pairs if occurs}
-    return found
+    penalty = np.where(level, 0.01, RIDGE)
+    fitted = regression((x - mean) / spread, rows, penalty, level * -5.0) / spread
+    fitted -= level * (fitted @ mean)
+    return {name: round(float(weight), 2) for name, weight in zip(names, fitted, strict=True)}
 
 
 def fit(rows: list[tuple[str, Row]]) -> Tables:
-    return fit_together(("file", "call", "other"), rows) | fit_together(("name",), rows)
+    return {kind: fit_table([row for of, row in rows if of == kind]) for kind in ("line", "name")}
 
 
 def main() -> None:
@@ -135,7 +120,7 @@ def main() -> None:
         rows.setdefault(recording.source, []).extend(examples(recording))
 
     tables = fit([row for part in rows.values() for row in part])
-    text = '"""Written by benchmarks/ledger/fit.py. See signals.py for what each stands for."""\n'
+    text = '"""Written by benchmarks/ledger/fit.py. See features.py for what each stands for."""\n'
     text += "\nWEIGHTS = {\n"
     for name, table in tables.items():
         entries = "".join(f'        "{signal}": {weight},\n' for signal, weight in table.items())

@@ -49,14 +49,14 @@ def replay(
             plan = plan_fold(items[:now], Room(min(budget, due), WINDOW), earliest=cut)
             if plan and plan.cut > cut:
                 cut, narrative = plan.cut, Narrative(" word" * filler, plan.cut)
-                brief = FoldSpec(
+                spec = FoldSpec(
                     cut=cut,
                     room=plan.ledger,
                     spare=plan.spare,
                     narrative=narrative,
                     handle="h" * 26,
                 )
-                fold = ledger.write(items[:now], brief).text
+                fold = ledger.write(items[:now], spec).text
                 fold_tokens = count_text(fold)
                 narrating = read * cached + NARRATIVE_PROMPT + OUTPUT * filler
                 after = fold_tokens + ends[now] - ends[cut]
@@ -68,7 +68,7 @@ def replay(
                 cached = recording.instructions if recording.instructions >= SMALLEST_CACHED else 0
                 lost = sum(at < cut and text not in fold for at, text in recording.typed)
                 if on_fold:
-                    on_fold(ledger, now, brief, fold)
+                    on_fold(ledger, now, spec, fold)
         size = recording.instructions + fold_tokens + ends[now] - ends[cut]
         direct = recording.instructions + ends[now]
         total["cost"] += read * cached + WRITE * (size - cached)

@@ -33,7 +33,7 @@ def history_of(items: list[Item], size: int) -> list[Item]:
     return history
 
 
-def brief(history: list[Item]) -> FoldSpec:
+def spec(history: list[Item]) -> FoldSpec:
     return FoldSpec(cut=len(history) - 4, room=45_000, spare=8_000, handle="handle")
 
 
@@ -42,14 +42,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     recordings = sorted(load(parser.parse_args().folder), key=lambda r: -len(r.items))
     items = [item for recording in recordings for item in recording.items]
-    Ledger().write(items[:50], brief(items[:50]))  # loads the tokenizer
+    Ledger().write(items[:50], spec(items[:50]))  # loads the tokenizer
     for size in (400_000, 3_000_000, 30_000_000):
         history, ledger = history_of(items, size), Ledger()
-        cold = milliseconds(ledger.write, history[:-200], brief(history[:-200]))
+        cold = milliseconds(ledger.write, history[:-200], spec(history[:-200]))
         ends = range(len(history) - 198, len(history) + 1, 2)
-        turns = [milliseconds(ledger.study, history[:end]) for end in ends]
-        warm = milliseconds(ledger.write, history, brief(history))
-        whole = milliseconds(Ledger().write, history, brief(history))
+        turns = [milliseconds(ledger.observe, history[:end]) for end in ends]
+        warm = milliseconds(ledger.write, history, spec(history))
+        whole = milliseconds(Ledger().write, history, spec(history))
         tracemalloc.start()
         ledger = Ledger()
         ledger.observe(history)
@@ -57,7 +57,7 @@ def main() -> None:
         tracemalloc.stop()
         print(
             f"{size / 1e6:g} MB, {len(history)} messages:"
-            f" study of a turn {statistics.median(turns):.2f} ms, fold {warm:.0f} ms,"
+            f" analysing a turn {statistics.median(turns):.2f} ms, fold {warm:.0f} ms,"
             f" cold fold {max(cold, whole):.0f} ms, memory {held / 1e6:.1f} MB"
         )
 

@@ -29,7 +29,7 @@ def test_an_error_stands_before_what_fixed_it(history):
     history.call("bash", "4 passed", command="pytest -q").assistant("All four tests pass.")
     assert in_order(
         history.section("What happened"),
-        "User: Make the tests pass.",
+        "User: Make the tests …",
         "FAILED test_tax.py::test_vat",
         "the loader skips parsing",
         "Edited tax.py",
@@ -168,4 +168,4 @@ def test_what_an_edit_wrote_is_told_until_a_later_edit_changes_it(history):
     history.user("Go.").call("write", "Done.", path="net.py", content=code)
     history.call("edit", "Done.", path="net.py", oldText="= 50", newText="= 100")
     record = crowd(history, 700).section("What happened", room=60_000)
-    assert "MAX_RETRIES = 50" not in record
+    assert "TIMEOUT_SECONDS = 30" in record and "MAX_RETRIES = 50" not in record

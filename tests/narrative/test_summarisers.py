@@ -98,7 +98,7 @@ class TestInTheLibrary:
                 view = context.prepare(history[:end])
                 settle()
         assert SUMMARY in view.messages[0]["content"]
-        assert "Summarise the conversation" in prompts[0]
+        assert "Write notes for whoever carries on" in prompts[0]
         assert "[assistant calls read]\nsrc/file_1.txt" in prompts[0]
         assert SECRET not in "".join(prompts)
 

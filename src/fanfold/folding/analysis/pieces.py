@@ -58,7 +58,8 @@ _VERDICT = re.compile(
 )
 _TIMESTAMP = re.compile(r"^(?:[^\t]{0,80}\t){0,2}\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ")
 _OUTLINE = re.compile(
-    r"^(?P<comment>[ \t]{0,16}+(?://|#|\*|/\*\*|\"{3}) ?\w.{30,}+(?:\n[ \t]{0,16}+(?://|#|\*) .++){0,8}+)"
+    r"^(?P<comment>[ \t]{0,16}+(?://|#|\*|/\*\*|\"{3}) ?\w.{30,}+"
+    r"(?:\n[ \t]{0,16}+(?://|#|\*) .++){0,8}+)"
     r"|^[ \t]{0,4}+(?:(?:export|pub|public|private|async|static) ){0,3}+"
     r"(?:def|class|func|function|fn|type|interface|struct|enum) .++"
     r"|^(?:export )?(?:const |var |[A-Z_]{3,60}+ = ).{8,}+|^\tconst .++",

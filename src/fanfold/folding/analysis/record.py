@@ -118,7 +118,8 @@ class Record:
         """Adds a message of the user's. A short one leans on the reply before it."""
         if (last := self._last()) and last.kind == "reply" and len(text) < 200:
             last.weight = 2 if len(text) < 40 else 1.4
-        self.add(Entry(position, "request", f"{speaker}:", one_line(text, 100)))
+        start = (line := one_line(text, 90)).rpartition(" ")[0] or line
+        self.add(Entry(position, "request", f"{speaker}:", f"{start} …"))
 
     def said(self, position: int, speaker: str, text: str) -> None:
         """Adds the assistant's words. They are its reply until a call follows them."""

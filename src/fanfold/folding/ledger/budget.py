@@ -19,18 +19,20 @@ class Offer(NamedTuple):
     accept: Callable[[], object]
 
 
-def allocate(sections: Iterable[Iterator[Offer]], room: int) -> None:
+def allocate(sections: Iterable[Iterator[Offer]], room: int) -> int:
     """Accepts offers, the worthiest first, until the room is full or none is worth its price.
 
     Each section makes its offers in falling order, and learns the answer before its next one.
+    A token gets dearer as the fold grows. Returns the tokens taken.
     """
     usual = USUAL_SIZE * max(1, room / USUAL_ROOM)
     used = misses = 0
     for offer in heapq.merge(*sections, key=lambda offer: -offer.worth):
         if offer.worth <= max(LEAST_WORTH, (used / usual) ** STEEPNESS) or misses == _MOST_MISSES:
-            return
+            break
         if used + offer.tokens > room:
             misses += 1
         else:
             used, misses = used + offer.tokens, 0
             offer.accept()
+    return used

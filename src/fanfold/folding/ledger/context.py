@@ -1,41 +1,44 @@
 """What every section of one fold needs to know."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
+from string import punctuation
 
-from fanfold.folding.analysis.passages import Passage, lines_in, names_in
+from fanfold.folding.analysis.passages import Passage, lines_in
 from fanfold.folding.types import FoldSpec
 from fanfold.items import ref
 from fanfold.secrets import MASK, mask
 from fanfold.text import size
 
 _NEW_SHARE = 0.3  # of a text's pairs of words; with fewer new ones it is a repeat
-_WORD = re.compile(r"\w+")
+_BETWEEN_WORDS = bytes(set(punctuation.encode()) - set(b"_"))
+_SPACES = bytes.maketrans(_BETWEEN_WORDS, b" " * len(_BETWEEN_WORDS))
 
 
 class InView:
     """What the view holds so far, so that no section says it again."""
 
     def __init__(self, text: str) -> None:
-        self.lines: set[int] = set()
-        self.names: set[str] = set()
-        self._pairs: set[tuple[str, str]] = set()
+        self.lines = set(lines_in(text))
+        self._words: set[bytes] = set()
+        self._pairs: set[tuple[bytes, bytes]] = set()
         self.add(text)
 
     def add(self, text: str) -> None:
-        self.lines.update(lines_in(text))
-        self.names.update(names_in(text))
-        self._pairs.update(_pairs(text))
+        self._words.update(words := _words(text))
+        self._pairs.update(pairwise(words))
 
     def add_passage(self, passage: Passage) -> None:
         self.lines.update(passage.lines)
-        self.names.update(passage.names.split())
-        self._pairs.update(_pairs(passage.text))
+        self.add(passage.text)
+
+    def has_name(self, name: str) -> bool:
+        words = _words(name)
+        return self._words.issuperset(words) and self._pairs.issuperset(pairwise(words))
 
     def repeats(self, text: str) -> bool:
         """Whether a sentence says what the view does, in nearly the same words."""
-        pairs = _pairs(text)
+        pairs = set(pairwise(_words(text)))
         return len(pairs) > 5 and len(pairs - self._pairs) < _NEW_SHARE * len(pairs)
 
 
@@ -72,5 +75,6 @@ class SectionContext:
         return text
 
 
-def _pairs(text: str) -> set[tuple[str, str]]:
-    return set(pairwise(_WORD.findall(text.lower())))
+def _words(text: str) -> list[bytes]:
+    # For many short texts, bytes split several times faster than a pattern would.
+    return text.encode(errors="replace").translate(_SPACES).split()

@@ -8,14 +8,12 @@ from fanfold.folding.analysis.passages import HOLE, Passage, Source
 from fanfold.folding.ledger.budget import Offer
 from fanfold.folding.ledger.context import InView, SectionContext
 from fanfold.folding.ranking.features import Signals
-from fanfold.folding.ranking.scorer import rank_passages
+from fanfold.folding.ranking.scorer import is_ranked, rank_passages
 from fanfold.text import fenced, one_line
 
 FILES_HEADING = "## Files"
 WORTH = 7_000  # of a line that is sure to be needed
 _TITLES = {
-    "read": "{}",
-    "written": "{}",
     "diff": "Diff of {}",
     "failed": "A failed edit of {}",
     "context": "From {}",
@@ -39,7 +37,7 @@ class ExcerptSection:
         sources = [
             source
             for source in self._signals.sources
-            if source.origin in _TITLES
+            if is_ranked(source)
             and context.covers(source.position, source.origin != "context")
             and (context.spec.quotes_tools or source.origin == "context")
         ]
@@ -101,4 +99,4 @@ class ExcerptSection:
 
 
 def _heading(source: Source) -> str:
-    return _TITLES[source.origin].format(one_line(source.title, 300))
+    return _TITLES.get(source.origin, "{}").format(one_line(source.title, 300))

@@ -40,6 +40,7 @@ DETAIL: dict[EntryKind, Detail] = {
 }
 HALF_LIFE = 300  # the age in messages at which an entry is worth half
 OUTCOME = 1_000.0  # the worth of an effect's first lines, which come before all else
+_NEAR = 0.8  # of its bound, an offer is made without going back into the heap
 _ENTRY_TOKENS = 7  # a ref, a label and an arrow
 _SPEECH = ("reply", "remark")
 _FILES = ("read", "document", "edit")  # that need no outcome
@@ -81,13 +82,10 @@ class RecordSection:
 
     def offers(self) -> Iterator[Offer]:
         """Each entry's first lines, and after those its further pieces, one at a time."""
-        heap = [
-            (-(OUTCOME if shown.entry.kind == "effect" else shown.worth()), -place)
-            for place, shown in enumerate(self._shown)
-        ]
+        heap = [(-self._at_most(shown), -place) for place, shown in enumerate(self._shown)]
         heapq.heapify(heap)
         while heap:
-            worth, place = heapq.heappop(heap)
+            bound, place = heapq.heappop(heap)
             shown = self._shown[-place]
             call, body = self._next(shown)
             if not (call or body or (shown.entry.status and not shown.tokens)):
@@ -95,15 +93,15 @@ class RecordSection:
             before = shown.tokens
             tokens = sum(map(self._tokens, body)) + self._call_tokens(shown, call)
             if before or shown.entry.kind in _SPEECH:
-                actual = shown.worth((body or call)[-1].salience)
+                worth = shown.worth((body or call)[-1].salience)
             else:
-                actual = OUTCOME if shown.entry.kind == "effect" else shown.worth(1, tokens // 3)
-            if actual < -worth:  # its place was by an upper bound
-                heapq.heappush(heap, (-actual, place))
+                worth = OUTCOME if shown.entry.kind == "effect" else shown.worth(1, tokens // 3)
+            if worth < -bound * _NEAR:
+                heapq.heappush(heap, (-worth, place))
                 continue
-            yield Offer(-worth, tokens, partial(self._show, shown, call, body, tokens))
+            yield Offer(-bound, tokens, partial(self._show, shown, call, body, tokens))
             if shown.tokens > before:
-                heapq.heappush(heap, (worth, place))
+                heapq.heappush(heap, (max(bound, -self._at_most(shown)), place))
 
     def entries(self) -> Iterator[tuple[int, str]]:
         """The chosen entries with their positions. Runs of reads or edits share a line."""
@@ -122,6 +120,14 @@ class RecordSection:
         """The line that says so if even effects had to be left out."""
         lost = sum(shown.entry.kind == "effect" and not shown.tokens for shown in self._shown)
         return [f"({lost} actions with effects are left out.)"] if lost else []
+
+    def _at_most(self, shown: Shown) -> float:
+        """A bound on the worth of an entry's next offer, found without reading its pieces."""
+        if not shown.tokens:
+            return OUTCOME if shown.entry.kind == "effect" else shown.worth()
+        call, body = shown.entry.cut_up()
+        following = *call[len(shown.call) :][:1], *body[shown.passed : shown.passed + 1]
+        return shown.worth(max([piece.salience for piece in following], default=0))
 
     def _next(self, shown: Shown) -> tuple[list[Piece], list[Piece]]:
         """What to show next of an entry's call and of its body. Repeats are passed over."""
@@ -147,6 +153,7 @@ class RecordSection:
         shown.call += call
         shown.body += body
         shown.tokens += tokens
+        shown.passed += bool(body)
         self._in_view.add("".join(piece.text for piece in (*call, *body)))
 
     def _quotes(self, shown: Shown) -> bool:

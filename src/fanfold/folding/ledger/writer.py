@@ -21,7 +21,8 @@ from fanfold.models.tokens import count_text
 from fanfold.text import fenced, shortened
 
 FEWEST_COMPETING = 300  # sources
-_IN_VIEW_READ = 120_000  # characters
+_COUNTED_AHEAD = 12  # pieces of an entry
+_IN_VIEW_READ = 40_000  # characters
 
 _RULES = (
     "A standing rule holds until a later message changes it. A one-time order or a refusal is"
@@ -52,7 +53,9 @@ class Ledger:
                 break
             precompute(source)
         for entry in self._reader.record.since(known):
-            entry.cut_up()
+            call, body = entry.cut_up()
+            for piece in (*call[:1], *body[:_COUNTED_AHEAD]):
+                piece.count()
 
     def write(self, items: Sequence[Item], spec: FoldSpec) -> FoldText:
         """At most `room` tokens, and `spare` more for pins, the user's words and instructions.
@@ -161,7 +164,7 @@ class LedgerBuilder:
         names = NameSection(signals, context, in_view)
         frames = [_NAMES] if self._is_chat else [state_block, heading, _NAMES, fenced("")]
         self._used += sum(map(context.size, frames))
-        allocate([record.offers(), excerpts.offers(), names.offers()], self._left)
+        self._used += allocate([record.offers(), excerpts.offers(), names.offers()], self._left)
 
         entries = list(record.entries())
         if self._is_chat:
@@ -172,9 +175,8 @@ class LedgerBuilder:
         quoted = list(map(store.without_credentials, excerpts.blocks()))
         self._rest += _section(heading, [fenced("\n".join(told))] if told else [])
         self._rest += _section(_STATE, state) + _section(_FILES, quoted)
-        if listed := names.names():
-            room = self.limit - self.finish().tokens - context.size(_NAMES) - 2
-            self._rest += _section(_NAMES, names.lines(room))
+        self._rest += _section(_NAMES, names.lines(self._left))
+        listed = names.names()
         self._kept |= {"steps": len(entries), "excerpts": len(quoted), "names": len(listed)}
 
     def _signals(self) -> Signals:

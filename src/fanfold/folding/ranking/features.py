@@ -132,6 +132,9 @@ class Signals:
             **self._topics.of_name(name),
         }
 
+    def was_typed(self, name: str) -> bool:
+        return name in self._name_typed
+
     def _note_source(self, source: Source) -> None:
         self._text_before[source] = self._text
         self._text += source.size
