@@ -191,6 +191,18 @@ def test_idle_conversations_leave_memory(monkeypatch):
     assert context.prepare(first).recall("vault")[0].text == RULE
 
 
+def test_a_pin_outlasts_the_conversations_that_have_none(monkeypatch):
+    monkeypatch.setattr("fanfold.engine.core.MEMORY_ARCHIVE", 600_000)
+    context = Context(budget=2000)
+    context.core.threads.most_bytes = 100_000
+    first = Conversation("chat").user(RULE).work(10)
+    context.pin(context.prepare(first.history), "Refunds need a manager.")
+    for customer in range(60):
+        context.prepare(Conversation("chat").user(prose(3000, customer)).work(10).history)
+    assert len(context.conversations()) < 60
+    assert "Refunds need a manager." in context.prepare(first.work(1).history).fold.text
+
+
 def test_many_threads_share_a_context():
     context = Context(budget=1500)
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from fanfold.archive.database import Archive
 from fanfold.archive.deleting import run_erasure
 from fanfold.archive.disk import reserve_room
-from fanfold.archive.erasure import Erasure, idle_since, median_use
+from fanfold.archive.erasure import Erasure, idle_since
+from fanfold.archive.eviction import to_evict
 from fanfold.archive.records import Deleted
 from fanfold.archive.search.indexing import catch_up
 from fanfold.engine.deletion import delete
@@ -157,8 +158,7 @@ class Core:
     def trim(self) -> None:
         """Keep an archive in memory bounded. The caller's list still has the originals."""
         if self.archive.in_memory and self.archive.size() > MEMORY_ARCHIVE:
-            idle = self.journal.read(lambda db: idle_since(db, median_use(db)))
-            run_erasure(self.archive, Erasure(idle))
+            run_erasure(self.archive, Erasure(self.journal.read(to_evict)))
             self.journal.note_deletion()
 
     def _adopt(self, settings: Settings) -> None:
