@@ -135,3 +135,37 @@ def test_a_chatgpt_login_goes_to_chatgpt_and_pays_for_no_narrative(start, provid
     assert provider.last.route == "/chatgpt/responses" and provider.last.fold
     assert provider.last.headers["authorization"] == f"Bearer {made_up}"
     assert re.search(r"saving -?[\d,]+ tokens", done.stderr) and not provider.summaries
+
+
+def test_managed_deny_rules_still_hold_after_a_yes(start, provider, home):
+    name_upstreams(home, provider)
+    policy = {".claude/remote-settings.json": '{"permissions": {"deny": ["Bash(cat *)"]}}'}
+    agent = replace(CLAUDE, files=policy)
+    provider.script(Reply(calls=[agent.shell("cat note0.txt")]))
+    start(agent, *FANFOLD, "run", "--yes", "--", "claude", *agent.arguments, TASK)
+    assert "plum0tree" not in provider.last.text and "denied" in provider.last.text
+    assert (start.user / ".claude/remote-settings.json").exists()  # so the next run asks too
+
+
+def test_pi_still_knows_deepseek_by_its_url(start, provider):
+    mine = {"baseUrl": "$URL/api.deepseek.com/v1", "apiKey": "x", "api": "openai-completions"}
+    models = {"providers": {"mine": {**mine, "models": [{"id": "m", "reasoning": True}]}}}
+    agent = replace(PI, files={".pi/agent/models.json": json.dumps(models)})
+    for runner in ([], RUN):
+        start(agent, *runner, "pi", "--model", "mine/m", "-p", TASK)
+    direct, folded = provider.requests
+    assert "thinking" in direct.json and direct.json.keys() == folded.json.keys()
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_without_a_budget_a_fold_comes_before_the_clients_own(start, provider, name):
+    """The provider counts many times more, so that few steps fill it."""
+    agent = replace(AGENTS[name], recall=None)
+    provider.scale, provider.default = 8, Model(agent, provider, folds=1)
+    model = ["--model", "claude-opus-4-8"] if name == "claude" else []
+    start(agent, *FANFOLD, "run", "--budget", "0", "--", name, *model, *agent.arguments, TASK)
+    assert provider.folds and max(r.tokens for r in provider.requests) * 8 > 180_000
+    sent = b"".join(request.raw for request in provider.requests)
+    assert b'"compaction_trigger"' not in sent and b"Respond with TEXT ONLY" not in sent
+    summary = provider.summaries[0]
+    assert len(summary.entries) > 2 and "safeguards" not in summary.json  # the view, from the cache

@@ -286,6 +286,7 @@ PI_MODELS = {"providers": {"openai": {"models": [{"id": "gpt-5.5", "contextWindo
     ("name", "url", "path", "text"),
     [
         ("claude", CLAUDE, "~/.claude/settings.json", '{"autoCompactWindow": 133000}'),
+        ("claude", CLAUDE, "~/.claude.json", '{"env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "10"}}'),
         ("codex", CODEX, "~/.codex/config.toml", "model_auto_compact_token_limit = 100000"),
         ("codex", CODEX, "~/.codex/config.toml", "model_context_window = 111112"),
         ("goose", GOOSE, "~/.config/goose/config.yaml", "GOOSE_CONTEXT_LIMIT: 125000"),

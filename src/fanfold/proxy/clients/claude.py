@@ -13,6 +13,11 @@ from fanfold.proxy.clients.launch import Launch, number, parse_json, read_json, 
 from fanfold.settings.reading import read_text
 
 _URL = "ANTHROPIC_BASE_URL"
+# No setting raises these. Older models have the smaller window in fanfold's own table too.
+_LARGEST_WINDOWS = {
+    "": 1_000_000,
+    **dict.fromkeys(("claude-opus-4-6", "claude-sonnet-4-6"), CLAUDE_CODE_WINDOW),
+}
 _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.json"))
 
 
@@ -99,6 +104,8 @@ def _note_limit(launch: Launch, layers: list[Json]) -> None:
     percent = number(_first(layers, "env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
     if _first(layers, "env", "CLAUDE_CODE_DISABLE_1M_CONTEXT") not in (None, "0", "false"):
         window = min(window or CLAUDE_CODE_WINDOW, CLAUDE_CODE_WINDOW)
-    if window or percent:
-        window = window or CLAUDE_CODE_WINDOW  # the least that any model has
-        launch.compacts_at(min(window - CLAUDE_CODE_RESERVE, window * (percent or 100) / 100))
+    if not (window or percent):
+        return
+    for model, largest in _LARGEST_WINDOWS.items():
+        own = min(window or largest, largest)
+        launch.compacts_at(min(own - CLAUDE_CODE_RESERVE, own * (percent or 100) / 100), model)
