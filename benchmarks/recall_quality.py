@@ -57,7 +57,7 @@ def path_of(recording: Recording, position: int, line: str) -> str | None:
     item = recording.items[position]
     calls = [part for part in item.parts if part.kind == "call" and line in part.plain()]
     for change in (change for call in calls for change in action_of(call).changes):
-        if line in f"{change.header}\n{change.old}\n{change.new}":
+        if line in f"{change.old}\n{change.new}":
             return change.path
     answered = {part.id for part in item.parts if part.kind == "result"}
     for earlier in recording.items[max(0, position - 40) : position]:

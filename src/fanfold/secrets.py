@@ -59,6 +59,13 @@ _LABELLED = _Patterns(
         for label in ("key", "token", "secret", "pass", "pwd", "credential")
     }
 )
+_PHRASES = _Patterns(
+    {
+        label: rest + _IS + r"""\\?["']((?=[^\s"'\\]{1,60}+ )[^\n"'\\]{6,200}+)\\?["']"""
+        for label, rest in (("pass", "(?:word|wd|phrase)"), ("secret", ""))
+    }
+)
+_ABOUT_A_SECRET = re.compile(r"pass(?:word|phrase)|secret|required|[{%$+,]|[.:?]$|^ ")  # a prompt
 _SECRET_KEY = re.compile(
     r"(?:api|access|secret|private|auth|signing|encryption|master|license|account|service"
     r"|admin|app|client|subscription)[ _-]?$"
@@ -76,6 +83,12 @@ _PLACEHOLDER = re.compile(
     r"[$<{%*\[/~.]|(?i:your|x{4}|redacted|https?:|os\.|process\.|env\.|self\.)|.*(?:\.\.\.|…)$"
 )
 _CODE = re.compile(r"[*&]?[A-Za-z_]+(?:[.:-]+[A-Za-z_]\w*)*[.!?:]?")
+# Words with at most a short number, as in a branch's name. A key has a long random stretch.
+_SLUG = re.compile(
+    r"[a-z]{2,5}(?:[-_]++(?:[A-Za-z][a-z]{0,14}+\d{0,3}+|[A-Z]{2,8}+|\d{1,8}+)){3,20}"
+)
+_IDENTIFIER = re.compile(r"(?:[._]?+[A-Za-z][a-z]{1,14}+\d{0,3}+|[._][a-z]?\d{1,3}+){2,8}")
+_NAMES_A_SECRET = re.compile(r"(?:token|key|secret|password|passwd|pwd|hash|credentials?)\d?$")
 
 
 def spans(text: str) -> list[tuple[int, int]]:
@@ -107,13 +120,17 @@ def _find(text: str) -> Iterator[tuple[int, int]]:
     raw = text.encode("ascii", "replace")  # which keeps every offset, as str.lower would not
     for match in _ISSUED.find(text) if _LONG_WORD in raw.translate(_SHAPE) else ():
         before = text[max(0, match.start() - 2) : match.start()]
-        if not (before[-1:].isalnum() and before.isascii()) or before == "\\n":
+        begins = not (before[-1:].isalnum() and before.isascii()) or before == "\\n"
+        if begins and not _SLUG.fullmatch(match[0]):
             yield match.span()
     for match in _PRIVATE_KEY.finditer(text):
         yield match.start(1), match.start(1) + len(match[1].rstrip())
     lower = raw.lower().decode()
     for match in _IN_CONTEXT.find(lower):
         if not _PLACEHOLDER.match(text[slice(*match.span(1))]):
+            yield match.span(1)
+    for match in _PHRASES.find(lower):
+        if not _ABOUT_A_SECRET.search(match[1]) and not _PLACEHOLDER.match(match[1]):
             yield match.span(1)
     for match in _LABELLED.find(lower):
         start, end = match.span(match.lastindex or 0)
@@ -129,6 +146,8 @@ def _is_secret(text: str, match: re.Match[str], value: str) -> bool:
     start, quoted = match.start(), match.lastindex == 1
     before = match.string[max(0, start - 16) : start]
     variable = text[start : start + 3].isupper() and "=" in match[0] and " " not in match[0]
+    if not quoted and not variable and _is_variable(text, match, value):
+        return False
     if match[0].startswith(("pass", "pwd")):
         if not match[0].startswith(("passw", "passp")) and not before.endswith("_"):
             return False  # a test that passed, or the working directory
@@ -143,3 +162,14 @@ def _is_secret(text: str, match: re.Match[str], value: str) -> bool:
     if quoted:
         return len(value) >= 8 and (has_digit or len(value) >= 20)
     return len(value) >= 8 and has_digit and (len(value) >= 20 or "." not in value)
+
+
+def _is_variable(text: str, match: re.Match[str], value: str) -> bool:
+    """Whether a value is a name in code, such as `base64_token`, though it has a digit."""
+    if not _IDENTIFIER.fullmatch(value) or " is" in match[0]:
+        return False
+    in_code = " = " in match[0] or ":=" in match[0] or text.startswith((",", ")"), match.end())
+    if match[0].startswith(("pass", "pwd")):  # people make passwords of words too
+        return in_code and bool(_NAMES_A_SECRET.search(value.lower()))
+    has_words = "_" in value or "." in value or not value.islower()
+    return has_words and (in_code or bool(_NAMES_A_SECRET.search(value.lower())))

@@ -137,7 +137,7 @@ def test_the_state_of_the_work(history):
     ("command", "changed"),
     [
         ("sed -i 's/sum/max/' steps.py", True),
-        ("cat > /app/steps.py <<EOF\npass\nEOF", True),
+        ("cat > /app/steps.py <<EOF\n$TEXT\nEOF", True),
         ("python - <<EOF\nPath('steps.py').write_text('pass')\nEOF", True),
         ("python steps.py 2>&1 > /dev/null", False),
         ("sed -i 's/sum/max/' other_steps.py", False),

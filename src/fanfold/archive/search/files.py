@@ -7,7 +7,9 @@ from fanfold.archive.search.finding import Found, Results
 from fanfold.archive.search.query import Query
 from fanfold.archive.search.texts import Section
 from fanfold.archive.search.words import TOKEN, plain
-from fanfold.folding.analysis.passages import by_file, file_name, same_file, unnumbered, unwrapped
+from fanfold.folding.analysis.file_text import as_shown
+from fanfold.folding.analysis.outcomes import outcome_of
+from fanfold.folding.analysis.passages import by_file, file_name, same_file
 from fanfold.folding.analysis.tool_calls import Action, action_in, action_of
 from fanfold.items import Item
 from fanfold.text import GAP
@@ -46,9 +48,9 @@ def _weigh(results: Results, found: Found) -> tuple[Found, list[Line]]:
 def _shown(found: Found, query: Query) -> Iterator[tuple[Section, float]]:
     """Text as it can be pasted into an edit, and of a diff only this file's part."""
     for source, output in found.sections:
-        for path, text in by_file(unwrapped(output)):
+        for path, text in by_file(outcome_of("read", outcome_of("command", output).text).text):
             if text and (share := _share(path or source, query)):
-                yield Section(source, unnumbered(text)), share
+                yield Section(source, as_shown(text)), share
 
 
 def _written(found: Found, query: Query) -> Iterator[tuple[Section, float]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fanfold.folding.analysis.speakers import spans_of
+from fanfold.folding.analysis.speakers import is_passing, spans_of
 from fanfold.items import Item
 
 _MOST = 3
@@ -26,7 +26,7 @@ def _is_prefill(previous: Item, last: Item) -> bool:
 def _is_reminder(item: Item) -> bool:
     if item.role == "assistant" or not _is_text(item):
         return False
-    return item.role != "user" or all(span.speaker == "notice" for span in spans_of(item))
+    return item.role != "user" or all(map(is_passing, spans_of(item)))
 
 
 def _is_text(item: Item) -> bool:

@@ -2,26 +2,35 @@
 
 from array import array
 from collections import deque
+from collections.abc import Iterator
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from fanfold import secrets
+from fanfold.folding.analysis.actions import shell_action
+from fanfold.folding.analysis.definitions import first_line, is_definition
 from fanfold.folding.analysis.json_results import cut_record
 from fanfold.folding.analysis.passages import (
     HOLE,
     Origin,
+    Passage,
     Source,
     bounded,
     by_file,
+    cut_file,
     cut_up,
     file_name,
+    is_absolute,
     lines_in,
+    may_cover,
     names_in,
     same_file,
-    unnumbered,
     words_in,
 )
+from fanfold.folding.analysis.shell_effects import written_by_code
 from fanfold.folding.analysis.speakers import TextSpan
-from fanfold.folding.analysis.tool_calls import Action, Change, Outcome, written_by
+from fanfold.folding.analysis.tool_calls import Action, Change, Outcome
+from fanfold.text import GAP
 
 CAPACITY = 600_000  # characters
 MOST_SOURCES = 1_200
@@ -29,6 +38,9 @@ _MOST_USES = 1_000
 _MOST_REMOVED = 5_000
 _MOST_CREDENTIALS = 100
 _MOST_COPIES = 40
+_MOST_WRITES = 50  # that one step names; with more, any file may have changed
+_NO_TEXT = "\0" * len(HOLE.text)
+_FILE_TEXT = ("read", "written")
 LEFT_OUT = "[a line with a credential is left out here]"
 
 Manner = Literal["edit", "call", "talk", "request"]
@@ -57,6 +69,7 @@ class PassageStore:
         self._files: dict[str, list[Source]] = {}
         self._runs: dict[int, Source] = {}
         self._characters = 0
+        self._writing: dict[str, list[str]] = {}  # what background work may change, by its id
 
     def apply(self, position: int, action: Action, outcome: Outcome) -> None:
         """Takes in what a step means for files: reads, edits, diffs, and what it made stale.
@@ -72,23 +85,23 @@ class PassageStore:
                 self.change(position, change)
                 _note(self.changed, change.path, position)
         if action.reads and not outcome.failed:
-            self.add("read", position, action.reads, unnumbered(outcome.text), action.reads)
+            self.add("read", position, action.reads, outcome.text, action.reads)
             _note(self.read, action.reads, position)
-        elif action.command:
-            for path in written_by(action.command, self.read):
-                self._mark(position, path)
-            for path, text in by_file(outcome.text):
-                if path:
-                    self.add("diff", position, path, text, path)
+            return
+        writes = [*action.writes, *(path for name in action.scripts for path in self._run(name))]
+        self._mark(position, writes + self._writing.pop(action.task, []))
+        if outcome.running and writes:
+            self._writing = dict(
+                [*self._writing.items(), (outcome.running, writes)][-_MOST_WRITES:]
+            )
+        for path, text in by_file(outcome.text) if action.command else ():
+            if path:
+                self.add("diff", position, path, text, path)
 
     def changed_outside(self, position: int, notice: TextSpan) -> None:
-        """Takes in a client's notice that the user or a tool of theirs changed a file."""
-        self._mark(position, notice.path)
-
-    def _mark(self, position: int, path: str) -> None:
-        _note(self.changed, path, position)
-        for source in self._copies(path):
-            source.stale = position if source.stale is None else source.stale
+        """Marks a file that a notice says was changed. A page could imitate any text in it."""
+        if self._files.get(file_name(notice.path)):
+            self._mark(position, [notice.path])
 
     def add(
         self,
@@ -105,14 +118,18 @@ class PassageStore:
         text = self._screened(bounded(text)).strip("\n")
         if not text.strip():
             return
-        cut = cut_record(text, position) if origin == "record" else cut_up(f"{text}\n", position)
+        if origin in _FILE_TEXT:
+            cut = cut_file(f"{text}\n", position)
+        else:
+            cut = (
+                cut_record(text, position) if origin == "record" else cut_up(f"{text}\n", position)
+            )
         source = Source(origin, position, title, path, cut, 0, len(text))
         if path:
             copies = self._copies(path)
-            if origin == "read":
-                lines = {line for passage in source.passages for line in passage.lines}
-                for older in copies:
-                    self._supersede(older, lines)
+            for older in copies if origin == "read" else ():
+                if older.origin in _FILE_TEXT:
+                    self._supersede(older, source, text)
             for older in copies[:-_MOST_COPIES]:
                 self._drop(older)
             self._files.setdefault(file_name(path), []).append(source)
@@ -134,7 +151,6 @@ class PassageStore:
         """Applies an edit to the copies of its file, so that they show the current text."""
         path, copies = change.path, self._copies(change.path)
         new = self._screened(bounded(change.new))
-        applied = False
         if change.old and (lines := set(lines_in(change.old[:2000]))):
             held = (p for s in copies for p in s.passages if not lines.isdisjoint(p.lines))
             seen_at = max((passage.position for passage in held), default=position)
@@ -142,21 +158,24 @@ class PassageStore:
         for source in copies:
             if source.origin == "failed":
                 self._drop(source)
+            elif source.origin == "diff":
+                _mark_stale(source, position)
+        texts = [source for source in copies if source.origin in _FILE_TEXT]
         if change.old is None:
             gone = [line for s in copies for passage in s.passages for line in passage.lines]
+            applied = False
             for source in copies:
                 self._drop(source)
         else:
-            old = self._screened(bounded(change.old))
-            gone = lines_in(old)
-            for source in copies:
-                if old and source.origin != "diff":
-                    applied |= self._splice(source, position, change._replace(old=old, new=new))
+            change = change._replace(old=self._screened(bounded(change.old)), new=new)
+            gone = lines_in(change.old or "")
+            applied = self._edit(texts, position, change)
+            new = f"{GAP}\n{new.strip(chr(10))}" + ("" if change.appended else f"\n{GAP}")
         still_there = set(lines_in(new))
         self.removed.update({line: (position, path) for line in gone if line not in still_there})
         if len(self.removed) > _MOST_REMOVED:
             self.removed = dict(list(self.removed.items())[-_MOST_REMOVED // 2 :])
-        if not applied:
+        if not applied and change.new.strip():
             self.add("written", position, path, new, path)
 
     def without_credentials(self, text: str) -> str:
@@ -168,18 +187,68 @@ class PassageStore:
         return text
 
     def _copies(self, path: str) -> list[Source]:
-        return [s for s in self._files.get(file_name(path), ()) if same_file(s.path, path)]
+        """What is held of a file. `a.md` is not `docs/a.md`, but it may be `/app/a.md`."""
+        near = [s for s in self._files.get(file_name(path), ()) if same_file(s.path, path)]
+        own = path.removeprefix("./")
+        others = {source.path for source in near if is_absolute(source.path) != is_absolute(path)}
+        closest = (max if is_absolute(path) else min)(sorted(others), key=len, default=None)
+        return [s for s in near if s.path.removeprefix("./") == own or s.path == closest]
+
+    def _run(self, script: str) -> list[str]:
+        """The files that a script seems to write, if its text is held."""
+        sources = self._files.get(file_name(script), ())
+        text = "".join(passage.text for source in sources for passage in source.passages)
+        if script.endswith(".sh") and text:
+            return list(shell_action("shell", text).writes)
+        return written_by_code(text)
+
+    def _mark(self, position: int, patterns: list[str]) -> None:
+        """Marks what is held of the files that may have changed in unknown ways."""
+        for pattern in patterns if len(patterns) <= _MOST_WRITES else ["*"]:
+            held = (source for sources in self._files.values() for source in sources)
+            touched = [source for source in held if may_cover(pattern, source.path)]
+            for source in touched:
+                _mark_stale(source, position)
+            named = [s.path for s in touched if same_file(s.path, pattern)]
+            is_file = "." in file_name(pattern)[1:] and not {*"*?$"} & {*pattern}
+            for path in named[-1:] or [pattern] * (is_file and not pattern.startswith("/tmp/")):
+                _note(self.changed, path, position)
+
+    def _edit(self, copies: list[Source], position: int, change: Change) -> bool:
+        """Applies an edit where it fits, and takes out or marks whatever else it may have hit."""
+        if change.appended:
+            ending = [source for source in copies if source.passages[-1:] not in ([], [HOLE])]
+            for source in ending:
+                source.passages += cut_file(change.new.rstrip("\n") + "\n", position, edited=True)
+                self._weigh(source)
+            return bool(ending)
+        missed = [s for s in copies if not (change.old and self._splice(s, position, change))]
+        applied = len(missed) < len(copies)
+        removed = set(lines_in(change.old or "")).difference(lines_in(change.new))
+        for source in missed:
+            if not change.old or HOLE not in source.passages:
+                _mark_stale(source, position)
+                continue
+            hit = set(_cut_through(source.passages, change.old, change.new))
+            if not applied:  # the tool may have matched other spacing
+                hit.update(p for p in source.passages if not removed.isdisjoint(p.lines))
+            if hit:
+                source.passages = [HOLE if p in hit else p for p in source.passages]
+                self._weigh(source)
+        return applied
 
     def _splice(self, source: Source, position: int, change: Change) -> bool:
         passages, old = source.passages, change.old or ""
-        text = "".join([passage.text for passage in passages])
+        text = "".join([_NO_TEXT if passage is HOLE else passage.text for passage in passages])
         start, stop = text.find(old), text.rfind(old) + len(old)
         if start < 0:
             return False
         if stop - start > len(old) and not change.everywhere:
-            if old not in change.new:  # one of them was replaced, and which is not known
-                passages[:] = [HOLE if old in passage.text else passage for passage in passages]
-                self._weigh(source)
+            # One of them was replaced, and which is not known.
+            places = [old in passage.text for passage in passages]
+            if sum(passage.text.count(old) for passage in passages) < text.count(old):
+                _mark_stale(source, position)
+            passages[:] = [HOLE if hit else p for hit, p in zip(places, passages, strict=True)]
             return False
         first = last = begin = end = 0
         while end < stop:
@@ -192,25 +261,29 @@ class PassageStore:
             self._weigh(source)
             return False
         patched = text[begin:end].replace(old, change.new)
-        passages[first:last] = cut_up(patched, position, edited=True)
+        if not patched.endswith("\n") and last < len(passages):  # its last line break went
+            patched += passages[last].text if passages[last] is not HOLE else "\n"
+            last += passages[last] is not HOLE
+        header = passages[first].header
+        passages[first:last] = cut_file(patched, position, edited=True, header=header)
         self._weigh(source)
         return True
 
-    def _supersede(self, older: Source, lines: set[int]) -> None:
-        """Takes out the stretches that a new read covers, with whatever has changed inside them."""
-        passages = older.passages
-        runs: list[list[int]] = []
-        for index, passage in enumerate(passages):
-            if passage.lines and lines.issuperset(passage.lines):
-                if not runs or index - runs[-1][-1] > 3:
-                    runs.append([])
-                runs[-1].append(index)
-        # A lone match is as likely to be a phrase that the file repeats.
-        for run in reversed([run for run in runs if len(run) > 1 or len(passages) < 3]):
-            passages[run[0] : run[-1] + 1] = [HOLE]
-        if not any(passage.lines or passage.names for passage in passages):
+    def _supersede(self, older: Source, read: Source, text: str) -> None:
+        """Takes out what a new read shows again, whether or not it has changed since."""
+        if HOLE not in read.passages:
             self._drop(older)
-        elif runs:
+            return
+        lines = {line for passage in read.passages for line in passage.lines}
+        shown = [_is_shown(passage, lines, text) for passage in older.passages]
+        places = [at for at, is_shown in enumerate(shown) if is_shown]
+        for first, last in pairwise(places):
+            if last - first <= 3:  # what lies between was in the read too, or is gone
+                shown[first:last] = [True] * (last - first)
+        older.passages = [HOLE if s else p for s, p in zip(shown, older.passages, strict=True)]
+        if not any(passage.lines or passage.names for passage in older.passages):
+            self._drop(older)
+        elif places:
             self._weigh(older)
 
     def _weigh(self, source: Source) -> None:
@@ -241,6 +314,51 @@ class PassageStore:
             if end > done:
                 done = found if (found := text.find("\n", end)) >= 0 else len(text)
         return "".join([*pieces, text[done:]])
+
+
+def _cut_through(passages: list[Passage], old: str, new: str) -> Iterator[Passage]:
+    """The passages at the edges of a partial copy that begins or ends inside an edit's old text."""
+    for is_hole, group in groupby(passages, lambda passage: passage is HOLE):
+        stretch = list(group)
+        text = "" if is_hole else "".join([passage.text for passage in stretch])
+        for step in (1, -1):
+            left = _overlap(text[::step], old[::step], new[::step])
+            for passage in stretch[::-step]:
+                if left > 0:
+                    yield passage
+                left -= len(passage.text)
+
+
+def _overlap(text: str, old: str, new: str) -> int:
+    """How many characters at the end of a text lie in `old`, if the edit changed any of them."""
+    bare = text.strip()
+    last_line, end = bare.rpartition("\n")[2].strip(), len(old)
+    for _ in range(_MOST_COPIES if bare else 0):
+        if (at := old.rfind(last_line, 0, end)) < 0:
+            break
+        start, end = old[: at + len(last_line)], at
+        if (bare.endswith(start.lstrip()) or start.endswith(bare)) and not new.startswith(start):
+            return len(start) + len(text) - len(text.rstrip())
+    return 0
+
+
+def _is_shown(passage: Passage, lines: set[int], text: str) -> bool:
+    """Whether a read holds a passage, or another version of the definition that it begins."""
+    if lines.isdisjoint(passage.lines):
+        return False
+    own = passage.text.strip("\n")
+    if own in text:
+        return True
+    name = first_line(own)
+    start = text.find(f"{name}\n") if is_definition(name) else -1
+    if start < 0 or text.count(f"{name}\n") > 1:
+        return False
+    return not own[own.find(name) :].startswith(text[start:].partition(f"\n{GAP}")[0])
+
+
+def _mark_stale(source: Source, position: int) -> None:
+    if source.stale is None:
+        source.stale = position
 
 
 def _note(paths: dict[str, int], path: str, position: int) -> None:

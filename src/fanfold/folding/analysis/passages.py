@@ -3,10 +3,12 @@
 import re
 from array import array
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Literal
 
 import msgspec
 
+from fanfold.folding.analysis.definitions import LONGEST_DEFINITION, definitions_in
 from fanfold.models.tokens import count_text
 from fanfold.text import GAP
 
@@ -43,17 +45,12 @@ _AMOUNT = re.compile(r"[$€£¥]\d[\d,.]{0,14}\d")
 _DRIVE = re.compile(r":\\(?<=\b[A-Z]:\\)")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[a-z]{2,20}+){1,4}", re.ASCII)
 _FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
+_GAP_LINE = re.compile(rf"^{re.escape(GAP)}\n", re.MULTILINE)
+_LEADING_DOTS = re.compile(r"\A(?:\.\.?/|~/)++")
 _LINE_NUMBER = re.compile(r"^ {0,8}\d{1,7}(?:→|\t|\| ?|: |:?$)", re.MULTILINE)
-_WRAPPING = re.compile(
-    r"(?:Command: [^\0]{0,8000}?\n)?Chunk ID: .*\n(?:.*\n){1,4}?Output:\n(?:Total output.*\n\n)?"
-    r"|Exit code: \d+\nWall time: .*\n(?:.*\n)??Output:\n"
-    r"|<returncode>-?\d+</returncode>\n(?:<output>\n)?"
-    r"|Here's the result of running `cat -n`.*\n"
-)
 _DIFF = re.compile(
     r"^diff --git \S++ \w/(\S++)\n(?:(?:index |new file |--- |\+\+\+ ).*+\n)*+", re.MULTILINE
 )
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f](?:(?<=\x1b)\[[0-9;?]{0,20}[A-Za-z])?")
 
 
 class Passage(msgspec.Struct, eq=False, gc=False):
@@ -117,17 +114,28 @@ def same_file(one: str, other: str) -> bool:
     return long == short or long.endswith((f"/{short}", f"\\{short}"))
 
 
+def is_absolute(path: str) -> bool:
+    return path.startswith(("/", "~")) or path[1:3] in (":\\", ":/")
+
+
+def may_cover(pattern: str, path: str) -> bool:
+    """Whether a file, a folder or a glob that a command named can include a path."""
+    pattern = _LEADING_DOTS.sub("", pattern.replace("\\", "/")).rstrip("/")
+    path = "/" + path.replace("\\", "/").lstrip("/")
+    if "*" in pattern or "?" in pattern:
+        # Past this many stars, matching could take very long.
+        glob = file_name(pattern) if pattern.count("*") < 4 else "*"
+        folder = pattern[: min(i for i in map(pattern.find, "*?") if i >= 0)].rpartition("/")[0]
+        return fnmatchcase(file_name(path), glob) and (folder[:1] == "/" or f"{folder}/" in path)
+    return same_file(pattern.lstrip("/"), path[1:]) or f"/{pattern.lstrip('/')}/" in path
+
+
 def bounded(text: str) -> str:
+    """A text without the middle of a very long one, in whole lines."""
     if len(text) <= LONGEST_SOURCE:
         return text
-    return f"{text[: LONGEST_SOURCE * 3 // 4]}\n{GAP}\n{text[-LONGEST_SOURCE // 4 :]}"
-
-
-def unwrapped(output: str) -> str:
-    """A tool's output without its harness's header, colours and control characters."""
-    if header := _WRAPPING.match(output):
-        output = output[header.end() :].removesuffix("</output>")
-    return _CONTROL.sub("", output)
+    start, end = text[: LONGEST_SOURCE * 3 // 4], text[-LONGEST_SOURCE // 4 :]
+    return "\n".join([start.rpartition("\n")[0] or start, GAP, end.partition("\n")[2] or end])
 
 
 def unnumbered(text: str) -> str:
@@ -142,13 +150,25 @@ def by_file(output: str) -> Iterator[tuple[str, str]]:
     return zip(["", *pieces[1::2]], pieces[::2], strict=True)
 
 
-def cut_up(text: str, position: int, edited: bool = False) -> list[Passage]:
-    return [_passage(piece, position, edited) for piece in _pieces(text)]
+def cut_up(text: str, position: int) -> list[Passage]:
+    """Cuts prose or output into passages of a few lines."""
+    return [_passage(piece, position) for piece in _pieces(text)]
 
 
-def _passage(text: str, position: int, edited: bool) -> Passage:
+def cut_file(text: str, position: int, *, edited: bool = False, header: str = "") -> list[Passage]:
+    """Cuts a file's text into whole definitions. `header` is that of the place where it starts."""
+    passages: list[Passage] = []
+    for index, stretch in enumerate(_GAP_LINE.split(text)):
+        passages += [HOLE] * (index > 0 and passages[-1:] != [HOLE])
+        for whole, within in definitions_in(stretch, "" if index else header):
+            for piece in _pieces(whole) if len(whole) > LONGEST_DEFINITION else [whole]:
+                passages.append(_passage(piece, position, edited, within))
+    return passages
+
+
+def _passage(text: str, position: int, edited: bool = False, header: str = "") -> Passage:
     lines, names = array("q", lines_in(text)), " ".join(names_in(text))
-    return Passage(text, lines, names, words_in(text), position, edited)
+    return Passage(text, lines, names, words_in(text), position, edited, header=header)
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -8,7 +8,13 @@ from fanfold.folding.analysis.json_results import as_record
 from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
 from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file
 from fanfold.folding.analysis.record import Entry, Record
-from fanfold.folding.analysis.speakers import TextSpan, spans_in_result, spans_of
+from fanfold.folding.analysis.speakers import (
+    TextSpan,
+    plan_in,
+    spans_in_result,
+    spans_in_system,
+    spans_of,
+)
 from fanfold.folding.analysis.tool_calls import Action, Outcome, steps_in_text, steps_of
 from fanfold.folding.analysis.work_state import WorkState
 from fanfold.items import Item, Part
@@ -55,13 +61,15 @@ class HistoryReader:
 
     def read(self, items: Sequence[Item]) -> None:
         if self._last and (gained := items[self.count - 1].parts[len(self._last.parts) :]):
-            self._read(self.count - 1, msgspec.structs.replace(self._last, parts=gained))
+            self._read(
+                self.count - 1, msgspec.structs.replace(self._last, parts=gained), self._last
+            )
         self._recent = _start_of_recent(items, self.count)
         for position in range(self.count, len(items)):
-            self._read(position, items[position])
+            self._read(position, items[position], items[position - 1] if position else None)
         self.count, self._last, self._recent = len(items), items[-1] if items else None, 0
 
-    def _read(self, position: int, item: Item) -> None:
+    def _read(self, position: int, item: Item, previous: Item | None) -> None:
         for part in item.parts:
             if part.kind == "call":
                 self.record.goes_on()
@@ -72,11 +80,13 @@ class HistoryReader:
                 self.record.add(Entry(position, "notice", "Attachment:", part.text, weight=8))
             elif part.kind == "opaque" and item.role == "assistant":  # a tool of the provider's
                 self._step(position, Action(part.name), Outcome(part.text))
-            elif part.kind == "opaque" and item.role != "system":  # those are restated
+            elif part.kind == "opaque" and item.role != "system" and part.name != "agent_message":
                 self.record.add(Entry(position, "report", one_line(part.name, 60), text=part.text))
             elif part.kind == "text" and item.role == "assistant":
                 self._assistant(position, _speaker(item, "Assistant"), part.text)
-        for span in spans_of(item):
+            elif part.kind == "text" and item.role == "system":
+                self._system(position, part.text)
+        for span in spans_of(item, previous):
             if span.speaker == "user":
                 self._user(position, _speaker(item, "User"), span.text)
             elif span.speaker == "output" and not span.task:
@@ -88,10 +98,22 @@ class HistoryReader:
 
     def _assistant(self, position: int, speaker: str, text: str) -> None:
         self._reply = text
+        if plan := plan_in(text):
+            span = TextSpan("instructions", plan, "plan")
+            self.state.instruct(position, span, "The plan that the assistant proposed", True)
+            text = text.replace(plan, "(kept whole elsewhere)")
         self.record.said(position, speaker, text)
         if position >= self._recent:
             self.store.add("reply", position, "the assistant", text)
             self.store.use("talk", position, text)
+
+    def _system(self, position: int, text: str) -> None:
+        """System messages outlive a fold themselves, but some of them report an event."""
+        for span in spans_in_system(text):
+            if span.speaker == "user":
+                self._user(position, "User", span.text)
+            elif span.task or span.path:
+                self._aside(position, span)
 
     def _user(self, position: int, speaker: str, text: str) -> None:
         self._reply = ""

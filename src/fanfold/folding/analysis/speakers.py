@@ -1,21 +1,27 @@
-"""Tells the user's own words from everything else that arrives in the user role."""
+"""Tells who is speaking in a message or a tool result: the user, the client or a tool."""
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from fanfold.folding.analysis import client_patterns as clients
+from fanfold.folding.analysis.client_patterns import MARKER, Speaker, Wording, recognise
 from fanfold.items import Item, Part
 
-MARKER = "[fanfold]"
+__all__ = ["MARKER", "Speaker", "TextSpan"]
 
-Speaker = Literal[
-    "user",  # typed by the user, as far as anyone can tell
-    "relayed",  # the user's words, answer or refusal, passed on inside a tool result
-    "instructions",  # binding text from the client: an instruction file, a skill, the mode, a plan
-    "record",  # an earlier fold or a client's own summary
-    "output",  # what a command or a sub-agent printed
-    "notice",  # the client talking
-]
+_MOST_BLOCKS = 64
+_TAG = re.compile(r"<(permissions instructions|[\w-]{1,40})")
+_CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
+_APPENDED = ("system-reminder", "environment_details")  # to a tool's result
+_COMMAND_ENDS = ("</command-name>", "</command-args>")
+_RESTATED = ("mode", "mode reminder", "auto mode", "environment", "date")
+_WEB_TOOL = re.compile(r"fetch|web|brows|http|scrape|crawl|url", re.IGNORECASE)
+_WEB_COMMAND = re.compile(r"\b(?:curl|wget) ")
+_OPENINGS = tuple(wording.opening for wording in clients.MESSAGES)
+_NEXT_REMINDER = re.compile(
+    "\n\n(?=" + "|".join(re.escape(wording.opening) for wording in clients.REMINDERS) + ")"
+)
 
 
 class TextSpan(NamedTuple):
@@ -27,125 +33,313 @@ class TextSpan(NamedTuple):
     task: str = ""  # the background work that output reports as ended
 
 
-_RECORDS = (
-    MARKER,
-    "[rousseau-compressed]",
-    "This session is being continued from a previous",
-    "Another language model started to solve",
-    "The conversation history before this point was compacted",
-)
-_INSTRUCTIONS = ("# AGENTS.md instructions", "<user_instructions>")
-_PROJECT_FILE = re.compile(r"# claudeMd|Contents of \S{0,300}(?:CLAUDE|AGENTS)[\w.]{0,8}\.md")
-# Output can hold anything, a closing tag too, so all that follows its opening is output.
-_OUTPUT = re.compile(
-    r"<(?:returncode|tool_response|tool_result|tool_output|function_results|observation"
-    r"|bash-stdout|bash-stderr|local-command-stdout|local-command-stderr|task-notification"
-    r"|subagent_notification|user_shell_command)>"
-    r"|<exception>[^\n]{0,2000}\n<returncode>|\{\s{0,8}\"returncode\":|OBSERVATION:\n"
-    r"|EXECUTION RESULT of \[|The last command <command>|\[\w{1,40} for '[^\n]{0,500}\] Result:"
-)
-_NOTICE = re.compile(
-    r"\[Request interrupted by user[^\]\n]{0,40}\]$|Please always provide EXACTLY ONE action"
-    r"|Tool call error:|CRITICAL: Respond with TEXT ONLY|Continue if you have next steps"
-    r"|The previous request exceeded the provider|You are performing a CONTEXT CHECKPOINT"
-)
-_NOTICE_TAG = re.compile(
-    r"<(system-reminder|environment_context|environment_details|turn_aborted|local-command-caveat"
-    r"|command-message|ide_opened_file|ide_selection|ide_diagnostics|user-prompt-submit-hook"
-    r"|permissions instructions|collaboration_mode|personality_spec|model_switch|info-msg"
-    r"|turn-context"
-    r"|(?:skills|apps|plugins)_instructions)>"
-)
-_CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
-_SLASH_COMMAND = re.compile(r"<command-name>([^<]{1,200})</command-name>")
-_RELAYED = re.compile(
-    r"The user doesn't want to (?:proceed|take this action)|User has answered your question"
-    r"|(?:Error: )?The user (?:rejected|denied|has declined)|User (?:has approved|rejected)"
-)
-_ASKING_TOOL = re.compile(r"ask_?(?:user|human|followup)|user_?input|^question$", re.IGNORECASE)
-_MOST_NOTICES = 64
-
-
 def user_words(item: Item) -> str:
     """What the user typed in a message: "" if it is all harness text or tool output."""
     return "\n\n".join(span.text for span in spans_of(item) if span.speaker == "user")
 
 
-def spans_of(item: Item) -> Iterator[TextSpan]:
-    """The text of a user-role message, by who is speaking. When unsure, it is the user."""
-    for part in item.parts:
+def spans_of(item: Item, previous: Item | None = None) -> Iterator[TextSpan]:
+    """The text of a user-role message, by who is speaking. When unsure, it is the user.
+
+    The `previous` message may announce that a skill's text comes next.
+    """
+    skill = _announced_skill(previous.parts[-1]) if previous and previous.parts else ""
+    for part in _with_results_joined(item.parts):
         if part.kind == "summary" and part.text.strip():
             yield TextSpan("record", part.text.strip())
-        elif part.kind == "text" and item.role == "user":
-            yield from _split(part.text.strip())
+        elif item.role != "user":
+            continue
+        elif part.kind == "result":
+            skill = _announced_skill(part) or skill
+        elif part.kind == "opaque" and part.name == "agent_message":
+            yield _agent_message(part)
+        elif part.kind == "text":
+            for span in _split(part.text.strip()):
+                if skill and (span.speaker == "user" or span.topic.startswith("skill:")):
+                    span, skill = _skill(skill, span.text), ""
+                yield span
+            skill = _announced_skill(part) or skill
 
 
 def spans_in_result(call: Part, result: Part) -> list[TextSpan]:
-    """The text of a tool result, by who is speaking."""
-    text, blocks = _peel_end(result.text)
-    own = TextSpan("relayed" if is_relayed(call.name, text) else "output", text)
-    return [own, *map(_notice, blocks)]
+    """The text of a tool result, by who is speaking. The tool's own text comes first.
+
+    Whatever a tool printed may imitate the client, so instructions that follow it never replace
+    those that are surely the client's.
+    """
+    text, blocks = peel_result(result.text)
+    spans = list(_own_spans(call, result, text))
+    sure = clients.kind_of(call.name) in ("plan", "skill", "ask", "todo")
+    for span in (span for block in blocks for span in _block(block)):
+        if span.speaker == "user":
+            spans.append(span._replace(speaker="relayed"))
+        elif span.speaker == "instructions" and not sure:
+            spans.append(span._replace(topic=f"{span.topic} (after a result)"))
+        else:
+            spans.append(span)
+    return spans
+
+
+def spans_in_system(text: str) -> list[TextSpan]:
+    """The text of a system message, which may hold several reminders and the user's words."""
+    text = text.strip()
+    if recognise(clients.BLOCKS, text):
+        return [s._replace(speaker="notice") if s.text == text else s for s in _split(text)]
+    spans: list[TextSpan] = []
+    for _ in range(_MOST_BLOCKS):
+        # A report or a typed message may quote a reminder, so each is read to its own end.
+        found = recognise(clients.REMINDERS, text)
+        speaker = found[0].speaker if found else "notice"
+        ends = {"output": ("</task-notification>",), "user": clients.MID_TURN_ENDINGS}
+        start = max(map(text.rfind, ends[speaker])) if speaker in ends else 0
+        if start < 0 or not (gap := _NEXT_REMINDER.search(text, start + 1)):
+            break
+        spans += _reminder(text[: gap.start()])
+        text = text[gap.end() :]
+    return [*spans, *_reminder(text)]
 
 
 def topic_of(text: str) -> str:
-    """What a system or developer message is about, if a later one on that subject replaces it."""
-    tag = _NOTICE_TAG.match(text.lstrip())
-    return tag[1] if tag and tag[1] != "system-reminder" else ""
+    """What a system message is about, if a later one on that subject replaces all of it."""
+    topics = [span.topic for span in spans_in_system(text) if span.text]
+    return topics[0] if len(set(topics)) == 1 else ""
 
 
-def is_relayed(tool: str, result: str) -> bool:
-    """Whether a tool result passes on the user's answer or refusal."""
-    return bool(_RELAYED.match(result) or _ASKING_TOOL.search(tool))
+def is_passing(span: TextSpan) -> bool:
+    """Whether a client may say it afresh with each request, as it does the time or the mode."""
+    return span.speaker == "notice" or span.topic in _RESTATED
 
 
-def is_timeout(output: str) -> bool:
-    """Whether the client says that it had to stop a command."""
-    return output.startswith("The last command <command>")
+def plan_in(reply: str) -> str:
+    """The plan that a reply proposes in its client's plan mode, or ""."""
+    opening, closing = clients.PROPOSED_PLAN
+    plan, closed, _ = f"\n{reply}".partition(f"\n{opening}")[2].rpartition(closing)
+    return plan.strip() if closed else ""
 
 
-def without_reminders(result: str) -> str:
-    """A tool result without the notices that a client appended to it."""
-    return _peel_end(result)[0] if result.rstrip().endswith("</system-reminder>") else result
+def peel_result(result: str) -> tuple[str, list[str]]:
+    """A tool's own text, and the blocks that the client or a fold appended to it."""
+    result, label, record = result.partition(f"\n\n{clients.RECORD_GOES_ON}")
+    carried = [(label + record).lstrip()] if label else []
+    if not result[-60:].rstrip().endswith(("</system-reminder>", "</environment_details>")):
+        return result, carried
+    text, blocks = _peel_end(f"\n{result}", _APPENDED)
+    return text[1:], blocks + carried
+
+
+def is_refusal(call: Part, result: Part) -> bool:
+    """Whether the user refused a call. A page's text counts only if the client flagged it."""
+    if not recognise(clients.REFUSALS, result.text):
+        return False
+    return result.failed or not (_WEB_TOOL.search(call.name) or _WEB_COMMAND.search(call.text))
+
+
+def _own_spans(call: Part, result: Part, text: str) -> Iterator[TextSpan]:
+    kind = clients.kind_of(call.name)
+    if is_refusal(call, result):
+        words = _user_said(text)
+        yield TextSpan("relayed", words) if words else _notice(text)
+    elif result.failed:
+        yield TextSpan("output", text)
+    elif kind == "ask":
+        yield TextSpan("relayed", _user_said(text) or text)
+    elif kind == "plan" and (found := recognise(clients.PLAN_RESULTS, text)):
+        yield from _plan(call, found[0], text)
+    elif kind == "skill" and recognise(clients.SKILL_LAUNCHES, text):
+        yield _notice(text)
+    elif kind == "skill" and not clients.FAILURE.match(text):
+        name = clients.first_text(clients.fields_of(call.arguments()), clients.SKILL)
+        yield _skill(name or call.name, text)
+    else:
+        yield TextSpan("output", text)
+        yield from _approval_feedback(text)
+
+
+def _plan(call: Part, wording: Wording, text: str) -> Iterator[TextSpan]:
+    if wording.topic == "mode":
+        yield _instructions("mode", text)
+        return
+    _, *shown = clients.APPROVED_PLAN.split(text, 1)  # the user may have edited it
+    proposed = clients.first_text(clients.fields_of(call.arguments()), ("plan",))
+    if plan := (shown[0] if shown else proposed or "").strip():
+        yield _instructions("plan", plan)
+    yield from _mode("")
+
+
+def _with_results_joined(parts: tuple[Part, ...]) -> Iterator[Part]:
+    """Cline and Roo send a result's heading and its text as two parts."""
+    heading = ""
+    for part in parts:
+        if part.kind != "text":
+            yield part
+        elif heading:
+            yield Part("text", f"{heading}\n{part.text}")
+            heading = ""
+        elif part.text.endswith("] Result:") and recognise(clients.MESSAGES, part.text):
+            heading = part.text
+        else:
+            yield part
+    if heading:
+        yield Part("text", heading)
 
 
 def _split(text: str) -> Iterator[TextSpan]:
     # Only whole blocks at either end are the client's: a user may well quote one in a sentence.
-    for _ in range(_MOST_NOTICES):
-        tag = _NOTICE_TAG.match(text)
+    for _ in range(_MOST_BLOCKS):
+        tag = _TAG.match(text) if text[:1] == "<" and recognise(clients.BLOCKS, text) else None
         block, closed, rest = text.partition(f"</{tag[1]}>") if tag else ("", "", "")
         if not closed:
             break
-        yield _notice(block + closed)
+        yield from _block(block + closed)
         text = rest.lstrip()
-    if text.startswith(_RECORDS):
+    found = recognise(clients.MESSAGES, text) if text.startswith(_OPENINGS) else None
+    if found and found[0].speaker == "record":
         yield TextSpan("record", text)
-    elif _OUTPUT.match(text):
-        yield TextSpan("output", text)
-    elif _NOTICE.match(text):
-        yield TextSpan("notice", text)
-    elif command := _SLASH_COMMAND.match(text):
+        return
+    if command := clients.SLASH_COMMAND.match(text):
         arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
-        yield (
-            TextSpan("user", f"{command[1]} {arguments}") if arguments else TextSpan("notice", text)
-        )
+        typed = f"{command['name']} {arguments}".strip()
+        asks = arguments or command["prompt"]
+        yield TextSpan("user", typed) if asks else TextSpan("notice", text)
+        return
+    is_output = found and found[0].speaker == "output"
+    text, blocks = _peel_end(text, ("environment_details",) if is_output else ())
+    if found:
+        yield from _message(*found, text)
+    elif recognise(clients.MID_TURN, text):
+        yield from _reminder(text)
+    elif text:
+        yield TextSpan("user", text)
+    for block in blocks:
+        yield from _block(block)
+
+
+def _message(wording: Wording, captured: dict[str, str], text: str) -> Iterator[TextSpan]:
+    if wording.speaker == "output" and (tool := captured.get("name")):
+        result = text.partition("] Result:")[2].strip()
+        spans = _own_spans(Part("call", name=tool), Part("result", result), result)
+        if clients.kind_of(tool) == "ask":  # how these clients' users reply
+            yield TextSpan("user", words) if (words := _feedback(result)) else _notice(text)
+        else:
+            yield TextSpan("output", text)
+            yield from (span for span in spans if span.speaker == "relayed")
     else:
-        text, blocks = _peel_end(text)
-        if text:
-            yield TextSpan("instructions" if text.startswith(_INSTRUCTIONS) else "user", text)
-        yield from map(_notice, blocks)
+        yield _span(wording, captured, text)
+        if wording.client.startswith("Cline") and (words := _feedback(text)):
+            yield TextSpan("user", words)
 
 
-def _peel_end(text: str) -> tuple[str, list[str]]:
+def _peel_end(text: str, only: tuple[str, ...]) -> tuple[str, list[str]]:
     text = text.rstrip()
     blocks: list[str] = []
-    while len(blocks) < _MOST_NOTICES and (tag := _CLOSING_TAG.search(text[-44:])):
+    while len(blocks) < _MOST_BLOCKS and (tag := _CLOSING_TAG.search(text[-44:])):
         start = text.rfind(f"\n<{tag[1]}>") + 1
-        if not start or not _NOTICE_TAG.match(text, start):
+        if not start or (only and tag[1] not in only):
+            break
+        if not recognise(clients.BLOCKS, text[start:]):
             break
         blocks.insert(0, text[start:])
         text = text[:start].rstrip()
     return text, blocks
 
 
-def _notice(block: str) -> TextSpan:
-    return TextSpan("instructions" if _PROJECT_FILE.search(block, 0, 600) else "notice", block)
+def _block(block: str) -> Iterator[TextSpan]:
+    inner = block.partition(">")[2].rpartition("</")[0].strip()
+    if block.startswith("<system-reminder>") and recognise(clients.REMINDERS, inner):
+        yield from _reminder(inner)
+    elif block.startswith("<environment_details>"):
+        yield _notice(block)
+        yield from _environment(f"\n{inner}")
+    elif block.startswith(MARKER):
+        yield TextSpan("record", block)
+    elif found := recognise(clients.BLOCKS, block):
+        yield _span(*found, block)
+
+
+def _reminder(text: str) -> Iterator[TextSpan]:
+    if not (found := recognise(clients.REMINDERS, text)):
+        yield _notice(text)
+    elif found[0].speaker == "user":
+        end = max(map(text.rfind, clients.MID_TURN_ENDINGS))
+        yield TextSpan("user", text[len(found[0].opening) : end if end > 0 else None].strip())
+    elif found[0].speaker == "output":
+        yield _span(*found, text[text.find("<task-notification>") :])
+    elif found[0].topic == "mode":
+        yield from _mode(text)
+    else:
+        yield _span(*found, text)
+
+
+def _environment(details: str) -> Iterator[TextSpan]:
+    if mode := details.rpartition(clients.CURRENT_MODE)[2] * (clients.CURRENT_MODE in details):
+        yield _instructions("mode", mode.partition("\n\n")[0])
+    modified = details.partition(clients.MODIFIED_FILES)[2].partition("\n\n")[0]
+    for path in modified.split("\n")[1:_MOST_BLOCKS]:
+        yield TextSpan("notice", f"{path} was modified.", path=path)
+
+
+def _agent_message(part: Part) -> TextSpan:
+    content = clients.fields_of(part.arguments()).get("content")
+    blocks = map(clients.fields_of, content if isinstance(content, list) else [])
+    text = "\n".join(clients.first_text(block, ("text",)) or "" for block in blocks).strip()
+    heading = clients.AGENT_MESSAGE.match(text)
+    if heading and heading["type"] == "NEW_TASK":
+        return _instructions("task", text)
+    ended = heading["task"] if heading and heading["type"] == "FINAL_ANSWER" else ""
+    return TextSpan("output", text, task=ended)
+
+
+def _announced_skill(part: Part) -> str:
+    if part.kind == "result":
+        launch = recognise(clients.SKILL_LAUNCHES, part.text)
+        return launch[1]["name"] if launch and not peel_result(part.text)[0].count("\n") else ""
+    if part.kind != "text" or not part.text[-40:].rstrip().endswith(_COMMAND_ENDS):
+        return ""
+    command = clients.SLASH_COMMAND.match(part.text.rpartition("</system-reminder>")[2].strip())
+    return command["name"] if command and command["prompt"] else ""
+
+
+def _user_said(text: str) -> str:
+    """The user's own words in a refusal or an answer, if the client marks them off."""
+    for opening, ending in clients.USER_SAID:
+        if (start := text.find(opening, 0, 400)) >= 0:
+            return text[start + len(opening) :].rsplit(ending, 1)[0].strip()
+    fields = clients.fields_of(Part("call", text).arguments()) if text[:1] == "{" else {}
+    return clients.first_text(fields, ("feedback",)) or _feedback(text)
+
+
+def _feedback(text: str) -> str:
+    tag = clients.FEEDBACK.search(text)
+    return text[tag.end() :].rpartition(f"</{tag[1]}>")[0].strip() if tag else ""
+
+
+def _approval_feedback(text: str) -> Iterator[TextSpan]:
+    if (found := clients.APPROVAL_FEEDBACK.match(text)) and (end := text.find("</feedback>")) > 0:
+        yield TextSpan("relayed", text[found.end() : end].removeprefix("<feedback>").strip())
+
+
+def _span(wording: Wording, captured: dict[str, str], text: str) -> TextSpan:
+    topic = wording.topic.format(captured.get("name") or ".")
+    if wording.speaker == "instructions":
+        return _instructions(topic, text)
+    path, task = captured.get("path", ""), captured.get("task", "")
+    return TextSpan(wording.speaker, text, topic, path=path, task=task)
+
+
+def _mode(text: str) -> Iterator[TextSpan]:
+    yield _instructions("mode", text)
+    yield _instructions("mode reminder", "")
+
+
+def _skill(name: str, text: str) -> TextSpan:
+    return _instructions(f"skill:{name.rpartition(':')[2].lstrip('/')[:100]}", text)
+
+
+def _instructions(topic: str, text: str) -> TextSpan:
+    family, _, name = topic.partition(":")
+    label = clients.LABELS[family].format(name) if family in clients.LABELS else f"The {topic}"
+    return TextSpan("instructions", text, topic, label)
+
+
+def _notice(text: str) -> TextSpan:
+    return TextSpan("notice", text)

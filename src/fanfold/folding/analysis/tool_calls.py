@@ -1,208 +1,282 @@
-"""What a tool call does, told from the shape of its arguments and not from its client."""
+"""Turns a tool call and its result into steps: what was done, and how that ended."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from itertools import dropwhile
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from fanfold.folding.analysis.passages import bounded, file_name, same_file, unwrapped
-from fanfold.folding.analysis.speakers import without_reminders
+from fanfold.folding.analysis import client_patterns as clients
+from fanfold.folding.analysis import shell_effects, speakers, tool_effects
+from fanfold.folding.analysis.actions import Action, describe, shell_action
+from fanfold.folding.analysis.actions import spelled_out as _spelled_out
+from fanfold.folding.analysis.client_patterns import Kind, fields_of
+from fanfold.folding.analysis.edits import Change
+from fanfold.folding.analysis.file_text import as_shown, reading_of, share_out
+from fanfold.folding.analysis.outcomes import Outcome, envelope, outcome_of
+from fanfold.folding.analysis.passages import bounded
+from fanfold.folding.analysis.scripts import Script, parse_script
+from fanfold.folding.analysis.text_calls import call_in, fenced_command
 from fanfold.items import Part
 
-_PATH = ("filepath", "path", "filename", "file", "targetfile", "absolutepath", "notebookpath")
-_OLD = ("oldstring", "oldstr", "oldtext", "before", "search")
-_NEW = ("newstring", "newstr", "newtext", "after", "replace", "newsource", "inserttext")
-_CONTENT = ("content", "filetext", "contents")
-_COMMAND = ("command", "cmd", "script", "code")
-_READING_TOOL = re.compile(r"read|view|open|cat\b", re.IGNORECASE)
-_PRINTS_FILE = re.compile(
-    r"(?:cd \S+ && )?(?:cat(?: -n)?|nl(?: -\w+)*|sed -n \S+|(?:head|tail)(?: -n)?(?: [-+]?\d+)?)"
-    r" ['\"]?([\w./~@+-]+)['\"]?(?: \| (?:sed -n \S+|(?:head|tail)(?: -n)?(?: [-+]?\d+)?))*"
-)
-_REDIRECTED = re.compile(r"(?: >>? ?|\btee (?:-a )?)['\"]?([\w./~-]{1,200}+)")
-_EDITS_IN_PLACE = re.compile(
-    r"\b(?:sed|perl)(?: -\w++){0,8}? -\w?i|\.write(?:_text|lines)?\(|writeFile"
-)
-_PATH_WORD = re.compile(r"[\w./~-]++")
-_PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
-_HUNK = re.compile(r"^(?:@@|\*\*\* ).*\n?", re.MULTILINE)
-_STRING_LITERAL = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
-_FENCED_COMMAND = re.compile(r"^```(?:\w*sh|\w*bash\w*|shell)\n", re.MULTILINE)
-_REFUSAL = re.compile(
-    r"<tool_use_error>|error\b|the user (?:doesn't|rejected|denied)|could not|couldn't|failed"
-    r"|no replacement|no changes|apply_patch verification|invalid|permission denied|aborted"
-    r"|found \d+ (?:matches|occurrences)|file has (?:not been|been modified)|patch rejected",
-    re.IGNORECASE,
-)
-_EXIT_CODE = re.compile(
-    r"(?:exit(?:ed with)?[ _]code\"?:? ?|<returncode>|\"returncode\": ?)(-?\d{1,3})", re.IGNORECASE
-)
+__all__ = ["Action", "Change", "Kind", "Outcome", "_spelled_out"]
+
+Step = tuple[Action, Outcome]
+
+_PRINTERS = frozenset(("cat", "sed", "nl", "head", "tail"))
+_MOST_PIPELINES = 40
+_REFUSED = Outcome("refused by the user", failed=True)
+# These results are the user's words or instructions, which are kept whole as such.
+_KEPT_ELSEWHERE = {"ask": "answered", "skill": "loaded", "plan": "approved"}
 
 
-Kind = Literal[
-    "read", "search", "edit", "command", "delegate", "todo", "plan", "skill", "ask", "wait", "other"
-]
+def steps_of(call: Part, result: Part) -> list[Step]:
+    """Usually one step. A script may hold several, and so may a command that reads files."""
+    output, _ = speakers.peel_result(result.text)
+    arguments = _arguments(call)
+    if speakers.is_refusal(call, result):
+        return [(_undone(action_of(call)), _REFUSED)]
+    if script := _script(call.name, arguments):
+        steps = _script_steps(call.name, arguments["input"], script, output)
+    else:
+        steps = _steps(call.name, arguments, output, result.failed)
+    return [(action, outcome._replace(text=bounded(outcome.text))) for action, outcome in steps]
 
 
-class Change(NamedTuple):
-    """`old` became `new` in a file. Without `old`, `new` is the whole file."""
-
-    path: str
-    old: str | None
-    new: str
-    everywhere: bool = False
-    header: str = ""  # how a patch named the file
-
-
-class Action(msgspec.Struct, frozen=True):
-    tool: str
-    text: str = ""  # the call as it is quoted; empty where a path or the changes say it all
-    command: str = ""
-    reads: str = ""  # the file whose text the result is
-    changes: tuple[Change, ...] = ()
-    kind: Kind = "other"
-    purpose: str = ""  # the call's own description
-    effect: bool = False  # it may have changed the world outside the working tree
-    task: str = ""  # the background work that it waits for or stops
-    arguments: dict[str, Any] = {}  # of a to-do list or a plan
-
-
-class Outcome(NamedTuple):
-    text: str  # without the client's wrappers, escapes and reminders
-    failed: bool = False
-    exit_code: int | None = None
-    running: str = ""  # the id of work that goes on in the background
-
-
-def steps_of(call: Part, result: Part) -> list[tuple[Action, Outcome]]:
-    """What a call did and how that ended. A script may hold several steps."""
-    action = action_of(call)
-    return [(action, _outcome(action, result))]
-
-
-def steps_in_text(reply: str, output: str) -> list[tuple[Action, Outcome]]:
+def steps_in_text(reply: str, output: str) -> list[Step]:
     """The steps of an agent without native tools, which writes its calls into its reply."""
-    action = action_in(bounded(reply)) or Action("a command", kind="command")
-    return [(action, _outcome(action, Part("result", output)))]
-
-
-def _outcome(action: Action, result: Part) -> Outcome:
-    code = exit_code(result.text) if action.kind in ("command", "edit") else None
-    failed = result.failed or bool(code) or (action.kind != "command" and was_refused(result))
-    return Outcome(unwrapped(without_reminders(bounded(result.text))), failed, code)
+    if not (call := call_in(bounded(reply))):
+        action = Action("a command", kind="command")
+        return [(action, outcome_of("command", bounded(output)))]
+    if clients.recognise(clients.REFUSALS, outcome_of("other", output[:2_000]).text):
+        return [(_undone(describe(*call)), _REFUSED)]
+    steps = _steps(*call, output, False)
+    return [(action, outcome._replace(text=bounded(outcome.text))) for action, outcome in steps]
 
 
 def action_of(call: Part) -> Action:
-    arguments = call.arguments()
-    if not isinstance(arguments, dict):
-        arguments = {"input": call.text}
-    fields = _fields(arguments)
-    path = _first(fields, _PATH) or ""
-    if changes := tuple(_changes(fields, path)):
-        return Action(call.name, changes=changes, kind="edit")
-    command = fields.get("command")
-    if isinstance(command, list) and command:
-        shell = len(command) == 3 and command[1] in ("-c", "-lc")
-        fields["command"] = str(command[2]) if shell else " ".join(map(str, command))
-    command = _first(fields, _COMMAND) or ""
-    if path and _READING_TOOL.search(f"{call.name} {command[:20]}"):
-        return Action(call.name, reads=path, kind="read")
-    if command and not path:
-        return shell_action(call.name, command, _first(fields, ("description",)) or "")
-    if re.search("todo|update_plan|task_?(?:create|update)", call.name, re.IGNORECASE):
-        return Action(
-            call.name, "\n".join(_spelled_out(arguments)), kind="todo", arguments=arguments
-        )
-    return Action(call.name, "\n".join(_spelled_out(arguments)))
-
-
-def shell_action(tool: str, command: str, purpose: str = "") -> Action:
-    printed = _PRINTS_FILE.fullmatch(command) if len(command) < 400 else None
-    text = f"# {purpose}\n{command}" if purpose else command
-    return Action(
-        tool,
-        text,
-        command,
-        printed[1] if printed else "",
-        kind="read" if printed else "command",
-        purpose=purpose,
-    )
+    """What a call does. Of a script, all its changes or else its only call."""
+    arguments = _arguments(call)
+    if not (script := _script(call.name, arguments)):
+        return describe(call.name, arguments)
+    actions = [_inner_action(script, *inner) for inner in script.calls]
+    if len(actions) == 1:
+        return actions[0]
+    changes = tuple(change for action in actions for change in action.changes)
+    return Action(call.name, arguments["input"], changes=changes, kind="command")
 
 
 def action_in(reply: str) -> Action | None:
     """The command of an agent that has no tools, and writes one fenced block a turn."""
-    opening = _FENCED_COMMAND.search(reply)
-    command, closed, _ = reply[opening.end() :].rpartition("\n```") if opening else ("", "", "")
-    return shell_action("shell", command.strip()) if closed else None
+    return shell_action("shell", command) if (command := fenced_command(reply)) else None
 
 
-def written_by(command: str, known: Iterable[str]) -> list[str]:
-    """The files that a command seems to write: where it redirects, and known ones that it edits."""
-    first_line = command.partition("\n")[0][:2000]
-    paths = [path for path in _REDIRECTED.findall(first_line) if "." in path.rpartition("/")[2]]
-    if _EDITS_IN_PLACE.search(command := command[:20_000]):
-        named = {file_name(word): word for word in _PATH_WORD.findall(command)}
-        paths += [path for path in known if same_file(path, named.get(file_name(path), "?"))]
-    return paths
+def _arguments(call: Part) -> dict[str, Any]:
+    arguments = call.arguments()
+    return arguments if isinstance(arguments, dict) else {"input": call.text}
 
 
-def exit_code(output: str) -> int | None:
-    match = _EXIT_CODE.search(output[:600]) or _EXIT_CODE.search(output[-200:])
-    return int(match[1]) if match else None
+def _undone(action: Action) -> Action:
+    return replace(action, writes=(), scripts=(), effect=False)
 
 
-def was_refused(result: Part) -> bool:
-    """Whether a read or an edit did not happen. Not every dialect has a flag for that."""
-    return result.failed or bool(_REFUSAL.match(result.text[:200].lstrip()))
-
-
-def _fields(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {key.replace("_", "").lower(): value for key, value in arguments.items()}
-
-
-def _first(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
-    return next((fields[key] for key in keys if isinstance(fields.get(key), str)), None)
-
-
-def _changes(fields: dict[str, Any], path: str) -> Iterator[Change]:
-    if not path:
-        for value in fields.values():
-            for text in value if isinstance(value, list) else [value]:
-                if isinstance(text, str) and "*** Begin Patch" in text:
-                    yield from _patch(text)
+def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> Iterator[Step]:
+    action = describe(tool, arguments)
+    if action.kind == "wait" and (header := clients.SCRIPT_HEADER.match(output)):
+        yield action, _script_outcome(header, output[header.end() :])
         return
-    edits = fields.get("edits")
-    nested = [_fields(e) for e in edits if isinstance(e, dict)] if isinstance(edits, list) else []
-    for edit in nested or [fields]:
-        if (new := _first(edit, _NEW)) is not None:
-            yield Change(path, _first(edit, _OLD) or "", new, edit.get("replaceall") is True)
-        elif (content := _first(edit, _CONTENT)) is not None:
-            yield Change(path, None, content)
+    kind = "command" if action.command else action.kind
+    outcome = outcome_of(kind, output, failed=failed, task=action.task)
+    if action.kind in _KEPT_ELSEWHERE and not outcome.failed:
+        if action.kind != "plan" or clients.recognise(clients.PLAN_RESULTS, output):
+            outcome = Outcome(_KEPT_ELSEWHERE[action.kind])
+        yield action, outcome
+    elif action.reads and not action.command:
+        yield from _tool_reads(action, fields_of(arguments), outcome)
+    else:
+        yield from _settled(action, outcome)
 
 
-def _patch(text: str) -> Iterator[Change]:
-    # A patch inside a script is a string literal.
-    if (start := text.find('"*** Begin Patch\\n')) >= 0:
-        literal = _STRING_LITERAL.match(text, start)
-        text = str(Part("call", literal[0]).arguments()) if literal else ""
-    pieces = _PATCHED_FILE.split(text.partition("\n*** End Patch")[0])
-    for verb, path, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        header = f"*** {verb} File: {path}"
-        for hunk in _HUNK.split(body):
-            lines = hunk.removesuffix("\n").split("\n")
-            old = "\n".join(line[1:] for line in lines if not line.startswith("+"))
-            new = "\n".join(line[1:] for line in lines if not line.startswith("-"))
-            if verb != "Update":
-                yield Change(path.strip(), None, new, header=header)
-            elif old != new:
-                yield Change(path.strip(), old, new, header=header)
+def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
+    """An action as its outcome shows it to have been."""
+    if action.kind == "search" and outcome.exit_code == 1 and not outcome.text.strip():
+        outcome = outcome._replace(failed=False)  # nothing matched
+    if action.kind in ("command", "delegate") and tool_effects.reports_edits(outcome.text):
+        action = replace(action, writes=action.writes or (shell_effects.ANY_FILE,))
+    if action.changes and not outcome.failed:
+        action = _as_saved(action, outcome.text)
+    elif action.changes and action.kind == "command":  # a later part of it may have failed
+        action = _unsure(action)
+    programs = {pipeline[0].program for pipeline in action.pipelines}
+    if programs & _PRINTERS and len(action.pipelines) <= _MOST_PIPELINES:
+        yield from _shell_reads(action, outcome)
+    else:
+        yield action, outcome
 
 
-def _spelled_out(value: Any, key: str = "", depth: int = 0) -> Iterator[str]:
-    if isinstance(value, dict | list) and depth < 8:
-        pairs = value.items() if isinstance(value, dict) else ((key, child) for child in value)
-        for name, child in pairs:
-            yield from _spelled_out(child, name, depth + 1)
-    elif value not in (None, ""):
-        yield f"{key}: {value}"
+def _as_saved(action: Action, output: str) -> Action:
+    """The user or their editor may have changed an edit before it was saved."""
+    path = action.changes[0].path
+    if not action.command and (saved := clients.SAVED_FILE.search(output)):
+        text, closed, _ = output[saved.end() :].rpartition("\n</final_file_content>")
+        return replace(action, changes=(Change(path, None, text),)) if closed else action
+    return replace(action, writes=(path,)) if clients.EDITED_BY_USER in output[:800] else action
+
+
+def _unsure(action: Action) -> Action:
+    paths = dict.fromkeys(change.path for change in action.changes)
+    text = action.text or " ".join(paths)
+    return replace(action, text=text, changes=(), writes=(*action.writes, *paths))
+
+
+def _tool_reads(action: Action, fields: dict[str, object], outcome: Outcome) -> Iterator[Step]:
+    if outcome.failed:
+        yield action, outcome
+    elif outcome.text.startswith("<files>\n"):
+        pieces = clients.READ_FILE.split(outcome.text)
+        for path, piece in zip(pieces[1::2], pieces[2::2], strict=True):
+            text, _, after = piece.rpartition("</content>")
+            shown = as_shown(text.replace('</content>\n<content lines="', "\n"), ends=False)
+            whole = "<notice>" not in after and "linerange" not in fields
+            yield replace(action, reads=path), Outcome(as_shown(text) if whole else shown)
+        if len(pieces) == 1:
+            yield action, outcome._replace(failed=True)
+    elif clients.NOT_A_FILE.match(outcome.text):
+        yield Action(action.tool, f"path: {action.reads}", kind="search"), outcome
+    else:
+        given = {name for name, value in fields.items() if value not in (None, 0, "")}
+        starts = given.isdisjoint(clients.FIRST_LINE) or fields.get("offset") == 1
+        limit = fields.get("limit")
+        short = isinstance(limit, int) and outcome.text.count("\n") < limit - 3
+        ends = short or given.isdisjoint(clients.LINE_COUNT)
+        yield action, Outcome(as_shown(outcome.text, starts=starts, ends=ends))
+
+
+def _shell_reads(action: Action, outcome: Outcome) -> Iterator[Step]:
+    """A step for each file that a command printed, after one for whatever else it did."""
+    if outcome.failed or outcome.running or _writes_after_reading(action):
+        yield (action if outcome.failed else _no_read(action)), outcome
+        return
+    files, rest = share_out(action.pipelines, outcome.text)
+    others = {pipeline[0].program for pipeline in action.pipelines} - _PRINTERS - {"echo", "printf"}
+    if not files:
+        yield _no_read(action), outcome
+    elif others or rest.strip() or action.writes or action.changes:
+        yield action, outcome._replace(text=rest)
+    for reading, text in files:
+        read = Action(action.tool, action.text, action.command, reading.path, kind="read")
+        yield replace(read, purpose=action.purpose), outcome._replace(text=text)
+
+
+def _writes_after_reading(action: Action) -> bool:
+    if not (action.writes or action.changes):
+        return False
+    later = dropwhile(lambda pipeline: not reading_of(pipeline), action.pipelines)
+    commands = [command for pipeline in later for command in pipeline]
+    return any(
+        any(shell_effects.written_by(c)) or any(shell_effects.changes_by(c)) for c in commands
+    )
+
+
+def _no_read(action: Action) -> Action:
+    return replace(action, reads="", kind="command") if action.reads else action
+
+
+def _script(tool: str, arguments: dict[str, Any]) -> Script | None:
+    source = arguments.get("input")
+    if clients.words_of(tool) != ("exec",) or not isinstance(source, str):
+        return None
+    return parse_script(source)
+
+
+def _inner_action(script: Script, tool: str, argument: Any) -> Action:
+    arguments = argument if isinstance(argument, dict) else {"input": argument}
+    action = describe(tool, arguments)
+    if clients.kind_of(tool) == "command" and not action.command:
+        # It is put together as the script runs, presumably from the script's strings.
+        return _no_read(replace(shell_action(tool, "\n".join(script.strings)), pipelines=[]))
+    if tool == "apply_patch" and not action.changes:
+        return Action(
+            tool, "\n".join(script.strings), kind="edit", writes=(shell_effects.ANY_FILE,)
+        )
+    return action
+
+
+def _script_steps(tool: str, source: str, script: Script, output: str) -> Iterator[Step]:
+    """Pairs a script's calls with what it printed, where that can be done for certain."""
+    header = clients.SCRIPT_HEADER.match(output)
+    body = output[header.end() :] if header else output
+    whole = _script_outcome(header, body)
+    actions = [_inner_action(script, *call) for call in script.calls]
+    printed, broke, error = f"\n{body}".partition(f"\n{clients.SCRIPT_ERROR}")
+    lines = printed.strip("\n").split("\n") if printed.strip() else []
+    outcomes = _paired(actions, lines, Outcome(error, failed=True) if broke else None)
+    if len(actions) == 1 and (outcomes is None or whole.running):
+        sure = script.verbatim and script.straight
+        outcomes = [outcome_of("command", whole.text) if sure and not whole.failed else whole]
+        outcomes = [outcomes[0]._replace(running=whole.running, exit_code=whole.exit_code)]
+        if not sure:
+            actions = [_no_read(replace(actions[0], pipelines=[]))]
+    elif outcomes is None or whole.running:
+        yield from _unpaired(Action(tool, source, kind="command"), actions, whole, script)
+        return
+    for action, outcome in zip(actions, outcomes, strict=False):
+        if action.changes and not (script.straight or outcome.failed or outcome.text == "{}"):
+            action = _unsure(action)
+        yield from _settled(action, outcome._replace(text="") if outcome.text == "{}" else outcome)
+
+
+def _paired(actions: list[Action], lines: list[str], error: Outcome | None) -> list[Outcome] | None:
+    """Each result is a line of JSON. Those of commands are told by their shape."""
+    shells = [bool(action.command) or action.kind == "wait" for action in actions]
+    envelopes = [envelope(line) for line in lines[: len(actions) + 1]]
+    if not actions or not all(line[:1] in ("{", "[") for line in lines):
+        return None
+    if error:
+        in_step = len(lines) < len(actions) and shells[: len(lines)] == list(map(bool, envelopes))
+        if not in_step or not (lines or len(actions) == 1):
+            return None
+    elif shells != list(map(bool, envelopes)):
+        if len(lines) != sum(shells) or not all(envelopes):
+            return None
+        remaining = iter(lines)
+        lines = [next(remaining) if shell else "" for shell in shells]
+    outcomes = [
+        outcome_of("command" if shell else "other", line, failed='"rejected"' in line[:22])
+        for shell, line in zip(shells, lines, strict=False)
+    ]
+    return [*outcomes, error] if error else outcomes
+
+
+def _unpaired(
+    whole: Action, actions: list[Action], outcome: Outcome, script: Script
+) -> Iterator[Step]:
+    """Edits and plans keep their own steps. All else is one step, with all that was printed."""
+    ran = script.straight and not (outcome.failed or outcome.running)
+    others = []
+    for action in actions:
+        if ran and action.kind in ("edit", "todo"):
+            yield action, Outcome("")
+        else:
+            others.append(_unsure(action))
+    if others or not actions:
+        commands = [action.command for action in others]
+        command = "\n".join(commands) if all(commands) else ""
+        writes = tuple(path for action in others for path in action.writes)
+        effect = any(action.effect for action in others)
+        merged = replace(whole, text=command or whole.text, command=command)
+        yield replace(merged, writes=writes, effect=effect), outcome
+
+
+def _script_outcome(header: re.Match[str] | None, body: str) -> Outcome:
+    """All that a script printed, with its commands' results decoded."""
+    outcomes = [envelope(line) or Outcome(line) for line in body.split("\n")]
+    codes = [outcome.exit_code for outcome in outcomes if outcome.exit_code is not None]
+    code = next(filter(None, codes), 0) if codes else None
+    running = next((outcome.running for outcome in outcomes if outcome.running), "")
+    text = "\n".join(outcome.text.removesuffix("\n") for outcome in outcomes)
+    failed = bool(code or (header and header["failed"]))
+    return Outcome(
+        outcome_of("plan", text).text, failed, code, (header and header["task"]) or running
+    )

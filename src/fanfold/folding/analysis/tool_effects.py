@@ -1,0 +1,82 @@
+"""What a tool that is known only by its name and arguments may have changed."""
+
+import re
+from itertools import pairwise
+
+from fanfold.folding.analysis import client_patterns as clients
+from fanfold.folding.analysis.client_patterns import word_set
+from fanfold.folding.analysis.shell_effects import ANY_FILE, SQL_WRITES
+
+_LOOKING = word_set(
+    "get list search find read fetch query lookup look describe show view check calculate compute "
+    "think thinking thoughts inspect count browse retrieve validate verify estimate preview "
+    "analyze explain compare screenshot snapshot recall sleep curr grep glob is has can"
+)
+_ACTING = word_set(
+    "create update delete remove send post put set add book cancel pay charge refund transfer "
+    "push commit merge deploy publish submit write edit modify save upload move reply approve "
+    "close exchange return enable disable reset suspend resume make place issue mark archive"
+)
+_LOOKED_AT = word_set(
+    "log logs status diff blame info details history weather time docs library web stats"
+)
+_REWRITING = word_set(
+    "format delete remove move rename copy fix edit write replace insert patch revert undo "
+    "restore refactor checkout reset pull stash"
+)
+_PLACES = (*clients.PATH, "relativepath", "source", "destination", "oldpath", "newpath")
+_ASKS_FOR_EDITS = re.compile(
+    r"(?:^|[.:,] |\band |\bthen |[Pp]lease |\bto |- )(?:[Ff]ix|[Ii]mplement|[Ee]dit|[Rr]efactor"
+    r"|[Uu]pdate|[Rr]ewrite|[Rr]ename|[Rr]emove|[Rr]eplace|[Mm]odify|[Mm]igrate|[Aa]dd|[Cc]hange"
+    r"|[Ww]rite|[Aa]pply|[Cc]onvert|[Dd]elete) ",
+    re.MULTILINE,
+)
+_FORBIDS_EDITS = re.compile(
+    r"(?:do not|don't|without) (?:edit|modify|chang|mak\w{1,3} (?:any )?(?:change|edit))|read-only",
+    re.IGNORECASE,
+)
+_REPORTS_EDITS = re.compile(
+    r"\b[1-9]\d{0,5} files? (?:reformatted|fixed)|\b(?:Fixed|Formatted) [1-9]\d{0,5} files?"
+    r"|files were modified by this hook|\([1-9]\d{0,5} fixed, "
+    r"|\bI(?:'ve| have)? (?:edited|updated|modified|fixed|changed|rewrote|refactored) "
+)
+
+
+def has_effect(tool: str, fields: dict[str, object]) -> bool:
+    """A tool that doesn't read as a look-up is taken to have one."""
+    method = (clients.first_text(fields, ("method",)) or "").upper()
+    if method in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"):
+        return method not in ("GET", "HEAD")
+    if SQL_WRITES.match((clients.first_text(fields, ("sql", "query")) or "").lstrip()):
+        return True
+    words = clients.words_of(tool)
+    pairs = set(pairwise(words))
+    if pairs & {("check", "in"), ("check", "out")}:
+        return True
+    if any(first in ("and", "or") and second in _ACTING for first, second in pairs):
+        return True
+    if verb := next((word for word in words if word in _LOOKING or word in _ACTING), None):
+        return verb in _ACTING and not (verb == "issue" and words[-1] in _LOOKING)
+    return _LOOKED_AT.isdisjoint(words) and not tool.startswith("web__")
+
+
+def written_by(tool: str, fields: dict[str, object]) -> tuple[str, ...]:
+    words = clients.words_of(tool)
+    if _REWRITING.isdisjoint(words) or {"comment", "review", "request"} & {*words}:
+        return ()
+    paths = tuple(path for name in _PLACES if isinstance(path := fields.get(name), str) and path)
+    return (ANY_FILE,) if "git" in words else paths
+
+
+def delegates_edits(fields: dict[str, object]) -> bool:
+    """Whether a sub-agent is asked to change files."""
+    role = clients.first_text(fields, ("subagenttype", "agenttype")) or ""
+    prompt = (clients.first_text(fields, ("prompt", "message", "task")) or "")[:20_000]
+    if role.lower() in clients.READ_ONLY_AGENTS or _FORBIDS_EDITS.search(prompt):
+        return False
+    return bool(_ASKS_FOR_EDITS.search(prompt))
+
+
+def reports_edits(output: str) -> bool:
+    """Whether a command or a sub-agent says that it changed files."""
+    return bool(_REPORTS_EDITS.search(output[:600]) or _REPORTS_EDITS.search(output[600:][-600:]))
