@@ -1,7 +1,11 @@
 """Deleting, on both databases."""
 
+import gzip
 import json
 import random
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,7 +13,10 @@ import sqlalchemy as sa
 
 from fanfold import Context
 from fanfold.archive import tables
+from fanfold.archive.erasure import Erasure
 from fanfold.archive.folds import save_note
+from fanfold.archive.records import Deleted
+from fanfold.engine.deletion import delete
 from support import Conversation
 
 
@@ -87,3 +94,107 @@ def test_nothing_deleted_stays_in_the_bytes_of_the_files(tmp_path):
 
 def files(folder):
     return b"".join(map(Path.read_bytes, sorted(folder.glob("archive.db*"))))
+
+
+@pytest.mark.parametrize("writer", [0, 1], ids=["the same program", "another"])
+def test_a_cached_page_does_not_bring_an_old_copy_back(tmp_path, writer):
+    path = tmp_path / "archive.db"
+    with Context(archive=path) as context:
+        views = [context.prepare([{"role": "user", "content": text}]) for text in "AB"]
+        kept, doomed = (view.conversation for view in views)
+        context.pin(kept, "Stay.")
+    with closing(sqlite3.connect(path)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes'").fetchone()
+    with open(path, "r+b") as file:  # where a row that moved to another page leaves its copy
+        file.seek((page - 1) * 4096 + 1000)
+        file.write(b"quokka")
+    with Context(archive=path) as context, Context(archive=path) as other:
+        assert other.preview(kept).fold.pins == context.preview(kept).fold.pins == ("Stay.",)
+        context.delete(doomed)
+        for number in range(3):
+            (context, other)[writer].pin(kept, f"Pin {number}.")
+    assert b"quokka" not in files(tmp_path)
+
+
+CONTINUED = "This session is being continued from a previous conversation that ran out of context."
+
+
+def test_a_conversation_that_continues_the_deleted_one_stays_and_is_named(context):
+    reply = "The quokka's burrow is behind the third eucalyptus. " * 8
+    first = Conversation("messages").user("Find it.").assistant(reply).user("More.")
+    root = context.prepare(first.body()).conversation
+    later = Conversation("messages").user(f"{CONTINUED}\nSummary: found.").assistant(reply)
+    heir = context.prepare(later.user("Go on.").body()).conversation
+    assert context.conversation(heir).parent_id == root
+    assert context.descendants(root) == []
+    deleted = context.delete(root)
+    assert (deleted.conversations, deleted.sharing) == ([root], [heir])
+    assert [(found.id, found.parent_id) for found in context.conversations()] == [(heir, None)]
+    assert originals(context, heir) == later.history
+
+
+def test_a_fork_that_began_after_the_question_is_spared(context):
+    client = Conversation("chat", system=None).talk(4, 20).user("First.")
+    root = context.prepare(client.body()).conversation
+    named = context.prepare(client.fork(4).user("Named.").body()).conversation
+    along = [found.id for found in context.descendants(root)]
+    late = client.fork(6).user("Too late to be named.")
+    spared = context.prepare(late.body()).conversation
+    assert context.delete(root, along=along).conversations == [root, named]
+    assert originals(context, spared) == late.history
+
+
+def test_every_step_of_a_large_deletion_leaves_a_whole_archive(context):
+    client = Conversation("chat", system=None).user("Fix the quokka.")
+    for _ in range(6):
+        root = context.prepare(client.work(5).body()).conversation
+    fork = client.fork(11).assistant("Otherwise.").user("Yes.")
+    kept = context.prepare(fork.body()).conversation
+    assert context.folds(root) and context.search("quokka")
+    erasure, lengths = Erasure([root]), []
+    *steps, last = context.read(lambda db: list(erasure.steps(db, 100_000)))
+    for step in steps:
+        context.core.journal.change(step)
+        lengths.append(length := context.conversation(root).length)
+        assert originals(context, root) == client.history[:length]
+        assert originals(context, kept) == fork.history
+        assert all(fold.length <= length for fold in context.folds(root))
+        assert context.search("quokka", root) and context.preview(root).messages
+    assert len(set(lengths)) > 4
+    context.core.journal.change(last)
+    assert erasure.deleted == Deleted([root], [kept])
+    assert originals(context, kept) == fork.history
+
+
+def test_prune_spares_a_conversation_that_is_used_while_it_runs(context):
+    client = Conversation("chat").user("Hello.")
+    id = context.prepare(client.body()).conversation
+    erasure = Erasure([id], idle_since=time.time())
+    assert context.prepare(client.assistant("Hi.").user("Back.").body()).conversation == id
+    assert context.conversation(id).length == 3
+    assert not delete(context.core, erasure).conversations and context.conversation(id)
+
+
+def test_a_reply_that_ends_after_another_program_s_deletion_stores_nothing(context, open_context):
+    client = Conversation("chat").user("The word is quokka.")
+    view = context.prepare(client.body())
+    open_context().delete(view.conversation)
+    context.observe(view, 1000)
+    assert not context.conversations()
+    assert context.prepare(client.assistant("Yes.").user("Again.").body()).conversation
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_the_file_gives_its_room_back(tmp_path, released):
+    path = tmp_path / "archive.db"
+    if released:
+        packed = Path(__file__).parent / "released/version-1.db.gz"
+        path.write_bytes(gzip.decompress(packed.read_bytes()))
+    text = random.Random(0).randbytes(3_000_000).hex()
+    with Context(archive=path, enabled=False) as context:
+        context.delete(context.prepare([{"role": "user", "content": text}]))
+        assert len(files(tmp_path)) < 1_000_000
+
+
+def originals(context, id):
+    return [json.loads(bytes(entry)) for entry in context.history(id).entries]

@@ -100,7 +100,7 @@ def test_compact_asks_first(cli, serve, provider, settled, answer):
     assert provider.last.fold is None
     settled()
     answer("yes\n")
-    assert "Auto-compacted context" in cli("compact", "last").out
+    assert "Manually compacted context" in cli("compact", "last").out
     talk.ask("More.")
     assert provider.last.fold
 

@@ -11,7 +11,7 @@ from support.conversation import http
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "session.json"
 RULE = "Never touch the billing tables."
-LINE = re.compile(r"Auto-compacted context: ([\d,]+) → ([\d,]+) tokens \(\d+% reduction\)")
+LINE = re.compile(r"Manually compacted context: ([\d,]+) → ([\d,]+) tokens \(\d+% reduction\)")
 
 
 def long_conversation(dialect, url=""):

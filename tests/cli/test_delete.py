@@ -128,3 +128,27 @@ def test_prune_refuses_an_unclear_age(cli, age):
     result = cli("prune", f"--older-than={age}")
     assert result.status == 2
     assert "--older-than" in result.err
+
+
+def test_the_question_and_the_report_name_all_that_goes(cli, serve, stored, listed, answer):
+    talk = Conversation("chat", serve().url).user("First.").assistant("It is a long story. " * 20)
+    talk.ask("More.")
+    stored(1)
+    (parent,) = listed()
+    for number in range(12):
+        talk.fork(2).ask(f"Try {number}.")
+    stored(13)
+    ids = [row["id"] for row in listed()]
+    answer("y\n")
+    result = cli("delete", parent["id"])
+    assert len(ids) == 13 and all(id in result.err and id in result.out for id in ids)
+
+
+def test_sentences_that_an_earlier_release_logged_go_too(cli, serve, stored, home):
+    Conversation("chat", serve().url).ask("Hello.")
+    stored(1)
+    (home / "logs").mkdir()
+    why = "Removed from the narrative, for naming what occurs nowhere in the conversation"
+    (log := home / "logs/run-1.log").write_text(f"1 Before.\n2 {why}: {WORD}.py é\n3 After.\n")
+    cli("delete", "last", "--yes")
+    assert log.read_text().split() == f"1 Before. 2 {why}: 3 After.".split()

@@ -26,7 +26,7 @@ def test_a_file(console, cli, read, command):
     server = console()
     assert "The March report" in read(server.link)
     assert all("The March report" in read(server.address() + tab) for tab in TABS)
-    assert ("Auto-compacted context" in read(server.address())) == (command == "compact")
+    assert ("Manually compacted" in read(server.address())) == (command == "compact")
 
 
 def test_folding_a_copy_of_a_running_conversation_dims_nothing(console, cli, read, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import stat
 
 from fanfold.engine.state import request_log
@@ -59,3 +60,24 @@ def test_a_log_that_cannot_be_written_is_no_error(home):
     home.mkdir()
     log_path().parent.write_text("in the way")
     assert "can't be logged" in log_request(b"{}")
+
+
+def test_deleting_in_one_archive_leaves_another_s_requests(serve, cli, tmp_path):
+    other = serve(archive=tmp_path / "other.db", log_requests=True)
+    own = serve(log_requests=True)
+    for proxy, text in ((other, "Apples."), (other, "Pears."), (own, "Pears.")):
+        Conversation("chat", proxy.url).ask(text)
+    own.stop()
+    *others, _ = log_path().read_bytes().splitlines()
+    assert cli("delete", "last", "--yes").status == 0
+    assert log_path().read_bytes().splitlines() == others
+
+
+def test_lines_that_name_no_archive_go_only_with_their_own_conversation(serve, cli, tmp_path):
+    for text, more in (("Apples.", {"archive": tmp_path / "other.db"}), ("Pears.", {})):
+        proxy = serve(log_requests=True, **more)
+        Conversation("chat", proxy.url).ask(text)
+        proxy.stop()
+    log_path().write_text(re.sub(r'@\w+"', '"', log_path().read_text()))  # as released
+    assert cli("delete", "last", "--yes").status == 0
+    assert re.findall("Apples|Pears", log_path().read_text()) == ["Apples"]

@@ -15,6 +15,7 @@ import pytest
 from fanfold.archive import database
 from fanfold.engine.context import Context
 from fanfold.folding.ledger.writer import Ledger
+from fanfold.folding.types import Narrative
 from support import Conversation, Gate, Reply, wait_for
 
 # Folds one request in a new process again and again. The nth dies by SIGKILL at its nth write.
@@ -149,3 +150,20 @@ def test_a_fault_in_folding_does_not_fail_the_request(client, provider, caplog, 
     assert client.talk(22).user("Go on.").post().status_code == 200
     assert provider.last.json == client.body() and "ZeroDivisionError" in caplog.text
     caplog.clear()
+
+
+@pytest.mark.parametrize("folds_first", [False, True])
+def test_a_pin_after_a_narrative_that_could_not_be_saved(tmp_path, monkeypatch, folds_first):
+    monkeypatch.setattr(database, "LOCK_WAIT", 0)
+    path, client = tmp_path / "archive.db", Conversation("chat").user("Fix the importer.")
+    with Context(archive=path, budget=4000) as context, Context(archive=path) as person:
+        view = context.prepare(client.work(4).body())
+        id = view.conversation
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            view.turn.keep_narrative(Narrative("The importer is half done.", 3))
+        context.core.journal.wake()
+        if folds_first:
+            assert "half done" in context.prepare(client.work(20).body()).fold.text
+        person.pin(id, "The deadline is Friday.")
+        assert "The deadline is Friday." in context.prepare(client.work(20).body()).fold.text

@@ -159,7 +159,7 @@ def test_budgets_are_compared_and_one_is_recommended(replay, cli, tmp_path):
     path = session(120)[0].save(tmp_path / "a.jsonl")
     report = replay(path, "--budgets", "0, 12k,6000")
     costs = {trial["budget"]: trial["fanfold"]["cost"] for trial in report["budgets"]}
-    assert list(costs) == [6_000, 12_000, 0]
+    assert list(costs) == ["default", 6_000, 12_000, 0]
     assert report["recommended"] == min(costs, key=costs.get) != 0
     assert costs[12_000] == pytest.approx(
         replay(path, "--budget", "12k")["total"]["fanfold"]["cost"], rel=0.02
@@ -167,6 +167,38 @@ def test_budgets_are_compared_and_one_is_recommended(replay, cli, tmp_path):
     for wrong in ("", "48k,lots", "48,000"):
         result = cli("replay", path, "--budgets", wrong)
         assert (result.status, "budget" in result.err) == (2, True)
+
+
+def test_the_default_budget_is_named_as_such_and_always_compared(replay, cli, tmp_path, home):
+    path = session(120)[0].save(tmp_path / "a.jsonl")
+    alone = replay(path)
+    assert alone["budget"] == "default" and "--budget 1" not in cli("replay", path).out
+    assert "fanfold run --budget 6k --" in cli("replay", path, *BUDGET).out
+    home.mkdir()
+    (home / "fanfold.toml").write_text('budget = "6k"')
+    assert replay(path)["budget"] == 6_000
+    default, chosen = replay(path, "--budgets", "default,6k")["budgets"]
+    assert default == {"budget": "default", **alone["total"]} and chosen["fanfold"]["folds"]
+
+
+def test_a_known_client_compacts_at_its_own_limit_not_at_the_window(replay, tmp_path):
+    claude = Claude("s1")
+    claude.user("Read everything")
+    for step in range(20):
+        claude.call(f"t{step}", "cat notes")
+        claude.result(f"t{step}", prose(10_000, seed=step))
+    total = replay(claude.save(tmp_path / "a.jsonl"), "--from-text", "--budget", "0")["total"]
+    assert total["recorded"]["compactions"] and total["fanfold"]["folds"]
+    assert max(total[side]["peak_tokens"] for side in ("recorded", "fanfold")) <= 167_000
+
+
+def test_clearing_old_results_is_not_billed_as_a_summary(replay, tmp_path):
+    body = Conversation("chat", "").user("Go").work(6, 500).body() | {"model": "gpt-4o"}
+    made = [{"index": 6, "kind": kind} for kind in ("microcompact", "summary")]
+    path = write_lines(
+        tmp_path / "a.json", [{**body, "usage": [], "meta": {"native_compactions": made}}]
+    )
+    assert replay(path)["total"]["recorded"]["compactions"] == 1
 
 
 def test_an_unknown_price_is_not_taken_for_zero(replay, cli, tmp_path):

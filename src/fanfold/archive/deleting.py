@@ -29,14 +29,14 @@ def run_erasure(archive: Archive, erasure: Erasure) -> None:
     try:
         _erase_from_file(archive, path, erasure)
     except DiskFullError:
-        needed = disk.log_bytes(path) + STEP + _SPARE
+        needed = disk.log_bytes(path) + _SPARE
         try:
             with archive.without_a_log() as alone:
                 _erase_from_file(alone, path, erasure)
         except ArchiveError:
             raise DiskFullError(
-                f"the disk of {archive.name} is full, and the deletion is not finished: stop the "
-                f"programs that use it or free {math.ceil(needed / 1e6)} MB, and try again"
+                f"the disk of {archive.name} is full, and the deletion is not finished: "
+                f"free {math.ceil(needed / 1e6)} MB, and try again"
             ) from None
 
 

@@ -100,7 +100,8 @@ def calls(rows: Sequence[Any]) -> Calls:
         top = min(y(row.tokens), 99)  # the smallest call is still seen
         bars.append(Bar(*place, top, y(cached) - top, "fresh", title))
         bars.append(Bar(*place, y(cached), 100 - y(cached), "cached", title))
-    folds = [at * slot for at in range(1, len(shown)) if shown[at].fold != shown[at - 1].fold]
+    freed = [row.unfolded - row.tokens for row in shown]  # a pin or an undo frees nothing
+    folds = [at * slot for at in range(1, len(shown)) if freed[at] > freed[at - 1]]
     unfolded = [f"{(at + 0.5) * slot:.2f},{y(row.unfolded):.2f}" for at, row in enumerate(shown)]
     parted = next((at for at, row in enumerate(shown) if row.unfolded > row.tokens), len(shown))
     last = rows[-1]

@@ -1,5 +1,6 @@
 """How a conversation stands, read without loading its history."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from fanfold.dialects.request import Request
 from fanfold.engine import controls, phrases
 from fanfold.engine.context import Context
 from fanfold.engine.costs.usage import Report, report
+from fanfold.engine.listing import count_folds
 from fanfold.engine.narration import current_status
 from fanfold.engine.request.orders import Orders, read_orders
 from fanfold.engine.request.turn import Turn
@@ -29,6 +31,14 @@ class Divider(NamedTuple):
     number: int | None  # among the conversation's folds; None while it waits for a request
     fold: Fold
     line: str
+
+    @property
+    def label(self) -> str:
+        """A word or two for a list."""
+        what = re.split("[,:]", self.line)[0]
+        if not self.number:
+            return "Next"
+        return f"Fold {self.number}" if "compacted" in what else what.split()[-1].capitalize()
 
     @property
     def position(self) -> int:
@@ -73,6 +83,10 @@ class Standing:
     @cached_property
     def descendants(self) -> list[Conversation]:
         return self._read(lambda db: erasure.descendants(db, self.conversation.id))
+
+    @cached_property
+    def compactions(self) -> int:
+        return self._read(lambda db: count_folds(db, [self.conversation.id])).total()
 
     @cached_property
     def entries(self) -> list[FoldEntry]:

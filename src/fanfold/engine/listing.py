@@ -1,12 +1,17 @@
 """Conversations in the order in which people look for them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
+from fanfold.archive.folds import read_fold
 from fanfold.archive.records import Conversation
-from fanfold.archive.tables import folds
+from fanfold.archive.statements import batches
+from fanfold.archive.tables import events, folds
+from fanfold.engine.phrases import is_compaction
+
+_COMPACTED = '{"kind":"compacted"'  # how such an event starts
 
 
 def in_families(conversations: Sequence[Conversation]) -> Iterator[tuple[int, Conversation]]:
@@ -28,7 +33,16 @@ def in_families(conversations: Sequence[Conversation]) -> Iterator[tuple[int, Co
         waiting += [(depth + 1, child) for child in reversed(children[conversation.id])]
 
 
-def count_folds(db: sa.Connection) -> dict[str, int]:
-    """By conversation, leaving out those that it inherited."""
-    query = sa.select(folds.c.conversation_id, sa.func.count()).group_by(folds.c.conversation_id)
-    return {row[0]: row[1] for row in db.execute(query)}
+def count_folds(db: sa.Connection, ids: Sequence[str]) -> Counter[str]:
+    """Each conversation's compactions, leaving out those that it inherited."""
+    counts, key = Counter[str](), events.c.conversation_id
+    told = sa.select(key, sa.func.count()).where(events.c.data.startswith(_COMPACTED)).group_by(key)
+    stored = sa.select(folds.c.conversation_id, folds.c.handle)
+    for batch in batches(ids):
+        counts.update({row[0]: row[1] for row in db.execute(told.where(key.in_(batch)))})
+        # A file's fold was never sent, so it is in no event.
+        silent = folds.c.conversation_id.in_([id for id in batch if id not in counts])
+        for id, handle in db.execute(stored.where(silent, folds.c.number == 1)).all():
+            if (fold := read_fold(db, handle)) and is_compaction(fold, None):
+                counts[id] += 1
+    return counts

@@ -72,13 +72,29 @@ def kept_by(fold: "Fold") -> Iterator[str]:
     yield from (f"{number:,} {what}" for what, number in kept.items())
 
 
+def is_compaction(fold: "Fold", before: "Fold | None") -> bool:
+    """Whether it took messages in. Any other repeats the cut of an earlier fold."""
+    if fold.undone or not (fold.cut or fold.clips):
+        return False
+    if not before or not (before.cut or before.clips) or before.previous != fold.previous:
+        return True
+    return fold.by_hand and fold.cut != before.cut  # together with an undo
+
+
 def happened(fold: "Fold", before: "Fold | None") -> str:
-    sizes = f"{fold.before:,} → {fold.after:,} tokens"
-    if fold.undone and not (before and before.undone and before.cut == fold.cut):
-        return f"Undone: {sizes}"
-    if fold.after < fold.before and (fold.cut or fold.clips):
-        return str(Compacted(fold.before, fold.after))
-    return f"Restated: {sizes}"
+    if is_compaction(fold, before):
+        return str(Compacted(fold.before, fold.after, by_hand=fold.by_hand))
+    pins, earlier = set(fold.pins), set(before.pins if before else ())
+    undone = fold.undone and not (before and before.undone and before.cut == fold.cut)
+    edited = fold.narrative and fold.narrative.edited
+    changes = {
+        "undone": undone,
+        "pinned": pins - earlier,
+        "unpinned": earlier - pins,
+        "summary edited": edited and not undone and fold.narrative != (before and before.narrative),
+    }
+    what = ", ".join(name for name, made in changes.items() if made) or "restated"
+    return f"{what.capitalize()}: {fold.before:,} → {fold.after:,} tokens"
 
 
 def speaker(item: Item) -> str:

@@ -1,6 +1,6 @@
 """Settings: what they are, where they come from, and where state is kept."""
 
-from fanfold.settings.loading import load_settings, override, overriding_variable
+from fanfold.settings.loading import load_settings, override, overriding_variable, reset
 from fanfold.settings.paths import home, make_home, replace_file, settings_path
 from fanfold.settings.providers import PROVIDERS
 from fanfold.settings.reading import SettingsError, printable
@@ -22,6 +22,7 @@ __all__ = [
     "overriding_variable",
     "printable",
     "replace_file",
+    "reset",
     "save_settings",
     "settings_path",
     "without_secrets",

@@ -55,11 +55,7 @@ def load_for_project(file: Path | None, given: Mapping[str, Any]) -> Settings:
 
 def override(settings: Settings, **given: Any) -> Settings:
     """A copy with some values changed, checked like any others. Reads no file or variable."""
-    kept = {
-        name: (settings.value(name), settings.origin(name))
-        for name in settings.names()
-        if settings.chosen(name)
-    }
+    kept = _chosen(settings)
     found = _labelled(check(given), GIVEN)
     if "preset" in found:
         kept = {name: entry for name, entry in kept.items() if entry[1].layer > Layer.PRESET}
@@ -67,10 +63,20 @@ def override(settings: Settings, **given: Any) -> Settings:
     return _assemble(kept | found)
 
 
+def reset(settings: Settings, name: str) -> Settings:
+    """A copy with one setting at its default."""
+    return _assemble({key: entry for key, entry in _chosen(settings).items() if key != name})
+
+
 def overriding_variable(name: str) -> str | None:
     """The variable that is set and so hides what the settings file says about a setting."""
     variable = variable_for(name)
     return variable if os.environ.get(variable, "").strip() else None
+
+
+def _chosen(settings: Settings) -> Found:
+    names = filter(settings.chosen, settings.names())
+    return {name: (settings.value(name), settings.origin(name)) for name in names}
 
 
 def _labelled(checked: Mapping[str, Any], source: Source) -> Found:

@@ -155,7 +155,7 @@ def _print_account(turn: "Turn", folded: bool) -> bool:
         why = next(notices, "No fold was made: it would free nothing.")
         paragraph(f"{why} The request stays at {turn.tokens:,} tokens.")
         return False
-    heading(str(Compacted(turn.fold.before, turn.fold.after)))
+    heading(str(Compacted(turn.fold.before, turn.fold.after, by_hand=True)))
     say()
     print_view(turn)
     say()

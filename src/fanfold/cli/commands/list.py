@@ -28,7 +28,7 @@ def command(
 
     with existing(database) as context:
         listed = list(in_families(context.conversations(owner=owner)))
-        folds = context.read(count_folds)
+        folds = context.read(lambda db: count_folds(db, [found.id for _, found in listed]))
     if as_json:
         print_json([{**describe(found), "folds": folds.get(found.id, 0)} for _, found in listed])
         return

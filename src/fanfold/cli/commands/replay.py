@@ -8,7 +8,7 @@ from fanfold.cli.reading import files_in, finish, progress
 from fanfold.cli.reports.replay import SHOWN, as_data, print_report
 from fanfold.cli.terminal import print_json
 from fanfold.errors import InputError
-from fanfold.settings import Settings, load_settings, override
+from fanfold.settings import Settings, load_settings, override, reset
 
 
 @with_settings()
@@ -23,7 +23,7 @@ def command(
     ] = None,
     budgets: Annotated[
         str | None,
-        typer.Option(metavar="LIST", help="Compare these, such as 48k,64k,100k, and recommend."),
+        typer.Option(metavar="LIST", help="Compare these, such as 48k,64k,100k, with the default."),
     ] = None,
     model: Annotated[
         str, typer.Option(metavar="NAME", help="Use this model's window and prices for all.")
@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """See what fanfold would have saved on past conversations. Needs no key, and writes nothing."""
     from fanfold.transcripts.replay.batch import Options, replay_files
-    from fanfold.transcripts.replay.report import Report
+    from fanfold.transcripts.replay.report import Report, budget_of
 
     if budgets is not None and "budget" in given:
         raise InputError("give either --budget or --budgets")
@@ -50,7 +50,7 @@ def command(
         for outcome in replay_files(files, Options(trials, model, from_text)):
             outcomes.append(outcome)
             advance(outcome.file.size / outcome.shares)
-    report = Report(outcomes, [trial.effective_budget or 0 for trial in trials])
+    report = Report(outcomes, list(map(budget_of, trials)))
     if not (report.rows or report.errors):
         raise InputError("there is nothing to replay: no conversation with a reply was found")
     if report.rows and as_json:
@@ -61,8 +61,11 @@ def command(
 
 
 def _trials(settings: Settings, budgets: str) -> list[Settings]:
+    """The default first, then the sizes in order."""
     words = budgets.replace(",", " ").split()
     if not words or "000" in words:
         raise InputError(f"--budgets takes sizes such as 48k,64k,100k, not {budgets!r}")
-    trials = {trial.budget: trial for trial in (override(settings, budget=w) for w in words)}
-    return [trials[budget] for budget in sorted(trials, key=lambda size: size or float("inf"))]
+    chosen = (override(settings, budget=word) for word in words if word != "default")
+    trials = {trial.budget: trial for trial in chosen}
+    ordered = [trials[budget] for budget in sorted(trials, key=lambda size: size or float("inf"))]
+    return [reset(settings, "budget"), *ordered]

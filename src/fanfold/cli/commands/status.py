@@ -5,7 +5,7 @@ import typer
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import ago, short
+from fanfold.engine.phrases import ago, is_compaction, short
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
@@ -32,7 +32,12 @@ def command(
         found = context.conversation(id, owner=owner)
         folds = [e for e in context.events(found.id, owner=owner) if isinstance(e, Compacted)]
         if not folds:  # a file's fold was never sent, so it is in no event
-            made = [fold for fold in context.folds(found.id, owner=owner) if fold.cut]
+            stored = context.folds(found.id, owner=owner)
+            made = [
+                f
+                for last, f in zip([None, *stored], stored, strict=False)
+                if is_compaction(f, last)
+            ]
             folds = [Compacted(fold.before, fold.after, at=found.updated) for fold in made]
     if as_json:
         gauge = {name: getattr(found, name) for name in ("id", "tokens", "window", "due")}

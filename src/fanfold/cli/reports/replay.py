@@ -14,7 +14,7 @@ from fanfold.engine.phrases import count, dollars, short
 
 if TYPE_CHECKING:
     from fanfold.transcripts.replay.batch import Replayed
-    from fanfold.transcripts.replay.report import Comparison, Report
+    from fanfold.transcripts.replay.report import Budget, Comparison, Report
     from fanfold.transcripts.replay.tally import Tally
 
 SHOWN = 15
@@ -48,6 +48,8 @@ def as_data(report: "Report") -> dict[str, Any]:
     return {
         "budget": budgets[best],
         "total": _compared(report.total, best),
+        "compacted_by_client": _compared(report.compacted, best),
+        "not_compacted": _compared(report.others, best),
         "budgets": [{"budget": budgets[at], **_compared(report.total, at)} for at in trials],
         "recommended": budgets[best] if len(budgets) > 1 else None,
         "conversations": [
@@ -114,7 +116,9 @@ def _size(tokens: int) -> str:
     return f"{round(tokens / 1000)}k" if 1_000 <= tokens < 999_500 else short(tokens)
 
 
-def _budget(tokens: int) -> str:
+def _budget(tokens: "Budget") -> str:
+    if isinstance(tokens, str):
+        return tokens
     return (f"{tokens // 1000}k" if tokens % 1000 == 0 else str(tokens)) if tokens else "0"
 
 
@@ -164,31 +168,40 @@ def _conclude(report: "Report") -> None:
 
     best, total = report.best, report.total
     was, now, saved = total.recorded, total.trials[best], total.saved(best)
-    budget = _budget(report.budgets[best])
+    flag = "" if report.budgets[best] == "default" else f"--budget {_budget(report.budgets[best])}"
+    budget = flag or "the default budget"
     calls = f"{count(was.calls, 'call')} in {count(len(report.rows), 'conversation')}"
     if not now.compactions and not saved:
         heading(f"Fanfold would have folded nothing in {calls}.")
-        paragraph(f"Short conversations go out unchanged. The budget was {budget}.")
+        paragraph(f"Short conversations go out unchanged. That is with {budget}.")
         return
     unit = "" if total.priced else " input tokens"
-    change = f"saved {saved:.0%}" if saved >= 0 else f"cost {-saved:.0%} more"
-    heading(f"Fanfold would have {change}: {_amount(total, now)}{unit}, not {_amount(total, was)}.")
+    amounts = f"{_amount(total, now)}{unit}, not {_amount(total, was)}"
+    heading(f"Fanfold would have {_change(saved)}: {amounts}.")
     dearer = sum(round(100 * sums.saved(best)) < 0 for _, sums in report.rows)
     among = f", {dearer:,} of which would have cost more" * (0 < dearer < len(report.rows))
     paragraph(
-        f"That is with --budget {budget}, over {calls}{among}. {now.short_share:.1%} of the calls "
+        f"That is with {budget}, over {calls}{among}. {now.short_share:.1%} of the calls "
         "were short: the agent reused a name or a line that fanfold had folded away. Looking "
         "those up again is not in the cost."
     )
+    if report.compacted.recorded.calls and report.others.recorded.calls:
+        paragraph(
+            f"It {_change(report.compacted.saved(best))} in the conversations that their client "
+            f"compacted, and {_change(report.others.saved(best))} in the others."
+        )
     say()
     if len(report.budgets) > 1:
         within = f"at most {TOLERABLE:.0%} of calls short"
         reason = f"it saves the most with {within}"
         if now.short_share > TOLERABLE:
             reason = f"none has {within}, and it has the fewest"
-        paragraph(f"Recommended: --budget {budget}, since {reason}.")
+        paragraph(f"Recommended: {budget}, since {reason}.")
     else:
         paragraph("Compare budgets: fanfold replay --budgets 48k,64k,100k", dim=True)
     if saved > 0:
-        flag = f"--budget {budget} " * (len(report.budgets) > 1)
-        paragraph(f"Turn it on: fanfold run {flag}-- YOUR-AGENT", dim=True)
+        paragraph(f"Turn it on: fanfold run {flag}{' ' * bool(flag)}-- YOUR-AGENT", dim=True)
+
+
+def _change(saved: float) -> str:
+    return f"saved {saved:.0%}" if saved >= 0 else f"cost {-saved:.0%} more"

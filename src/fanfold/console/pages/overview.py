@@ -12,7 +12,7 @@ from fanfold.archive.statements import records
 from fanfold.console import charts
 from fanfold.console.site import Visit
 from fanfold.engine.costs.usage import by_conversation
-from fanfold.engine.listing import in_families
+from fanfold.engine.listing import count_folds, in_families
 
 PER_PAGE = 30
 MOST_HITS = 50
@@ -35,8 +35,7 @@ def overview(visit: Visit) -> web.Response:
     query = tables.conversations.select().filter_by(owner=owner).order_by(c.updated.desc())
     query = query.limit(PER_PAGE).offset((page - 1) * PER_PAGE)
     listed = context.read(lambda db: records(Conversation, db.execute(query)))
-    ids, key = [found.id for found in listed], tables.folds.c.conversation_id
-    folds = sa.select(key, sa.func.count()).where(key.in_(ids)).group_by(key)
+    ids = [found.id for found in listed]
     today = date.today()
     since = time.mktime((today - timedelta(charts.DAYS - 1)).timetuple())
     usage = context.usage(owner=owner, since=since)
@@ -47,7 +46,7 @@ def overview(visit: Visit) -> web.Response:
         page=page,
         pages=pages,
         listed=list(in_families(listed)),
-        folds=context.read(lambda db: {row[0]: row[1] for row in db.execute(folds)}),
+        folds=context.read(lambda db: count_folds(db, ids)),
         totals=by_conversation(context, ids),
         usage=usage,
         days=charts.DAYS,

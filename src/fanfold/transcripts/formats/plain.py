@@ -71,6 +71,7 @@ def _annotate(transcript: Transcript, document: dict[str, Any]) -> None:
     transcript.compactions = [
         Compaction(int(entry["index"]), str(entry.get("summary") or ""))
         for entry in meta.get("native_compactions", ())
+        if entry.get("kind") != "microcompact"  # clearing old results calls no model
     ]
     transcript.id = str(document.get("id") or "")
     fields = transcript.request.fields.raw

@@ -100,7 +100,7 @@ def _replay(job: list[Outcome], options: Options) -> list[Outcome]:
         stack.callback(logging.disable, logging.NOTSET)
         players = [Player(settings) for settings in options.trials]
         for player in players:
-            stack.enter_context(player.context)
+            stack.callback(player.close)
         for number, outcome in enumerate(job):
             try:
                 for transcript in outcome.file.read()[outcome.share :: outcome.shares]:

@@ -9,14 +9,24 @@ from fanfold.engine.costs.baseline import Baseline, resized
 from fanfold.engine.view import View
 from fanfold.events import Compacted, Usage
 from fanfold.folding.types import Fold
+from fanfold.models.client_limits import find_client_limit
 from fanfold.models.prices import Prices, find_prices
+from fanfold.models.windows import find_window
 from fanfold.settings import Settings, override
+from fanfold.transcripts.formats import claude_code, codex, goose, pi
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
 from fanfold.transcripts.replay.tally import Tally
 from fanfold.transcripts.transcript import Transcript
 
 _ASKING = 300  # tokens that ask for a narrative
 _TOKENS_PER_WORD = 1.4
+_OVERSHOOT = 1.2  # a client looks at its limit only between calls
+_HEADERS = {  # by which the proxy knows each client
+    claude_code.CLIENT: {"user-agent": "claude-cli/"},
+    codex.CLIENT: {"user-agent": "codex"},
+    pi.CLIENT: {"user-agent": "pi/"},
+    goose.CLIENT: {"agent-session-id": ""},
+}
 
 
 class Player:
@@ -24,9 +34,13 @@ class Player:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        silent = override(settings, summary_enabled=False, log_requests=False)
-        self.context = Context(archive="sqlite://", settings=silent)
+        self._silent = override(settings, summary_enabled=False, log_requests=False)
+        self._contexts: dict[int | None, Context] = {}  # by the client's limit
         self._prices = cache(lambda model: find_prices(model, settings))
+
+    def close(self) -> None:
+        for context in self._contexts.values():
+            context.close()
 
     def play(self, recording: Recording, owner: str) -> Iterator[tuple[Step, Tally, Tally]]:
         """Each call as it was, and as it would have been.
@@ -34,12 +48,13 @@ class Player:
         A branch begins where it forked, with the fold that the same owner's trunk had there.
         """
         parent, baseline = recording.transcript.parent, Baseline()
+        context = self._context(self._client_limit(recording))
         fold: Fold | None = None
         folded_view, folded_at, unseen, previous, saved = "", 0, 0, 0, 0
         for step in recording.steps:
             if parent and step.index < parent.shared:
                 continue
-            view = self.context.prepare(recording.request(step), owner=owner)
+            view = context.prepare(recording.request(step), owner=owner)
             shown = round(recording.scale * view.turn.estimate.tokens)
             fresh = view.fold is not None and view.fold != fold
             made = any(isinstance(event, Compacted) for event in view.events)
@@ -54,7 +69,7 @@ class Player:
             else:
                 size = shown + unseen
                 usage = resized(step.usage, size, _cached(recording, step, size, previous, made))
-            self.context.observe(view, usage)
+            context.observe(view, usage)
 
             prices = self._prices(step.model)
             tally = Tally.of(usage, prices)
@@ -66,7 +81,8 @@ class Player:
                 *summaries, recorded = *step.summaries, step.usage
             else:
                 saved = step.usage.prompt - usage.prompt if fresh else saved
-                limits = view.gauge.window, recording.instructions
+                limit = min(view.gauge.window, view.turn.client_limit or view.gauge.window)
+                limits = limit, recording.instructions
                 *summaries, recorded = baseline.step(usage, saved, *limits)
             was = Tally.of(recorded, prices)
             was.compactions = len(summaries)
@@ -74,6 +90,23 @@ class Player:
                 was.add_summary(summary, prices)
             previous = usage.prompt
             yield step, was, tally
+
+    def _context(self, client_limit: int | None) -> Context:
+        if client_limit not in self._contexts:
+            given = {"client_limit": client_limit} if client_limit else {}
+            settings = override(self._silent, **given)
+            self._contexts[client_limit] = Context(archive="sqlite://", settings=settings)
+        return self._contexts[client_limit]
+
+    def _client_limit(self, recording: Recording) -> int | None:
+        """Where the client compacts, as the proxy would know it. The record may show it larger."""
+        if self._settings.client_limit is not None:
+            return None
+        window = find_window(recording.model, self._settings).tokens
+        headers = _HEADERS.get(recording.transcript.client, {})
+        limit = find_client_limit(headers, recording.model, window)
+        peak = max((step.usage.prompt for step in recording.steps), default=0)
+        return None if limit and recording.on_record and peak > limit * _OVERSHOOT else limit
 
     def _bill_fold(
         self, tally: Tally, recording: Recording, prices: Prices | None, view: int

@@ -3,11 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from fanfold.settings import Settings
 from fanfold.transcripts.replay.batch import Outcome, Replayed
 from fanfold.transcripts.replay.tally import Tally, total
 
 TOLERABLE = 0.02  # the share of short steps up to which the cheaper budget is the better one
+
+Budget = int | Literal["default"]
+
+
+def budget_of(settings: Settings) -> Budget:
+    """No size gives the default's figures: it times its folds by prices, and takes less."""
+    return settings.budget or 0 if settings.chosen("budget") else "default"
 
 
 @dataclass
@@ -27,7 +36,7 @@ class Comparison:
 
 
 class Report:
-    def __init__(self, outcomes: Sequence[Outcome], budgets: Sequence[int]) -> None:
+    def __init__(self, outcomes: Sequence[Outcome], budgets: Sequence[Budget]) -> None:
         outcomes = sorted(outcomes, key=lambda outcome: (outcome.file.path, outcome.share))
         played = [found for outcome in outcomes for found in outcome.replayed if found.recorded]
         rows = [(r, Comparison(total(r.recorded), list(map(total, r.trials)))) for r in played]
@@ -37,10 +46,10 @@ class Report:
         self.errors = {outcome.file: outcome.error for outcome in outcomes if outcome.error}
         calls = _distinct_calls(played)
         self.copies = sum(len(replayed.ids) for replayed in played) - len(calls)
-        self.total = Comparison(
-            total(replayed.recorded[at] for replayed, at in calls),
-            [total(r.trials[trial][at] for r, at in calls) for trial in range(len(budgets))],
-        )
+        self.total = self._compare(calls)
+        compacts = {id(replayed) for replayed, sums in rows if sums.recorded.compactions}
+        self.compacted = self._compare([call for call in calls if id(call[0]) in compacts])
+        self.others = self._compare([call for call in calls if id(call[0]) not in compacts])
 
     @property
     def best(self) -> int:
@@ -51,8 +60,16 @@ class Report:
             key=lambda at: (
                 -max(TOLERABLE, trials[at].short_share),
                 self.total.saved(at),
+                self.budgets[at] == "default",
                 self.budgets[at] or float("inf"),
             ),
+        )
+
+    def _compare(self, calls: Sequence[tuple[Replayed, int]]) -> Comparison:
+        trials = range(len(self.budgets))
+        return Comparison(
+            total(replayed.recorded[at] for replayed, at in calls),
+            [total(replayed.trials[trial][at] for replayed, at in calls) for trial in trials],
         )
 
 
