@@ -2,7 +2,7 @@
 
 python benchmarks/ledger/fit.py FOLDER [--write] [--validate BUDGET ...] [--model MODEL]
 
-At points along each recording, every line and name in the passage store is labelled with how much the
+At points along each recording, every stored line and name is labelled with how much the
 following steps needed it. A step shares one unit among all that it needed, since it comes out
 short if any of that is missing. The model is a Poisson regression with a ridge penalty.
 """
