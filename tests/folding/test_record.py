@@ -167,5 +167,5 @@ def test_what_an_edit_wrote_is_told_until_a_later_edit_changes_it(history):
     code = "MAX_RETRIES = 50  # tries\nTIMEOUT_SECONDS = 30  # for each\n"
     history.user("Go.").call("write", "Done.", path="net.py", content=code)
     history.call("edit", "Done.", path="net.py", oldText="= 50", newText="= 100")
-    record = crowd(history, 700).section("What happened", room=60_000)
+    record = history.section("What happened")
     assert "TIMEOUT_SECONDS = 30" in record and "MAX_RETRIES = 50" not in record

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from fanfold.folding.analysis.tool_calls import _spelled_out as spelled_out
+from fanfold.folding.analysis.actions import spelled_out
 from fanfold.items import Part
 from fanfold.models.tokens import count_text
 from fanfold.secrets import mask
@@ -22,7 +22,9 @@ _BULLET = re.compile(r"[-*•] |\|")
 _HEADING, _PARAGRAPH = 0, 1
 _LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\(/[^()\s]{1,400}\)")  # to a local file, which it names
 _HAS_WORD = re.compile(r"[^\W_]")
-_BOOKKEEPING = re.compile(r"\w{1,30}: (?:[\da-f-]{32,36}|\d{4}-\d\d-\d\dt\S{8,20})$")
+_BOOKKEEPING = re.compile(
+    r"(?:\w{1,30}: (?:[\da-f-]{32,36}|\d{4}-\d\d-\d\dt\S{8,20})|==.{0,80}==)$"
+)
 _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 # The word lists are English. A text in another language is judged by its layout and figures.
@@ -74,6 +76,7 @@ class Piece(msgspec.Struct, eq=False, gc=False):
     salience: float  # about 1 for an ordinary piece
     lead: "Piece | None" = None  # the heading or introduction without which it could mislead
     is_code: bool = False
+    opens_line: bool = True
     index: int = 0
     tokens: int = 0
 
@@ -110,10 +113,10 @@ def prose_pieces(text: str) -> list[Piece]:
     return pieces
 
 
-def output_pieces(text: str, of_a_run: bool) -> list[Piece]:
+def output_pieces(text: str, ran: bool, failed: bool) -> list[Piece]:
     """Lines from the start on, with long runs of like lines last.
 
-    In the output of a run, errors, verdicts and the end come first.
+    Of a command that `ran`, verdicts and the end come first, and if it `failed`, errors.
     """
     lines = [_TIMESTAMP.sub("", line).strip() for line in text.split("\n")]
     lines = [line for line in lines if _HAS_WORD.search(line)]
@@ -125,12 +128,12 @@ def output_pieces(text: str, of_a_run: bool) -> list[Piece]:
     for number, line in enumerate(lines):
         lower = line[:_LONGEST_PIECE].lower()
         salience = 0.8 + 0.6 / (1 + number / 3)
-        if of_a_run:
+        if ran:
             # What follows an error explains it.
-            error = 1.2 if _ERROR.search(lower) else error * 0.6
+            error = (1.2 if failed else 0.3) if _ERROR.search(lower) else error * 0.6
             salience += max(error, 0.7 if _VERDICT.search(lower) else 0)
             salience += 0.9 / (len(lines) - number)
-        if _BOOKKEEPING.match(lower):
+        if _BOOKKEEPING.match(lower) and not _VERDICT.search(lower):
             salience /= 4
         alike[shape := lower[:12].translate(_DIGITS_ALIKE)] += 1
         salience /= alike[shape] ** 0.3
@@ -203,7 +206,11 @@ def _sentences(line: str, lead: Piece | None) -> Iterator[Piece]:
         salience = (0.8 + 0.4 * reasoned + 0.2 * specific) * (0.6 if announces else 1)
         salience *= 0.3 if is_small_talk(lower) else 1
         for part in _wrapped(sentence):
-            kept.append(Piece(f"{part.rstrip()} ", salience / (1 + len(kept) / 10), lead))
+            kept.append(
+                Piece(
+                    f"{part.rstrip()} ", salience / (1 + len(kept) / 10), lead, opens_line=not kept
+                )
+            )
     if kept:
         kept[-1].text = kept[-1].text[:-1] + "\n"
     yield from kept

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from fanfold.folding.analysis.json_results import as_record
-from fanfold.folding.analysis.passages import file_name, unnumbered
+from fanfold.folding.analysis.passages import file_name
 from fanfold.folding.analysis.pieces import (
     Piece,
     call_pieces,
@@ -75,8 +75,9 @@ class Entry(msgspec.Struct, eq=False, gc=False):
             elif record := as_record(self.text):
                 body = record_pieces(record)
             else:
-                of_a_run = self.label == "$" and self.kind != "search"
-                body = output_pieces(mask(_ends(unescaped(self.text))), of_a_run)
+                ran = self.label == "$" and self.kind != "search"
+                failed = self.kind == "failure" or bool(self.status)
+                body = output_pieces(mask(_ends(unescaped(self.text))), ran, failed)
             for index, piece in enumerate(body):
                 piece.index = index
             best = sorted(filter(_salience, body), key=_salience, reverse=True)[:_MOST_PIECES]
@@ -135,11 +136,11 @@ class Record:
     def did(self, position: int, action: Action, outcome: Outcome) -> None:
         """Adds an action with its outcome."""
         self.has_actions = True
-        if action.kind == "edit" and not outcome.failed:
+        if action.kind == "edit" and action.changes and not outcome.failed:
             for change in action.changes:
                 self._edited(position, change)
         elif action.reads.lower().endswith(_DOCUMENTS) and not outcome.failed:
-            self._ran(Entry(position, "document", "Read", action.reads, unnumbered(outcome.text)))
+            self._ran(Entry(position, "document", "Read", action.reads, outcome.text))
         elif action.reads and not outcome.failed:
             self.add(Entry(position, "read", "Read", action.reads))
         else:
@@ -170,13 +171,14 @@ class Record:
 
     def _ran(self, entry: Entry) -> None:
         """A call made again outdates its last success, and may be what ended a failure."""
-        key = hash((entry.label, entry.call))
+        # Effects that begin alike, as commits do, follow a pattern that the latest shows.
+        key = hash((entry.label, entry.call[:12] if entry.kind == "effect" else entry.call))
         if earlier := self._runs.pop(key, None):
             entry.weight = 2
             if earlier.kind == "lookup" and entry.kind == "lookup":
                 earlier.weight = 0  # its data would pass for current
-            elif earlier.kind not in ("failure", "effect"):
-                earlier.weight = 0.4
+            else:
+                earlier.weight = 1 if earlier.kind in ("failure", "effect") else 0.4
         self.add(entry)
         self._runs[key] = entry
         if len(self._runs) > _REMEMBERED_COMMANDS:

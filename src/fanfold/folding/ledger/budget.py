@@ -4,9 +4,8 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-USUAL_SIZE = 20_000  # tokens, at which one more must be worth 1
-USUAL_ROOM = 60_000  # a larger room says that tokens matter less
-STEEPNESS = 1.5
+USUAL_SIZE = 20_000  # tokens; at this size of the fold, one more must be worth 1
+USUAL_ROOM = 60_000  # a larger room says that tokens matter less, and raises that size
 LEAST_WORTH = 0.1
 _MOST_MISSES = 30  # offers in a row that don't fit, after which the room counts as full
 
@@ -19,16 +18,16 @@ class Offer(NamedTuple):
     accept: Callable[[], object]
 
 
-def allocate(sections: Iterable[Iterator[Offer]], room: int) -> int:
+def allocate(sections: Iterable[Iterator[Offer]], room: int, taken: int) -> int:
     """Accepts offers, the worthiest first, until the room is full or none is worth its price.
 
     Each section makes its offers in falling order, and learns the answer before its next one.
-    A token gets dearer as the fold grows. Returns the tokens taken.
+    A token gets dearer as the fold grows, from the `taken` ones on. Returns the tokens used.
     """
     usual = USUAL_SIZE * max(1, room / USUAL_ROOM)
     used = misses = 0
     for offer in heapq.merge(*sections, key=lambda offer: -offer.worth):
-        if offer.worth <= max(LEAST_WORTH, (used / usual) ** STEEPNESS) or misses == _MOST_MISSES:
+        if offer.worth <= max(LEAST_WORTH, (taken + used) / usual) or misses == _MOST_MISSES:
             break
         if used + offer.tokens > room:
             misses += 1

@@ -27,12 +27,12 @@ DETAIL: dict[EntryKind, Detail] = {
     "request": Detail(12, 100),
     "reply": Detail(30, 60),
     "remark": Detail(10, 25),
-    "report": Detail(24, 50),
+    "report": Detail(20, 40),
     "document": Detail(7, 150),
     "effect": Detail(14, 20),
     "failure": Detail(12, 20),
-    "command": Detail(6, 25),
-    "lookup": Detail(14, 40),
+    "command": Detail(7, 35),
+    "lookup": Detail(12, 35),
     "search": Detail(2, 40),
     "read": Detail(2, 40),
     "edit": Detail(8, 80),
@@ -185,7 +185,8 @@ class RecordSection:
         if entry.kind == "edit":
             return f"{head}, writing: {body}" if body else head
         outcome = ": ".join(filter(None, [entry.status, body]))
-        return f"{head} → {outcome}" if outcome else head
+        arrow = "\n→" if "\n" in head else " →"
+        return f"{head}{arrow} {outcome}" if outcome else head
 
 
 def common_folder(paths: Iterable[str]) -> str:
@@ -210,8 +211,10 @@ def _run(shown: Shown) -> object:
 
 def _joined(pieces: list[Piece], total: int) -> str:
     """The pieces in their own order, with a mark wherever others are left out."""
-    texts, expected = [], 0
+    texts, expected = ["\n"], 0
     for piece in sorted(pieces, key=lambda piece: piece.index):
-        texts += ["… " * (piece.index > expected), piece.text]
+        if piece.index > expected:
+            texts.append("…\n" if piece.opens_line and not texts[-1].endswith("\n") else "… ")
+        texts.append(piece.text)
         expected = piece.index + 1
     return "".join(texts).strip() + " …" * (0 < expected < total)

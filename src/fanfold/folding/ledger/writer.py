@@ -102,8 +102,7 @@ class LedgerBuilder:
         if spec.floor < spec.cut:
             self._choose_what_binds()
             self.limit = min(self.limit, self._used - framing + spec.room)
-            self._add_narrative(self._rest, self._left // 2)
-            self._add_the_rest()
+            self._add_the_rest(self._add_narrative(self._rest, self._left // 2))
         elif not spec.cut:
             self._add_narrative(self._own, self._left)
 
@@ -137,9 +136,11 @@ class LedgerBuilder:
             self._add(self._rest, "\n".join([_FROM_RESULTS, *lines]))
         self._kept |= words.account() | instructions.account()
 
-    def _add_narrative(self, part: list[str], room: int) -> None:
+    def _add_narrative(self, part: list[str], room: int) -> int:
+        """Returns the tokens that it took."""
         if not (narrative := self._spec.narrative):
-            return
+            return 0
+        before = self._used
         author = "edited by the user" if narrative.edited else "written by a model"
         reach = (
             f" up to {ref(narrative.covers - 1)}" if self._spec.handle and narrative.covers else ""
@@ -149,8 +150,9 @@ class LedgerBuilder:
         if text := shortened(self._context.masked(told), room - count_text(heading) - 8):
             self._add(part, f"{heading}\n{fenced(text)}")
             self._kept["narrative"] = 1
+        return self._used - before
 
-    def _add_the_rest(self) -> None:
+    def _add_the_rest(self, taken: int) -> None:
         reader, context, store = self._reader, self._context, self._reader.store
         root = common_folder([*store.read, *store.changed])
         heading = f"{_RECORD} Paths under {root} are given without it." if root else _RECORD
@@ -164,7 +166,9 @@ class LedgerBuilder:
         names = NameSection(signals, context, in_view)
         frames = [_NAMES] if self._is_chat else [state_block, heading, _NAMES, fenced("")]
         self._used += sum(map(context.size, frames))
-        self._used += allocate([record.offers(), excerpts.offers(), names.offers()], self._left)
+        self._used += allocate(
+            [record.offers(), excerpts.offers(), names.offers()], self._left, taken
+        )
 
         entries = list(record.entries())
         if self._is_chat:

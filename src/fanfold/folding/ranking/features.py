@@ -76,6 +76,7 @@ class Signals:
             "text since": log(self._text - self._text_before[source] - source.size + 3000),
             "messages since touched": log(self._now - touched + 4),
             "requests since touched": log1p(requests),
+            "may have changed": source.stale is not None,
             "after the last edit": source.position > self._last_edit,
         }
 
