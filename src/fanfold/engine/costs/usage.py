@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 K = TypeVar("K")
 
-BASELINE = "a client that compacts by itself at the window"
+BASELINE = "a client that compacts by itself at the window or its own limit"
 _DAY = 86_400
 
 
