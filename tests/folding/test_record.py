@@ -169,3 +169,13 @@ def test_what_an_edit_wrote_is_told_until_a_later_edit_changes_it(history):
     history.call("edit", "Done.", path="net.py", oldText="= 50", newText="= 100")
     record = history.section("What happened")
     assert "TIMEOUT_SECONDS = 30" in record and "MAX_RETRIES = 50" not in record
+
+
+def test_many_effects_take_the_spare_room_and_leave_the_work_its_own(history):
+    history.user("Go.")
+    for n in range(300):
+        history.call("send_email", f"Sent as message {n}.", to=f"person{n}@example.com")
+    fold = crowd(history).fold(3_000, spare=20_000)
+    assert all(f"Sent as message {n}." in fold.text for n in range(300))
+    assert "$ make check-59" in fold.text and "def rule_59_0" in fold.text
+    assert "older actions with effects are left out" in history.fold(3_000).text

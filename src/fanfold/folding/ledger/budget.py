@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-USUAL_SIZE = 20_000  # tokens; at this size of the fold, one more must be worth 1
+USUAL_SIZE = 19_000  # tokens; at this size of the fold, one more must be worth 1
 USUAL_ROOM = 60_000  # a larger room says that tokens matter less, and raises that size
 LEAST_WORTH = 0.1
 _MOST_MISSES = 30  # offers in a row that don't fit, after which the room counts as full

@@ -28,6 +28,9 @@ class InView:
         self._words.update(words := _words(text))
         self._pairs.update(pairwise(words))
 
+    def add_lines(self, text: str) -> None:
+        self.lines.update(lines_in(text))
+
     def add_passage(self, passage: Passage) -> None:
         self.lines.update(passage.lines)
         self.add(passage.text)

@@ -39,7 +39,6 @@ DETAIL: dict[EntryKind, Detail] = {
     "notice": Detail(3, 40),
 }
 HALF_LIFE = 300  # the age in messages at which an entry is worth half
-OUTCOME = 1_000.0  # the worth of an effect's first lines, which come before all else
 _NEAR = 0.8  # of its bound, an offer is made without going back into the heap
 _ENTRY_TOKENS = 7  # a ref, a label and an arrow
 _SPEECH = ("reply", "remark")
@@ -80,6 +79,17 @@ class RecordSection:
             if requests or entry.kind != "request"
         ]
 
+    def show_effects(self, room: int) -> int:
+        """Shows each effect with its outcome, newest first, while they fit. Returns the tokens."""
+        used = 0
+        for shown in (shown for shown in reversed(self._shown) if shown.entry.kind == "effect"):
+            call, body = self._next(shown)
+            if used + (tokens := self._cost(shown, call, body)) > room:
+                break
+            self._show(shown, call, body, tokens)
+            used += tokens
+        return used
+
     def offers(self) -> Iterator[Offer]:
         """Each entry's first lines, and after those its further pieces, one at a time."""
         heap = [(-self._at_most(shown), -place) for place, shown in enumerate(self._shown)]
@@ -91,11 +101,11 @@ class RecordSection:
             if not (call or body or (shown.entry.status and not shown.tokens)):
                 continue
             before = shown.tokens
-            tokens = sum(map(self._tokens, body)) + self._call_tokens(shown, call)
+            tokens = self._cost(shown, call, body)
             if before or shown.entry.kind in _SPEECH:
                 worth = shown.worth((body or call)[-1].salience)
             else:
-                worth = OUTCOME if shown.entry.kind == "effect" else shown.worth(1, tokens // 3)
+                worth = shown.worth(1, tokens // 3)
             if worth < -bound * _NEAR:
                 heapq.heappush(heap, (-worth, place))
                 continue
@@ -119,12 +129,14 @@ class RecordSection:
     def notice(self) -> list[str]:
         """The line that says so if even effects had to be left out."""
         lost = sum(shown.entry.kind == "effect" and not shown.tokens for shown in self._shown)
-        return [f"({lost} actions with effects are left out.)"] if lost else []
+        return (
+            [f"({lost} older actions with effects are left out for lack of room.)"] if lost else []
+        )
 
     def _at_most(self, shown: Shown) -> float:
         """A bound on the worth of an entry's next offer, found without reading its pieces."""
         if not shown.tokens:
-            return OUTCOME if shown.entry.kind == "effect" else shown.worth()
+            return shown.worth()
         call, body = shown.entry.cut_up()
         following = *call[len(shown.call) :][:1], *body[shown.passed : shown.passed + 1]
         return shown.worth(max([piece.salience for piece in following], default=0))
@@ -154,16 +166,19 @@ class RecordSection:
         shown.body += body
         shown.tokens += tokens
         shown.passed += bool(body)
-        self._in_view.add("".join(piece.text for piece in (*call, *body)))
+        self._in_view.add(text := "".join(piece.text for piece in (*call, *body)))
+        if shown.entry.kind == "document":  # whose lines compete as a file's too
+            self._in_view.add_lines(text)
 
     def _quotes(self, shown: Shown) -> bool:
         return self._context.spec.quotes_tools or shown.entry.kind in _SPEECH
 
-    def _call_tokens(self, shown: Shown, call: list[Piece]) -> int:
-        """The tokens of more of a call, with the entry's own if it is not yet shown."""
+    def _cost(self, shown: Shown, call: list[Piece], body: list[Piece]) -> int:
+        """The tokens of more pieces, with the entry's own if it is not yet shown."""
         entry = shown.entry
         own = 0 if shown.tokens else _ENTRY_TOKENS + len(entry.label + entry.status) // 4
-        return own + sum(map(Piece.count if entry.label == "$" else self._tokens, call))
+        own += sum(map(Piece.count if entry.label == "$" else self._tokens, call))
+        return own + sum(map(self._tokens, body))
 
     def _tokens(self, piece: Piece) -> int:
         roots = piece.text.count(self._root) if self._root else 0

@@ -21,6 +21,7 @@ from fanfold.models.tokens import count_text
 from fanfold.text import fenced, shortened
 
 FEWEST_COMPETING = 300  # sources
+_NOTICE_TOKENS = 20
 _COUNTED_AHEAD = 12  # pieces of an entry
 _IN_VIEW_READ = 40_000  # characters
 
@@ -58,7 +59,7 @@ class Ledger:
                 piece.count()
 
     def write(self, items: Sequence[Item], spec: FoldSpec) -> FoldText:
-        """At most `room` tokens, and `spare` more for pins, the user's words and instructions.
+        """At most `room` tokens, and `spare` more for what binds and for the outcomes of effects.
 
         The opening line and the pins are never cut, even if they alone are too large.
         """
@@ -166,9 +167,13 @@ class LedgerBuilder:
         names = NameSection(signals, context, in_view)
         frames = [_NAMES] if self._is_chat else [state_block, heading, _NAMES, fenced("")]
         self._used += sum(map(context.size, frames))
-        self._used += allocate(
-            [record.offers(), excerpts.offers(), names.offers()], self._left, taken
-        )
+        # Effects are never forgotten, so like the user's words they may take the spare tokens.
+        effects = record.show_effects(context.most - self._used - self._left // 3 - _NOTICE_TOKENS)
+        counted = min(effects, self._spec.room // 12)
+        self.limit = min(context.most, self.limit + effects - counted)
+        self._used += effects + _NOTICE_TOKENS * bool(record.notice())
+        offers = [record.offers(), excerpts.offers(), names.offers()]
+        self._used += allocate(offers, self._left, taken + counted)
 
         entries = list(record.entries())
         if self._is_chat:
