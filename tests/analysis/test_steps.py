@@ -1,12 +1,14 @@
 """What a call did, and how it ended."""
 
 import json
+import random
 
 import pytest
 
 from fanfold.folding.analysis import client_patterns as clients
 from fanfold.folding.analysis.file_text import as_shown
 from fanfold.folding.analysis.outcomes import outcome_of
+from fanfold.folding.analysis.passage_store import PassageStore
 from fanfold.folding.analysis.tool_calls import steps_in_text, steps_of
 from fanfold.items import Part
 
@@ -243,3 +245,51 @@ def test_clines_edit_is_what_was_saved():
     assert steps_in_text(reply, heading)[0][0].changes[0][:3] == ("a.py", "x = 1\n", "x = 2\n")
     assert steps_in_text(reply, heading + saved)[0][0].changes[0][1:3] == (None, "x = 2  # two")
     assert steps_in_text(reply, f"{heading}The user denied this operation.")[0][1].failed
+
+
+@pytest.mark.parametrize(
+    ("previous", "output", "command"),
+    [
+        ("<bash-input>git pull</bash-input>", "<bash-stdout>ok</bash-stdout>", "git pull"),
+        ("", "<user_shell_command>\n<command>\ngit pull\n</command>\n<result>ok", "git pull"),
+        ("", "Ran `git pull`\n```\nok\n```", "git pull"),
+        ("Try:\n```bash\ncat a.py\n```", '<teammate-message teammate_id="ann">Done.', ""),
+    ],
+)
+def test_output_in_the_user_role_belongs_to_what_was_really_run(previous, output, command):
+    ((action, _),) = steps_in_text(previous, output)
+    assert (action.command, action.reads) == (command, "")
+
+
+@pytest.mark.parametrize(
+    ("tool", "name"),
+    [("update_todo_list", "todos"), ("todo__todo_write", "content"), ("ls", "task_progress")],
+)
+def test_a_checklist_is_a_to_do_list(tool, name):
+    action, _ = steps(tool, **{name: "- [x] Look\n- [ ] Fix"})[0]
+    assert [todo["status"] for todo in action.arguments["todos"]] == ["completed", "pending"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_call_and_any_result_make_steps(seed):
+    rng = random.Random(seed)
+    pieces = [
+        *"()[]{}'\"`\\$*|&;<>\n.,:=-    ", "''", "<<EOF", "EOF", "-c", "-n", "-e", "a.py", "git ",
+        "checkout ", "sed -i ", "cat ", "cp ", "rm ", "bash ", "find -exec ", "cd ", "xargs ",
+        "python ", "apply_patch ", "tools.exec_command(", "tools.apply_patch(", "const a = ", "cmd",
+        "String.raw", ".join(", "\\ud800", "Script error:\n", "1\t", "head ", "echo ",
+        PATCH, ran("x"),
+    ]  # fmt: skip
+    store = PassageStore()
+    for position in range(400):
+        text, output = ("".join(rng.choices(pieces, k=rng.randrange(14))) for _ in "ab")
+        odd = rng.choice([text, [text], {"a": None}, 3, None])
+        for step in (
+            *script(text, output),
+            *steps("bash", output, command=text),
+            *steps("edit", output, path=text, edits=odd, old=odd, new=text),
+            *steps("read", output, path="a.py", offset=odd, limit=odd),
+            *steps_in_text(f"```sh\n{text}\n```", output),
+        ):
+            store.apply(position, *step)
+            assert isinstance(step[1].text, str)

@@ -1,5 +1,6 @@
 """What a tool call does, told from its name and the shape of its arguments."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from fanfold.folding.analysis.edits import PATCH, Change, changes_in, moved_by, 
 from fanfold.folding.analysis.file_text import reading_of
 from fanfold.folding.analysis.shell_syntax import Command, pipelines_of
 
+_CHECKBOX = re.compile(r"^[ \t*-]{0,12}\[([ xX-])\] (.+)", re.MULTILINE)
+_STATUS = {" ": "pending", "-": "in_progress", "x": "completed", "X": "completed"}
 _READING = frozenset(("read", "view", "open", "cat", "get", "show"))
 _EDITING = word_set(
     "write overwrite create save edit editor replace insert apply patch append update modify"
@@ -60,6 +63,9 @@ def describe(tool: str, arguments: dict[str, Any]) -> Action:
         plan = first_text(fields, ("plan",)) or ""
         return Action(tool, plan, kind=kind, arguments=arguments)
     if kind == "todo" and _is_todo(fields):
+        if checklist := _CHECKBOX.findall(first_text(fields, ("todos", "content")) or ""):
+            todos = [{"content": step, "status": _STATUS[mark]} for mark, step in checklist]
+            arguments = {"todos": todos}
         return Action(tool, text, kind=kind, arguments=arguments)
     if kind == "wait":
         return Action(tool, text, kind=kind, task=_task(fields))

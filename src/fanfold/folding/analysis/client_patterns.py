@@ -33,7 +33,7 @@ class Wording(NamedTuple):
     opening: str
     example: str  # of what follows the opening
     rest: re.Pattern[str] | None = None  # must follow the opening; may capture name, path or task
-    topic: str = ""  # `{}` stands for the captured name
+    topic: str = ""  # `{}` stands for the captured name; a notice with one is routine
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -57,10 +57,11 @@ _ENDS = _next(r"\s{0,8}\Z")
 # fmt: off
 # Elements at either end of a text in the user role. Each ends at its closing tag.
 BLOCKS = (
-    *_tags("Claude Code", "notice", "system-reminder,local-command-caveat,local-command-stdout,"
+    *_tags("Claude Code", "notice", "local-command-caveat", "caveat"),
+    *_tags("Claude Code", "notice", "system-reminder,local-command-stdout,"
            "local-command-stderr,ide_opened_file,ide_selection,ide_diagnostics,"
            "user-prompt-submit-hook"),
-    *_tags("Codex", "notice", "turn_aborted,recommended_plugins,user_action,model_switch,"
+    *_tags("Codex", "notice", "turn_aborted,recommended_plugins,model_switch,"
            "image_resize_notice,context_window_reminder"),
     *_tags("Codex", "notice", "command_sessions", "running commands"),
     *_tags("Codex", "notice", "current_time_reminder", "time"),
@@ -79,8 +80,8 @@ BLOCKS = (
             _next(rf"\n<name>{_NAME}</name>"), "skill:{}"),
     Wording("pi", "instructions", '<skill name="', 'pdf" location="/s/SKILL.md">\nA4.\n</skill>',
             _next(rf'{_NAME}" location="'), "skill:{}"),
-    *_tags("goose", "notice", "info-msg,turn-context"),
-    *_tags("Cline, Roo", "notice", "environment_details"),
+    *_tags("goose", "notice", "info-msg,turn-context", "time"),
+    *_tags("Cline, Roo", "notice", "environment_details", "editor"),
     Wording("Cline", "instructions", '<explicit_instructions type="',
             'ship.md">\nTag it.\n</explicit_instructions>', _next(rf'{_NAME}">'), "skill:{}"),
 )
@@ -106,6 +107,7 @@ MESSAGES = (
     Wording("Claude Code", "output", "<bash-stderr>", "no</bash-stderr>"),
     Wording("Codex", "output", "<subagent_notification>", '\n{"agent_id":"a1","status":{}}',
             _next(rf'(?:\s{{0,8}}\{{"agent_(?:id|path)": ?"{_TASK}")?')),
+    Wording("Codex", "output", "<user_action>", "\n<action>review</action>"),
     Wording("Codex", "output", "<user_shell_command>", "\n<command>ls</command>"),
     Wording("pi", "output", "Ran `", "ls`\n```\na.py\n```",
             _next(r"[^\n]{1,2000}`\n(?:```\n(?s:.*)\n```|\(no output\))"
@@ -125,7 +127,7 @@ MESSAGES = (
            "tool_response,tool_result,tool_output,function_results,observation"),
     Wording("Claude Code", "notice", "[Request interrupted by user", " for tool use]",
             _next(r"[^\]\n]{0,40}\]\Z")),
-    Wording("Claude Code", "notice", "Tool loaded.", "", _ENDS),
+    Wording("Claude Code", "notice", "Tool loaded.", "", _ENDS, "tools"),
     Wording("Claude Code", "notice", "[Image: ", "source: /tmp/a.png]",
             _next(r"(?:source: |original \d)[^\]\n]{1,500}\]\Z")),
     Wording("Claude Code", "notice", "## Context Usage\n\n**Model:** ", "some-model"),
@@ -177,7 +179,7 @@ MID_TURN_ENDINGS = (
 )
 REMINDERS = (
     *MID_TURN,
-    Wording("Claude Code, opencode", "instructions", "Plan mode is active.", " No.", None, "mode"),
+    Wording("Claude Code, opencode", "instructions", "Plan mode is active", ". No.", None, "mode"),
     Wording("Claude Code", "instructions", "Plan mode still active", ".", None, "mode reminder"),
     Wording("Claude Code", "instructions", "## Re-entering Plan Mode", "", None, "mode reminder"),
     Wording("Claude Code", "instructions", "## Exited Plan Mode", "\n\nEdit away.", None, "mode"),
@@ -204,6 +206,10 @@ REMINDERS = (
             None, "earlier skills"),
     Wording("Claude Code", "instructions", "A plan file exists from plan mode at: ", "/p.md",
             None, "plan"),
+    Wording("Claude Code", "instructions", "SessionStart hook additional context: ", "Use tabs.",
+            None, "context from a hook at the start"),
+    Wording("Claude Code", "instructions", "UserPromptSubmit hook additional context: ", "Go.",
+            None, "context from a hook"),
     Wording("Claude Code", "notice", "Note: ", "/app/a.py changed on disk since you last read it.",
             _next(rf"{_PATH} (?:was modified|changed on disk since)")),
     Wording("Claude Code", "notice", "The user hasn't heard from you in a while.", "", None,
@@ -264,6 +270,12 @@ SLASH_COMMAND = _next(
     r"(?P<prompt><command-message>[^<]{0,300}</command-message>\s{0,40})?"
     r"<command-name>(?P<name>[^<]{1,200})</command-name>"
 )
+WITH_NATIVE_TOOLS = ("Claude Code", "Codex", "pi")
+# A command that the user ran in one of them.
+TYPED_COMMAND = _next(
+    r"<bash-input>((?s:.){1,4000}?)</bash-input>|Ran `([^\n]{1,2000})`\n(?:```|\(no output)"
+    r"|<user_shell_command>\s?<command>\s?((?s:.){1,4000}?)\s?</command>"
+)
 APPROVED_PLAN = re.compile(r"^## Approved Plan[^\n]{0,40}:\n", re.MULTILINE)  # Claude Code
 PROPOSED_PLAN = ("<proposed_plan>", "</proposed_plan>")  # Codex, in a reply
 # Codex: an `agent_message` item, as JSON.
@@ -276,7 +288,8 @@ APPROVAL_FEEDBACK = re.compile(
     r"The user (?:approved this operation and )?provided the following (?:feedback|context):\n"
     r"(?=<feedback>)"
 )
-CURRENT_MODE = "\n# Current Mode\n"
+CURRENT_MODE = re.compile(r"\n# Current Mode\n((?:PLAN|ACT) MODE|<slug>[a-z-]{1,20}</slug>)")
+PROGRESS = "task_progress"  # Cline's to-do list, which is an argument of any tool
 MODIFIED_FILES = "\n# Recently Modified Files\n"
 
 
@@ -329,7 +342,7 @@ HEADERS = (
             _next(rf"Async agent launched successfully.*\nagentId: {_TASK}(?s:.*)"),
             "Async agent launched successfully.\nagentId: a7 (internal)\nIt is working."),
     Wrapper("Claude Code", ("wait",),
-            _next(r"(?:<(?:retrieval_status|task_id|task_type)>.*\s*+){0,3}"
+            _next(r"(?:<(?:retrieval_status|task_id|task_type)>.*+\s*+){0,3}+"
                   r"<status>(?:(?P<running>running)|(?P<failed>failed)|\w+)</status>\s*+"
                   rf"(?:<exit_code>{_CODE}</exit_code>\s*+)?(?:<output>\n)?"),
             "<status>completed</status>\n\n<exit_code>0</exit_code>\n\n<output>\n…</output>"),
@@ -363,24 +376,27 @@ HEADERS = (
             _next(r'(?P<failed>The tool execution failed with the following error:\n'
                   r'|(?=\{"status":"error",))'),
             "The tool execution failed with the following error:\n…"),
-    Wrapper("goose", ("read",), _next(r"### [/~A-Z]\S*[/\\].*\n```\w*\n"),
+    Wrapper("goose", ("read",), _next(r"### (?:[/~]|[A-Z]:\\).*+\n```\w*+\n"),
             "### /app/a.py\n```python\n…\n```"),
 )
 FOOTERS = (
-    Wrapper("pi, goose", ("command",), _last(rf"\n{{0,3}}Command exited with code {_CODE}"),
+    Wrapper("pi, goose", ("command",), _last(rf"Command exited with code {_CODE}"),
             "…\n\nCommand exited with code 3"),
-    Wrapper("pi", ("command",), _last(r"(?=(?P<failed>Command (?:timed out after|aborted)))"
-                                      r"Command [\w ]{1,40}"), "…Command aborted"),
+    Wrapper("pi", ("command",), _last(r"Command (?P<failed>timed out after \d+ seconds|aborted)"),
+            "…Command aborted"),
     Wrapper("OpenHands", ("command",),
-            _last(rf"(?:\n\[The command completed with exit code {_CODE}\.\])?"
-                  r"\n\[Current working directory: [^\n]{1,300}\](?:\n\[[^\n]{1,300}\]){0,2}"),
-            "…\n[The command completed with exit code 0.]\n[Current working directory: /app]"),
-    Wrapper("Claude Code", ("command",), _last(r"\n?Shell cwd was reset to [^\n]{1,300}"),
+            _last(r"\[Current working directory: [^\n]{1,300}\](?:\n\[Python [^\n]{1,300}\])?"
+                  rf"(?:\n\[Command finished with exit code {_CODE}\])?"),
+            "…\n[Current working directory: /app]\n[Command finished with exit code 0]"),
+    Wrapper("OpenHands", ("command",),
+            _last(rf"\[The command completed with exit code {_CODE}\.\]"),
+            "…\n[The command completed with exit code 0.]"),
+    Wrapper("Claude Code", ("command",), _last(r"Shell cwd was reset to [^\n]{1,300}"),
             "…\nShell cwd was reset to /app"),
     Wrapper("Claude Code", ("delegate",),
-            _last(r"\n?agentId: \w{1,40} \([^\n]{1,300}(?:\n<usage>[^<]{1,300}</usage>)?"),
+            _last(r"agentId: \w{1,40}+ \([^\n]{1,300}+(?:\n<usage>[^<]{1,300}</usage>)?"),
             "…\nagentId: a7 (for resuming)\n<usage>total_tokens: 9</usage>"),
-    Wrapper("opencode", ("read",), _last(r"\n\n\(End of file - total \d{1,9} lines\)"),
+    Wrapper("opencode", ("read",), _last(r"\(End of file - total \d{1,9} lines\)"),
             "…\n\n(End of file - total 6 lines)"),
 )
 # fmt: on
@@ -508,7 +524,7 @@ SETTINGS = word_set(
 )
 REMOTE = ("owner", "repo", "url", "bucket", "projectid", "host")  # its path is no local file
 
-_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])")
+_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]{1,20}?(?![A-Z](?![a-z]))")
 
 
 def recognise(table: Iterable[Wording], text: str) -> tuple[Wording, dict[str, str]] | None:

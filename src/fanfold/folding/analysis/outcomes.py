@@ -38,7 +38,7 @@ def outcome_of(kind: Kind, output: str, *, failed: bool = False, task: str = "")
     for wrapper in clients.FOOTERS:
         start = max(0, len(text) - _LONGEST_FOOTER)
         if kind in wrapper.kinds and (found := wrapper.pattern.search(text, start)):
-            text = text if found.groupdict().get("failed") else text[: found.start()]
+            text = text if found.groupdict().get("failed") else text[: found.start()].rstrip("\n")
             captured = _captured(found) | captured
     if kind == "command" and (ends := clients.TWO_ENDS.match(text)):
         text = _with_gap(ends["head"], text[ends.end() :].removesuffix("\n</output_tail>"))

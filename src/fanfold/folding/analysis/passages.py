@@ -47,7 +47,6 @@ _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[a-z]{2,20}+){
 _FILE_NAME = re.compile(r"/([\w-]{2,60}+\.[a-z]{1,4})\b", re.ASCII)
 _GAP_LINE = re.compile(rf"^{re.escape(GAP)}\n", re.MULTILINE)
 _LEADING_DOTS = re.compile(r"\A(?:\.\.?/|~/)++")
-_LINE_NUMBER = re.compile(r"^ {0,8}\d{1,7}(?:→|\t|\| ?|: |:?$)", re.MULTILINE)
 _DIFF = re.compile(
     r"^diff --git \S++ \w/(\S++)\n(?:(?:index |new file |--- |\+\+\+ ).*+\n)*+", re.MULTILINE
 )
@@ -136,12 +135,6 @@ def bounded(text: str) -> str:
         return text
     start, end = text[: LONGEST_SOURCE * 3 // 4], text[-LONGEST_SOURCE // 4 :]
     return "\n".join([start.rpartition("\n")[0] or start, GAP, end.partition("\n")[2] or end])
-
-
-def unnumbered(text: str) -> str:
-    """A file's text as it can be pasted into an edit."""
-    bare, numbered = _LINE_NUMBER.subn("", text)
-    return bare if numbered > 0.8 * text.count("\n") else text
 
 
 def by_file(output: str) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from fanfold.folding.analysis.client_patterns import TYPED_COMMAND
 from fanfold.folding.analysis.json_results import as_record
 from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
 from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file
@@ -116,7 +117,7 @@ class HistoryReader:
                 self._aside(position, span)
 
     def _user(self, position: int, speaker: str, text: str) -> None:
-        self._reply = ""
+        self._reply = text if TYPED_COMMAND.match(text) else ""
         self.user_messages.append(UserMessage(position, speaker, text))
         self.record.asked(position, speaker, text)
         if position >= self._recent:
@@ -149,7 +150,7 @@ class HistoryReader:
         elif span.path:
             self.store.changed_outside(position, span)
             self.record.add(Entry(position, "notice", "Changed outside:", span.path))
-        elif len(span.text) <= _LONG_NOTICE and not tool:
+        elif len(span.text) <= _LONG_NOTICE and not (tool or span.topic):
             self.record.add(Entry(position, "notice", "Client:", span.text))
 
     def _steps(self, position: int, steps: Iterable[tuple[Action, Outcome]]) -> None:

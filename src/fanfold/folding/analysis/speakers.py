@@ -16,6 +16,8 @@ _CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
 _APPENDED = ("system-reminder", "environment_details")  # to a tool's result
 _COMMAND_ENDS = ("</command-name>", "</command-args>")
 _RESTATED = ("mode", "mode reminder", "auto mode", "environment", "date")
+_REPORT = "<task-notification>"
+_GUTTER = re.compile(r" {0,8}\d{1,7} ?[\t→|:]")
 _WEB_TOOL = re.compile(r"fetch|web|brows|http|scrape|crawl|url", re.IGNORECASE)
 _WEB_COMMAND = re.compile(r"\b(?:curl|wget) ")
 _OPENINGS = tuple(wording.opening for wording in clients.MESSAGES)
@@ -188,6 +190,8 @@ def _split(text: str) -> Iterator[TextSpan]:
     for _ in range(_MOST_BLOCKS):
         tag = _TAG.match(text) if text[:1] == "<" and recognise(clients.BLOCKS, text) else None
         block, closed, rest = text.partition(f"</{tag[1]}>") if tag else ("", "", "")
+        if _REPORT in block:  # which may quote the closing tag
+            block, closed, rest = _past_reports(text, closed)
         if not closed:
             break
         yield from _block(block + closed)
@@ -214,6 +218,11 @@ def _split(text: str) -> Iterator[TextSpan]:
         yield from _block(block)
 
 
+def _past_reports(text: str, closing: str) -> tuple[str, str, str]:
+    end = text.find(closing, max(0, text.rfind("</task-notification>")))
+    return (text[:end], closing, text[end + len(closing) :]) if end > 0 else (text, closing, "")
+
+
 def _message(wording: Wording, captured: dict[str, str], text: str) -> Iterator[TextSpan]:
     if wording.speaker == "output" and (tool := captured.get("name")):
         result = text.partition("] Result:")[2].strip()
@@ -223,6 +232,8 @@ def _message(wording: Wording, captured: dict[str, str], text: str) -> Iterator[
         else:
             yield TextSpan("output", text)
             yield from (span for span in spans if span.speaker == "relayed")
+    elif text.startswith(_REPORT):
+        yield from _reports(text)
     else:
         yield _span(wording, captured, text)
         if wording.client.startswith("Cline") and (words := _feedback(text)):
@@ -234,6 +245,8 @@ def _peel_end(text: str, only: tuple[str, ...]) -> tuple[str, list[str]]:
     blocks: list[str] = []
     while len(blocks) < _MOST_BLOCKS and (tag := _CLOSING_TAG.search(text[-44:])):
         start = text.rfind(f"\n<{tag[1]}>") + 1
+        if not start and only and (glued := text.rfind(f"<{tag[1]}>")) > 0:
+            start = 0 if _GUTTER.match(text, text.rfind("\n", 0, glued) + 1) else glued
         if not start or (only and tag[1] not in only):
             break
         if not recognise(clients.BLOCKS, text[start:]):
@@ -248,7 +261,7 @@ def _block(block: str) -> Iterator[TextSpan]:
     if block.startswith("<system-reminder>") and recognise(clients.REMINDERS, inner):
         yield from _reminder(inner)
     elif block.startswith("<environment_details>"):
-        yield _notice(block)
+        yield TextSpan("notice", block, "editor")
         yield from _environment(f"\n{inner}")
     elif block.startswith(MARKER):
         yield TextSpan("record", block)
@@ -263,16 +276,29 @@ def _reminder(text: str) -> Iterator[TextSpan]:
         end = max(map(text.rfind, clients.MID_TURN_ENDINGS))
         yield TextSpan("user", text[len(found[0].opening) : end if end > 0 else None].strip())
     elif found[0].speaker == "output":
-        yield _span(*found, text[text.find("<task-notification>") :])
+        yield from _reports(text)
     elif found[0].topic == "mode":
         yield from _mode(text)
     else:
         yield _span(*found, text)
 
 
+def _reports(text: str) -> Iterator[TextSpan]:
+    """What each piece of background work that has ended has to say, without the ids and paths."""
+    for report in text.split(_REPORT, _MOST_BLOCKS)[1:]:
+        task, summary = (_element(report, name, first=True) for name in ("task-id", "summary"))
+        said = "\n".join(filter(None, [summary, _element(report, "result", first=False)]))
+        yield TextSpan("output", said or _REPORT + report, task=task[:100])
+
+
+def _element(text: str, name: str, *, first: bool) -> str:
+    rest = text.partition(f"<{name}>")[2]
+    return (rest.partition if first else rest.rpartition)(f"</{name}>")[0].strip()
+
+
 def _environment(details: str) -> Iterator[TextSpan]:
-    if mode := details.rpartition(clients.CURRENT_MODE)[2] * (clients.CURRENT_MODE in details):
-        yield _instructions("mode", mode.partition("\n\n")[0])
+    if mode := clients.CURRENT_MODE.search(details):
+        yield _instructions("mode", mode[1])
     modified = details.partition(clients.MODIFIED_FILES)[2].partition("\n\n")[0]
     for path in modified.split("\n")[1:_MOST_BLOCKS]:
         yield TextSpan("notice", f"{path} was modified.", path=path)
@@ -310,7 +336,7 @@ def _user_said(text: str) -> str:
 
 def _feedback(text: str) -> str:
     tag = clients.FEEDBACK.search(text)
-    return text[tag.end() :].rpartition(f"</{tag[1]}>")[0].strip() if tag else ""
+    return _element(text, tag[1], first=False) if tag else ""
 
 
 def _approval_feedback(text: str) -> Iterator[TextSpan]:

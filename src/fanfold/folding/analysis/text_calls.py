@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from fanfold.folding.analysis import client_patterns as clients
 from fanfold.folding.analysis.client_patterns import fields_of
 from fanfold.items import Part
 
@@ -15,8 +16,17 @@ _GROUPS = ("args", "file")  # Roo's, around the arguments
 _MOST_ARGUMENTS = 32
 
 
-def call_in(reply: str) -> tuple[str, dict[str, Any]] | None:
-    """The tool that a reply calls, and its arguments."""
+def call_answered(previous: str, output: str) -> tuple[str, dict[str, Any]] | None:
+    """The tool and the arguments that gave some output, after a reply or a user's own command."""
+    found = clients.recognise(clients.MESSAGES, output)
+    if not found or found[0].client not in clients.WITH_NATIVE_TOOLS:
+        return _call_in(previous)
+    # Such a client never runs what a reply shows, but its user may run something.
+    typed = clients.TYPED_COMMAND.match(previous) or clients.TYPED_COMMAND.match(output)
+    return ("shell", {"command": typed[typed.lastindex or 0]}) if typed else None
+
+
+def _call_in(reply: str) -> tuple[str, dict[str, Any]] | None:
     if found := _FUNCTION.search(reply):
         pieces = _PARAMETER.split(reply[found.end() :])
         values = (_inside(piece.rpartition("</parameter>")[0]) for piece in pieces[2::2])

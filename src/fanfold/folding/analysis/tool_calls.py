@@ -10,17 +10,16 @@ from msgspec.structs import replace
 from fanfold.folding.analysis import client_patterns as clients
 from fanfold.folding.analysis import shell_effects, speakers, tool_effects
 from fanfold.folding.analysis.actions import Action, describe, shell_action
-from fanfold.folding.analysis.actions import spelled_out as _spelled_out
 from fanfold.folding.analysis.client_patterns import Kind, fields_of
 from fanfold.folding.analysis.edits import Change
 from fanfold.folding.analysis.file_text import as_shown, reading_of, share_out
 from fanfold.folding.analysis.outcomes import Outcome, envelope, outcome_of
 from fanfold.folding.analysis.passages import bounded
 from fanfold.folding.analysis.scripts import Script, parse_script
-from fanfold.folding.analysis.text_calls import call_in, fenced_command
+from fanfold.folding.analysis.text_calls import call_answered, fenced_command
 from fanfold.items import Part
 
-__all__ = ["Action", "Change", "Kind", "Outcome", "_spelled_out"]
+__all__ = ["Action", "Change", "Kind", "Outcome"]
 
 Step = tuple[Action, Outcome]
 
@@ -46,7 +45,7 @@ def steps_of(call: Part, result: Part) -> list[Step]:
 
 def steps_in_text(reply: str, output: str) -> list[Step]:
     """The steps of an agent without native tools, which writes its calls into its reply."""
-    if not (call := call_in(bounded(reply))):
+    if not (call := call_answered(bounded(reply), output)):
         action = Action("a command", kind="command")
         return [(action, outcome_of("command", bounded(output)))]
     if clients.recognise(clients.REFUSALS, outcome_of("other", output[:2_000]).text):
@@ -82,6 +81,8 @@ def _undone(action: Action) -> Action:
 
 
 def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> Iterator[Step]:
+    if isinstance(progress := arguments.get(clients.PROGRESS), str):
+        yield describe("update_todo_list", {"todos": progress}), Outcome("")
     action = describe(tool, arguments)
     if action.kind == "wait" and (header := clients.SCRIPT_HEADER.match(output)):
         yield action, _script_outcome(header, output[header.end() :])

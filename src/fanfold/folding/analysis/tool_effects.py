@@ -37,7 +37,7 @@ _FORBIDS_EDITS = re.compile(
 )
 _REPORTS_EDITS = re.compile(
     r"\b[1-9]\d{0,5} files? (?:reformatted|fixed)|\b(?:Fixed|Formatted) [1-9]\d{0,5} files?"
-    r"|files were modified by this hook|\([1-9]\d{0,5} fixed, "
+    r"|\n> [^\n]{0,80} --(?:write|fix)\b|files were modified by this hook|\([1-9]\d{0,5} fixed, "
     r"|\bI(?:'ve| have)? (?:edited|updated|modified|fixed|changed|rewrote|refactored) "
 )
 
