@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 import pytest
 
 from fanfold.archive.compression import zstd
-from support import Conversation
+from support import Conversation, wait_for
 
 WORD = "quixoticmarmalade"
 ZSTD_FRAME = re.compile(rb"\x28\xb5\x2f\xfd")
@@ -152,3 +152,16 @@ def test_sentences_that_an_earlier_release_logged_go_too(cli, serve, stored, hom
     (log := home / "logs/run-1.log").write_text(f"1 Before.\n2 {why}: {WORD}.py é\n3 After.\n")
     cli("delete", "last", "--yes")
     assert log.read_text().split() == f"1 Before. 2 {why}: 3 After.".split()
+
+
+def test_keep_days_prunes_while_a_proxy_runs(serve, stored, listed, home):
+    first = serve()
+    Conversation("chat", first.url).ask(f"Find {WORD}.")
+    stored(1)
+    first.stop()
+    make_older(home, listed()[0]["id"], 3)
+    proxy = serve(archive_keep_days=2)
+    Conversation("chat", proxy.url).ask("New.")
+    wait_for(lambda: [row["title"] for row in listed()] == ["New."])
+    proxy.stop()
+    assert traces(home) == set()
