@@ -215,3 +215,15 @@ def test_whatever_is_read_and_edited_no_passage_is_untrue(seed):
         for source in files.sources:
             for passage in source.passages if source.stale is None else ():
                 assert passage is HOLE or passage.text.strip() in "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "[This command modified 2 files you've previously read: a.py, src/steps.py. Call Read.]",
+        "\n> shop@1.0.0 check\n> biome check --write . && tsc\n",
+        "2 files reformatted",
+    ],
+)
+def test_a_command_that_says_it_changed_files_marks_them(files, output):
+    assert files.call("Bash", output, command="npm run check").fresh() == ""

@@ -107,6 +107,8 @@ MESSAGES = (
     Wording("Claude Code", "output", "<bash-stderr>", "no</bash-stderr>"),
     Wording("Codex", "output", "<subagent_notification>", '\n{"agent_id":"a1","status":{}}',
             _next(rf'(?:\s{{0,8}}\{{"agent_(?:id|path)": ?"{_TASK}")?')),
+    Wording("Codex", "output", "Message Type: ", "MESSAGE\nTask name: /root\nSender: /root/a",
+            _next(r"[A-Z_]{1,40}\nTask name: /")),
     Wording("Codex", "output", "<user_action>", "\n<action>review</action>"),
     Wording("Codex", "output", "<user_shell_command>", "\n<command>ls</command>"),
     Wording("pi", "output", "Ran `", "ls`\n```\na.py\n```",
@@ -216,6 +218,7 @@ REMINDERS = (
             "nudge"),
     Wording("Claude Code", "notice", "The task tools haven't been used", ".", None, "task nudge"),
     Wording("Claude Code", "notice", "The TodoWrite tool hasn't been", ".", None, "task nudge"),
+    Wording("Claude Code", "notice", "You are powered by the model named ", "M.", None, "model"),
     Wording("Claude Code", "notice", "[Truncated: PARTIAL view", "]", None, "truncated read"),
     Wording("Claude Code", "notice", "<total_tokens>", "9 left</total_tokens>", None, "tokens"),
     Wording("Claude Code", "output", "[SYSTEM NOTIFICATION - NOT USER INPUT]",
@@ -476,6 +479,10 @@ FAILURE = _next(
     r"|string to replace not|oldstring (?:not )?found|no match found|unable to|you must read"
     r"|the path \S+ does not exist|offset \d+ is beyond|access to \S+ is blocked|no such file"
     r"|this tool cannot be used)|E[A-Z]{4,8}: "
+)
+# Claude Code names the files that a command changed.
+MODIFIED_BY_COMMAND = re.compile(
+    r"\[This command modified \d{1,4} files? you've previously read: ([^\n]{1,800}?)\. Call Read"
 )
 EDITED_BY_USER = "The user modified your proposed changes"  # Claude Code
 

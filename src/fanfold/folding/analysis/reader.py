@@ -128,7 +128,7 @@ class HistoryReader:
     def _result(self, position: int, call: Part, result: Part) -> None:
         self._steps(position, steps_of(call, result))
         for span in spans_in_result(call, result):
-            if span.speaker != "output":
+            if span.speaker != "output" or span.task:
                 self._aside(position, span, one_line(call.name, 60))
 
     def _aside(self, position: int, span: TextSpan, tool: str = "") -> None:

@@ -311,8 +311,10 @@ def _agent_message(part: Part) -> TextSpan:
     heading = clients.AGENT_MESSAGE.match(text)
     if heading and heading["type"] == "NEW_TASK":
         return _instructions("task", text)
-    ended = heading["task"] if heading and heading["type"] == "FINAL_ANSWER" else ""
-    return TextSpan("output", text, task=ended)
+    if heading and heading["type"] == "FINAL_ANSWER":
+        report = text[heading.end() :].removeprefix("\nPayload:\n")
+        return TextSpan("output", report, task=heading["task"])
+    return TextSpan("output", text)
 
 
 def _announced_skill(part: Part) -> str:

@@ -105,6 +105,9 @@ def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
         outcome = outcome._replace(failed=False)  # nothing matched
     if action.kind in ("command", "delegate") and tool_effects.reports_edits(outcome.text):
         action = replace(action, writes=action.writes or (shell_effects.ANY_FILE,))
+    if action.command and (named := clients.MODIFIED_BY_COMMAND.search(outcome.text[-1_000:])):
+        paths = ("*" if " and " in path else path for path in named[1].split(", "))
+        action = replace(action, writes=(*action.writes, *paths))
     if action.changes and not outcome.failed:
         action = _as_saved(action, outcome.text)
     elif action.changes and action.kind == "command":  # a later part of it may have failed
