@@ -4,8 +4,9 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-USUAL_SIZE = 19_000  # tokens; at this size of the fold, one more must be worth 1
-USUAL_ROOM = 60_000  # a larger room says that tokens matter less, and raises that size
+# At its usual size, one more token of a fold must be worth 1. A room outside this range says
+# that tokens matter more, or less, and moves that size with it.
+USUAL_SIZE, USUAL_ROOMS = 19_000, (34_000, 60_000)
 LEAST_WORTH = 0.1
 _MOST_MISSES = 30  # offers in a row that don't fit, after which the room counts as full
 
@@ -24,7 +25,7 @@ def allocate(sections: Iterable[Iterator[Offer]], room: int, taken: int) -> int:
     Each section makes its offers in falling order, and learns the answer before its next one.
     A token gets dearer as the fold grows, from the `taken` ones on. Returns the tokens used.
     """
-    usual = USUAL_SIZE * max(1, room / USUAL_ROOM)
+    usual = USUAL_SIZE * max(1, room) / min(max(room, USUAL_ROOMS[0]), USUAL_ROOMS[1])
     used = misses = 0
     for offer in heapq.merge(*sections, key=lambda offer: -offer.worth):
         if offer.worth <= max(LEAST_WORTH, (taken + used) / usual) or misses == _MOST_MISSES:
