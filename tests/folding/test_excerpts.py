@@ -155,7 +155,7 @@ def test_a_list_of_files_ends_at_a_whole_path(history, room):
     for path in paths:
         history.call("write", "Done.", path=path, content="x")
     listed = [line for line in history.section("State", room).split("\n") if "file_" in line]
-    assert listed and set(listed) <= {path.rpartition("/")[2] for path in paths}
+    assert listed and set(listed) <= {"…/" + path.rpartition("/")[2] for path in paths}
 
 
 def test_an_earlier_plan_is_not_quoted(history):

@@ -1,5 +1,6 @@
 """What every section of one fold needs to know."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from string import punctuation
@@ -11,6 +12,7 @@ from fanfold.secrets import MASK, mask
 from fanfold.text import size
 
 _NEW_SHARE = 0.3  # of a text's pairs of words; with fewer new ones it is a repeat
+_TELLING = re.compile(rb"\D{4}.*+|\d{3,}+")
 _BETWEEN_WORDS = bytes(set(punctuation.encode()) - set(b"_"))
 _SPACES = bytes.maketrans(_BETWEEN_WORDS, b" " * len(_BETWEEN_WORDS))
 
@@ -38,6 +40,10 @@ class InView:
     def has_name(self, name: str) -> bool:
         words = _words(name)
         return self._words.issuperset(words) and self._pairs.issuperset(pairwise(words))
+
+    def has_words(self, text: str) -> bool:
+        """Whether every word and longer figure of a text is in view already."""
+        return self._words.issuperset(filter(_TELLING.fullmatch, _words(text)))
 
     def repeats(self, text: str) -> bool:
         """Whether a sentence says what the view does, in nearly the same words."""

@@ -31,18 +31,20 @@ DETAIL: dict[EntryKind, Detail] = {
     "document": Detail(7, 150),
     "effect": Detail(14, 20),
     "failure": Detail(12, 20),
-    "command": Detail(7, 35),
-    "lookup": Detail(12, 35),
-    "search": Detail(2, 40),
+    "command": Detail(7, 80),
+    "lookup": Detail(11, 60),
+    "search": Detail(2.5, 60),
     "read": Detail(2, 40),
     "edit": Detail(8, 80),
     "notice": Detail(3, 40),
 }
+ROOT = "…/"  # stands for the folder that most paths begin with
 HALF_LIFE = 300  # the age in messages at which an entry is worth half
 _NEAR = 0.8  # of its bound, an offer is made without going back into the heap
 _ENTRY_TOKENS = 7  # a ref, a label and an arrow
 _SPEECH = ("reply", "remark")
 _FILES = ("read", "document", "edit")  # that need no outcome
+_ROUTINE = ("command", "search", "lookup", "document")  # whose lines must each bring a new word
 _NOT_RESULTS = (*_SPEECH, "request", "notice")
 
 
@@ -159,6 +161,8 @@ class RecordSection:
         # The code in a remark is the call that follows it, or one like it.
         if piece in shown.body or (piece.is_code and shown.entry.kind == "remark"):
             return True
+        if shown.entry.kind in _ROUTINE and self._in_view.has_words(piece.text):
+            return True
         return self._in_view.repeats(piece.text) or shown.entry.is_outdated(piece)
 
     def _show(self, shown: Shown, call: list[Piece], body: list[Piece], tokens: int) -> None:
@@ -182,10 +186,10 @@ class RecordSection:
 
     def _tokens(self, piece: Piece) -> int:
         roots = piece.text.count(self._root) if self._root else 0
-        return piece.count() + 1 - roots * (self._root_tokens - 1)
+        return piece.count() + 1 - roots * (self._root_tokens - 2)
 
     def _relative(self, text: str) -> str:
-        return text.replace(self._root, "") if self._root else text
+        return text.replace(self._root, ROOT) if self._root else text
 
     def _text(self, shown: Shown) -> str:
         entry = shown.entry

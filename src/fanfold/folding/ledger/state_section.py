@@ -8,6 +8,7 @@ from fanfold.folding.analysis.speakers import MARKER
 from fanfold.folding.analysis.work_state import Instruction, WorkState
 from fanfold.folding.ledger.context import SectionContext
 from fanfold.folding.ledger.excerpts import FILES_HEADING
+from fanfold.folding.ledger.record_section import ROOT
 from fanfold.text import fair_cap, fenced, one_line, shortened
 
 _DONE = ("completed", "done", "cancelled", "deleted")
@@ -110,7 +111,7 @@ def _todos(state: WorkState, context: SectionContext) -> Iterator[str]:
 
 def _changed(store: PassageStore, context: SectionContext, root: str) -> Iterator[str]:
     paths = [path for path, position in store.changed.items() if context.covers(position)]
-    relative = dict.fromkeys(path.removeprefix(root) for path in reversed(paths))
+    relative = dict.fromkeys(path.replace(root, ROOT, bool(root)) for path in reversed(paths))
     return (one_line(path, 300) for path in list(relative)[:_CHANGED_SHOWN])
 
 
