@@ -15,7 +15,7 @@ from support.wire import normal, objects, text_of
 def said_by_the_user(request):
     """The user's own messages in a request, the fold aside."""
     texts = (text_of(entry) for entry in request.messages if entry.get("role") == "user")
-    return [text for text in texts if text != request.fold]
+    return [text for text in texts if text != request.opening]
 
 
 def test_under_the_trigger_the_provider_gets_the_same_bytes(client, provider, dialect):
@@ -89,7 +89,7 @@ def test_a_huge_result_goes_out_as_head_tail_and_ref_every_time(client, provider
     client.user("Read it.").assistant(calls=[Call("read", {"path": "big"}, "c1")]).results(output)
     client.send()
     first = provider.last
-    result = first.messages[-1]
+    result = first.kept[-1]
     assert any("c1" in found.values() for found in objects(result))
     assert re.search(r"^FIRST LINE.*left out.*\bm3\b.*LAST LINE$", text_of(result), re.DOTALL)
     client.ask("Thanks.")
@@ -225,7 +225,7 @@ def test_no_answer_is_invented_for_an_open_question(client, provider):
     client.send()
     originals = [normal(entry) for entry in client.history]
     assert provider.last.fold and "Rebuild the database now?" in provider.last.text
-    assert all(normal(entry) in originals for entry in provider.last.messages[1:])
+    assert all(normal(entry) in originals for entry in provider.last.kept)
 
 
 def test_chinese_is_counted_by_the_character(client, provider):

@@ -37,7 +37,7 @@ def test_thinking_is_kept_where_the_model_has_no_prefix_check(connect, provider)
     client.user("Go.").loop(provider, 30, thinking="Let me see.")
     first = next(request for request in provider.requests if request.fold)
     assert thinking_in(first.entries)
-    assert all(entry in client.history for entry in first.messages[1:])
+    assert all(entry in client.history for entry in first.kept)
 
 
 @pytest.mark.parametrize("model", ["deepseek-v4-pro", "kimi-for-coding"])
@@ -106,7 +106,7 @@ def test_a_message_of_thinking_alone_is_dropped_not_emptied(connect, provider):
 def test_reasoning_stays_with_its_turn(client, provider):
     client.user("Go.").loop(provider, 45, thinking="Let me see.")
     assert len(provider.folds) >= 2
-    assert all(entry in client.history for r in provider.requests[-9:] for entry in r.messages[1:])
+    assert all(entry in client.history for r in provider.requests[-9:] for entry in r.kept)
 
 
 def test_gemini_signatures_stay_on_their_calls(connect, provider):

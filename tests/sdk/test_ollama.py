@@ -128,7 +128,7 @@ def test_the_narrative_keeps_the_model_loaded_as_it_is(door, provider):
     *summaries, request = sent(provider)
     assert summaries
     assert all(summary.json["options"]["num_ctx"] == 8000 for summary in summaries)
-    assert SUMMARY in request.json["messages"][0]["content"]
+    assert SUMMARY in wire.text_of(request.json["messages"])
 
 
 def test_a_stream_reads_the_same_however_it_is_split():

@@ -24,6 +24,7 @@ else:
     from backports import zstd
 
 SUMMARY = "The user and the assistant have been working through the task. It is not finished yet."
+RECORD = "\n\n[fanfold] The record goes on."
 
 _ENCODINGS = {"gzip": gzip.decompress, "zstd": zstd.decompress}
 _ROUTES = {
@@ -74,9 +75,26 @@ class Request:
 
     @property
     def fold(self):
-        """The text of the message that stands for the folded history, or None."""
+        """All the text that stands for the folded history, or None."""
+        return self.opening and self.opening + self.record
+
+    @property
+    def opening(self):
+        """The text of the fold's user message, or None."""
         texts = (wire.text_of(entry) for entry in self.entries if entry.get("role") == "user")
         return next((text for text in texts if text.startswith("[fanfold")), None)
+
+    @property
+    def record(self):
+        """The part of the fold that arrived at the end of a tool's result, or ""."""
+        results = (wire.text_of(result) for result in wire.results(self.entries))
+        return next((text[text.index(RECORD) :] for text in results if RECORD in text), "")
+
+    @property
+    def kept(self):
+        """The messages other than the fold, and without the record that one of them carries."""
+        others = [entry for entry in self.messages if wire.text_of(entry) != self.opening]
+        return json.loads(json.dumps(others).replace(json.dumps(self.record)[1:-1], ""))
 
     @cached_property
     def text(self):
@@ -104,6 +122,7 @@ class Provider:
         self.window = window
         self.scale = 1.0  # above 1, stands for a tokenizer that counts more
         self.strict = True
+        self.rules = []  # further checks of a request's body, such as `rules.mistral`
         self.default = "Done."
         self.default_summary = SUMMARY
         self.routes = {}  # answers for other paths, such as "/props"; the rest get 404
@@ -168,6 +187,8 @@ class Provider:
         try:
             if self.strict:
                 rules.check(request.dialect, request.json)
+            for rule in self.rules:
+                rule(request.json)
         except (rules.Invalid, ValueError, KeyError, TypeError, AttributeError) as reason:
             self.invalid.append(str(reason))
             return error(request.dialect, 400, str(reason))

@@ -1,6 +1,7 @@
 """What real providers refuse. `check` raises `Invalid` with the reason."""
 
 import re
+from itertools import pairwise
 
 from support.wire import THINKING, blocks, digest, entries, objects, unmarked
 
@@ -33,6 +34,14 @@ def sign(body, thinking):
     """The signature of a thinking block that opens the reply to a Messages request."""
     *_, (_, prefix, previous) = _thinking_positions(body)
     return f"{prefix}.{previous}.{digest(thinking)}"
+
+
+def mistral(body):
+    """Mistral's Chat endpoint wants the assistant to speak after a tool."""
+    for before, message in pairwise(body["messages"]):
+        role = message["role"]
+        allowed = before["role"] != "tool" or role in ("tool", "assistant")
+        require(allowed, f"Unexpected role '{role}' after role 'tool'")
 
 
 def _chat(body, history):

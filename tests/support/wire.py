@@ -58,6 +58,14 @@ def objects(value):
             yield from objects(child)
 
 
+def results(history):
+    """The messages, items and blocks that hold what the client's tools returned."""
+    for found in objects(history):
+        kind = str(found.get("type"))
+        if found.get("role") == "tool" or kind == "tool_result" or kind.endswith("_call_output"):
+            yield found
+
+
 def unmarked(value):
     """A value without its cache markers."""
     if isinstance(value, dict):

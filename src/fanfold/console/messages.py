@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from fanfold.engine.phrases import speaker
 from fanfold.folding.analysis.speakers import spans_of
@@ -36,16 +37,25 @@ class Message:
     position: int | None = None  # in the history, if it stands there like this
 
 
-def show(item: Item, position: int | None, *, whole: bool = False, fold: str = "") -> Message:
-    """With `whole`, nothing is cut or sorted: this is the text that a model reads."""
+def show(
+    item: Item, position: int | None, *, whole: bool = False, fold: tuple[str, str] = ("", "")
+) -> Message:
+    """With `whole`, nothing is cut or sorted: this is the text that a model reads.
+
+    `fold` has the text of a fold's user message, and the text that a result carries for it.
+    """
     blocks = [block for part in item.parts for block in _blocks(item, part, whole, fold)]
-    name = "fold" if any(block.kind == "fold" for block in blocks) else speaker(item)
+    name = "fold" if blocks and blocks[0].kind == "fold" else speaker(item)
     return Message(name, blocks, position)
 
 
-def _blocks(item: Item, part: Part, whole: bool, fold: str) -> Iterator[Block]:
-    if part.kind == "text" and fold and fold in part.text:
+def _blocks(item: Item, part: Part, whole: bool, fold: tuple[str, str]) -> Iterator[Block]:
+    opening, record = fold
+    if part.kind == "text" and opening and opening in part.text:
         yield Block("fold", part.text)
+    elif part.kind == "result" and record and part.text.endswith(record):
+        yield from _blocks(item, replace(part, text=part.text[: -len(record)]), whole, ("", ""))
+        yield Block("fold", record.lstrip())
     elif part.kind == "text" and item.role == "user" and not whole:
         for voice, text, *_ in spans_of(Item("user", (part,))):
             if not text.startswith("<turn-context>"):  # a clock, on every message of a chat

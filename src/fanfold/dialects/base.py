@@ -1,7 +1,7 @@
 """What a dialect has to provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -32,6 +32,7 @@ class Dialect(ABC):
     text_block: ClassVar[str] = "text"  # the type of a user's text
     instruction_fields: ClassVar[tuple[str, ...]]  # the other fields that the model reads
     reply_fields: ClassVar[tuple[str, ...]]  # the fields that cap the reply's length
+    reply_before_user: ClassVar[bool] = False  # some refuse a user's message after a tool's
 
     @abstractmethod
     def recognises(self, message: Json) -> bool:
@@ -50,6 +51,22 @@ class Dialect(ABC):
     @abstractmethod
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
         """An unstreamed reply's messages, why it stopped, and its usage."""
+
+    def can_carry(self, call: Item, result: Item, call_id: str) -> bool:
+        """Whether the model reads this call's result, and text may be appended to it."""
+        return True
+
+    def append(self, message: Json, call_id: str, text: str, marker: Json) -> Json:
+        """The message with `text` at the end of a call's result, under any cache `marker`."""
+        return {**message, "content": self._extended(message.get("content"), text, marker)}
+
+    def has_safeguards(self, fields: Mapping[str, Any]) -> bool:
+        """Whether the provider decides from the user's messages which actions are allowed."""
+        return False
+
+    def tool_loads(self, items: Sequence[Item], fields: Mapping[str, Any]) -> list[int]:
+        """The positions of the messages without which a tool would no longer be loaded."""
+        return []
 
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         return "fold"
@@ -70,22 +87,25 @@ class Dialect(ABC):
         return ()
 
     def arrange(
-        self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
+        self, opening: list[Any], state: list[Json], kept: list[tuple[Item, Any]]
     ) -> list[Any]:
-        """The view after its instructions. `kept` pairs each item with the entry to send."""
-        return [*self.fold_message(fold, folded), *state, *(entry for _, entry in kept)]
+        """The view after its instructions.
 
-    def fold_message(self, text: str, folded: Sequence[Item]) -> list[Json]:
-        """The fold, if it has text. The client's last cache marker before the cut moves to it."""
-        if not text:
-            return []
-        for item in reversed(folded):
+        `opening` ends with the fold, and `kept` pairs each later item with the entry to send.
+        """
+        return [*opening, *state, *(entry for _, entry in kept)]
+
+    def user_message(self, text: str, marker: Json) -> Json:
+        return {"role": "user", "content": self._extended("", text, marker)}
+
+    def last_marker(self, items: Iterable[Item]) -> Json:
+        """The first cache marker that is found from the end of each of these messages."""
+        for item in items:
             if item.marked and item.role != "system":
                 for block in reversed(blocks_of(msgspec.json.decode(item.raw).get("content"))):
                     if marker := {name: block[name] for name in MARKERS if nested(block, name)}:
-                        marked = {"type": self.text_block, "text": text, **marker}
-                        return [{"role": "user", "content": [marked]}]
-        return [{"role": "user", "content": text}]
+                        return marker
+        return {}
 
     def joined(self, first: Json, second: Json) -> Json | None:
         """Two user messages as one. None if either is anything else."""
@@ -102,3 +122,13 @@ class Dialect(ABC):
 
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
         return {"error": {"message": message, "type": kind, "param": None, "code": code or None}}
+
+    def _extended(self, content: Any, text: str, marker: Json) -> str | list[Any]:
+        """Clients turn a string into a block to mark it, so both must give the same text."""
+        if isinstance(content, str | None) and not marker:
+            return (content or "") + text
+        blocks = [{"type": self.text_block, "text": content}] if isinstance(content, str) else []
+        blocks = blocks or list(blocks_of(content))
+        if not (blocks and isinstance(nested(blocks[-1], "text"), str)):
+            blocks.append({"type": self.text_block, "text": ""})
+        return [*blocks[:-1], {**blocks[-1], "text": blocks[-1]["text"] + text, **marker}]

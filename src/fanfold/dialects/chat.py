@@ -2,11 +2,13 @@
 
 from typing import Any, ClassVar
 
+import msgspec
+
 from fanfold.dialects.base import Dialect, Edit
 from fanfold.dialects.parts import read_block, read_call, read_result, role_of
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested
 from fanfold.events import Usage
-from fanfold.items import Part, Role
+from fanfold.items import Item, Part, Role
 
 _OWN_BLOCKS = ("image_url", "file")
 _LEGACY_CALL = "function_call"  # the older form has no ids, and one call at a time
@@ -17,6 +19,7 @@ class Chat(Dialect):
     path = "/chat/completions"
     instruction_fields: ClassVar[tuple[str, ...]] = ("tools", "functions", "response_format")
     reply_fields = ("max_completion_tokens", "max_tokens")
+    reply_before_user = True  # Mistral
 
     def recognises(self, message: Json) -> bool:
         return (
@@ -48,6 +51,9 @@ class Chat(Dialect):
             return {key: value for key, value in message.items() if key not in stale}
         shortened = edit.results.get(_answered(message))
         return message if shortened is None else {**message, "content": shortened}
+
+    def can_carry(self, call: Item, result: Item, call_id: str) -> bool:
+        return isinstance(msgspec.json.decode(result.raw).get("content"), str | list | None)
 
     def usage(self, reported: Json) -> Usage:
         return Usage(

@@ -45,7 +45,8 @@ class Messages(Dialect):
             if kind in _THINKING and edit.drop_thinking:
                 continue
             if kind == "tool_result" and str(block["tool_use_id"]) in edit.results:
-                block = {**block, "content": edit.results[str(block["tool_use_id"])]}
+                if not _references(block):
+                    block = {**block, "content": edit.results[str(block["tool_use_id"])]}
             elif kind == "text" and edit.drop_citations:
                 block = without(block, "citations")
             blocks.append(block)
@@ -72,6 +73,39 @@ class Messages(Dialect):
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
         return [{"content": reply["content"]}], reply.get("stop_reason"), reply.get("usage")
 
+    def can_carry(self, call: Item, result: Item, call_id: str) -> bool:
+        caller = nested(_block(call, "id", call_id), "caller", "type")
+        content = nested(_block(result, "tool_use_id", call_id), "content")
+        # What code calls is answered to that code, and other kinds of block take no neighbours.
+        return caller in (None, "direct") and (
+            isinstance(content, str | None)
+            or all(nested(block, "type") in ("text", "image") for block in blocks_of(content))
+        )
+
+    def append(self, message: Json, call_id: str, text: str, marker: Json) -> Json:
+        blocks = [
+            {**block, "content": self._extended(block.get("content"), text, {}), **marker}
+            if nested(block, "type") == "tool_result" and str(block["tool_use_id"]) == call_id
+            else block
+            for block in blocks_of(message["content"])
+        ]
+        return {**message, "content": blocks}
+
+    def has_safeguards(self, fields: Mapping[str, Any]) -> bool:
+        return "safeguards" in fields
+
+    def tool_loads(self, items: Sequence[Item], fields: Mapping[str, Any]) -> list[int]:
+        if not any(map(_defers, blocks_of(fields.get("tools")))):
+            return []
+        newest = {
+            name: position
+            for position, item in enumerate(items)
+            if item.has("result") and b'"tool_reference"' in item.raw
+            for block in blocks_of(msgspec.json.decode(item.raw)["content"])
+            for name in _references(block)
+        }
+        return sorted(set(newest.values()))
+
     def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
         if nested(fields, "thread", "type") == "continue":
             return "stored"
@@ -85,9 +119,8 @@ class Messages(Dialect):
         return [item for item in live if item]
 
     def arrange(
-        self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
+        self, opening: list[Any], state: list[Json], kept: list[tuple[Item, Any]]
     ) -> list[Any]:
-        opening = self.fold_message(fold, folded)
         first = 0
         if kept and kept[0][0].has("summary"):
             # The provider's own summary must stay first, and its calls beside their results.
@@ -133,6 +166,23 @@ def _read(block: Any) -> list[Part]:
     if kind == "compaction" and block.get("content"):
         return [Part("summary", str(block["content"]))]
     return [read_block(block)]
+
+
+def _block(item: Item, key: str, call_id: str) -> Any:
+    blocks = blocks_of(msgspec.json.decode(item.raw)["content"])
+    return next((block for block in blocks if str(nested(block, key)) == call_id), None)
+
+
+def _defers(tool: Any) -> bool:
+    """An MCP server's tools may be deferred by its own configuration."""
+    return bool(nested(tool, "defer_loading")) or nested(tool, "type") == "mcp_toolset"
+
+
+def _references(result: Any) -> list[str]:
+    """The tools that a search loaded, whether the client or the provider ran it."""
+    found = nested(result, "content", "tool_references") or nested(result, "content")
+    references = (b for b in blocks_of(found) if nested(b, "type") == "tool_reference")
+    return [str(block.get("tool_name")) for block in references]
 
 
 def _fetched(document: Any) -> list[Part]:

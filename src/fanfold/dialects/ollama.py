@@ -16,6 +16,7 @@ _CALL = "call"  # clients drop ids from calls, results or both, so results answe
 class Ollama(Chat):
     name = "ollama"
     path = "/api/chat"
+    reply_before_user = False
 
     def recognises(self, message: Json) -> bool:
         calls, images = message.get("tool_calls") or (), message.get("images") or ()

@@ -21,14 +21,20 @@ class MissingThinking(msgspec.Struct, frozen=True):
 
 
 class RolesMustAlternate(msgspec.Struct, frozen=True):
-    """A model's chat template takes no two user messages in a row."""
+    """A model takes no user message straight after another, or after a tool's."""
 
 
 class UsageOptionRefused(msgspec.Struct, frozen=True):
     """The server doesn't know `stream_options`."""
 
 
-Refusal = Overflow | StaleThinking | MissingThinking | RolesMustAlternate | UsageOptionRefused
+class Invalid(msgspec.Struct, frozen=True):
+    """The request was called invalid, for no cause that fanfold knows."""
+
+
+Refusal = (
+    Overflow | StaleThinking | MissingThinking | RolesMustAlternate | UsageOptionRefused | Invalid
+)
 
 # A status of 200 stands for an error inside a successful response.
 CURABLE_STATUSES = (200, 400, 413, 422)
@@ -47,7 +53,10 @@ _TOKENS = re.compile(
     r"|exceeded model token limit|range of input length should be"
     r"|context (?:length|window) exceeded|model_(?:max_prompt_tokens|context_window)_exceeded"
 )
-_ALTERNATE = re.compile(rb"roles (?:must|should) alternate|not support successive user")
+_ALTERNATE = re.compile(
+    rb"roles (?:must|should) alternate|not support successive user"
+    rb"|Unexpected role \S{1,7}user\S{1,7} after role \S{1,7}tool"
+)
 _MISSING_THINKING = re.compile(
     r"thinking mode must be passed back|reasoning_content is missing"
     r"|must start with a thinking block|expected `thinking` or `redacted_thinking`"
@@ -103,6 +112,11 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
     if status == 413 or _BYTES.search(text):
         return Overflow(of_bytes=True)
     return UsageOptionRefused() if "stream_options" in text or "include_usage" in text else None
+
+
+def unexplained(status: int | None) -> Invalid | None:
+    """What is left to say of an error in which `read_refusal` found no cause."""
+    return Invalid() if status in (400, 422) else None
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | None:

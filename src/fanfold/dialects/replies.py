@@ -7,7 +7,7 @@ import msgspec
 
 from fanfold.dialects.base import Dialect
 from fanfold.dialects.framing import FRAMINGS, SERVER_SENT, Framing
-from fanfold.dialects.refusals import Overflow, Refusal, read_refusal
+from fanfold.dialects.refusals import Overflow, Refusal, read_refusal, unexplained
 from fanfold.dialects.values import Json, count, nested
 from fanfold.events import Usage
 
@@ -118,7 +118,7 @@ class Reply:
         if self._framing:
             rest = self._pass(self._framing, rest)
         elif self.status >= 400:
-            self.refusal = read_refusal(self.status, rest)
+            self.refusal = read_refusal(self.status, rest) or unexplained(self.status)
         elif (payload := self._read(rest)) and _wrote_nothing(payload):
             self.refusal = self.refusal or Overflow(of_bytes=True)
         return self.release() + rest

@@ -22,6 +22,9 @@ _NEED_NO_ID = (
     *("message", "function_call", "custom_tool_call"),
     *("shell_call", "apply_patch_call", _TOOL_SEARCH),
 )
+_SHELL_OUTPUT = "shell_call_output"
+_BLOCK_OUTPUTS = ("function_call_output", "custom_tool_call_output")  # a string, or blocks
+_TEXT_OUTPUTS = (*_BLOCK_OUTPUTS, "local_shell_call_output", "apply_patch_call_output")
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
@@ -64,12 +67,29 @@ class Responses(Dialect):
         shortened = edit.results.get(str(message.get("call_id") or message.get("id")))
         if shortened is None:
             return message
-        if message["type"] == "shell_call_output" and isinstance(message.get("output"), list):
+        if message["type"] == _SHELL_OUTPUT and isinstance(message.get("output"), list):
             outcome = nested(message["output"][-1], "outcome")
             return {**message, "output": [{"stdout": shortened, "stderr": "", "outcome": outcome}]}
         field = "result" if message["type"] == "program_output" else "output"
         is_text = isinstance(message.get(field), str | list)
         return {**message, field: shortened} if is_text else message
+
+    def can_carry(self, call: Item, result: Item, call_id: str) -> bool:
+        answer = msgspec.json.decode(result.raw)
+        # What a program calls is answered to that program.
+        direct = nested(msgspec.json.decode(call.raw), "caller", "type") in (None, "direct")
+        if answer["type"] == _SHELL_OUTPUT:
+            return direct and bool(_last_stream(answer))
+        has_text = answer["type"] in _TEXT_OUTPUTS
+        return direct and has_text and isinstance(answer.get("output"), str | list | None)
+
+    def append(self, message: Json, call_id: str, text: str, marker: Json) -> Json:
+        if message["type"] == _SHELL_OUTPUT:
+            *earlier, last = message["output"]
+            stream = _last_stream(message)
+            return {**message, "output": [*earlier, {**last, stream: last[stream] + text}]}
+        marker = marker if message["type"] in _BLOCK_OUTPUTS else {}
+        return {**message, "output": self._extended(message.get("output"), text, marker)}
 
     def usage(self, reported: Json) -> Usage:
         details = reported.get("input_tokens_details")
@@ -120,7 +140,7 @@ class Responses(Dialect):
         return found
 
     def arrange(
-        self, fold: str, state: list[Json], kept: list[tuple[Item, Any]], folded: Sequence[Item]
+        self, opening: list[Any], state: list[Json], kept: list[tuple[Item, Any]]
     ) -> list[Any]:
         # A compaction item stands for all before it, and an update goes before a user message.
         before = [item for item in state if item.get("type") == "compaction"]
@@ -136,12 +156,18 @@ class Responses(Dialect):
                 after.append(without(item, "id") if item.get("type") == _TOOL_SEARCH else item)
         if updates:
             before.append(_merged(updates))
-        opening = self.fold_message(fold, folded)
         return [*before, *opening, *after, *(entry for _, entry in kept)]
 
 
 def _kind(item: Json) -> Any:
     return item.get("type") or ("message" if "role" in item else "item_reference")
+
+
+def _last_stream(shell_output: Json) -> str:
+    """The field that holds the end of what the commands printed, or "" if there is none."""
+    last = (blocks_of(shell_output.get("output")) or [None])[-1]
+    stream = "stderr" if nested(last, "stderr") else "stdout"
+    return stream if isinstance(nested(last, stream), str) else ""
 
 
 def _leads(item: Item) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from fanfold.dialects import DIALECTS, Dialect, Json
-from fanfold.dialects.refusals import Refusal, read_refusal
+from fanfold.dialects.refusals import Refusal, read_refusal, unexplained
 from fanfold.dialects.replies import SERVER_TOOL
 from fanfold.dialects.request import CALL_OPTION, Request, to_json
 from fanfold.errors import InputError
@@ -94,9 +94,9 @@ def read_error(error: Any) -> Refusal | None:
     """What an SDK's exception, or the text of an error, says is wrong with a request."""
     if not isinstance(error, Exception):
         expect("error", error, str, "an exception or its text")
-    status = getattr(error, "status_code", None) or 400
+    status = getattr(error, "status_code", None)
     said = f"{error} {getattr(error, 'body', None) or ''}"
-    return read_refusal(status, said.encode(errors="replace"))
+    return read_refusal(status or 400, said.encode(errors="replace")) or unexplained(status)
 
 
 def read_tool_call(given: Any) -> tuple[str, Any, Callable[[str], Json]]:

@@ -1,6 +1,6 @@
 """Where a history can be cut without parting a call from its result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from fanfold.items import Item
 
@@ -38,9 +38,12 @@ class Cuts:
     def legal(self, earliest: int) -> list[int]:
         return list(filter(self._is_legal, range(earliest, len(self._items))))
 
-    def carried(self, cut: int, request: int | None = None) -> tuple[int, ...]:
-        """The whole turns before the cut that hold an open call, or the message `request`."""
-        positions = set(self._turn(request)) if request is not None and request < cut else set()
+    def carried(self, cut: int, staying: Iterable[int] = ()) -> tuple[int, ...]:
+        """The turns before the cut that hold an open call or one of the messages `staying`.
+
+        Their instructions are left to take their place among the others that outlive the cut.
+        """
+        positions = {at for position in staying if position < cut for at in self._turn(position)}
         waiting = dict(self._late)
         while needed := [
             call
@@ -49,7 +52,7 @@ class Cuts:
         ]:
             for call in needed:
                 positions.update(*(self._turn(at) for at in waiting.pop(call) if at < cut))
-        return tuple(sorted(positions))
+        return tuple(at for at in sorted(positions) if self._items[at].role != "system")
 
     def _turn(self, position: int) -> range:
         length = len(self._items)

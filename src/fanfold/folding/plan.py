@@ -19,6 +19,7 @@ LEDGER_SHARE = 0.25  # what the ledger keeps beside a long tail
 WORDS_SHARE = 0.7  # how far the user's words may stretch a fold and its tail
 CLIPPED_SHARE = 0.4  # what a tail gets once its results have to be shortened
 SMALLEST_FOLD = 150
+CARRIED_RESULT = 1_000  # the most for a result that only shares its turn with a carried message
 AHEAD_OF_CLIENT = 0.85  # of its limit: a client also counts the last reply and the new results
 
 
@@ -85,8 +86,12 @@ def plan_fold(
     keep_recent: int | None = None,
     tool_window: int | None = None,
     request: int | None = None,
+    staying: Sequence[int] = (),
 ) -> Plan | None:
-    """None if the newest message could never fit. `request` is a message that must stay in view."""
+    """None if the newest message could never fit.
+
+    The user's `request` and the messages `staying` remain in view with their turns.
+    """
     cuts = Cuts(items)
     if not (legal := cuts.legal(earliest)):
         return None
@@ -100,10 +105,11 @@ def plan_fold(
         cut = _before_a_reply(items, legal, cut, room)
     if tool_window and strategy == "summarize":
         cut = min(cut, _holding_results(items, legal, tool_window, room) or cut)
-    plan = _share(items, cuts, cut, room, request)
+    staying = [*staying, *([] if request is None else [request])]
+    plan = _share(items, cuts, cut, room, staying)
     if not plan and cuts.closed and not any(part.kind == "text" for part in items[-1].parts):
         # The last call is itself too large. Nobody's words are lost by folding it too.
-        return _share(items, cuts, len(items), room, request)
+        return _share(items, cuts, len(items), room, staying)
     return plan
 
 
@@ -143,11 +149,12 @@ def _drop_cut(
 
 
 def _share(
-    items: Sequence[Item], cuts: Cuts, cut: int, room: Room, request: int | None
+    items: Sequence[Item], cuts: Cuts, cut: int, room: Room, staying: Sequence[int]
 ) -> Plan | None:
-    carried = cuts.carried(cut, request)
-    kept = [*(items[position] for position in carried), *items[cut:]]
-    tail = sum(map(count_item, kept))
+    carried = cuts.carried(cut, staying)
+    older = [items[position] for position in carried]
+    tail = sum(map(count_item, [*older, *items[cut:]]))
+    tail -= sum(max(0, size - CARRIED_RESULT) for size in _result_sizes(older))
     least = int(room.usual * LEDGER_SHARE) if cut else 0
     clip_to = None
     results = _result_sizes(items[cut:])

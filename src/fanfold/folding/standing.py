@@ -2,25 +2,48 @@
 
 from collections.abc import Sequence
 
+from fanfold.folding.analysis.speakers import topic_of
+from fanfold.folding.plan import Room
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
 
-SHARE = 0.3  # of the room; some clients add a reminder with every turn
+SHARE = 0.3  # of the usual room; some clients add a reminder with every turn
+BINDING_SHARE = 0.5  # of all that fits, for the mode, the environment, skills and the like
 
 
-def keep_standing(state: Sequence[Item], room: int) -> list[Item]:
-    """Each repeated message once. If text must go, the newest and the first stay longest."""
+def keep_standing(state: Sequence[Item], room: Room) -> list[Item]:
+    """Each repeated message once, and of those on one topic the last.
+
+    Those with a topic stay whole. If other text must go, the newest and the first stay longest.
+    """
     latest = {item.parts: position for position, item in enumerate(state) if _repeatable(item)}
     distinct = [item for at, item in enumerate(state) if latest.get(item.parts, at) == at]
-    texts = [item for item in distinct if all(part.kind == "text" for part in item.parts)]
-    left = int(room * SHARE)
-    dropped = set()
-    for item in [*texts[:1], *reversed(texts[1:])]:
-        if count_item(item) <= left:
-            left -= count_item(item)
-        else:
-            dropped.add(item)
-    return [item for item in distinct if item not in dropped]
+    topics = {item: _topics(item) for item in distinct if _is_text(item)}
+    newest = {topic: item for item, found in topics.items() for topic in found if topic}
+    current = set(newest.values())
+    others = [item for item, found in topics.items() if "" in found and item not in current]
+    binding = [item for item in reversed(topics) if item in current]
+    kept = _fitting(binding, int(room.most * BINDING_SHARE))
+    kept |= _fitting([*others[:1], *reversed(others[1:])], int(room.usual * SHARE))
+    return [item for item in distinct if item in kept or item not in topics]
+
+
+def _topics(item: Item) -> set[str]:
+    """What a message is about. "" stands for text that no later message replaces."""
+    return {topic_of(part.text) for part in item.parts} or {""}
+
+
+def _fitting(items: Sequence[Item], room: int) -> set[Item]:
+    kept = set()
+    for item in items:
+        if count_item(item) <= room:
+            room -= count_item(item)
+            kept.add(item)
+    return kept
+
+
+def _is_text(item: Item) -> bool:
+    return all(part.kind == "text" for part in item.parts)
 
 
 def _repeatable(item: Item) -> bool:

@@ -1,5 +1,7 @@
 """A fold, what its writer is asked for, and what the writer returns."""
 
+from typing import NamedTuple
+
 import msgspec
 
 
@@ -37,6 +39,16 @@ class FoldText(msgspec.Struct, frozen=True):
     kept: dict[str, int]  # an account for people, such as {"user messages": 12}
 
 
+class Carrier(NamedTuple):
+    """The tool result to which the part of a fold that draws on tool output is appended."""
+
+    position: int
+    call_id: str
+    added: tuple[int, ...] = ()  # messages from before the cut that go out only for its sake
+    tokens: int = 0  # of those
+    clipped: bool = False  # their results are shortened
+
+
 class Fold(msgspec.Struct, frozen=True, kw_only=True):
     """All that is needed to build the same view again. Once made, it never changes."""
 
@@ -47,6 +59,9 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
 
     cut: int = 0
     text: str = ""  # empty if no message stands for what came before the cut
+    carrier: Carrier | None = None  # without one, all the text goes out as a user message
+    split: int = 0  # where the text that draws on tool output begins
+    exposed: bool = False  # that text is in the user message, for want of a carrier
     state: tuple[bytes, ...] = ()  # settings from before the cut, as JSON messages
     carried: tuple[int, ...] = ()  # messages from before the cut that still go out whole
     clips: dict[int, dict[str, str]] = {}  # shortened results, by position and call id
@@ -69,3 +84,10 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     before: int = 0  # the request's size in the provider's tokens, without this fold and with it
     after: int = 0
     saved: int = 0  # by this fold and all before it
+
+    @property
+    def halves(self) -> tuple[str, str]:
+        """The text of the fold's user message, and the text that its carrier takes."""
+        return (
+            (self.text[: self.split], self.text[self.split :]) if self.carrier else (self.text, "")
+        )

@@ -34,6 +34,9 @@ def _parts(turn: "Turn") -> Iterator[tuple[str, str, str]]:
     whole += [span(cut, length)] if cut < length else []
     if whole:
         yield "Tail" if cut else "Messages", f"{max(0, rest):,}", f"{', '.join(whole)}, verbatim"
+    if fold and fold.carrier and fold.halves[1]:
+        where = ref(fold.carrier.position)
+        yield "", "", f"· the fold's record of tool output is appended to the result in {where}"
     if fold and fold.clips:
         yield "", "", f"· but for long results, shortened: {', '.join(map(ref, fold.clips))}"
 

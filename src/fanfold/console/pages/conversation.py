@@ -56,7 +56,7 @@ def view(visit: Visit) -> web.Response:
     turn = standing.preview
     viewed = list(_viewed(turn))
     start, end = _page(visit, len(viewed), default=1)
-    fold = turn.fold.text if turn.fold else ""
+    fold = turn.fold.halves if turn.fold else ("", "")
     messages = [show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]]
     return _render(visit, standing, "view.html", messages=messages, page=(start, end, len(viewed)))
 

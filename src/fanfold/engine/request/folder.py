@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -10,9 +11,10 @@ from fanfold.dialects.request import read_item
 from fanfold.engine.request.orders import Orders
 from fanfold.engine.request.rendering import count_kept
 from fanfold.folding.analysis.speakers import user_words
-from fanfold.folding.clips import clip_results
+from fanfold.folding.carrier import choose_carrier
+from fanfold.folding.clips import SMALLEST_CLIP, clip_results
 from fanfold.folding.plain import write_plain
-from fanfold.folding.plan import Plan, Room, plan_fold
+from fanfold.folding.plan import CARRIED_RESULT, Plan, Room, plan_fold
 from fanfold.folding.standing import keep_standing
 from fanfold.folding.types import Fold, FoldSpec, Narrative
 from fanfold.models.tokens import FRAMING, count_item, count_text
@@ -27,8 +29,11 @@ _RECALL = re.compile(rb'"((?:[\w.-]{0,40}fanfold[\w.-]{1,3})?recall)"|(mcp__fanf
 
 
 class Folder:
-    def __init__(self, turn: "Turn", orders: Orders) -> None:
+    """Without `may_carry`, all of a fold's text goes in its user message."""
+
+    def __init__(self, turn: "Turn", orders: Orders, may_carry: bool = True) -> None:
         self._turn = turn
+        self._may_carry = may_carry
         self._orders = orders
         self._items = turn.history.items[: turn.lasting]
         self._transient = sum(map(count_item, turn.history.items[turn.lasting :]))
@@ -45,26 +50,31 @@ class Folder:
         summaries = self._turn.history.summaries
         return bool(self._orders.pins and summaries) and self.cut < summaries[-1] < len(self._items)
 
+    @property
+    def _first_read(self) -> int:
+        """The provider reads nothing before its own summary, not even a fold."""
+        summaries = self._turn.history.summaries
+        return summaries[-1] + 1 if summaries else 0
+
     def plan(self, strategy: Strategy, room: Room) -> Plan | None:
         """Where a new fold would cut. None if nothing could make the request fit."""
         turn, base = self._turn, self._base
-        standing = keep_standing(turn.request.dialect.state(self._items), room.usual)
+        dialect = turn.request.dialect
+        standing = keep_standing(dialect.state(self._items), room)
         pins = sum(map(count_text, self._orders.pins)) if strategy != "summarize" else 0
         taken = sum(map(count_item, standing)) + pins
         request = self._current_request() if strategy != "summarize" or base.floor else None
         stays = request is not None and (strategy != "summarize" or request < base.floor)
-        summaries = turn.history.summaries
+        loads = dialect.tool_loads(self._items, turn.request.fields)
         return plan_fold(
             self._items,
             Room(max(room.usual - taken, room.usual // 2), room.most - taken - self._transient),
-            # A fold that came before the provider's own summary would never be read.
-            earliest=max(
-                min(base.cut, len(self._items) - 1), summaries[-1] + 1 if summaries else 0
-            ),
+            earliest=max(min(base.cut, len(self._items) - 1), self._first_read),
             strategy=strategy,
             keep_recent=turn.settings.keep_recent,
             tool_window=turn.settings.tool_window,
             request=request if stays else None,
+            staying=[position for position in loads if position >= self._first_read],
         )
 
     def advance(
@@ -75,20 +85,18 @@ class Folder:
         handle = _new_handle()
         shown, carried = handle if refs else None, set(plan.carried)
         folded = [item for at, item in enumerate(items[: plan.cut]) if at not in carried]
-        clips = {
-            position: clipped
-            for position in range(plan.cut, len(items))
-            if plan.clip_to
-            and (clipped := clip_results(items[position], position, plan.clip_to, shown))
-        }
+        clips = self._clips(plan.carried, CARRIED_RESULT, shown)
+        if plan.clip_to:
+            clips |= self._clips(range(plan.cut, len(items)), plan.clip_to, shown)
         floor = self._base.floor if strategy == "summarize" else plan.cut
         fold = self._succeed(
             handle,
             refs,
             cut=plan.cut,
             carried=plan.carried,
+            carrier=None,
             clips=clips,
-            state=tuple(item.raw for item in keep_standing(dialect.state(folded), room.usual)),
+            state=tuple(item.raw for item in keep_standing(dialect.state(folded), room)),
             drops_citations=any(p.name == "document" for item in folded for p in item.parts),
             floor=floor,
             narrative=narrative if floor < plan.cut else None,
@@ -99,10 +107,11 @@ class Folder:
         )
         return self._written(fold)
 
-    def restate(self, refs: bool, strip_thinking: bool | None = None) -> Fold:
+    def restate(self, refs: bool, strip_thinking: bool | None = None, anew: bool = False) -> Fold:
         """The same cut under a new watermark, with any new pins or edited narrative.
 
-        `strip_thinking` leaves out all thinking so far, or none, whatever the model.
+        `strip_thinking` leaves out all thinking so far, or none, whatever the model. With `anew`
+        the text is written and placed again, even if it has nothing more to say.
         """
         base, orders = self._base, self._orders
         edited = orders.narrative if orders.narrative and orders.narrative.edited else None
@@ -117,10 +126,11 @@ class Folder:
         if strip_thinking is not None:
             fold = replace(fold, watermark=fold.length if strip_thinking else 0)
         unchanged = (fold.pins, fold.narrative, refs) == (base.pins, base.narrative, base.archived)
+        if unchanged and not (anew or self.hides_pins):
+            return self._measured(fold)
+        fold = _without_carrier(fold)
         if self.hides_pins:  # with the summary first in the tail, the fold goes after it
             fold = replace(fold, cut=self._turn.history.summaries[-1], carried=(), state=())
-        elif unchanged:
-            return self._measured(fold)
         # What a person adds doesn't push anything out of the ledger.
         added = [pin for pin in fold.pins if pin not in base.pins]
         added += [narrative.text] if narrative and narrative != base.narrative else []
@@ -158,10 +168,18 @@ class Folder:
         first = items[(*fold.carried, min(fold.cut, len(items) - 1))[0]]
         holds_nothing = fold.floor >= fold.cut and not (fold.pins or fold.narrative)
         if holds_nothing and (first.role == "user" or not fold.cut):
-            return self._measured(replace(fold, text="", kept={}))
-        brief = FoldSpec(
+            return self._measured(replace(fold, text="", split=0, exposed=False, kept={}))
+        # Without a ledger the narrative is all that remains, so a missing one brings it back.
+        told = fold.narrative and fold.narrative.covers >= fold.cut
+        has_ledger = turn.settings.ledger or (turn.settings.summary.enabled and not told)
+        needs_carrier = has_ledger and fold.floor < fold.cut and self._has_results()
+        if needs_carrier and self._may_carry:
+            fold = self._with_carrier(fold)
+        uncarried = needs_carrier and not fold.carrier
+        guarded = turn.request.dialect.has_safeguards(turn.request.fields)
+        spec = FoldSpec(
             cut=fold.cut,
-            room=fold.room[0],
+            room=fold.room[0] - (fold.carrier.tokens if fold.carrier else 0),
             spare=fold.room[1],
             floor=fold.floor,
             pins=fold.pins,
@@ -169,15 +187,47 @@ class Folder:
             handle=fold.handle if fold.archived else None,
             recall_tool=self._recall_tool(),
             clipped=frozenset(fold.clips),
+            carried=frozenset(fold.carried).difference(fold.clips),
+            quotes_tools=not (uncarried and guarded),
         )
-        # Without a ledger the narrative is all that remains, so a missing one brings it back.
-        told = fold.narrative and fold.narrative.covers >= fold.cut
-        if turn.settings.ledger or (turn.settings.summary.enabled and not told):
+        if has_ledger:
             with turn.thread.ledger_lock:
-                written = turn.thread.ledger.write(items, brief)
+                written = turn.thread.ledger.write(items, spec)
         else:
-            written = write_plain(items, brief, turn.settings.marker)
-        return self._measured(replace(fold, text=written.text, kept=written.kept), written.tokens)
+            written = write_plain(items, spec, turn.settings.marker)
+        exposed = uncarried and spec.quotes_tools
+        fold = replace(
+            fold, text=written.text, split=written.split, exposed=exposed, kept=written.kept
+        )
+        return self._measured(fold, written.tokens)
+
+    def _has_results(self) -> bool:
+        return any(item.has("result") for item in self._items)
+
+    def _with_carrier(self, fold: Fold) -> Fold:
+        turn, dialect = self._turn, self._turn.request.dialect
+        carrier = choose_carrier(
+            self._items,
+            earliest=max(fold.floor, self._first_read),
+            cut=fold.cut,
+            carried=fold.carried,
+            room=fold.room[0],
+            can_carry=dialect.can_carry,
+            reply_before_user=dialect.reply_before_user,
+            spare_tail=bool(turn.settings.keep_recent),
+        )
+        if not carrier:
+            return fold
+        shown = fold.handle if fold.archived else None
+        clips = self._clips(carrier.added if carrier.clipped else (), SMALLEST_CLIP, shown)
+        carried = tuple(sorted((*fold.carried, *carrier.added)))
+        return replace(fold, carrier=carrier, carried=carried, clips=fold.clips | clips)
+
+    def _clips(
+        self, positions: Iterable[int], most: int, handle: str | None
+    ) -> dict[int, dict[str, str]]:
+        clips = {at: clip_results(self._items[at], at, most, handle) for at in positions}
+        return {position: results for position, results in clips.items() if results}
 
     def _measured(self, fold: Fold, text_tokens: int | None = None) -> Fold:
         turn = self._turn
@@ -209,6 +259,13 @@ class Folder:
                 # Codex announces only the server's name.
                 return (match[1] or match[2] + b"__recall").decode()
         return None
+
+
+def _without_carrier(fold: Fold) -> Fold:
+    added = fold.carrier.added if fold.carrier else ()
+    carried = tuple(position for position in fold.carried if position not in added)
+    clips = {position: texts for position, texts in fold.clips.items() if position not in added}
+    return replace(fold, carrier=None, carried=carried, clips=clips)
 
 
 def _new_handle() -> str:

@@ -1,5 +1,6 @@
 """Whether a turn folds: because a person asked, because a fold is due, or at the limit."""
 
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -46,8 +47,10 @@ def follow_orders(turn: "Turn") -> None:
         return
     # Even an order that can't be followed takes a fold, or it would happen later, unasked.
     hidden = orders.pins and turn.history.summaries and Folder(turn, orders).hides_pins
-    if orders.compact or orders.undone or orders.restate or hidden:
-        restate = Folder(turn, orders).restate
+    request, base = turn.request, orders.base
+    exposed = bool(base and base.exposed and request.dialect.has_safeguards(request.fields))
+    if orders.compact or orders.undone or orders.restate or hidden or exposed:
+        restate = partial(Folder(turn, orders).restate, anew=exposed)
         if not turn.adopt(restate, lambda f: not orders.undone or f.after <= turn.limits.fits):
             turn.adopt(Folder(turn, replace(orders, base=turn.fold, undone=False)).restate)
             turn.emit(Notice("The fold was not undone: without it the request would not fit."))

@@ -23,20 +23,22 @@ def render(request: Request, lead: int, history: History, fold: Fold | None) -> 
     if not fold:
         return list(entries)
     dialect = request.dialect
-    kept: list[tuple[Item, Any]] = [
-        (item, edited or entries[lead + history.places[position]])
-        for position, item, edited in _kept(dialect, history, fold)
-    ]
+    opening, record = fold.halves
+    on_opening, on_record = _markers(dialect, history, fold)
+    kept: list[tuple[Item, Any]] = []
+    for position, item, edited in _kept(dialect, history, fold):
+        if record and fold.carrier and position == fold.carrier.position:
+            message = edited or msgspec.json.decode(item.raw)
+            edited = dialect.append(message, fold.carrier.call_id, record, on_record)
+        kept.append((item, edited or entries[lead + history.places[position]]))
     later = dict(zip(history.places[fold.length :], history.items[fold.length :], strict=True))
     kept += [
         (later.get(place, _MOVING_NOTE), entries[lead + place])
         for place in range(history.places[fold.length - 1] + 1, len(entries) - lead)
     ]
-    folded = history.items[: fold.cut]
-    for position in reversed(fold.carried):
-        del folded[position]
     state = [msgspec.json.decode(message) for message in fold.state]
-    return [*entries[:lead], *dialect.arrange(fold.text, state, kept, folded)]
+    first = [dialect.user_message(opening, on_opening)] if opening else []
+    return [*entries[:lead], *dialect.arrange(first, state, kept)]
 
 
 def alternated(dialect: Dialect, entries: list[Any], lead: int) -> list[Any]:
@@ -47,11 +49,27 @@ def alternated(dialect: Dialect, entries: list[Any], lead: int) -> list[Any]:
 
 
 def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
-    """The o200k tokens of the anchor's messages that go out, as edited."""
+    """The o200k tokens of the anchor's messages that go out, as edited, without the fold."""
     return sum(
         count_item(read_item(dialect, to_json(edited), edited) if edited else item)
         for _, item, edited in _kept(dialect, history, fold)
     )
+
+
+def _markers(dialect: Dialect, history: History, fold: Fold) -> tuple[Json, Json]:
+    """The cache markers of the fold's two halves.
+
+    The client's last one before the cut moves to the end of the fold. It passes no other marker,
+    since longer lifetimes must come first.
+    """
+    items, carried = history.items, set(fold.carried)
+    end = next((at for at in fold.carried if items[at].marked), fold.cut)
+    folded = (items[at] for at in reversed(range(end)) if items[at].marked and at not in carried)
+    marker = dialect.last_marker(folded)
+    if not (fold.carrier and fold.split < len(fold.text)) or end < fold.cut:
+        return marker, {}
+    passed = items[fold.cut : fold.carrier.position + 1]
+    return (marker, {}) if any(item.marked for item in passed) else ({}, marker)
 
 
 def _kept(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from fanfold.archive.folds import read_fold, save_fold, save_note
 from fanfold.archive.records import Conversation, Gauge, Note, Purpose
 from fanfold.dialects.refusals import (
+    Invalid,
     MissingThinking,
     Overflow,
     Refusal,
@@ -92,6 +93,7 @@ class Turn:
         self._reported = 0
         self._limits: tuple[object, Limits] | None = None  # what they were found from, and they
         self._ended = False  # after this, what is recorded doesn't file the history again
+        self._carrier_dropped = False
         self._use(None)
 
     # What the view is
@@ -202,7 +204,9 @@ class Turn:
             case MissingThinking():
                 return self._restore_thinking()
             case RolesMustAlternate():
-                return self._alternate()
+                return self._alternate() or self._drop_carrier()
+            case Invalid():
+                return self._try_without_carrier()
         return False
 
     def _overflowed(self, overflow: Overflow) -> bool:
@@ -254,6 +258,26 @@ class Turn:
         before = len(self.entries())
         self.core.alternating.add((self.route.upstream, self.route.model))
         return len(self.entries()) < before
+
+    def _try_without_carrier(self) -> bool:
+        """After an unexplained refusal. The carrier is to blame only if the next view passes."""
+        if self._carrier_dropped:
+            self._place_record(may_carry=True)
+            return False
+        is_new = self.fold and self.fold.length == self.lasting
+        return bool(is_new) and self._drop_carrier()
+
+    def _drop_carrier(self) -> bool:
+        self._carrier_dropped = bool(self.fold and self.fold.halves[1])
+        if self._carrier_dropped:
+            self._place_record(may_carry=False)
+            self.emit(Notice("The provider refused the view, so the fold went as one message."))
+        return self._carrier_dropped
+
+    def _place_record(self, may_carry: bool) -> None:
+        with self.thread.lock:
+            folder = Folder(self, self.orders(), may_carry)
+            self.adopt(lambda refs: folder.restate(refs, anew=True))
 
     def clear_status(self) -> None:
         """The reply has begun, or never will."""

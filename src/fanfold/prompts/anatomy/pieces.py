@@ -9,6 +9,7 @@ from fanfold.dialects.parts import read_block
 from fanfold.dialects.request import Request
 from fanfold.dialects.values import blocks_of
 from fanfold.folding.analysis.speakers import spans_of
+from fanfold.folding.carrier import split_record
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
 from fanfold.secrets import mask
@@ -16,6 +17,7 @@ from fanfold.secrets import mask
 SCHEMA, INSTRUCTIONS, PROJECT, RECORD = "tool schema", "instructions", "project rules", "summary"
 _VOICES = {
     "user": "the user's words",
+    "relayed": "the user's words",
     "instructions": PROJECT,
     "record": RECORD,
     "output": "command output",
@@ -101,6 +103,8 @@ def _kinds(item: Item, part: Part) -> list[tuple[str, str]]:
         return [(INSTRUCTIONS, part.text)]
     if part.kind == "text" and item.role == "user":
         return [(_VOICES[voice], text) for voice, text, *_ in spans_of(Item("user", (part,)))]
+    if part.kind == "result" and (halves := split_record(part.text))[1]:
+        return list(zip((_KINDS["result"], RECORD), halves, strict=True))
     return [(_KINDS.get(part.kind, part.kind), part.text)]
 
 

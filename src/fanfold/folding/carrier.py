@@ -1,0 +1,170 @@
+"""Chooses the tool result that carries the part of a fold that was drawn from tool output.
+
+In a user message, models and safety checks would take that text for the user's.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from fanfold.folding.analysis.client_patterns import RECORD_GOES_ON
+from fanfold.folding.analysis.speakers import spans_in_result, user_words
+from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
+from fanfold.folding.types import Carrier
+from fanfold.items import Item, Part
+from fanfold.models.tokens import count_item
+
+TINY = 150  # tokens; the newest exchange of this size will do
+SMALL_SHARE, MOST_SHARE = 0.04, 0.35  # of the fold's room, for an exchange from before the cut
+_COMPARED = 200  # exchanges
+
+
+class Exchange(NamedTuple):
+    """One run of the assistant's messages, and the results that follow it."""
+
+    positions: tuple[int, ...]
+    result: int  # the message with the last result that could carry a record
+    call_id: str
+
+
+def split_record(result: str) -> tuple[str, str]:
+    """What a tool itself returned, and any part of a fold that was appended to it."""
+    own, label, record = result.partition(f"\n\n{RECORD_GOES_ON}")
+    return own, (label + record).lstrip()
+
+
+def choose_carrier(
+    items: Sequence[Item],
+    *,
+    earliest: int,
+    cut: int,
+    carried: Sequence[int],
+    room: int,
+    can_carry: Callable[[Item, Item, str], bool],
+    reply_before_user: bool,
+    spare_tail: bool = False,
+) -> Carrier | None:
+    """The cheapest exchange from `earliest` on, before the newer messages where that is possible.
+
+    `can_carry` is given the messages of a call and of its result, and the call's id. With
+    `reply_before_user`, a user's message should not come straight after a result. With
+    `spare_tail`, the tail is changed only as a last resort.
+    """
+    in_tail = list(_exchanges(items, cut, len(items), can_carry))[::-1]
+    if in_tail and not spare_tail and _opens_tail(items, cut, in_tail[0]):
+        return Carrier(in_tail[0].result, in_tail[0].call_id)
+
+    start = max(earliest, _turn_under_way(items, cut))
+    folded = (
+        exchange
+        for exchange in _exchanges(items, start, cut, can_carry)
+        if _stands_alone([items[at] for at in exchange.positions])
+    )
+    bridge = _reply_before(items, cut) if reply_before_user else ()
+    options = [_carried(items, exchange, carried, bridge) for exchange in islice(folded, _COMPARED)]
+    options.sort(key=lambda carrier: max(carrier.tokens, TINY))
+    small = room * (MOST_SHARE if spare_tail else SMALL_SHARE)
+    if options and options[0].tokens <= max(small, min(TINY, room * MOST_SHARE)):
+        return options[0]
+    if in_tail:
+        return Carrier(in_tail[0].result, in_tail[0].call_id)
+
+    def unbridged(carrier: Carrier) -> Carrier:
+        added = tuple(at for at in carrier.added if at not in bridge)
+        return carrier._replace(added=added, tokens=_size(items, added))
+
+    def clipped(carrier: Carrier) -> Carrier:
+        sizes = [size for at in carrier.added for _, size in result_sizes(items[at])]
+        freed = sum(max(0, size - SMALLEST_CLIP) for size in sizes)
+        return carrier._replace(tokens=carrier.tokens - freed, clipped=True)
+
+    # The reply is worth having in view anyway, so it may take more.
+    most = room * MOST_SHARE
+    for group, limit in (
+        (options, most + min(most, _size(items, bridge))),
+        (list(map(unbridged, options)), most),
+    ):
+        for carrier in (*group[:1], *map(clipped, group)):
+            if carrier.tokens <= limit:
+                return carrier
+    return None
+
+
+def _exchanges(
+    items: Sequence[Item], start: int, end: int, can_carry: Callable[[Item, Item, str], bool]
+) -> Iterator[Exchange]:
+    """Those that could carry a record, newest first."""
+
+    def side(position: int) -> str:
+        item = items[position]
+        return "calls" if item.role == "assistant" else "results" if item.has("result") else ""
+
+    results: list[int] = []
+    for kind, run in groupby(reversed(range(start, end)), side):
+        positions = list(run)
+        if kind == "calls" and results:
+            calls = {p.id: (at, p) for at in positions for p in items[at].parts if p.kind == "call"}
+            answers = ((at, part) for at in results for part in reversed(items[at].parts))
+            for at, result in answers:
+                if result.kind == "result" and result.id in calls:
+                    made_at, call = calls[result.id]
+                    if _is_plain(call, result) and can_carry(items[made_at], items[at], call.id):
+                        yield Exchange(tuple(sorted(positions + results)), at, call.id)
+                        break
+        results = positions if kind == "results" else []
+
+
+def _is_plain(call: Part, result: Part) -> bool:
+    """A result that is final, and that does not speak for the user or hold instructions."""
+    if call.late or result.late:
+        return False
+    return spans_in_result(call, result)[0].speaker == "output"
+
+
+def _opens_tail(items: Sequence[Item], cut: int, exchange: Exchange) -> bool:
+    """Whether the record would come before the user's newer words and the model's next step."""
+    answered = any(item.role == "assistant" for item in items[exchange.result :])
+    return answered and not any(map(user_words, items[cut : exchange.result + 1]))
+
+
+def _turn_under_way(items: Sequence[Item], cut: int) -> int:
+    """Where the exchanges begin that have the reasoning which the provider asks of the tail.
+
+    Until the user speaks again, it takes all that follows the fold for one turn, and clients drop
+    the reasoning of earlier turns.
+    """
+    if any(map(user_words, items[cut:])) or not any(map(_has_reasoning, items[cut:])):
+        return 0
+    return next((at for at in reversed(range(cut)) if user_words(items[at])), 0)
+
+
+def _has_reasoning(item: Item) -> bool:
+    return item.has("thinking") or b'"thought_signature"' in item.raw
+
+
+def _stands_alone(exchange: Sequence[Item]) -> bool:
+    """Whether it is valid without its neighbours, and brings back no word of the user's."""
+    parts = [part for item in exchange for part in item.parts]
+    if any(part.late or part.kind in ("summary", "opaque") for part in parts):
+        return False
+    calls, results = ([p.id for p in parts if p.kind == kind] for kind in ("call", "result"))
+    return sorted(calls) == sorted(results) and not any(map(user_words, exchange))
+
+
+def _reply_before(items: Sequence[Item], cut: int) -> tuple[int, ...]:
+    """The reply that a tail which opens with the user's message answers."""
+    if not 0 < cut < len(items) or items[cut].role != "user":
+        return ()
+    before = next((at for at in reversed(range(cut)) if items[at].role != "system"), 0)
+    return (before,) if items[before].role == "assistant" and not items[before].has("call") else ()
+
+
+def _carried(
+    items: Sequence[Item], exchange: Exchange, carried: Sequence[int], bridge: tuple[int, ...]
+) -> Carrier:
+    added = tuple(at for at in (*exchange.positions, *bridge) if at not in carried)
+    return Carrier(exchange.result, exchange.call_id, added, _size(items, added))
+
+
+def _size(items: Sequence[Item], positions: Sequence[int]) -> int:
+    return sum(count_item(items[at]) for at in positions)
