@@ -43,7 +43,9 @@ class InView:
 
     def has_words(self, text: str) -> bool:
         """Whether every word and longer figure of a text is in view already."""
-        return self._words.issuperset(filter(_TELLING.fullmatch, _words(text)))
+        return not any(
+            word not in self._words and _TELLING.fullmatch(word) for word in _words(text)
+        )
 
     def repeats(self, text: str) -> bool:
         """Whether a sentence says what the view does, in nearly the same words."""
