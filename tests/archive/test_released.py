@@ -2,16 +2,28 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
 
 import fanfold
+from fanfold.fleets import add_fleets
+from fanfold.team.server import serving_team
+from support import PATHS
+from support.doors import on_thread
+from support.team import PROVIDER_KEY, Caller
+from support.wire import after_instructions, entries
 
-RELEASED = Path(__file__).with_name("released")
+
+def released(name):
+    return gzip.decompress((Path(__file__).with_name("released") / name).read_bytes())
 
 
 def test_an_archive_of_version_1_opens_whole(tmp_path):
     path = tmp_path / "archive.db"
-    path.write_bytes(gzip.decompress((RELEASED / "version-1.db.gz").read_bytes()))
+    path.write_bytes(released("version-1.db.gz"))
 
     with fanfold.Context(archive=path) as context:
         fork, main = context.conversations()
@@ -29,3 +41,62 @@ def test_an_archive_of_version_1_opens_whole(tmp_path):
         assert context.usage().total.calls == 52
         assert "Decimal" in context.search("Decimal")[0].text
         assert "Amounts are in euros." in context.preview(main.id).fold.text
+
+
+@pytest.fixture
+def team(database, provider, monkeypatch):
+    """A team's archive of format 1 behind a server, and what its release said of it."""
+    if database.startswith("postgresql"):
+        import psycopg
+
+        with psycopg.connect(database) as connection:
+            connection.execute(released("team-1.sql.gz"))
+    else:
+        Path(database).parent.mkdir()
+        Path(database).write_bytes(released("team-1.db.gz"))
+    kind = "postgresql" if database.startswith("postgresql") else "sqlite"
+    facts = json.loads(released("team-1.json.gz"))[kind]
+    monkeypatch.setenv("UPSTREAM_API_KEY", PROVIDER_KEY)
+    upstreams = dict.fromkeys(("openai", "anthropic"), provider.url)
+    settings = {"upstream": provider.url, "upstreams": upstreams, "budget": 4000}
+    with (
+        fanfold.Context(archive=database, **settings) as context,
+        on_thread(serving_team(context, 0, add_fleets)) as url,
+    ):
+        callers = {name: Caller(url, key) for name, key in facts["keys"].items()}
+        yield SimpleNamespace(context=context, **facts, **callers)
+
+
+def test_a_teams_archive_opens_whole(team):
+    context, owner = team.context, team.owner
+    assert team.admin.api("GET", "/people") == team.people
+    assert team.fleet.items() <= team.admin.api("GET", "/fleets/triage").items()
+    assert "50" in json.dumps(team.member.api("GET", "/spend"))
+    assert [found.id for found in context.conversations(owner=owner)] == list(team.conversations)
+    for id, then in team.conversations.items():
+        stored = context.history(id, owner=owner).entries
+        assert [json.loads(bytes(entry)) for entry in stored] == then["history"]
+        assert [fold.text for fold in context.folds(id, owner=owner)] == then["folds"]
+        assert context.usage(id, owner=owner).total.calls == then["calls"]
+        assert context.preview(id, owner=owner).fold.text == then["folds"][-1]
+        assert context.search("never delete", id, owner=owner)[0].ref == "m1"
+
+
+def test_its_conversations_go_on_with_the_same_bytes_and_their_pins(team, provider):
+    for dialect, exchange in team.next.items():
+        response = team.member.request(
+            "POST", PATHS[dialect], content=json.dumps(exchange["received"])
+        )
+        assert response.is_success and provider.last.raw.decode() == exchange["sent"]
+        client = team.member.conversation(dialect)
+        client.history = after_instructions(entries(dialect, exchange["received"]))
+        client.assistant("Done.").user("Read on.").loop(provider, 15)
+        assert "Amounts are in euros." in provider.last.fold
+        assert re.search(r"fold-\d+", provider.last.fold)[0] not in exchange["sent"]
+    assert {c.id for c in team.context.conversations(owner=team.owner)} == set(team.conversations)
+
+    # They were stored without a caller, so any of their owner's callers goes on with them.
+    team.colleague.conversation(system="Be brief.").user("Hello").assistant("Done.").ask("Go on.")
+    assert "Answer in Dutch." in provider.last.fold
+    team.colleague.conversation().ask("Hello")
+    assert not provider.last.fold

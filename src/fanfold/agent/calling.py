@@ -63,7 +63,7 @@ class Caller:
         dialect = DIALECTS[connection.dialect]
         headers = {"content-type": "application/json", **key_headers(dialect, connection.key)}
         url = address(connection.base, dialect)
-        return Upstream(connection.base, url, headers, accounts=self._accounts)
+        return Upstream(connection.base, url, headers, accounts=self._accounts, single_user=True)
 
     async def first_model(self, connection: Connection) -> str:
         url = address(connection.base, CHAT).replace(CHAT.path, "/models")

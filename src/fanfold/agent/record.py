@@ -52,7 +52,7 @@ class Record:
             core = self._context.core
             turn = Turn(core, request, self._owner, upstream, settings=self._settings)
             # Not a request on its way: nothing at its end is provisional, and no server is busy.
-            turn.upstream, turn.server = Upstream(), None
+            turn.upstream, turn.server = Upstream(single_user=True), None
             turn.prepare(may_fold=False)
             core.journal.attempt(lambda: core.journal.flush(turn.thread))
             self.turn = turn

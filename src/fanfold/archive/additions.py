@@ -1,4 +1,4 @@
-"""Tables that only some users need. They are made at their first use, not with the archive."""
+"""Tables that are no part of the format. They are made at their first use, not with the archive."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -17,6 +17,9 @@ from fanfold.dialects.translation import translated
 from fanfold.errors import InputError
 from fanfold.items import Item
 
+# What a client took out of its history is kept in a child, which is no conversation of its own.
+LISTED = conversations.c.relation.is_distinct_from("removed")
+
 _STORED = (
     sa.select(messages.c.position, messages.c.link, originals.c.dialect, originals.c.data)
     .join(originals, messages.c.digest == originals.c.digest)
@@ -49,7 +52,7 @@ def list_conversations(
     db: sa.Connection, owner: str, limit: int | None = None
 ) -> list[Conversation]:
     """The most recently used first."""
-    query = conversations.select().where(conversations.c.owner == owner)
+    query = conversations.select().where(conversations.c.owner == owner, LISTED)
     return records(Conversation, db.execute(query.order_by(sa.desc("updated")).limit(limit)))
 
 
@@ -74,6 +77,23 @@ def find_conversation(db: sa.Connection, owner: str, name: str) -> Conversation:
     return found[0]
 
 
+def read_conversation(db: sa.Connection, id: str | None) -> Conversation | None:
+    return next(
+        iter(records(Conversation, db.execute(conversations.select().filter_by(id=id)))), None
+    )
+
+
+def compacted_before(db: sa.Connection, conversation: Conversation) -> list[Conversation]:
+    """The conversations that a client's own summaries stand for in this one, the latest first."""
+    found, seen, child = [], {conversation.id}, conversation
+    while child.relation in ("compacted", "fork") and child.parent_id not in seen:
+        if not (parent := read_conversation(db, child.parent_id)):
+            break
+        found += [parent] if child.relation == "compacted" else []
+        seen.add((child := parent).id)
+    return found
+
+
 def lineage(db: sa.Connection, conversation: Conversation) -> list[Stretch]:
     """Where a conversation's messages are, oldest first."""
     stretches = [Stretch(conversation.id, conversation.shared, conversation.length)]
@@ -85,11 +105,21 @@ def lineage(db: sa.Connection, conversation: Conversation) -> list[Stretch]:
     return stretches[::-1]
 
 
+def stored_ends(db: sa.Connection, histories: Sequence[Conversation]) -> dict[str, int]:
+    """Each conversation that stores some of these histories, and up to which position."""
+    stretches = [stretch for history in histories for stretch in lineage(db, history)]
+    return {s.conversation: s.end for s in sorted(stretches, key=lambda stretch: stretch.end)}
+
+
 def read_items(
     db: sa.Connection, conversation: Conversation, start: int = 0, end: int | None = None
 ) -> list[tuple[bytes, Item]]:
     """The messages at these positions, each after its link."""
     return [(row.link, _item(row)) for row in _rows(db, conversation, start, end)]
+
+
+def read_span(db: sa.Connection, conversation: Conversation, start: int, end: int) -> list[Item]:
+    return [_item(row) for row in _rows(db, conversation, max(0, start), end)]
 
 
 def pick_items(db: sa.Connection, conversation: str, positions: Sequence[int]) -> dict[int, Item]:
@@ -104,12 +134,10 @@ def find_history(db: sa.Connection, link: bytes) -> Conversation | None:
 
 
 def history_of(db: sa.Connection, fold: FoldEntry) -> Conversation | None:
-    """A fold's anchor. If its last message has since gained a block, the longer one stands in."""
-    query = conversations.select().where(conversations.c.id == fold.conversation_id)
-    return find_history(db, fold.anchor) or next(
-        (replace(found, length=fold.length) for found in records(Conversation, db.execute(query))),
-        None,
-    )
+    """A fold's anchor. If its client has since changed that, what it sent last stands in."""
+    if not (found := find_history(db, fold.anchor) or read_conversation(db, fold.conversation_id)):
+        return None
+    return replace(found, length=min(found.length, fold.length))
 
 
 def _rows(

@@ -7,7 +7,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from fanfold.archive import tables
-from fanfold.archive.conversations import lineage
+from fanfold.archive.conversations import LISTED, lineage
 from fanfold.archive.records import Conversation, Deleted
 from fanfold.archive.statements import batches, lock_owners, records
 from fanfold.archive.tables import conversations, messages, originals
@@ -57,8 +57,8 @@ class Erasure:
         """Each changes about `size` bytes. A conversation larger than that goes from its end."""
         group: list[str] = []
         taken = 0
-        newest_first = sorted(read_conversations(db, self._ids), key=lambda found: -found.created)
-        for conversation in newest_first:  # so that few openings have to be handed down
+        named = read_conversations(db, [*{*self._ids, *_set_aside(db, self._ids)}])
+        for conversation in sorted(named, key=_order_of_erasure):
             for position, stored in db.execute(_SIZES, {"conversation": conversation.id}):
                 if taken and taken + stored + _INDEXES > size:
                     yield partial(self._erase, group, conversation.id, position + 1)
@@ -113,13 +113,13 @@ def descendants(db: sa.Connection, id: str) -> list[Conversation]:
 
 
 def owned_by(db: sa.Connection, owner: str) -> Sequence[str]:
-    return db.scalars(sa.select(conversations.c.id).where(conversations.c.owner == owner)).all()
+    return db.scalars(sa.select(conversations.c.id).filter_by(owner=owner).where(LISTED)).all()
 
 
 def idle_since(db: sa.Connection, moment: float, owner: str | None = None) -> list[str]:
     """The conversations last used before `moment`, but for those that a newer one builds on."""
     c = conversations.c
-    query = sa.select(c.id, c.parent_id, c.updated)
+    query = sa.select(c.id, c.parent_id, c.updated).where(LISTED)
     rows = db.execute(query.where(c.owner == owner) if owner else query).all()
     parents = {row.id: row.parent_id for row in rows}
     needed: set[str | None] = set()
@@ -139,6 +139,18 @@ def stored_links(db: sa.Connection, links: Sequence[bytes]) -> set[bytes]:
 def read_conversations(db: sa.Connection, ids: Sequence[str]) -> list[Conversation]:
     queries = (conversations.select().where(conversations.c.id.in_(b)) for b in batches(ids))
     return [found for query in queries for found in records(Conversation, db.execute(query))]
+
+
+def _set_aside(db: sa.Connection, ids: Sequence[str]) -> list[str]:
+    """What holds the messages that their clients removed, which are part of these conversations."""
+    children = sa.select(conversations.c.id).filter_by(relation="removed")
+    queries = (children.where(conversations.c.parent_id.in_(batch)) for batch in batches(ids))
+    return [id for query in queries for id in db.scalars(query)]
+
+
+def _order_of_erasure(conversation: Conversation) -> tuple[bool, float]:
+    """An unlisted child is never left behind, and few openings have to be handed down."""
+    return conversation.relation != "removed", -conversation.created
 
 
 def _erase_usage(owner: str, db: sa.Connection) -> None:

@@ -1,9 +1,9 @@
-"""Files a history in the tree of conversations: it extends a branch, or starts a new one."""
+"""Files a history in the tree of conversations: it extends or rewrites a branch, or starts one."""
 
 import bisect
 import hashlib
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,12 +12,17 @@ from msgspec.structs import replace
 
 from fanfold.archive.compression import compress
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
+from fanfold.archive.identities import ends_with, save_identity
 from fanfold.archive.records import Filing, Packed
+from fanfold.archive.rewriting import drop_index, make_way
 from fanfold.archive.statements import batches, insert_plain, lock_owners, more_cache
-from fanfold.archive.tables import conversations, messages, segments
+from fanfold.archive.tables import conversations, messages
+from fanfold.dialects.headers import Session
+from fanfold.items import Item
 
 _NEAR = 8  # most requests add fewer messages than this
 MANY = 500  # messages
+_MOST_HELD = 64
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
 
 _BY_LINKS = (
@@ -41,15 +46,64 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
             _move_head(db, last, filing)
         return str(last.id)
 
-    branch = last if last and last.length == known else _grown(db, filing, known)
-    if branch:
+    replaced: list[bytes] = []
+    branch = last if last and last.length == known else None
+    revised = _revised(db, filing, *filing.revises) if filing.revises else None
+    # A rewritten history may well start with all of some short conversation.
+    if revised and (not branch or known < revised.length) and not _builds_on(db, last, revised):
+        branch, replaced = revised, _rewind(db, revised, last, filing)
+    if branch := branch or _grown(db, filing, known):
         _move_head(db, branch, filing)
     conversation = str(branch.id) if branch else _start(db, filing, last)
     new = range(known, len(filing.items))
     with more_cache(db) if len(new) > MANY else nullcontext():
         for positions in batches(new):
             _add_messages(db, conversation, filing, positions)
+    drop_unused_originals(db, replaced)
     return conversation
+
+
+def is_side_call(db: sa.Connection, filing: Filing) -> bool:
+    """Whether a history is no conversation, and so is not to be stored."""
+    if filing.side_call is None:
+        return bool(_in_session(db, filing.owner, filing.session.own))
+    return filing.side_call
+
+
+def is_answered(items: Sequence[Item]) -> bool:
+    roles = [item.role for item in items]
+    return "user" in roles and "assistant" in roles[roles.index("user") :]
+
+
+def find_branch(
+    db: sa.Connection, links: Sequence[bytes], earlier_links: Callable[[int], list[bytes]]
+) -> tuple[str | None, int, bool]:
+    """Which conversation has most of a history, how much, and whether the history has all of it."""
+    last = _last_known(db, links)
+    known = last.position + 1 if last else 0
+    grown = _newest_of(db, earlier_links(known)) if known < len(links) else None
+    if grown and grown.length == known + 1:
+        return grown.id, known + 1, True
+    return last and last.id, known, bool(last and last.length == known)
+
+
+def find_holders(db: sa.Connection, owner: str, items: Sequence[Item]) -> list[tuple[str, int]]:
+    """Where these very messages were last stored: each conversation and position."""
+    query = sa.select(messages.c.conversation_id, messages.c.position)
+    held = query.where(messages.c.digest.in_([digest_of(owner, item.raw) for item in items]))
+    rows = db.execute(held.order_by(messages.c.id.desc()).limit(_MOST_HELD))
+    return [(conversation, position) for conversation, position in rows]
+
+
+def find_compacted(
+    db: sa.Connection, owner: str, session: Session, items: Sequence[Item]
+) -> str | None:
+    """The conversation that a client's own compaction took the place of."""
+    if found := _in_session(db, owner, session.own):
+        return found
+    kept = [item for item in items[:50] if item.role == "assistant"]
+    holders = find_holders(db, owner, [item for item in kept if len(item.raw) > _DISTINCTIVE])
+    return holders[0][0] if holders else None
 
 
 def packed_ahead(filing: Filing, new: Iterable[int]) -> Filing:
@@ -82,17 +136,42 @@ def _grown(db: sa.Connection, filing: Filing, position: int) -> sa.Row[Any] | No
     if not row or row.length != position + 1:
         return None
     drop_messages(db, (messages.c.conversation_id == row.id) & (messages.c.position == position))
-    stale = segments.delete().where(segments.c.conversation_id == row.id, segments.c.end > position)
-    if (start := db.scalar(stale.returning(segments.c.start))) is not None:
-        db.execute(_UPDATE, {"conversation": row.id, "indexed": start})
+    drop_index(db, row.id, position)
     return row
+
+
+def _revised(db: sa.Connection, filing: Filing, id: str, head: bytes) -> sa.Row[Any] | None:
+    """The conversation that this history rewrites, unless that has gone another way meanwhile."""
+    row = db.execute(conversations.select().filter_by(id=id)).first()
+    return row if row and (row.head == head or ends_with(db, id, filing.earlier_keys())) else None
+
+
+def _builds_on(db: sa.Connection, last: sa.Row[Any] | None, branch: sa.Row[Any]) -> bool:
+    """Whether the history is closer to a conversation that keeps its opening in this branch."""
+    base = last and last.base_id
+    while base and base != branch.id:
+        base = db.scalar(sa.select(conversations.c.base_id).filter_by(id=base))
+    return bool(base)
+
+
+def _rewind(
+    db: sa.Connection, branch: sa.Row[Any], last: sa.Row[Any] | None, filing: Filing
+) -> list[bytes]:
+    """Cut a conversation back to the stored start of its new history. Returns what it let go."""
+    known = last.position + 1 if last else 0
+    if last and last.id == branch.id:
+        return make_way(db, branch, known, filing)
+    replaced = make_way(db, branch, 0, filing)
+    moved = {"base_id": last and last.id, "shared": known, "indexed": known}
+    db.execute(_UPDATE, {"conversation": branch.id, **moved})
+    return replaced
 
 
 def _latest(filing: Filing) -> dict[str, Any]:
     return {
         "length": len(filing.links),
         "head": filing.links[-1],
-        "envelope": _digest(filing.owner, filing.envelope),
+        "envelope": digest_of(filing.owner, filing.envelope),
         "dialect": filing.dialect,
         "model": filing.model,
         "upstream": filing.upstream,
@@ -106,6 +185,8 @@ def _latest(filing: Filing) -> dict[str, Any]:
 def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
     values = _latest(filing)
     db.execute(_UPDATE, {"conversation": branch.id, **values})
+    if filing.identity:
+        save_identity(db, branch.id, filing.identity, filing.end_key)
     if not branch.title:
         db.execute(_UPDATE, {"conversation": branch.id, "title": filing.title()})
     if values["envelope"] != branch.envelope:
@@ -116,13 +197,15 @@ def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
 def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
     shared = last.position + 1 if last else 0
     # Unrelated conversations open alike, with a greeting or a project's instructions.
-    roles = [item.role for item in filing.items[:shared]]
-    answered = "user" in roles and "assistant" in roles[roles.index("user") :]
+    answered = is_answered(filing.items[:shared])
     parent, relation = (last.id, "fork") if last and answered else (None, None)
     if spawner := _in_session(db, filing.owner, filing.session.parent):
         parent, relation = parent or spawner, "subagent"
-    elif filing.follows_compaction() and (replaced := parent or _replaced(db, filing)):
-        parent, relation = replaced, "compacted"
+    elif last and filing.summarised(filing.items[:shared]):
+        parent, relation = last.id, "fork"  # of what followed the same compaction
+    elif filing.summarised(filing.items):
+        parent = find_compacted(db, filing.owner, filing.session, filing.items) or parent
+        relation = parent and "compacted"
     _store(db, [_pack(filing, filing.envelope)])
     row = {
         "id": secrets.token_hex(6),
@@ -137,6 +220,8 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
         "indexed": shared,
     }
     db.execute(_INSERT, {**row, **_latest(filing)})
+    if filing.identity:
+        save_identity(db, str(row["id"]), filing.identity, filing.end_key)
     return str(row["id"])
 
 
@@ -153,17 +238,6 @@ def _in_session(db: sa.Connection, owner: str, session: str | None) -> str | Non
     return found
 
 
-def _replaced(db: sa.Connection, filing: Filing) -> str | None:
-    """The conversation that a client's own compaction took the place of."""
-    if found := _in_session(db, filing.owner, filing.session.own):
-        return found
-    replies = (item for item in filing.items[:50] if item.role == "assistant")
-    kept = [_digest(filing.owner, item.raw) for item in replies if len(item.raw) > _DISTINCTIVE]
-    query = sa.select(messages.c.conversation_id).where(messages.c.digest.in_(kept))
-    holder: str | None = db.scalar(query.order_by(messages.c.id.desc()).limit(1))
-    return holder
-
-
 def _add_messages(
     db: sa.Connection, conversation: str, filing: Filing, positions: Sequence[int]
 ) -> None:
@@ -177,12 +251,12 @@ def _add_messages(
 
 
 def _pack(filing: Filing, raw: bytes) -> Packed:
-    return _digest(filing.owner, raw), filing.dialect, compress(raw)
+    return digest_of(filing.owner, raw), filing.dialect, compress(raw)
 
 
 def _store(db: sa.Connection, packed: list[Packed]) -> None:
     insert_plain(db, "originals (digest, dialect, data)", packed, "ON CONFLICT DO NOTHING")
 
 
-def _digest(owner: str, raw: bytes) -> bytes:
+def digest_of(owner: str, raw: bytes) -> bytes:
     return hashlib.sha256(b"%b\0%b" % (owner.encode(), raw)).digest()[:16]

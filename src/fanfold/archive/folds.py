@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive.compression import compress, decompress
-from fanfold.archive.conversations import lineage
+from fanfold.archive.conversations import find_history, lineage, read_conversation
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
 from fanfold.archive.statements import batches, insert, lock_owners, records
@@ -58,15 +58,27 @@ def find_fold(db: sa.Connection, handle: str) -> FoldEntry | None:
 
 def list_folds(db: sa.Connection, conversation: Conversation) -> list[FoldEntry]:
     """A conversation's folds, those that it inherited included, oldest first."""
-    query = _ENTRIES.order_by(folds.c.length, folds.c.number)
+    query = _ENTRIES.order_by(folds.c.created)
     return [
         entry
         for stretch in lineage(db, conversation)
         for entry in records(
             FoldEntry, db.execute(query.where(folds.c.conversation_id == stretch.conversation))
         )
-        if entry.length <= stretch.end
+        if entry.length <= stretch.end or stretch.conversation == conversation.id
     ]
+
+
+def look_up_own(
+    db: sa.Connection, conversation: str, fold: Fold | None
+) -> tuple[Fold | None, list[Note]]:
+    """A conversation's newest fold, given the one last known, and the notes since that."""
+    own = sa.select(folds.c.handle).filter_by(conversation_id=conversation)
+    newer = own.where(folds.c.number > (fold.number if fold else 0))
+    if handle := db.scalar(newer.order_by(folds.c.number.desc(), folds.c.created).limit(1)):
+        fold = read_fold(db, handle)
+    values = {"anchors": [], "conversation": conversation, "after": fold.last_note if fold else 0}
+    return fold, records(Note, db.execute(_NOTES_FOR, values))
 
 
 def look_up(
@@ -80,6 +92,14 @@ def look_up(
         found[0].extend(FoldEntry(*row) for row in db.execute(_FOLDS_FOR, values))
         found[1].extend(records(Note, db.execute(_NOTES_FOR, values)))
     return found
+
+
+def inherited_fold(db: sa.Connection, conversation: str) -> Fold | None:
+    """The newest fold of a stored history, which may be that of a conversation that it forked."""
+    found = read_conversation(db, conversation)
+    entries = reversed(list_folds(db, found) if found else [])
+    entry = next((entry for entry in entries if find_history(db, entry.anchor)), None)
+    return read_fold(db, entry.handle) if entry else None
 
 
 def nothing_new(

@@ -19,6 +19,23 @@ class Gauge(msgspec.Struct, frozen=True):
     due: int  # where the next fold is; 0 if none is made before the window is full
 
 
+class Rewrites(msgspec.Struct, frozen=True):
+    """How a client has lately changed messages that it had sent before."""
+
+    depths: tuple[int, ...]  # how many messages back each rewrite reached
+    length: int  # of the history at the last one
+    interval: int  # messages between the last two
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What tells a conversation from others with the same words."""
+
+    root: bytes  # of its hash chain: its first caller
+    caller: bytes  # the latest
+    began: int  # the messages from here on came after its first request
+    rewrites: Rewrites | None = None
+
+
 class Filing(msgspec.Struct, frozen=True, kw_only=True):
     """A history, as one request had it."""
 
@@ -34,7 +51,12 @@ class Filing(msgspec.Struct, frozen=True, kw_only=True):
     gauge: Gauge
     at: float
     session: Session = Session()
-    follows_compaction: Callable[[], bool] = lambda: False
+    summarised: Callable[[Sequence[Item]], object] = lambda _: False  # they open with a summary
+    identity: Identity | None = None
+    end_key: bytes = b""  # by which a later history finds it, if the chain doesn't
+    revises: tuple[str, bytes] | None = None  # the id and head of a conversation to rewrite
+    earlier_keys: Callable[[], list[bytes]] = list  # the end keys that it may go on from
+    side_call: bool | None = False  # None: it is one if its session has a conversation already
     packed: Mapping[int, Packed] = {}  # by position, any that were made beforehand
 
 
@@ -42,7 +64,7 @@ class Conversation(msgspec.Struct, frozen=True):
     id: str
     owner: str
     parent_id: str | None
-    relation: Literal["fork", "subagent", "compacted"] | None
+    relation: Literal["fork", "subagent", "compacted", "removed"] | None
     shared: int
     length: int
     head: bytes

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive import activity, conversations, erasure, folds, tables
+from fanfold.archive import activity, conversations, erasure, folds, identities, tables
 from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
@@ -182,6 +182,10 @@ class Standing:
 
     def _applies(self, fold: Fold) -> bool:
         """The fold of a saved copy is kept under an anchor that no request has."""
+        identity = self._read(lambda db: identities.read_identity(db, self.conversation.id))
+        if identity and identity.rewrites and (basis := fold.basis):
+            holder = self._read(lambda db: conversations.find_history(db, basis.link))
+            return bool(holder) or not basis.length
         return (
             not fold.by_hand
             or any(isinstance(e, Compacted) and e.fold == fold.handle for e in self.events)

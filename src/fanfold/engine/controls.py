@@ -30,7 +30,7 @@ class Outcome(msgspec.Struct, frozen=True):
 def preview(core: Core, conversation: Conversation, follow_orders: bool = True) -> Turn:
     """The view that the model gets, with any order that is still waiting."""
     request = core.journal.read(lambda db: read_request(db, conversation))
-    turn = Turn(core, request, conversation.owner, Upstream(), preview=True)
+    turn = Turn(core, request, conversation.owner, Upstream(), preview=True, stored=conversation)
     turn.resume(conversation, follow_orders)
     return turn
 
@@ -58,7 +58,7 @@ def compact(
     _note(core, conversation, "compact", order)
     if not (fold := preview(core, conversation).fold):
         return None
-    return Outcome(Compacted(fold.before, fold.after), fold, bool(narrative), problem)
+    return Outcome(Compacted(fold.before, fold.after, by_hand=True), fold, bool(narrative), problem)
 
 
 def summary(core: Core, conversation: Conversation) -> Narrative | None:

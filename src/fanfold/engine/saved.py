@@ -33,7 +33,7 @@ def fold_saved(core: Core, request: Request, owner: str, focus: str = "") -> Fol
     """
 
     def fresh() -> Turn:
-        return Turn(core, request, owner, Upstream(), preview=True)
+        return Turn(core, request, owner, Upstream(single_user=True), preview=True)
 
     turn, problem, summary = fresh(), None, core.settings.summary
     if not (turn.compact(focus) and (fold := turn.fold)):
@@ -70,7 +70,7 @@ def _file(core: Core, turn: Turn, fold: Fold) -> str:
 def _save(db: sa.Connection, conversation: str, fold: Fold) -> None:
     if _is_served(db, conversation):
         # Folding a copy must not change what a running client's model sees.
-        fold = replace(fold, anchor=secrets.token_bytes(len(fold.anchor)))
+        fold = replace(fold, anchor=secrets.token_bytes(len(fold.anchor)), basis=None)
     last = db.scalar(sa.select(sa.func.max(folds.c.number)).where(folds.c.anchor == fold.anchor))
     save_fold(db, conversation, replace(fold, number=(last or 0) + 1))
 

@@ -19,6 +19,8 @@ class Upstream(msgspec.Struct, frozen=True):
     # (body, extra headers, timeout) to (status, body).
     post: Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]] | None = None
     accounts: tuple[Account, ...] = ()  # that pay besides the owner's own, such as a run's
+    # A file or fanfold's own agent: the owner alone says whose the conversation is.
+    single_user: bool = False
     # The sizes at which the client is set up to compact by itself, by model; "" is any other.
     client_limits: Mapping[str, int] = {}
 

@@ -69,6 +69,7 @@ class View:
         core, thread = self.turn.core, self.turn.thread
         core.trim()
         if not thread.conversation:
+            thread.named = True
             self.turn.record()  # it may have left memory before anyone asked
         core.journal.attempt(lambda: core.journal.flush(thread))
         return thread.conversation

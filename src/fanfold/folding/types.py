@@ -49,6 +49,14 @@ class Carrier(NamedTuple):
     clipped: bool = False  # their results are shortened
 
 
+class Basis(msgspec.Struct, frozen=True, array_like=True):
+    """The start of a history that a fold draws on. The fold holds while that is unchanged."""
+
+    link: bytes
+    length: int
+    tokens: int  # of the fold, without the messages that stay in view
+
+
 class Fold(msgspec.Struct, frozen=True, kw_only=True):
     """All that is needed to build the same view again. Once made, it never changes."""
 
@@ -56,6 +64,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     anchor: bytes  # identifies the history of the request that first sent this fold
     length: int  # of that history
     number: int  # 1 for a conversation's first fold
+    basis: Basis | None = None
 
     cut: int = 0
     text: str = ""  # empty if no message stands for what came before the cut
@@ -77,6 +86,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     previous: str | None = None  # the fold that an undo goes back to
     undone: bool = False  # made by an undo, which suspends the budget
     by_hand: bool = False  # a person asked for it, so it applies even with folding switched off
+    continues: bool = False  # its handle also reaches what the client itself has compacted
     last_note: int = 0  # notes up to this one have taken effect
     archived: bool = True
 

@@ -41,7 +41,9 @@ class Importer:
 
     def _add(self, transcript: Transcript) -> None:
         self.imported.skipped += transcript.skipped
-        turn = Turn(self._core, transcript.request, self._owner, Upstream(), preview=True)
+        turn = Turn(
+            self._core, transcript.request, self._owner, Upstream(single_user=True), preview=True
+        )
         head = turn.history.links[-1]
         if self._core.journal.read(lambda db: _holds(db, head)):
             self.imported.unchanged += 1

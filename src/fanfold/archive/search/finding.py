@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from fanfold.archive.conversations import lineage, pick_items
+from fanfold.archive.conversations import pick_items, stored_ends
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation
 from fanfold.archive.search.indexing import index_now, unpack
@@ -62,18 +62,23 @@ def search_items(items: Sequence[Item], query: Query, limit: int) -> Results:
     return _results(ranking, ranking.best(limit), lambda _, ats: {a: items[a] for a in ats}, limit)
 
 
-def search_history(archive: Archive, history: Conversation, query: Query, limit: int) -> Results:
-    """The first `history.length` messages of a conversation, those that it inherited included."""
+def search_histories(
+    archive: Archive, histories: Sequence[Conversation], query: Query, limit: int
+) -> Results:
+    """The first `length` messages of each conversation, those that it inherited included."""
     with archive.reading() as db:
-        ends = {stretch.conversation: stretch.end for stretch in lineage(db, history)}
+        ends = stored_ends(db, histories)
+        # Each has its own positions, and the first comes first among equal messages.
+        branches = {id: h.id for h in reversed(histories) for id in stored_ends(db, [h])}
     fresh = index_now(archive, conversations.c.id.in_(ends))
     ranking = Ranking(query)
     with archive.reading() as db:
-        for conversation, end in ends.items():
+        for conversation in sorted(ends, key=lambda id: branches[id] != histories[0].id):
+            end = ends[conversation]
             stored = db.scalars(_IN_CONVERSATION, {"conversation": conversation, "end": end})
             for segment in [*map(unpack, stored), *(s for c, s in fresh if c == conversation)]:
                 if segment.start < end:
-                    ranking.add(conversation, segment, end)
+                    ranking.add(conversation, segment, end, branches[conversation])
         return _results(ranking, ranking.best(limit), _reader(db), limit)
 
 

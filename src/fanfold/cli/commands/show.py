@@ -83,7 +83,11 @@ def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]
     about = [found.id, found.model, found.dialect, f"last used {stamp(found.updated)}"]
     paragraph(" · ".join(filter(None, about)), dim=True)
     if found.parent_id:
-        kin = {"fork": "A fork of", "subagent": "A sub-agent of"}.get(found.relation or "")
+        kin = {
+            "fork": "A fork of",
+            "subagent": "A sub-agent of",
+            "removed": "Messages that a client took out of",
+        }.get(found.relation or "")
         paragraph(f"{kin or 'Continues, after its client compacted,'} {found.parent_id}", dim=True)
 
     say()

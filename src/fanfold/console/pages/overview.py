@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from aiohttp import web
 
 from fanfold.archive import tables
+from fanfold.archive.conversations import LISTED
 from fanfold.archive.records import Conversation
 from fanfold.archive.statements import records
 from fanfold.console import charts
@@ -21,7 +22,7 @@ MOST_HITS = 50
 def overview(visit: Visit) -> web.Response:
     context, owner, c = visit.context, visit.viewer.owner, tables.conversations.c
     changes = sa.select(
-        sa.select(sa.func.count()).where(c.owner == owner).scalar_subquery(),
+        sa.select(sa.func.count()).where(c.owner == owner, LISTED).scalar_subquery(),
         sa.select(sa.func.max(c.updated)).where(c.owner == owner).scalar_subquery(),
         sa.select(sa.func.max(tables.calls.c.at)).filter_by(owner=owner).scalar_subquery(),
     )
@@ -32,8 +33,8 @@ def overview(visit: Visit) -> web.Response:
 
     pages = max(1, -(-total // PER_PAGE))
     page = min(max(1, visit.number("page", 1)), pages)
-    query = tables.conversations.select().filter_by(owner=owner).order_by(c.updated.desc())
-    query = query.limit(PER_PAGE).offset((page - 1) * PER_PAGE)
+    query = tables.conversations.select().filter_by(owner=owner).where(LISTED)
+    query = query.order_by(c.updated.desc()).limit(PER_PAGE).offset((page - 1) * PER_PAGE)
     listed = context.read(lambda db: records(Conversation, db.execute(query)))
     ids = [found.id for found in listed]
     today = date.today()

@@ -102,7 +102,8 @@ class Narrator:
             return
         record = _record(turn)
         answered, record.answered = record.answered, turn.lasting
-        if not (_is_near(turn) and _goes_on(turn, answered)):
+        # Where the old part keeps changing, no later request could use a narrative.
+        if turn.volatile.churns or not (_is_near(turn) and _goes_on(turn, answered)):
             return
         with self._lock:
             if not _may_try(turn, record) or len(self._jobs) >= _MOST_JOBS or _has_fresh(turn):

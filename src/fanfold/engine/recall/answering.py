@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -14,7 +15,7 @@ from fanfold.archive.search.files import names_file
 from fanfold.archive.search.finding import (
     Found,
     Results,
-    search_history,
+    search_histories,
     search_items,
     search_owner,
 )
@@ -170,22 +171,34 @@ class Recall:
             self._core.journal.attempt(self._core.journal.flush)
             return search_owner(archive, self._owner, query, limit)
         if self._stored:
-            return search_history(archive, self._stored, query, limit)
+            return search_histories(archive, [self._stored, *self._earlier], query, limit)
         assert self._held
         return search_items(self._held[0].items, query, limit)
 
+    @cached_property
+    def _earlier(self) -> list[Conversation]:
+        """What came before the client's own compactions."""
+        if not (self._stored and self._stored.parent_id):
+            return []
+        with self._core.archive.reading() as db:
+            return conversations.compacted_before(db, self._stored)
+
+    def _reaches(self, other: str, position: int) -> bool:
+        with self._core.archive.reading() as db:
+            return position < conversations.stored_ends(db, self._earlier).get(other, 0)
+
     def _own(self) -> Callable[[Found], bool]:
-        if not (self._everything and self._stored):
+        if not (self._stored and (self._everything or self._earlier)):
             return lambda _: True
         with self._core.archive.reading() as db:
-            ends = {s.conversation: s.end for s in conversations.lineage(db, self._stored)}
+            ends = conversations.stored_ends(db, [self._stored])
         return lambda found: found.position < ends.get(found.conversation, 0)
 
     def _fetch(self, name: str, page: int) -> str:
         other, _, address = name.strip("[]() ").lower().rpartition(":")
         if (position := position_of(address)) is None:
             raise InputError(f"a ref looks like m42, and {name[:40]!r} does not")
-        if other and not self._everything:
+        if other and not (self._everything or self._reaches(other, position)):
             raise InputError("only this conversation can be recalled: give a ref such as m42")
         item = self._item(other, position)
         # Another conversation's credentials may never have gone to this provider.

@@ -8,6 +8,7 @@ it sends again. If not, it relays the rest and calls `finish`.
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from fanfold.dialects import CHAT, Json
@@ -135,8 +136,9 @@ class Exchange:
         if not (request := self._read(body)):
             return False
         known = self._core.knows(self._owner, self._upstream.base, request.model)
-        if known and self._begin(request).prepare_at_once():
-            return False
+        with suppress(BlockingIOError):
+            if known and self._begin(request, wait=False).prepare_at_once():
+                return False
         self.turn = None
         return True
 

@@ -1,6 +1,5 @@
 """Makes a fold for one request: plans it, has its text written and measures the result."""
 
-import re
 import secrets
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -8,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from fanfold.dialects.request import read_item
+from fanfold.engine.recall.tool import offered_as
 from fanfold.engine.request.orders import Orders
 from fanfold.engine.request.rendering import count_kept
-from fanfold.folding.analysis.speakers import user_words
+from fanfold.engine.request.reuse import with_basis
+from fanfold.engine.request.transient import lasting_length
+from fanfold.folding.analysis.speakers import MARKER, user_words
 from fanfold.folding.carrier import choose_carrier
 from fanfold.folding.clips import SMALLEST_CLIP, clip_results
 from fanfold.folding.plain import write_plain
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
     from fanfold.engine.request.turn import Turn
 
 PIN_FRAMING = 150  # tokens around pins, in a fold that holds nothing else
-_RECALL = re.compile(rb'"((?:[\w.-]{0,40}fanfold[\w.-]{1,3})?recall)"|(mcp__fanfold)\b')
 
 
 class Folder:
@@ -35,8 +36,11 @@ class Folder:
         self._turn = turn
         self._may_carry = may_carry
         self._orders = orders
-        self._items = turn.history.items[: turn.lasting]
-        self._transient = sum(map(count_item, turn.history.items[turn.lasting :]))
+        items, length = turn.history.items, turn.lasting
+        if orders.pins:  # they must not be anchored in an opening that other conversations share
+            length = max(length, min(turn.identity.began + 1, lasting_length(items)))
+        self._items = items[:length]
+        self._transient = sum(map(count_item, items[length:]))
         self._base = orders.base or self._blank()
 
     @property
@@ -125,7 +129,8 @@ class Folder:
         )
         if strip_thinking is not None:
             fold = replace(fold, watermark=fold.length if strip_thinking else 0)
-        unchanged = (fold.pins, fold.narrative, refs) == (base.pins, base.narrative, base.archived)
+        said = fold.pins, fold.narrative, fold.continues, refs
+        unchanged = said == (base.pins, base.narrative, base.continues, base.archived)
         if unchanged and not (anew or self.hides_pins):
             return self._measured(fold)
         fold = _without_carrier(fold)
@@ -154,10 +159,11 @@ class Folder:
             handle=handle,
             anchor=turn.history.links[length - 1],
             length=length,
-            number=current.number + 1,
+            number=max(current.number, last.number if (last := turn.thread.outdated) else 0) + 1,
             # Where thinking isn't bound to its prefix, dropping it could switch it off.
             watermark=length if binds else current.watermark,
             pins=self._orders.pins,
+            continues=self._orders.continues,
             last_note=self._orders.last_note,
             archived=refs,
             **changes,
@@ -166,7 +172,8 @@ class Folder:
     def _written(self, fold: Fold) -> Fold:
         turn, items = self._turn, self._items
         first = items[(*fold.carried, min(fold.cut, len(items) - 1))[0]]
-        holds_nothing = fold.floor >= fold.cut and not (fold.pins or fold.narrative)
+        points_back = fold.continues and fold.archived and not fold.cut
+        holds_nothing = fold.floor >= fold.cut and not (fold.pins or fold.narrative or points_back)
         if holds_nothing and (first.role == "user" or not fold.cut):
             return self._measured(replace(fold, text="", split=0, exposed=False, kept={}))
         # Without a ledger the narrative is all that remains, so a missing one brings it back.
@@ -185,20 +192,22 @@ class Folder:
             pins=fold.pins,
             narrative=fold.narrative,
             handle=fold.handle if fold.archived else None,
-            recall_tool=self._recall_tool(),
+            recall_tool=(tool := offered_as(turn.request, turn.instructions.items)),
             clipped=frozenset(fold.clips),
             carried=frozenset(fold.carried).difference(fold.clips),
             quotes_tools=not (uncarried and guarded),
         )
         if has_ledger:
             with turn.thread.ledger_lock:
-                written = turn.thread.ledger.write(items, spec)
+                written = turn.thread.ledger_for(turn.history, len(items)).write(items, spec)
         else:
             written = write_plain(items, spec, turn.settings.marker)
         exposed = uncarried and spec.quotes_tools
         fold = replace(
             fold, text=written.text, split=written.split, exposed=exposed, kept=written.kept
         )
+        if points_back:
+            return self._measured(replace(fold, text=_with_handle(fold, written.text, tool)))
         return self._measured(fold, written.tokens)
 
     def _has_results(self) -> bool:
@@ -239,26 +248,18 @@ class Folder:
             turn.tokens,
             round((turn.instructions.tokens + tokens + self._transient) * turn.route.scale),
         )
-        return replace(
+        measured = replace(
             fold,
             tokens=tokens - count_item(self._items[-1]),
             before=before,
             after=after,
             saved=max(0, (turn.fold.saved if turn.fold else 0) + before - after),
         )
+        return with_basis(measured, turn.history, dialect)
 
     def _current_request(self) -> int | None:
         positions = reversed(range(len(self._items)))
         return next((position for position in positions if user_words(self._items[position])), None)
-
-    def _recall_tool(self) -> str | None:
-        turn = self._turn
-        declared = [item.raw for item in turn.instructions.items if item.has("opaque")]
-        for raw in (bytes(turn.request.fields.raw.get("tools", b"")), *declared):
-            if match := _RECALL.search(raw):
-                # Codex announces only the server's name.
-                return (match[1] or match[2] + b"__recall").decode()
-        return None
 
 
 def _without_carrier(fold: Fold) -> Fold:
@@ -266,6 +267,13 @@ def _without_carrier(fold: Fold) -> Fold:
     carried = tuple(position for position in fold.carried if position not in added)
     clips = {position: texts for position, texts in fold.clips.items() if position not in added}
     return replace(fold, carrier=None, carried=carried, clips=clips)
+
+
+def _with_handle(fold: Fold, notes: str, tool: str | None) -> str:
+    """The text of a fold that stands for no message, but by which earlier ones can be recalled."""
+    way = f"To get one back, call {tool} with words to search for and the" if tool else "Archive"
+    text = f"The messages from before the summary below are archived. {way} handle {fold.handle}"
+    return f"{notes}\n\n{text}" if fold.pins or fold.narrative else f"{MARKER} {text}"
 
 
 def _new_handle() -> str:

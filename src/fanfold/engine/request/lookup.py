@@ -1,22 +1,40 @@
 """Finds the fold that a history is under, and the notes that still wait."""
 
+from functools import partial
+
 import sqlalchemy as sa
 
 from fanfold.archive.filing import MANY, stored_length
-from fanfold.archive.folds import look_up, nothing_new, read_fold
+from fanfold.archive.folds import (
+    find_fold,
+    inherited_fold,
+    look_up,
+    look_up_own,
+    nothing_new,
+    read_fold,
+)
+from fanfold.dialects import Dialect
+from fanfold.engine.request.reuse import reanchored
 from fanfold.engine.state.history import History
 from fanfold.engine.state.journal import Journal
 from fanfold.engine.state.threads import Thread
 from fanfold.folding.types import Fold
 
+_MOST_STEPS_BACK = 3
 
-def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None:
+
+def bring_up_to_date(journal: Journal, thread: Thread, history: History, dialect: Dialect) -> None:
     """Another program may have folded, pinned or deleted since this thread's last request."""
-    if thread.fold and not applies(thread.fold, history):
+    rewritten = thread.identity.rewrites
+    if thread.fold and not (rewritten or applies(thread.fold, history)):
         _start_over(thread)
     revision = journal.revision
     may_have_changed = revision is None or (revision and revision != thread.revision)
-    if may_have_changed and not is_up_to_date(journal, thread, history):
+    if rewritten:
+        if may_have_changed and thread.conversation:
+            journal.consult(lambda db: _ask_by_conversation(db, thread))
+        _follow_rewrite(journal, thread, history, dialect)
+    elif may_have_changed and not is_up_to_date(journal, thread, history):
         journal.consult(lambda db: _ask(db, thread, history))
     thread.revision = revision
 
@@ -24,7 +42,9 @@ def bring_up_to_date(journal: Journal, thread: Thread, history: History) -> None
 def is_up_to_date(journal: Journal, thread: Thread, history: History) -> bool:
     """Whether it shows at a glance that the archive has nothing more for this history."""
     start, fold = _unasked(thread, history), thread.fold
-    if thread.notes or len(history) - start > MANY:
+    if thread.notes or thread.outdated or len(history) - start > MANY:
+        return False
+    if thread.identity.rewrites and not thread.looked_up:
         return False
     anchors = [*history.anchors(start, len(history)), *([fold.anchor] if fold else [])]
     if current := nothing_new(journal.archive, anchors, thread.conversation, fold):
@@ -63,6 +83,36 @@ def _ask(db: sa.Connection, thread: Thread, history: History) -> None:
     thread.notes |= {n.id: n for n in notes if history.starts_with(n.anchor, n.length)}
     thread.looked_up = len(history)
     return None
+
+
+def _ask_by_conversation(db: sa.Connection, thread: Thread) -> None:
+    """Anchors don't outlast a rewrite, so such a conversation's newest fold and notes are its."""
+    last = thread.last_fold
+    if last and last.handle and last.archived and not find_fold(db, last.handle):
+        _start_over(thread)  # it was deleted
+        thread.outdated = last = None
+    assert thread.conversation
+    known = last if last or thread.looked_up else inherited_fold(db, thread.conversation)
+    newest, notes = look_up_own(db, thread.conversation, known)
+    thread.looked_up = len(thread.history)
+    if newest is not last:
+        thread.fold, thread.outdated = newest, None
+    thread.notes |= {note.id: note for note in notes}
+
+
+def _follow_rewrite(journal: Journal, thread: Thread, history: History, dialect: Dialect) -> None:
+    """Keep the fold, or else go back to the latest before it that still holds."""
+    fold, last = thread.fold, thread.last_fold
+    for _ in range(_MOST_STEPS_BACK):
+        if not fold:
+            break
+        if holding := fold if applies(fold, history) else reanchored(fold, history, dialect):
+            thread.fold = holding
+            return
+        thread.outdated, thread.stalled_at = last, 0
+        previous = fold.previous
+        fold = journal.consult(partial(read_fold, handle=previous)) if previous else None
+    thread.fold = None
 
 
 def _unasked(thread: Thread, history: History) -> int:

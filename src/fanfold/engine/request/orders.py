@@ -26,6 +26,7 @@ class Orders(msgspec.Struct):
     narrated: bool = False  # the narrative was written or edited for that compaction
     undone: bool = False
     restate: bool = False  # the fold's text must change, though not its cut
+    continues: bool = False  # the client compacted an earlier conversation into this one
 
     @property
     def focus(self) -> str:
@@ -43,9 +44,19 @@ class Orders(msgspec.Struct):
 
 
 def read_orders(
-    fold: Fold | None, notes: Iterable[Note], load: Callable[[str], Fold | None]
+    fold: Fold | None,
+    notes: Iterable[Note],
+    load: Callable[[str], Fold | None],
+    outdated: Fold | None = None,
 ) -> Orders:
+    """`outdated` is a later fold that no longer applies. What a person put into it carries over."""
     orders = Orders(fold, fold.pins, fold.narrative, fold.last_note) if fold else Orders(None)
+    orders.continues = any(each and each.continues for each in (fold, outdated))
+    if outdated:
+        orders.restate = outdated.pins != orders.pins or (orders.continues and not fold)
+        orders.pins, orders.last_note = outdated.pins, outdated.last_note
+        if (own := outdated.narrative and outdated.narrative.own) and not orders.narrative:
+            orders.narrative, orders.restate = Narrative(own, 0, edited=True, own=own), True
     written: Narrative | None = None  # by the note before
     for note in sorted(notes, key=lambda note: note.id):
         orders.last_note = max(orders.last_note, note.id)

@@ -38,6 +38,11 @@ def limits(turn: "Turn", instructions: int, tokens: int | None = None) -> Limits
     if turn.fold and turn.fold.undone:
         past = turn.fold.after >= found.threshold
         return replace(found, due=found.fits if past else found.threshold)
+    if tokens is not None and (volatile := turn.volatile).churns:
+        return replace(found, due=found.threshold)
+    if tokens is not None and volatile.tokens:  # only the rest can be folded to any lasting gain
+        later = found.due + round(volatile.tokens * turn.route.scale)
+        return replace(found, due=min(later, found.threshold))
     return found
 
 
@@ -84,7 +89,7 @@ def fold_at_the_limit(turn: "Turn") -> bool:
 def messages_until_due(turn: "Turn") -> int | None:
     """How many more messages the view may take, if their number is a trigger."""
     settings, fold = turn.settings, turn.fold
-    if not settings.trigger_messages or (fold and fold.undone):
+    if not settings.trigger_messages or (fold and fold.undone) or turn.volatile.churns:
         return None
     opening = fold.text if fold and fold.text else turn.history.items[0].plain()
     summarised = not settings.ledger and opening.startswith(settings.marker)
@@ -159,7 +164,7 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
     held = turn.estimate.tokens - fixed
     folder = Folder(turn, orders)
     usual = min(
-        int(found.due / scale) - fixed,
+        int(found.due / scale) - fixed - turn.volatile.tokens,
         int((turn.settings.effective_budget or found.window) / scale),  # a late fold is no larger
         max(int(held * BY_HAND) if orders.compact else held, SMALLEST_ROOM),
         orders.compact.room if orders.compact and orders.compact.room else found.window,

@@ -119,7 +119,8 @@ class Reading(msgspec.Struct, frozen=True):
     def precedes(self, later: Estimate, route: Route) -> bool:
         """Whether the later view is this one with more messages."""
         earlier = self.estimate
-        same = earlier.fold is later.fold and route is self.route
+        handles = {each.fold and each.fold.handle for each in (earlier, later)}
+        same = len(handles) == 1 and route is self.route
         return same and later.history.extends(earlier.history)
 
 

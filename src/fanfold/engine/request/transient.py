@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fanfold.engine.request.side_calls import asks_aside
 from fanfold.folding.analysis.speakers import is_passing, spans_of
 from fanfold.items import Item
 
@@ -9,9 +10,9 @@ _MOST = 3
 
 
 def lasting_length(items: Sequence[Item]) -> int:
-    """The history without a prefill or a reminder at its end, which the next one may replace."""
+    """The history without a last prefill, reminder or side question, which won't come again."""
     length = len(items)
-    if length > 1 and _is_prefill(items[-2], items[-1]):
+    if length > 1 and (_is_prefill(items[-2], items[-1]) or asks_aside(items[-1])):
         length -= 1
     while length > max(1, len(items) - _MOST) and _is_reminder(items[length - 1]):
         length -= 1

@@ -24,6 +24,7 @@ from fanfold.engine.request.folder import Folder
 from fanfold.engine.request.lookup import bring_up_to_date, is_up_to_date
 from fanfold.engine.request.orders import Orders, read_orders
 from fanfold.engine.request.rendering import alternated, render
+from fanfold.engine.request.reuse import for_any_question
 from fanfold.engine.request.sizes import (
     Estimate,
     Instructions,
@@ -31,9 +32,10 @@ from fanfold.engine.request.sizes import (
     count_state,
     provider_tokens,
 )
-from fanfold.engine.request.transient import lasting_length
 from fanfold.engine.state import records
 from fanfold.engine.state.journal import still_stored
+from fanfold.engine.state.recognition import follow
+from fanfold.engine.state.rewrites import Volatile, find_volatile
 from fanfold.engine.state.routes import learn_accepted, learn_limit, learned_limit
 from fanfold.engine.upstream import Upstream
 from fanfold.events import Event, Notice, Resumed, Summarized, Usage
@@ -55,6 +57,7 @@ class Turn:
     """A `preview` works out the view, but stores and announces nothing.
 
     `listener` hears this turn's events only. `choose` is asked when the strategy is `prompt`.
+    `stored` and `wait` are for finding the conversation: see `follow`.
     """
 
     def __init__(
@@ -69,6 +72,8 @@ class Turn:
         choose: Callable[[], Strategy] | None = None,
         cancelled: threading.Event | None = None,
         preview: bool = False,
+        stored: Conversation | None = None,
+        wait: bool = True,
     ) -> None:
         self.core = core
         self.request = request
@@ -83,7 +88,9 @@ class Turn:
         self.preview = preview
         self.events: list[Event] = []
         self.at = time.time()
-        self.thread, self.history, lead = core.threads.follow(owner, request)
+        self.thread, self.history, self.identity, lead = follow(
+            core.threads, core.journal, owner, request, upstream, stored, wait
+        )
         self.instructions = Instructions(request, lead)
         self.route = core.routes.find(owner, upstream.base, request.model)
         self.server: LocalServer | None = None
@@ -91,6 +98,7 @@ class Turn:
         self.client_limit = self._find_client_limit()  # where the client would compact by itself
         self.reading = self.thread.reading
         self._reported = 0
+        self._volatile: Volatile | None = None
         self._limits: tuple[object, Limits] | None = None  # what they were found from, and they
         self._ended = False  # after this, what is recorded doesn't file the history again
         self._carrier_dropped = False
@@ -126,7 +134,15 @@ class Turn:
     @property
     def lasting(self) -> int:
         """How much of the history the next request will repeat. Folds are anchored there."""
-        return max(lasting_length(self.history.items), self.fold.length if self.fold else 0)
+        return max(self.volatile.start, self.fold.length if self.fold else 0)
+
+    @property
+    def volatile(self) -> Volatile:
+        """The end of the history that its client is expected to change."""
+        if self._volatile is None:
+            room = round(self.window / self.route.scale)
+            self._volatile = find_volatile(self.history, self.identity.rewrites, room)
+        return self._volatile
 
     def entries(self) -> list[Any]:
         lead = len(self.instructions.items)
@@ -136,13 +152,19 @@ class Turn:
         return entries
 
     def orders(self) -> Orders:
-        seen = self.fold.last_note if self.fold else 0
+        outdated = self.thread.outdated_for(self.fold)
+        seen = last.last_note if (last := outdated or self.fold) else 0
         waiting = [
             note
             for note in tuple(self.thread.notes.values())
-            if not UNSAVED < note.id <= seen and self.history.starts_with(note.anchor, note.length)
+            if not UNSAVED < note.id <= seen and self._is_meant(note)
         ]
-        return read_orders(self.fold, waiting, self.load_fold)
+        return read_orders(self.fold, waiting, self.load_fold, outdated)
+
+    def _is_meant(self, note: Note) -> bool:
+        """A person's orders outlast a rewrite of the history that they were given for."""
+        outlasts = self.identity.rewrites and note.kind != "narrative"
+        return bool(outlasts) or self.history.starts_with(note.anchor, note.length)
 
     # What a door does with it
 
@@ -165,7 +187,7 @@ class Turn:
         if not thread.lock.acquire(blocking=False):
             return False
         try:
-            plain = not thread.fold and policy.is_far_off(self)
+            plain = not thread.last_fold and policy.is_far_off(self)
             if not (plain and is_up_to_date(self.core.journal, thread, self.history)):
                 return False
         finally:
@@ -221,7 +243,7 @@ class Turn:
         if overflow.sent:
             self.reading = Reading(self.estimate, overflow.sent, self.route)
         learn_limit(self.route, overflow, self.tokens)
-        self.window = self._find_window()
+        self.window, self._volatile = self._find_window(), None
         self.record()
 
     def _drop_thinking(self) -> bool:
@@ -315,12 +337,14 @@ class Turn:
         """Make a fold, with refs or without, and commit it before it is first sent."""
         thread = self.thread
         if not self.preview:
-            self.core.journal.file_meanwhile(thread, records.filing(self), len(self.history))
+            self.core.journal.file_meanwhile(thread, records.filing(self), self.history)
         if not acceptable(fold := write(True)):
             return None
         if not self.preview:
-            saved = self._store(lambda db, conversation: save_fold(db, conversation, fold))
-            fold = thread.fold = saved or write(False)
+            kept = for_any_question(fold, thread.last_fold, self.history, self.request.dialect)
+            saved = self._store(lambda db, conversation: save_fold(db, conversation, kept))
+            thread.fold = saved or write(False)
+            fold = fold if saved is kept else thread.fold
             thread.notes = {i: note for i, note in thread.notes.items() if i > fold.last_note}
         self._use(fold)
         return fold
@@ -354,7 +378,7 @@ class Turn:
 
     def _journal(self, **more: Any) -> None:
         filing = None if self.preview or self._ended else records.filing(self)
-        self.core.journal.add(self.thread, filing, len(self.history), route=self.route, **more)
+        self.core.journal.add(self.thread, filing, self.history, route=self.route, **more)
         self.core.write_soon()
 
     def _store(self, write: Callable[[Any, str], T]) -> T | None:
@@ -377,7 +401,7 @@ class Turn:
         return self.core.journal.consult(lambda db: read_fold(db, handle))
 
     def _look_up(self) -> None:
-        bring_up_to_date(self.core.journal, self.thread, self.history)
+        bring_up_to_date(self.core.journal, self.thread, self.history, self.request.dialect)
         self._use(fold := self.thread.fold)
         # With folding switched off, only what a person asked for still applies.
         if fold and not (self.settings.enabled or fold.by_hand or self.orders().compact):

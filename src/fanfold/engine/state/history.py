@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ _ITEM_OVERHEAD = 300  # bytes
 class History(msgspec.Struct, frozen=True, eq=False):
     """Positions count items, and leave out the leading instructions."""
 
-    root: bytes  # the link before the first message, different for each owner
+    root: bytes  # the link before the first message, different for each owner and caller
     items: list[Item] = []
     links: list[bytes] = []
     places: list[int] = []  # each item's index among the entries that follow the instructions
@@ -81,6 +82,18 @@ class History(msgspec.Struct, frozen=True, eq=False):
             places.append(place)
             weights.append(weight)
         return History(self.root, items, links, places, snapshots, weights, summaries)
+
+    def rooted(self, root: bytes) -> "History":
+        """The same messages in another caller's chain."""
+        if root == self.root:
+            return self
+        links = accumulate(self.items, lambda link, item: links_of(link, item)[-1], initial=root)
+        return msgspec.structs.replace(self, root=root, links=list(links)[1:])
+
+    def shared_with(self, other: "History") -> int:
+        """How many messages the two start with alike."""
+        both = range(min(len(self), len(other)))
+        return bisect.bisect_left(both, True, key=lambda at: self.links[at] != other.links[at])
 
     def earlier_links(self, position: int) -> list[bytes]:
         """A user's message may gain blocks after it was sent. These were its links before."""

@@ -11,14 +11,17 @@ from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from fanfold.archive import activity
+from fanfold.archive import activity, identities
+from fanfold.archive.additions import Addition
 from fanfold.archive.database import Archive
-from fanfold.archive.filing import MANY, file_history, packed_ahead, stored_length
+from fanfold.archive.filing import MANY, file_history, is_side_call, packed_ahead, stored_length
 from fanfold.archive.records import Filing, Route
 from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import conversations
 from fanfold.engine.costs.bills import Bill, save_bills
+from fanfold.engine.state.history import History
 from fanfold.engine.state.pauses import with_pauses
 from fanfold.engine.state.threads import Thread
 from fanfold.errors import ArchiveError, DiskFullError
@@ -30,14 +33,15 @@ log = logging.getLogger("fanfold")
 
 REST = 15.0  # seconds for which requests leave a failing archive alone
 _MOST_WAITING = 2_000
+_MOST_REWRITES = 100
 
 
 @dataclass
 class _Waiting:
-    """Of a thread's histories only the latest is kept, since it holds all the others."""
+    """A history takes the place of one that it extends. One that was rewritten is kept too."""
 
-    filing: Callable[[], Filing] | None = None
-    length: int = 0
+    filings: list[Callable[[], Filing]] = field(default_factory=list)
+    history: History | None = None  # the last one's
     calls: list[Callable[[], Bill]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     route: Route | None = None
@@ -54,6 +58,8 @@ def still_stored(db: sa.Connection, thread: Thread | None) -> str | None:
 class Journal:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
+        self._with_identities = Addition(archive, identities.metadata)
+        self._written = False
         self._changes = 0
         self._waiting: dict[Thread | None, _Waiting] = {}
         self._lock = threading.RLock()  # the garbage collector may close a stream inside it
@@ -66,11 +72,16 @@ class Journal:
         """Changes whenever folds or notes do. None if other programs may change them too."""
         return self._changes if self.archive.in_memory else None
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the archive is known to hold nothing."""
+        return self.archive.in_memory and not (self._written or self._changes)
+
     def add(
         self,
         thread: Thread | None,
         filing: Callable[[], Filing] | None = None,
-        length: int = 0,
+        history: History | None = None,
         *,
         call: Callable[[], Bill] | None = None,
         event: Event | None = None,
@@ -81,12 +92,25 @@ class Journal:
             return
         with self._lock:
             waiting = self._waiting.setdefault(thread, _Waiting())
-            if filing and length >= waiting.length:
-                waiting.filing, waiting.length = filing, length
+            if thread and filing and history:
+                self._queue(waiting, filing, history, latest=history is thread.history)
             waiting.calls += [call] if call else []
             waiting.events += [event] if event else []
             waiting.route = route or waiting.route
             del waiting.calls[:-_MOST_WAITING]
+
+    def _queue(
+        self, waiting: _Waiting, filing: Callable[[], Filing], history: History, latest: bool
+    ) -> None:
+        earlier = waiting.history
+        if earlier and history.extends(earlier):
+            waiting.filings.pop()
+        elif earlier and not latest:
+            return  # its request was overtaken
+        waiting.filings.append(filing)
+        waiting.history = history
+        # With an archive in memory, the caller's own program has what it took out.
+        del waiting.filings[: -1 if self.archive.in_memory else -_MOST_REWRITES]
 
     def drop(self, thread: Thread) -> None:
         """An evicted thread must not live on here for want of an archive to take it."""
@@ -115,18 +139,19 @@ class Journal:
         self._changes += 1
         self.wake()  # there may be room again
 
-    def file_meanwhile(self, thread: Thread, make: Callable[[], Filing], length: int) -> None:
+    def file_meanwhile(self, thread: Thread, make: Callable[[], Filing], history: History) -> None:
         """If much of a history is new, the database takes it in on another core.
 
         The compressing is done first and here, since it would only get the interpreter in turns.
         """
+        length = len(history)
         if length <= MANY or self.archive.in_memory or self._failed_at is not None:
             return
         filing = make()
         known = self.consult(lambda db: stored_length(db, filing.links))
         if known is not None and length - known > MANY:
             packed = packed_ahead(filing, with_pauses(known, len(filing.items)))
-            self.add(thread, lambda: packed, length)
+            self.add(thread, lambda: packed, history)
             flush = partial(self.flush, thread)
             threading.Thread(target=self.attempt, args=[flush], name="fanfold-filing").start()
 
@@ -174,8 +199,8 @@ class Journal:
         for thread, waiting in list(taken.items()):
             try:
                 calls[thread] = [call() for call in waiting.calls]
-                if waiting.filing:
-                    filings[thread] = waiting.filing()
+                if thread and waiting.filings:
+                    filings[thread] = [make() for make in waiting.filings]
             except Exception:
                 if len(taken) == 1:
                     raise  # a fold must not be committed without its originals
@@ -183,21 +208,40 @@ class Journal:
                 del taken[thread]
         if not taken:
             return
-        with self.archive.writing() as db:
-            lock_owners(db, [filing.owner for filing in filings.values()])
+        self._written = True
+        with self._with_identities.writing() as db:
+            lock_owners(db, [thread.owner for thread in filings])
             filed = {
-                thread: file_history(db, filing)
-                for thread, filing in filings.items()
-                if not (thread and self._deleted_since(db, thread, filing))
+                thread: conversation
+                for thread, histories in filings.items()
+                if (conversation := self._file(db, thread, histories))
             }
             for thread, waiting in taken.items():
-                conversation = filed.get(thread) or still_stored(db, thread)
+                conversation = (thread and filed.get(thread)) or still_stored(db, thread)
                 save_bills(db, conversation, calls[thread])
                 if conversation:
                     activity.save_events(db, conversation, waiting.events)
             activity.save_routes(db, filter(None, (waiting.route for waiting in taken.values())))
-        for thread in filter(None, filed):
-            thread.conversation, self._filed_at[thread] = filed[thread], filings[thread].at
+        for thread, conversation in filed.items():
+            last = filings[thread][-1]
+            thread.conversation, thread.filed = conversation, last.links[-1]
+            self._filed_at[thread] = last.at
+
+    def _file(self, db: sa.Connection, thread: Thread, filings: list[Filing]) -> str | None:
+        """None if nothing is to be stored."""
+        conversation, head = thread.conversation, thread.filed
+        if self._deleted_since(db, thread, filings[-1]):
+            return None
+        if not (conversation or thread.named) and is_side_call(db, filings[-1]):
+            return None
+        for filing in filings:
+            rewritten = conversation and filing.identity and filing.identity.rewrites
+            revises = (conversation, head) if conversation and rewritten else None
+            conversation, head = (
+                file_history(db, replace(filing, revises=revises)),
+                filing.links[-1],
+            )
+        return conversation
 
     def _deleted_since(self, db: sa.Connection, thread: Thread, filing: Filing) -> bool:
         """Whether another program deleted this request's history while its reply was under way."""
@@ -208,5 +252,7 @@ class Journal:
             for thread, earlier in taken.items():
                 later = self._waiting.setdefault(thread, earlier)
                 if later is not earlier:
+                    if not later.filings:
+                        later.filings, later.history = earlier.filings, earlier.history
                     later.calls[:0] = earlier.calls
                     later.events[:0] = earlier.events

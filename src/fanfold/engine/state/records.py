@@ -11,8 +11,13 @@ from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import CALL_OPTION, to_json
 from fanfold.engine.costs.baseline import Folded
 from fanfold.engine.costs.bills import Bill
+from fanfold.engine.request.side_calls import asks_aside, is_side_call
+from fanfold.engine.request.transient import lasting_length
+from fanfold.engine.state.callers import instructions_text
+from fanfold.engine.state.history import History
+from fanfold.engine.state.matching import earlier_keys, end_key, summary_in, turns
 from fanfold.events import Usage
-from fanfold.folding.analysis.speakers import spans_of, user_words
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.models.prices import find_prices
 from fanfold.secrets import mask
 from fanfold.settings import Settings
@@ -23,7 +28,7 @@ if TYPE_CHECKING:
 
 _TITLE = 80
 _CHARACTERS = 4  # in a token, roughly
-_OPENING = 12  # messages; the first words and any client's summary come this early
+_OPENING = 12  # messages; the first words come this early
 _SERVER_SECRETS = ("authorization_token", "authorization", "headers")
 
 
@@ -34,29 +39,53 @@ def filing(turn: "Turn") -> Callable[[], Filing]:
         words = next(filter(None, map(user_words, history.items[:_OPENING])), "")
         return one_line(mask(words[:2_000]), _TITLE - 1)
 
-    def follows_compaction() -> bool:
-        said = (speech for item in history.items[:_OPENING] for speech in spans_of(item))
-        return any(speech.speaker == "record" for speech in said)
+    def make() -> Filing:
+        items, owner = history.items[: _filed_length(turn)], History.empty(turn.owner).root
+        session = find_session(turn.upstream.headers)
+        return Filing(
+            owner=turn.owner,
+            items=items,
+            links=history.links[: len(items)],
+            earlier_links=history.earlier_links,
+            envelope=_envelope(turn),
+            title=title,
+            dialect=turn.request.dialect.name,
+            model=turn.request.model,
+            upstream=turn.route.upstream,
+            gauge=turn.gauge,
+            at=turn.at,
+            session=session,
+            summarised=summary_in,
+            # What is filed by hand may go into an archive that has no table for this.
+            identity=None if turn.preview else turn.identity,
+            end_key=end_key(owner, turn.identity, items),
+            earlier_keys=lambda: earlier_keys(owner, turn.identity.caller, items),
+            side_call=_is_side_call(turn, bool(session.own)),
+        )
 
-    def end() -> int:
-        """A live client replaces a prefill or a reminder, which would otherwise make a fork."""
-        return turn.lasting if turn.upstream.base or turn.upstream.post else len(history)
+    return make
 
-    return lambda: Filing(
-        owner=turn.owner,
-        items=history.items[: end()],
-        links=history.links[: end()],
-        earlier_links=history.earlier_links,
-        envelope=_envelope(turn),
-        title=title,
-        dialect=turn.request.dialect.name,
-        model=turn.request.model,
-        upstream=turn.route.upstream,
-        gauge=turn.gauge,
-        at=turn.at,
-        session=find_session(turn.upstream.headers),
-        follows_compaction=follows_compaction,
-    )
+
+def _filed_length(turn: "Turn") -> int:
+    """A live client replaces a prefill or a reminder, which would otherwise make a fork."""
+    items, upstream = turn.history.items, turn.upstream
+    if upstream.base or upstream.post or (not upstream.single_user and asks_aside(items[-1])):
+        return max(lasting_length(items), turn.fold.length if turn.fold else 0)
+    return len(items)
+
+
+def _is_side_call(turn: "Turn", in_session: bool) -> bool | None:
+    """None if it is one only where its session has a conversation already."""
+    items, lead = turn.history.items, turn.instructions.items
+    if turn.upstream.single_user or turn.identity.began < len(items):
+        return False
+    if asks_aside(items[-1]):
+        return True
+    if turn.request.fields.get("tools") or any(item.has("opaque") for item in lead):
+        return False
+    if is_side_call(instructions_text(turn.request, lead), items, in_session):
+        return True
+    return None if in_session and not turns(items) else False
 
 
 def call(

@@ -4,6 +4,7 @@ import time
 import weakref
 
 from fanfold.engine.request.transient import lasting_length
+from fanfold.engine.state.rewrites import volatile_depth
 from fanfold.engine.state.threads import Thread
 from fanfold.folding.ledger.writer import Ledger
 
@@ -25,8 +26,10 @@ class Studies:
             self._used[thread] = time.monotonic()
             with thread.ledger_lock:
                 # With an earlier history than a fold's, or a passing end, it would start over.
-                items = thread.history.items
-                thread.ledger.observe(items[: lasting_length(items)])
+                history = thread.history
+                depth = volatile_depth(thread.identity.rewrites, len(history))
+                if (stable := lasting_length(history.items) - depth) > 0:
+                    thread.ledger_for(history, stable).observe(history.items[:stable])
         else:
             thread.ledger = Ledger()  # its next fold reads the originals again
 
