@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fanfold.folding.analysis.client_patterns import RECORD_GOES_ON
 from fanfold.folding.analysis.speakers import spans_in_result, user_words
+from fanfold.folding.analysis.tool_calls import action_of
 from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
 from fanfold.folding.types import Carrier
 from fanfold.items import Item, Part
@@ -64,8 +65,11 @@ def choose_carrier(
     options = [_carried(items, exchange, carried, bridge) for exchange in islice(folded, _COMPARED)]
     options.sort(key=lambda carrier: max(carrier.tokens, TINY))
     small = room * (MOST_SHARE if spare_tail else SMALL_SHARE)
-    if options and options[0].tokens <= max(small, min(TINY, room * MOST_SHARE)):
-        return options[0]
+    for option in options:
+        if option.tokens > max(small, min(TINY, room * MOST_SHARE)):
+            break
+        if not any(_goes_stale(items[at]) for at in option.added):
+            return option
     if in_tail:
         return Carrier(in_tail[0].result, in_tail[0].call_id)
 
@@ -119,6 +123,12 @@ def _is_plain(call: Part, result: Part) -> bool:
     if call.late or result.late:
         return False
     return spans_in_result(call, result)[0].speaker == "output"
+
+
+def _goes_stale(item: Item) -> bool:
+    """Whether it asks for a file's text or a task's state, which would be taken for today's."""
+    actions = (action_of(part) for part in item.parts if part.kind == "call")
+    return any(action.reads or action.kind in ("todo", "wait") for action in actions)
 
 
 def _opens_tail(items: Sequence[Item], cut: int, exchange: Exchange) -> bool:

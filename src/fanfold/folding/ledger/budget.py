@@ -28,7 +28,7 @@ def allocate(sections: Iterable[Iterator[Offer]], room: int, taken: int) -> int:
     usual = USUAL_SIZE * max(1, room) / min(max(room, USUAL_ROOMS[0]), USUAL_ROOMS[1])
     used = misses = 0
     for offer in heapq.merge(*sections, key=lambda offer: -offer.worth):
-        if offer.worth <= max(LEAST_WORTH, (taken + used) / usual) or misses == _MOST_MISSES:
+        if offer.worth <= max(LEAST_WORTH, ((taken + used) / usual) ** 2) or misses == _MOST_MISSES:
             break
         if used + offer.tokens > room:
             misses += 1

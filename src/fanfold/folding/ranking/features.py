@@ -34,9 +34,9 @@ def looks_of(passage: Passage) -> Signal:
 
 
 class Signals:
-    def __init__(self, shelf: PassageStore, floor: int, now: int) -> None:
-        self._removed, self._now = shelf.removed, now
-        self.sources = [s for s in shelf.sources if s.position >= floor and s.passages]
+    def __init__(self, store: PassageStore, floor: int, now: int) -> None:
+        self._removed, self._now = store.removed, now
+        self.sources = [s for s in store.sources if s.position >= floor and s.passages]
         self.name_seen_at: dict[str, int] = {}
         self._name_seen: Counter[str] = Counter()
         self._name_typed: Counter[str] = Counter()
@@ -49,15 +49,15 @@ class Signals:
         self._requests: list[int] = []
         self._last_edit = 0
         self._editing = 0.0
-        self._reach = (sum(map(log1p, shelf.reaches)) + 10) / (len(shelf.reaches) + 5) - 2
+        self._reach = (sum(map(log1p, store.reaches)) + 10) / (len(store.reaches) + 5) - 2
         self._text_before: dict[Source, int] = {}
         self._text = 0
         for source in self.sources:
             self._note_source(source)
-        uses = [use for use in shelf.uses if use.position >= floor]
+        uses = [use for use in store.uses if use.position >= floor]
         for use in uses:
             self._note_use(use)
-        self._topics = Topics(self.sources, uses, self._name_seen, now)
+        self.topics = Topics(self.sources, uses, self._name_seen, now)
         self._shapes = Counter(name.translate(_SHAPE) for name in self.name_seen_at)
         # Every other line has no signal of its own.
         self.notable_lines = {line for line, copies in self._copies.items() if copies > 1}
@@ -97,7 +97,7 @@ class Signals:
                     "near an edit": near.get(index, 0),
                     "share typed": typed / len(passage.lines),
                     "ends its source": index == last,
-                    **self._topics.of_passage(passage),
+                    **self.topics.of_passage(passage),
                 },
             )
 
@@ -130,7 +130,7 @@ class Signals:
             "many alike": log(self._shapes[name.translate(_SHAPE)]),
             "times seen": log1p(self._name_seen.get(name, 0)),
             "size of the history": log(self._text + 1000),
-            **self._topics.of_name(name),
+            **self.topics.of_name(name),
         }
 
     def was_typed(self, name: str) -> bool:

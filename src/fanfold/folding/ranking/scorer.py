@@ -11,6 +11,7 @@ from fanfold.folding.ranking.features import Past, Signal, Signals, looks_of
 from fanfold.folding.ranking.weights import WEIGHTS
 
 SHARED = 0.4  # of a passage's need, the part that is its neighbours'
+NAMED = 0.005  # the least need of a line that the user has just asked about, however old it is
 
 
 class Ranked(NamedTuple):
@@ -50,6 +51,7 @@ def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
             # An edit needs all of its lines, and neighbours make an excerpt that reads as a whole.
             around = found[max(0, index - 1)][1] + found[min(index + 1, len(found) - 1)][1]
             need = own + SHARED * (around / 2 - own)
+            need = max(need, NAMED * signals.topics.named(passage))
             needs = [
                 need * factor(signals.past_of(line)) if line in notable else need
                 for line in passage.lines

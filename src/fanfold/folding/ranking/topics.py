@@ -14,6 +14,7 @@ Key = TypeVar("Key", bound=Hashable)
 _RECENT = 20  # messages after which a mention counts a quarter as much
 _FORGOTTEN = 3 * _RECENT
 _STANDING = 0.5  # the latest request stays this warm, however long the work on it takes
+_FEW = 10  # names; a request with many more is a paste
 _RARE = 2  # passages
 
 
@@ -47,7 +48,10 @@ class Topics:
         self._rare = {word for word, passages in words.items() if passages <= _RARE}
         recent = [(u, warmth(now - u.position)) for u in uses if now - u.position < _FORGOTTEN]
         asked = [(use.words, warm) for use, warm in recent if use.manner == "request"]
-        asked += [(use.words, _STANDING) for use in uses if use.manner == "request"][-1:]
+        latest = [use for use in uses if use.manner == "request"][-1:]
+        asked += [(use.words, _STANDING) for use in latest]
+        named = {name for use in latest for name in use.names.split() if name in names}
+        self._named = {name: 1 / names[name] / (1 + len(named) / _FEW) for name in named}
         printed = [
             (set(" ".join([p.names for p in source.passages]).split()), warmth(age))
             for source in sources
@@ -68,6 +72,10 @@ class Topics:
             "words in recent calls": self._sought.of(words, scale),
             "rare words": len(self._rare.intersection(words)) / (len(words) + 1),
         }
+
+    def named(self, passage: Passage) -> float:
+        """From 0 to 1, how surely the latest request points to this passage by a name in it."""
+        return max(map(self._named.get, passage.names.split(), repeat(0.0)), default=0.0)
 
     def of_name(self, name: str) -> dict[str, float]:
         return {
