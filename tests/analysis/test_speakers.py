@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fanfold.folding.analysis import client_patterns as clients
+from fanfold.folding.analysis.client_patterns import RECORD_GOES_ON, wordings
 from fanfold.folding.analysis.speakers import (
     plan_in,
     spans_in_result,
@@ -41,25 +41,25 @@ def returned(tool, text, failed=False, **arguments):
 
 
 def examples(*tables):
-    wordings = [wording for table in tables for wording in table]
-    return pytest.mark.parametrize("wording", wordings, ids=lambda w: w.opening[:30])
+    listed = [wording for table in tables for wording in table]
+    return pytest.mark.parametrize("wording", listed, ids=lambda w: w.opening[:30])
 
 
-@examples(clients.BLOCKS)
+@examples(wordings.BLOCKS)
 def test_a_block_ends_where_the_user_begins(wording):
     own, typed = said(f"{wording.opening}{wording.example}\nFix it.")
     assert (own.speaker, typed.speaker, typed.text) == (wording.speaker, "user", "Fix it.")
     assert own.topic.startswith(wording.topic.partition("{")[0])
 
 
-@examples(clients.MESSAGES)
+@examples(wordings.MESSAGES)
 def test_a_clients_message_is_not_the_users(wording):
     text = wording.opening + wording.example
     assert [span.speaker for span in said(text)] == [wording.speaker]
     assert [span.speaker for span in said(f"What does this mean? {text}")] == ["user"]
 
 
-@examples(clients.REMINDERS)
+@examples(wordings.REMINDERS)
 def test_a_reminder_reads_the_same_in_either_role(wording):
     text = wording.opening + wording.example
     (span,) = said(reminder(text))
@@ -68,7 +68,7 @@ def test_a_reminder_reads_the_same_in_either_role(wording):
     assert bool(span.label) == (span.speaker == "instructions")
 
 
-@examples(clients.REFUSALS)
+@examples(wordings.REFUSALS)
 def test_a_refusal_is_no_output_unless_a_page_could_have_written_it(wording):
     text = wording.opening + wording.example
     assert returned("edit", text)[0].speaker != "output"
@@ -96,11 +96,11 @@ def test_only_the_users_own_words_are_relayed(tool, text):
 
 
 def test_a_fold_that_a_result_carries_is_not_its_output():
-    spans = returned("bash", f"ok\n\n{clients.RECORD_GOES_ON}\nIt went so.")
+    spans = returned("bash", f"ok\n\n{RECORD_GOES_ON}\nIt went so.")
     assert [span.speaker for span in spans] == ["output", "record"] and spans[0].text == "ok"
 
 
-@examples(clients.PLAN_RESULTS, clients.SKILL_LAUNCHES)
+@examples(wordings.PLAN_RESULTS, wordings.SKILL_LAUNCHES)
 def test_only_the_clients_own_tool_can_say_so(wording):
     text, tool = wording.opening + wording.example, "plan_exit" if wording.topic else "Skill"
     spans = returned(tool, text, plan="1. Do it.")

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from fanfold.folding.analysis import client_patterns as clients
+from fanfold.folding.analysis.client_patterns import wrappers
 from fanfold.folding.analysis.file_text import as_shown
 from fanfold.folding.analysis.outcomes import outcome_of
 from fanfold.folding.analysis.passage_store import PassageStore
@@ -33,16 +33,18 @@ def files(steps):
     return {action.reads: outcome.text for action, outcome in steps if action.reads}
 
 
-@pytest.mark.parametrize("wrapper", clients.HEADERS + clients.FOOTERS, ids=lambda w: w.example[:30])
+@pytest.mark.parametrize(
+    "wrapper", wrappers.HEADERS + wrappers.FOOTERS, ids=lambda w: w.example[:30]
+)
 def test_a_wrapper_is_taken_off(wrapper):
     text = outcome_of(wrapper.kinds[0], wrapper.example.replace("…", "the output")).text
     assert wrapper.pattern.search(wrapper.example)
     assert text.removesuffix("Command aborted") == "the output" * ("…" in wrapper.example)
 
 
-@pytest.mark.parametrize("client", clients.TRUNCATIONS)
+@pytest.mark.parametrize("client", wrappers.TRUNCATIONS)
 def test_what_a_client_cut_out_of_a_file_is_a_gap(client):
-    assert as_shown(f"one\n{clients.TRUNCATIONS[client][1]}\ntwo") == "one\n[…]\ntwo"
+    assert as_shown(f"one\n{wrappers.TRUNCATIONS[client][1]}\ntwo") == "one\n[…]\ntwo"
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from fanfold.folding.analysis import client_patterns as clients
 from fanfold.folding.analysis import shell_effects, tool_effects
-from fanfold.folding.analysis.client_patterns import Kind, fields_of, first_text, word_set
+from fanfold.folding.analysis.client_patterns import Kind, tools, word_set
+from fanfold.folding.analysis.client_patterns.tools import fields_of, first_text
 from fanfold.folding.analysis.edits import PATCH, Change, changes_in, moved_by, patch_changes
 from fanfold.folding.analysis.file_text import reading_of
 from fanfold.folding.analysis.shell_syntax import Command, pipelines_of
@@ -41,12 +41,12 @@ class Action(msgspec.Struct, frozen=True):
 
 
 def describe(tool: str, arguments: dict[str, Any]) -> Action:
-    fields, kind = fields_of(arguments), clients.kind_of(tool)
-    purpose = first_text(fields, clients.PURPOSE) or ""
+    fields, kind = fields_of(arguments), tools.kind_of(tool)
+    purpose = first_text(fields, tools.PURPOSE) or ""
     if action := _on_file(tool, fields):
         return action
-    command, directory = _command(fields), first_text(fields, clients.DIRECTORY) or ""
-    runs = kind == "other" and not _RUNNING.isdisjoint(clients.words_of(tool))
+    command, directory = _command(fields), first_text(fields, tools.DIRECTORY) or ""
+    runs = kind == "other" and not _RUNNING.isdisjoint(tools.words_of(tool))
     if command and (kind == "command" or runs):
         if "code" in fields and kind != "command":
             writes = tuple(shell_effects.written_by_code(command))
@@ -74,7 +74,7 @@ def describe(tool: str, arguments: dict[str, Any]) -> Action:
         return Action(tool, text, kind=kind, purpose=purpose, writes=writes)
     if kind in ("search", "skill", "ask"):
         return Action(tool, text, kind=kind)
-    writes = () if fields.keys() & clients.REMOTE else tool_effects.written_by(tool, fields)
+    writes = () if fields.keys() & tools.REMOTE else tool_effects.written_by(tool, fields)
     return Action(tool, text, effect=tool_effects.has_effect(tool, fields), writes=writes)
 
 
@@ -110,11 +110,11 @@ def shell_action(tool: str, command: str, purpose: str = "", directory: str = ""
 
 def _on_file(tool: str, fields: dict[str, object]) -> Action | None:
     """A read or an edit of a local file. `add_review_comment(path, content)` is neither."""
-    words = set(clients.words_of(tool))
-    if not words <= clients.FILE_WORDS or fields.keys() & clients.REMOTE:
+    words = set(tools.words_of(tool))
+    if not words <= tools.FILE_WORDS or fields.keys() & tools.REMOTE:
         return None
     patch = next((v for v in fields.values() if isinstance(v, str) and v.startswith(PATCH)), None)
-    if not (path := first_text(fields, clients.PATH)):
+    if not (path := first_text(fields, tools.PATH)):
         changes = tuple(patch_changes(patch or ""))
         writes = moved_by(patch or "")
         return Action(tool, changes=changes, kind="edit", writes=writes) if changes else None
@@ -141,11 +141,11 @@ def _command(fields: dict[str, object]) -> str:
             if words[0] == "apply_patch":
                 return f"apply_patch <<'EOF'\n{words[-1]}\nEOF"
             return ("\n" if name == "commands" else " ").join(map(str, words))
-    return first_text(fields, clients.COMMAND) or ""
+    return first_text(fields, tools.COMMAND) or ""
 
 
 def _is_told(argument: str) -> bool:
-    return argument.replace("_", "").lower() not in clients.SETTINGS
+    return argument.replace("_", "").lower() not in tools.SETTINGS
 
 
 def _is_todo(fields: dict[str, object]) -> bool:
@@ -154,7 +154,7 @@ def _is_todo(fields: dict[str, object]) -> bool:
 
 
 def _task(fields: dict[str, object]) -> str:
-    for name in (*clients.TASK, "ids", "targets"):
+    for name in (*tools.TASK, "ids", "targets"):
         value = fields.get(name)
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
         if isinstance(value, str | int):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fanfold.folding.analysis import client_patterns as clients
-from fanfold.folding.analysis.client_patterns import fields_of, first_text
+from fanfold.folding.analysis.client_patterns import tools
+from fanfold.folding.analysis.client_patterns.tools import fields_of, first_text
 
 PATCH = "*** Begin Patch"
 _PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
@@ -35,8 +35,8 @@ def changes_in(path: str, fields: dict[str, object], *, appends: bool) -> Iterat
     """The changes that an editing tool's arguments describe."""
     edits = fields.get("edits")
     for edit in map(fields_of, edits) if isinstance(edits, list) else [fields]:
-        old, new = first_text(edit, clients.OLD_TEXT), first_text(edit, clients.NEW_TEXT)
-        content = first_text(edit, clients.CONTENT)
+        old, new = first_text(edit, tools.OLD_TEXT), first_text(edit, tools.NEW_TEXT)
+        content = first_text(edit, tools.CONTENT)
         if diff := first_text(edit, ("diff",)):
             yield from _replacements(path, diff)
         elif appends and content is not None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from fanfold.folding.analysis import client_patterns as clients
+from fanfold.folding.analysis.client_patterns import wrappers
 from fanfold.folding.analysis.shell_syntax import Command
 from fanfold.text import GAP
 
@@ -167,11 +167,11 @@ def _as_read(reading: Reading, shown: list[str]) -> str:
 def _marked(output: str) -> list[str]:
     """The lines, with a gap for each that a client cut short or put in to say so."""
     lines = output.removesuffix("\n").split("\n")
-    if not any(word in output for word in clients.TRUNCATION_WORDS):
+    if not any(word in output for word in wrappers.TRUNCATION_WORDS):
         return lines
     if output.startswith("<persisted-output>"):
         lines[-3:] = [GAP]  # its preview stops anywhere
-    return [GAP if clients.TRUNCATED.search(line) else line for line in lines]
+    return [GAP if wrappers.TRUNCATED.search(line) else line for line in lines]
 
 
 def _unnumbered(lines: list[str]) -> list[str] | None:

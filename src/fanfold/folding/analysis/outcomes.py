@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from fanfold.folding.analysis import client_patterns as clients
-from fanfold.folding.analysis.client_patterns import Kind, fields_of, first_text
+from fanfold.folding.analysis.client_patterns import Kind, wrappers
+from fanfold.folding.analysis.client_patterns.tools import fields_of, first_text
 from fanfold.folding.analysis.scripts import unescape
 from fanfold.text import GAP
 
@@ -28,19 +28,19 @@ def outcome_of(kind: Kind, output: str, *, failed: bool = False, task: str = "")
     outcome = envelope(output) if kind in ("command", "wait", "edit") else None
     text, _, code, running = outcome or Outcome(output)
     captured: dict[str, str] = {}
-    for wrapper in clients.HEADERS:
+    for wrapper in wrappers.HEADERS:
         if kind in wrapper.kinds and (found := wrapper.pattern.match(text)):
             text = text[found.end() :]
             captured = _captured(found) | captured
-            for mark, closer in clients.CLOSERS.items():
+            for mark, closer in wrappers.CLOSERS.items():
                 if mark in found[0][-40:]:
                     text = text.rstrip("\n").removesuffix(closer)
-    for wrapper in clients.FOOTERS:
+    for wrapper in wrappers.FOOTERS:
         start = max(0, len(text) - _LONGEST_FOOTER)
         if kind in wrapper.kinds and (found := wrapper.pattern.search(text, start)):
             text = text if found.groupdict().get("failed") else text[: found.start()].rstrip("\n")
             captured = _captured(found) | captured
-    if kind == "command" and (ends := clients.TWO_ENDS.match(text)):
+    if kind == "command" and (ends := wrappers.TWO_ENDS.match(text)):
         text = _with_gap(ends["head"], text[ends.end() :].removesuffix("\n</output_tail>"))
     if code is None and not running:  # or else it is the command's own output that says so
         code = int(captured["code"]) if "code" in captured else None
@@ -53,7 +53,7 @@ def envelope(output: str) -> Outcome | None:
     """A command's result that its client wrote as JSON."""
     if output.startswith(_SETTLED):
         output = output[len(_SETTLED) : -1]
-    if not clients.ENVELOPE.match(output):
+    if not wrappers.ENVELOPE.match(output):
         return None
     try:
         fields = fields_of(msgspec.json.decode(output))
@@ -94,4 +94,4 @@ def _says_failure(kind: Kind, text: str) -> bool:
     if kind in ("command", "wait", "delegate", "ask"):
         return False
     brief = len(text) < _LONGEST_FAILURE and text.strip().count("\n") < 2
-    return (brief or kind == "edit") and bool(clients.FAILURE.match(text[:300].lstrip()))
+    return (brief or kind == "edit") and bool(wrappers.FAILURE.match(text[:300].lstrip()))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from fanfold.folding.analysis.client_patterns import TYPED_COMMAND
+from fanfold.folding.analysis.client_patterns.wordings import TYPED_COMMAND
 from fanfold.folding.analysis.json_results import as_record
 from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
 from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file

@@ -4,8 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fanfold.folding.analysis import client_patterns as clients
-from fanfold.folding.analysis.client_patterns import MARKER, Speaker, Wording, recognise
+from fanfold.folding.analysis.client_patterns import (
+    MARKER,
+    RECORD_GOES_ON,
+    Speaker,
+    tools,
+    wordings,
+    wrappers,
+)
+from fanfold.folding.analysis.client_patterns.wordings import Wording, recognise
 from fanfold.items import Item, Part
 
 __all__ = ["MARKER", "Speaker", "TextSpan"]
@@ -20,9 +27,9 @@ _REPORT = "<task-notification>"
 _GUTTER = re.compile(r" {0,8}\d{1,7} ?[\t→|:]")
 _WEB_TOOL = re.compile(r"fetch|web|brows|http|scrape|crawl|url", re.IGNORECASE)
 _WEB_COMMAND = re.compile(r"\b(?:curl|wget) ")
-_OPENINGS = tuple(wording.opening for wording in clients.MESSAGES)
+_OPENINGS = tuple(wording.opening for wording in wordings.MESSAGES)
 _NEXT_REMINDER = re.compile(
-    "\n\n(?=" + "|".join(re.escape(wording.opening) for wording in clients.REMINDERS) + ")"
+    "\n\n(?=" + "|".join(re.escape(wording.opening) for wording in wordings.REMINDERS) + ")"
 )
 
 
@@ -71,7 +78,7 @@ def spans_in_result(call: Part, result: Part) -> list[TextSpan]:
     """
     text, blocks = peel_result(result.text)
     spans = list(_own_spans(call, result, text))
-    sure = clients.kind_of(call.name) in ("plan", "skill", "ask", "todo")
+    sure = tools.kind_of(call.name) in ("plan", "skill", "ask", "todo")
     for span in (span for block in blocks for span in _block(block)):
         if span.speaker == "user":
             spans.append(span._replace(speaker="relayed"))
@@ -85,14 +92,14 @@ def spans_in_result(call: Part, result: Part) -> list[TextSpan]:
 def spans_in_system(text: str) -> list[TextSpan]:
     """The text of a system message, which may hold several reminders and the user's words."""
     text = text.strip()
-    if recognise(clients.BLOCKS, text):
+    if recognise(wordings.BLOCKS, text):
         return [s._replace(speaker="notice") if s.text == text else s for s in _split(text)]
     spans: list[TextSpan] = []
     for _ in range(_MOST_BLOCKS):
         # A report or a typed message may quote a reminder, so each is read to its own end.
-        found = recognise(clients.REMINDERS, text)
+        found = recognise(wordings.REMINDERS, text)
         speaker = found[0].speaker if found else "notice"
-        ends = {"output": ("</task-notification>",), "user": clients.MID_TURN_ENDINGS}
+        ends = {"output": ("</task-notification>",), "user": wordings.MID_TURN_ENDINGS}
         start = max(map(text.rfind, ends[speaker])) if speaker in ends else 0
         if start < 0 or not (gap := _NEXT_REMINDER.search(text, start + 1)):
             break
@@ -114,14 +121,14 @@ def is_passing(span: TextSpan) -> bool:
 
 def plan_in(reply: str) -> str:
     """The plan that a reply proposes in its client's plan mode, or ""."""
-    opening, closing = clients.PROPOSED_PLAN
+    opening, closing = wordings.PROPOSED_PLAN
     plan, closed, _ = f"\n{reply}".partition(f"\n{opening}")[2].rpartition(closing)
     return plan.strip() if closed else ""
 
 
 def peel_result(result: str) -> tuple[str, list[str]]:
     """A tool's own text, and the blocks that the client or a fold appended to it."""
-    result, label, record = result.partition(f"\n\n{clients.RECORD_GOES_ON}")
+    result, label, record = result.partition(f"\n\n{RECORD_GOES_ON}")
     carried = [(label + record).lstrip()] if label else []
     if not result[-60:].rstrip().endswith(("</system-reminder>", "</environment_details>")):
         return result, carried
@@ -131,13 +138,13 @@ def peel_result(result: str) -> tuple[str, list[str]]:
 
 def is_refusal(call: Part, result: Part) -> bool:
     """Whether the user refused a call. A page's text counts only if the client flagged it."""
-    if not recognise(clients.REFUSALS, result.text):
+    if not recognise(wordings.REFUSALS, result.text):
         return False
     return result.failed or not (_WEB_TOOL.search(call.name) or _WEB_COMMAND.search(call.text))
 
 
 def _own_spans(call: Part, result: Part, text: str) -> Iterator[TextSpan]:
-    kind = clients.kind_of(call.name)
+    kind = tools.kind_of(call.name)
     if is_refusal(call, result):
         words = _user_said(text)
         yield TextSpan("relayed", words) if words else _notice(text)
@@ -145,12 +152,12 @@ def _own_spans(call: Part, result: Part, text: str) -> Iterator[TextSpan]:
         yield TextSpan("output", text)
     elif kind == "ask":
         yield TextSpan("relayed", _user_said(text) or text)
-    elif kind == "plan" and (found := recognise(clients.PLAN_RESULTS, text)):
+    elif kind == "plan" and (found := recognise(wordings.PLAN_RESULTS, text)):
         yield from _plan(call, found[0], text)
-    elif kind == "skill" and recognise(clients.SKILL_LAUNCHES, text):
+    elif kind == "skill" and recognise(wordings.SKILL_LAUNCHES, text):
         yield _notice(text)
-    elif kind == "skill" and not clients.FAILURE.match(text):
-        name = clients.first_text(clients.fields_of(call.arguments()), clients.SKILL)
+    elif kind == "skill" and not wrappers.FAILURE.match(text):
+        name = tools.first_text(tools.fields_of(call.arguments()), tools.SKILL)
         yield _skill(name or call.name, text)
     else:
         yield TextSpan("output", text)
@@ -161,8 +168,8 @@ def _plan(call: Part, wording: Wording, text: str) -> Iterator[TextSpan]:
     if wording.topic == "mode":
         yield _instructions("mode", text)
         return
-    _, *shown = clients.APPROVED_PLAN.split(text, 1)  # the user may have edited it
-    proposed = clients.first_text(clients.fields_of(call.arguments()), ("plan",))
+    _, *shown = wordings.APPROVED_PLAN.split(text, 1)  # the user may have edited it
+    proposed = tools.first_text(tools.fields_of(call.arguments()), ("plan",))
     if plan := (shown[0] if shown else proposed or "").strip():
         yield _instructions("plan", plan)
     yield from _mode("")
@@ -177,7 +184,7 @@ def _with_results_joined(parts: tuple[Part, ...]) -> Iterator[Part]:
         elif heading:
             yield Part("text", f"{heading}\n{part.text}")
             heading = ""
-        elif part.text.endswith("] Result:") and recognise(clients.MESSAGES, part.text):
+        elif part.text.endswith("] Result:") and recognise(wordings.MESSAGES, part.text):
             heading = part.text
         else:
             yield part
@@ -188,7 +195,7 @@ def _with_results_joined(parts: tuple[Part, ...]) -> Iterator[Part]:
 def _split(text: str) -> Iterator[TextSpan]:
     # Only whole blocks at either end are the client's: a user may well quote one in a sentence.
     for _ in range(_MOST_BLOCKS):
-        tag = _TAG.match(text) if text[:1] == "<" and recognise(clients.BLOCKS, text) else None
+        tag = _TAG.match(text) if text[:1] == "<" and recognise(wordings.BLOCKS, text) else None
         block, closed, rest = text.partition(f"</{tag[1]}>") if tag else ("", "", "")
         if _REPORT in block:  # which may quote the closing tag
             block, closed, rest = _past_reports(text, closed)
@@ -196,11 +203,11 @@ def _split(text: str) -> Iterator[TextSpan]:
             break
         yield from _block(block + closed)
         text = rest.lstrip()
-    found = recognise(clients.MESSAGES, text) if text.startswith(_OPENINGS) else None
+    found = recognise(wordings.MESSAGES, text) if text.startswith(_OPENINGS) else None
     if found and found[0].speaker == "record":
         yield TextSpan("record", text)
         return
-    if command := clients.SLASH_COMMAND.match(text):
+    if command := wordings.SLASH_COMMAND.match(text):
         arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
         typed = f"{command['name']} {arguments}".strip()
         asks = arguments or command["prompt"]
@@ -210,7 +217,7 @@ def _split(text: str) -> Iterator[TextSpan]:
     text, blocks = _peel_end(text, ("environment_details",) if is_output else ())
     if found:
         yield from _message(*found, text)
-    elif recognise(clients.MID_TURN, text):
+    elif recognise(wordings.MID_TURN, text):
         yield from _reminder(text)
     elif text:
         yield TextSpan("user", text)
@@ -227,7 +234,7 @@ def _message(wording: Wording, captured: dict[str, str], text: str) -> Iterator[
     if wording.speaker == "output" and (tool := captured.get("name")):
         result = text.partition("] Result:")[2].strip()
         spans = _own_spans(Part("call", name=tool), Part("result", result), result)
-        if clients.kind_of(tool) == "ask":  # how these clients' users reply
+        if tools.kind_of(tool) == "ask":  # how these clients' users reply
             yield TextSpan("user", words) if (words := _feedback(result)) else _notice(text)
         else:
             yield TextSpan("output", text)
@@ -249,7 +256,7 @@ def _peel_end(text: str, only: tuple[str, ...]) -> tuple[str, list[str]]:
             start = 0 if _GUTTER.match(text, text.rfind("\n", 0, glued) + 1) else glued
         if not start or (only and tag[1] not in only):
             break
-        if not recognise(clients.BLOCKS, text[start:]):
+        if not recognise(wordings.BLOCKS, text[start:]):
             break
         blocks.insert(0, text[start:])
         text = text[:start].rstrip()
@@ -258,22 +265,22 @@ def _peel_end(text: str, only: tuple[str, ...]) -> tuple[str, list[str]]:
 
 def _block(block: str) -> Iterator[TextSpan]:
     inner = block.partition(">")[2].rpartition("</")[0].strip()
-    if block.startswith("<system-reminder>") and recognise(clients.REMINDERS, inner):
+    if block.startswith("<system-reminder>") and recognise(wordings.REMINDERS, inner):
         yield from _reminder(inner)
     elif block.startswith("<environment_details>"):
         yield TextSpan("notice", block, "editor")
         yield from _environment(f"\n{inner}")
     elif block.startswith(MARKER):
         yield TextSpan("record", block)
-    elif found := recognise(clients.BLOCKS, block):
+    elif found := recognise(wordings.BLOCKS, block):
         yield _span(*found, block)
 
 
 def _reminder(text: str) -> Iterator[TextSpan]:
-    if not (found := recognise(clients.REMINDERS, text)):
+    if not (found := recognise(wordings.REMINDERS, text)):
         yield _notice(text)
     elif found[0].speaker == "user":
-        end = max(map(text.rfind, clients.MID_TURN_ENDINGS))
+        end = max(map(text.rfind, wordings.MID_TURN_ENDINGS))
         yield TextSpan("user", text[len(found[0].opening) : end if end > 0 else None].strip())
     elif found[0].speaker == "output":
         yield from _reports(text)
@@ -297,18 +304,18 @@ def _element(text: str, name: str, *, first: bool) -> str:
 
 
 def _environment(details: str) -> Iterator[TextSpan]:
-    if mode := clients.CURRENT_MODE.search(details):
+    if mode := wordings.CURRENT_MODE.search(details):
         yield _instructions("mode", mode[1])
-    modified = details.partition(clients.MODIFIED_FILES)[2].partition("\n\n")[0]
+    modified = details.partition(wordings.MODIFIED_FILES)[2].partition("\n\n")[0]
     for path in modified.split("\n")[1:_MOST_BLOCKS]:
         yield TextSpan("notice", f"{path} was modified.", path=path)
 
 
 def _agent_message(part: Part) -> TextSpan:
-    content = clients.fields_of(part.arguments()).get("content")
-    blocks = map(clients.fields_of, content if isinstance(content, list) else [])
-    text = "\n".join(clients.first_text(block, ("text",)) or "" for block in blocks).strip()
-    heading = clients.AGENT_MESSAGE.match(text)
+    content = tools.fields_of(part.arguments()).get("content")
+    blocks = map(tools.fields_of, content if isinstance(content, list) else [])
+    text = "\n".join(tools.first_text(block, ("text",)) or "" for block in blocks).strip()
+    heading = wordings.AGENT_MESSAGE.match(text)
     if heading and heading["type"] == "NEW_TASK":
         return _instructions("task", text)
     if heading and heading["type"] == "FINAL_ANSWER":
@@ -319,30 +326,30 @@ def _agent_message(part: Part) -> TextSpan:
 
 def _announced_skill(part: Part) -> str:
     if part.kind == "result":
-        launch = recognise(clients.SKILL_LAUNCHES, part.text)
+        launch = recognise(wordings.SKILL_LAUNCHES, part.text)
         return launch[1]["name"] if launch and not peel_result(part.text)[0].count("\n") else ""
     if part.kind != "text" or not part.text[-40:].rstrip().endswith(_COMMAND_ENDS):
         return ""
-    command = clients.SLASH_COMMAND.match(part.text.rpartition("</system-reminder>")[2].strip())
+    command = wordings.SLASH_COMMAND.match(part.text.rpartition("</system-reminder>")[2].strip())
     return command["name"] if command and command["prompt"] else ""
 
 
 def _user_said(text: str) -> str:
     """The user's own words in a refusal or an answer, if the client marks them off."""
-    for opening, ending in clients.USER_SAID:
+    for opening, ending in wordings.USER_SAID:
         if (start := text.find(opening, 0, 400)) >= 0:
             return text[start + len(opening) :].rsplit(ending, 1)[0].strip()
-    fields = clients.fields_of(Part("call", text).arguments()) if text[:1] == "{" else {}
-    return clients.first_text(fields, ("feedback",)) or _feedback(text)
+    fields = tools.fields_of(Part("call", text).arguments()) if text[:1] == "{" else {}
+    return tools.first_text(fields, ("feedback",)) or _feedback(text)
 
 
 def _feedback(text: str) -> str:
-    tag = clients.FEEDBACK.search(text)
+    tag = wordings.FEEDBACK.search(text)
     return _element(text, tag[1], first=False) if tag else ""
 
 
 def _approval_feedback(text: str) -> Iterator[TextSpan]:
-    if (found := clients.APPROVAL_FEEDBACK.match(text)) and (end := text.find("</feedback>")) > 0:
+    if (found := wordings.APPROVAL_FEEDBACK.match(text)) and (end := text.find("</feedback>")) > 0:
         yield TextSpan("relayed", text[found.end() : end].removeprefix("<feedback>").strip())
 
 
@@ -365,7 +372,7 @@ def _skill(name: str, text: str) -> TextSpan:
 
 def _instructions(topic: str, text: str) -> TextSpan:
     family, _, name = topic.partition(":")
-    label = clients.LABELS[family].format(name) if family in clients.LABELS else f"The {topic}"
+    label = wordings.LABELS[family].format(name) if family in wordings.LABELS else f"The {topic}"
     return TextSpan("instructions", text, topic, label)
 
 

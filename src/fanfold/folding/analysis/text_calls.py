@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from fanfold.folding.analysis import client_patterns as clients
-from fanfold.folding.analysis.client_patterns import fields_of
+from fanfold.folding.analysis.client_patterns import wordings
+from fanfold.folding.analysis.client_patterns.tools import fields_of
 from fanfold.items import Part
 
 _FENCED_COMMAND = re.compile(r"^```(?:\w*sh|\w*bash\w*|shell)\n", re.MULTILINE)
@@ -18,11 +18,11 @@ _MOST_ARGUMENTS = 32
 
 def call_answered(previous: str, output: str) -> tuple[str, dict[str, Any]] | None:
     """The tool and the arguments that gave some output, after a reply or a user's own command."""
-    found = clients.recognise(clients.MESSAGES, output)
-    if not found or found[0].client not in clients.WITH_NATIVE_TOOLS:
+    found = wordings.recognise(wordings.MESSAGES, output)
+    if not found or found[0].client not in wordings.WITH_NATIVE_TOOLS:
         return _call_in(previous)
     # Such a client never runs what a reply shows, but its user may run something.
-    typed = clients.TYPED_COMMAND.match(previous) or clients.TYPED_COMMAND.match(output)
+    typed = wordings.TYPED_COMMAND.match(previous) or wordings.TYPED_COMMAND.match(output)
     return ("shell", {"command": typed[typed.lastindex or 0]}) if typed else None
 
 

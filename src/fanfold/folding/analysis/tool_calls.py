@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fanfold.folding.analysis import client_patterns as clients
 from fanfold.folding.analysis import shell_effects, speakers, tool_effects
 from fanfold.folding.analysis.actions import Action, describe, shell_action
-from fanfold.folding.analysis.client_patterns import Kind, fields_of
+from fanfold.folding.analysis.client_patterns import Kind, tools, wordings, wrappers
+from fanfold.folding.analysis.client_patterns.tools import fields_of
 from fanfold.folding.analysis.edits import Change
 from fanfold.folding.analysis.file_text import as_shown, reading_of, share_out
 from fanfold.folding.analysis.outcomes import Outcome, envelope, outcome_of
@@ -48,7 +48,7 @@ def steps_in_text(reply: str, output: str) -> list[Step]:
     if not (call := call_answered(bounded(reply), output)):
         action = Action("a command", kind="command")
         return [(action, outcome_of("command", bounded(output)))]
-    if clients.recognise(clients.REFUSALS, outcome_of("other", output[:2_000]).text):
+    if wordings.recognise(wordings.REFUSALS, outcome_of("other", output[:2_000]).text):
         return [(_undone(describe(*call)), _REFUSED)]
     steps = _steps(*call, output, False)
     return [(action, outcome._replace(text=bounded(outcome.text))) for action, outcome in steps]
@@ -81,16 +81,16 @@ def _undone(action: Action) -> Action:
 
 
 def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> Iterator[Step]:
-    if isinstance(progress := arguments.get(clients.PROGRESS), str):
+    if isinstance(progress := arguments.get(wordings.PROGRESS), str):
         yield describe("update_todo_list", {"todos": progress}), Outcome("")
     action = describe(tool, arguments)
-    if action.kind == "wait" and (header := clients.SCRIPT_HEADER.match(output)):
+    if action.kind == "wait" and (header := wrappers.SCRIPT_HEADER.match(output)):
         yield action, _script_outcome(header, output[header.end() :])
         return
     kind = "command" if action.command else action.kind
     outcome = outcome_of(kind, output, failed=failed, task=action.task)
     if action.kind in _KEPT_ELSEWHERE and not outcome.failed:
-        if action.kind != "plan" or clients.recognise(clients.PLAN_RESULTS, output):
+        if action.kind != "plan" or wordings.recognise(wordings.PLAN_RESULTS, output):
             outcome = Outcome(_KEPT_ELSEWHERE[action.kind])
         yield action, outcome
     elif action.reads and not action.command:
@@ -105,7 +105,7 @@ def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
         outcome = outcome._replace(failed=False)  # nothing matched
     if action.kind in ("command", "delegate") and tool_effects.reports_edits(outcome.text):
         action = replace(action, writes=action.writes or (shell_effects.ANY_FILE,))
-    if action.command and (named := clients.MODIFIED_BY_COMMAND.search(outcome.text[-1_000:])):
+    if action.command and (named := wrappers.MODIFIED_BY_COMMAND.search(outcome.text[-1_000:])):
         paths = ("*" if " and " in path else path for path in named[1].split(", "))
         action = replace(action, writes=(*action.writes, *paths))
     if action.changes and not outcome.failed:
@@ -122,10 +122,10 @@ def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
 def _as_saved(action: Action, output: str) -> Action:
     """The user or their editor may have changed an edit before it was saved."""
     path = action.changes[0].path
-    if not action.command and (saved := clients.SAVED_FILE.search(output)):
+    if not action.command and (saved := wrappers.SAVED_FILE.search(output)):
         text, closed, _ = output[saved.end() :].rpartition("\n</final_file_content>")
         return replace(action, changes=(Change(path, None, text),)) if closed else action
-    return replace(action, writes=(path,)) if clients.EDITED_BY_USER in output[:800] else action
+    return replace(action, writes=(path,)) if wrappers.EDITED_BY_USER in output[:800] else action
 
 
 def _unsure(action: Action) -> Action:
@@ -138,7 +138,7 @@ def _tool_reads(action: Action, fields: dict[str, object], outcome: Outcome) -> 
     if outcome.failed:
         yield action, outcome
     elif outcome.text.startswith("<files>\n"):
-        pieces = clients.READ_FILE.split(outcome.text)
+        pieces = wrappers.READ_FILE.split(outcome.text)
         for path, piece in zip(pieces[1::2], pieces[2::2], strict=True):
             text, _, after = piece.rpartition("</content>")
             shown = as_shown(text.replace('</content>\n<content lines="', "\n"), ends=False)
@@ -146,14 +146,14 @@ def _tool_reads(action: Action, fields: dict[str, object], outcome: Outcome) -> 
             yield replace(action, reads=path), Outcome(as_shown(text) if whole else shown)
         if len(pieces) == 1:
             yield action, outcome._replace(failed=True)
-    elif clients.NOT_A_FILE.match(outcome.text):
+    elif wrappers.NOT_A_FILE.match(outcome.text):
         yield Action(action.tool, f"path: {action.reads}", kind="search"), outcome
     else:
         given = {name for name, value in fields.items() if value not in (None, 0, "")}
-        starts = given.isdisjoint(clients.FIRST_LINE) or fields.get("offset") == 1
+        starts = given.isdisjoint(tools.FIRST_LINE) or fields.get("offset") == 1
         limit = fields.get("limit")
         short = isinstance(limit, int) and outcome.text.count("\n") < limit - 3
-        ends = short or given.isdisjoint(clients.LINE_COUNT)
+        ends = short or given.isdisjoint(tools.LINE_COUNT)
         yield action, Outcome(as_shown(outcome.text, starts=starts, ends=ends))
 
 
@@ -189,7 +189,7 @@ def _no_read(action: Action) -> Action:
 
 def _script(tool: str, arguments: dict[str, Any]) -> Script | None:
     source = arguments.get("input")
-    if clients.words_of(tool) != ("exec",) or not isinstance(source, str):
+    if tools.words_of(tool) != ("exec",) or not isinstance(source, str):
         return None
     return parse_script(source)
 
@@ -197,7 +197,7 @@ def _script(tool: str, arguments: dict[str, Any]) -> Script | None:
 def _inner_action(script: Script, tool: str, argument: Any) -> Action:
     arguments = argument if isinstance(argument, dict) else {"input": argument}
     action = describe(tool, arguments)
-    if clients.kind_of(tool) == "command" and not action.command:
+    if tools.kind_of(tool) == "command" and not action.command:
         # It is put together as the script runs, presumably from the script's strings.
         return _no_read(replace(shell_action(tool, "\n".join(script.strings)), pipelines=[]))
     if tool == "apply_patch" and not action.changes:
@@ -209,11 +209,11 @@ def _inner_action(script: Script, tool: str, argument: Any) -> Action:
 
 def _script_steps(tool: str, source: str, script: Script, output: str) -> Iterator[Step]:
     """Pairs a script's calls with what it printed, where that can be done for certain."""
-    header = clients.SCRIPT_HEADER.match(output)
+    header = wrappers.SCRIPT_HEADER.match(output)
     body = output[header.end() :] if header else output
     whole = _script_outcome(header, body)
     actions = [_inner_action(script, *call) for call in script.calls]
-    printed, broke, error = f"\n{body}".partition(f"\n{clients.SCRIPT_ERROR}")
+    printed, broke, error = f"\n{body}".partition(f"\n{wrappers.SCRIPT_ERROR}")
     lines = printed.strip("\n").split("\n") if printed.strip() else []
     outcomes = _paired(actions, lines, Outcome(error, failed=True) if broke else None)
     if len(actions) == 1 and (outcomes is None or whole.running):

@@ -3,8 +3,7 @@
 import re
 from itertools import pairwise
 
-from fanfold.folding.analysis import client_patterns as clients
-from fanfold.folding.analysis.client_patterns import word_set
+from fanfold.folding.analysis.client_patterns import tools, word_set
 from fanfold.folding.analysis.shell_effects import ANY_FILE, SQL_WRITES
 
 _LOOKING = word_set(
@@ -24,7 +23,7 @@ _REWRITING = word_set(
     "format delete remove move rename copy fix edit write replace insert patch revert undo "
     "restore refactor checkout reset pull stash"
 )
-_PLACES = (*clients.PATH, "relativepath", "source", "destination", "oldpath", "newpath")
+_PLACES = (*tools.PATH, "relativepath", "source", "destination", "oldpath", "newpath")
 _ASKS_FOR_EDITS = re.compile(
     r"(?:^|[.:,] |\band |\bthen |[Pp]lease |\bto |- )(?:[Ff]ix|[Ii]mplement|[Ee]dit|[Rr]efactor"
     r"|[Uu]pdate|[Rr]ewrite|[Rr]ename|[Rr]emove|[Rr]eplace|[Mm]odify|[Mm]igrate|[Aa]dd|[Cc]hange"
@@ -44,12 +43,12 @@ _REPORTS_EDITS = re.compile(
 
 def has_effect(tool: str, fields: dict[str, object]) -> bool:
     """A tool that doesn't read as a look-up is taken to have one."""
-    method = (clients.first_text(fields, ("method",)) or "").upper()
+    method = (tools.first_text(fields, ("method",)) or "").upper()
     if method in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"):
         return method not in ("GET", "HEAD")
-    if SQL_WRITES.match((clients.first_text(fields, ("sql", "query")) or "").lstrip()):
+    if SQL_WRITES.match((tools.first_text(fields, ("sql", "query")) or "").lstrip()):
         return True
-    words = clients.words_of(tool)
+    words = tools.words_of(tool)
     pairs = set(pairwise(words))
     if pairs & {("check", "in"), ("check", "out")}:
         return True
@@ -61,7 +60,7 @@ def has_effect(tool: str, fields: dict[str, object]) -> bool:
 
 
 def written_by(tool: str, fields: dict[str, object]) -> tuple[str, ...]:
-    words = clients.words_of(tool)
+    words = tools.words_of(tool)
     if _REWRITING.isdisjoint(words) or {"comment", "review", "request"} & {*words}:
         return ()
     paths = tuple(path for name in _PLACES if isinstance(path := fields.get(name), str) and path)
@@ -70,9 +69,9 @@ def written_by(tool: str, fields: dict[str, object]) -> tuple[str, ...]:
 
 def delegates_edits(fields: dict[str, object]) -> bool:
     """Whether a sub-agent is asked to change files."""
-    role = clients.first_text(fields, ("subagenttype", "agenttype")) or ""
-    prompt = (clients.first_text(fields, ("prompt", "message", "task")) or "")[:20_000]
-    if role.lower() in clients.READ_ONLY_AGENTS or _FORBIDS_EDITS.search(prompt):
+    role = tools.first_text(fields, ("subagenttype", "agenttype")) or ""
+    prompt = (tools.first_text(fields, ("prompt", "message", "task")) or "")[:20_000]
+    if role.lower() in tools.READ_ONLY_AGENTS or _FORBIDS_EDITS.search(prompt):
         return False
     return bool(_ASKS_FOR_EDITS.search(prompt))
 

@@ -1,0 +1,78 @@
+"""The names that clients give to their tools and to their arguments."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from fanfold.folding.analysis.client_patterns import Kind, word_set
+
+# Tools by their names, in lower case and without underscores or a server's prefix.
+TOOLS: dict[Kind, str] = {
+    "command": "bash shell execcommand executebash executecommand runcommand runterminalcmd "
+    "runshellcommand localshell localshellcall shellcall shellcommand powershell terminal",
+    "search": "grep glob ls find tree list listfiles listdir listdirectory searchfiles lsp "
+    "codebasesearch codesearch listcodedefinitionnames toolsearch toolsearchcall",
+    "delegate": "task agent spawnagent followuptask subagent newtask delegate",
+    "todo": "todowrite todoread updatetodolist updateplan taskcreate taskupdate tasklist taskget "
+    "writetodos",
+    "plan": "exitplanmode enterplanmode planexit planenter",
+    "skill": "skill useskill loadskill activateskill",
+    "ask": "askuserquestion askuser askhuman askfollowupquestion askquestion question human "
+    "requestuserinput getuserinput userinput humaninput promptuser planmoderespond "
+    "attemptcompletion",
+    "wait": "writestdin wait waitagent closeagent interruptagent bashoutput taskoutput "
+    "agentoutput taskstop killshell killbash",
+}
+_KINDS = {name: kind for kind, names in TOOLS.items() for name in names.split()}
+# Any other tool works on a local file only if its whole name is made of these words.
+FILE_WORDS = word_set(
+    "read view open cat get show file files text content contents lines fs filesystem local "
+    "source developer editor str string replace based edit tool write overwrite create save to in "
+    "multi notebook apply diff patch insert search and append update modify"
+)
+READ_ONLY_AGENTS = ("explore", "plan", "explorer")
+
+# Arguments, in lower case and without underscores.
+PATH = ("filepath", "path", "filename", "file", "targetfile", "absolutepath", "notebookpath")
+OLD_TEXT = ("oldstring", "oldstr", "oldtext", "before", "search", "old")
+NEW_TEXT = ("newstring", "newstr", "newtext", "after", "replace", "new", "inserttext")
+CONTENT = ("content", "filetext", "contents", "text")
+COMMAND = ("command", "cmd", "commands", "script", "code")
+DIRECTORY = ("workdir", "cwd", "workingdirectory")
+PURPOSE = ("description", "justification", "taskname")
+FIRST_LINE = ("offset", "startline", "line", "viewrange", "tail")
+LINE_COUNT = ("limit", "endline", "viewrange", "head")
+TASK = ("sessionid", "cellid", "taskid", "bashid", "shellid", "agentid", "target", "id")
+SKILL = ("skill", "name", "skillname", "command")
+# How a call is to be run or shown, which says nothing of what it did.
+SETTINGS = word_set(
+    "outputmode headlimit -a -b -c -n -i context multiline maxresults yieldtimems maxoutputtokens "
+    "maxtokens timeout timeoutms block taskprogress requiresapproval"
+)
+REMOTE = ("owner", "repo", "url", "bucket", "projectid", "host")  # its path is no local file
+
+_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]{1,20}?(?![A-Z](?![a-z]))")
+
+
+@lru_cache(maxsize=512)
+def words_of(tool: str) -> tuple[str, ...]:
+    """The words of a tool's name, without its server or namespace."""
+    own = tool[-200:].rpartition("__")[2].rpartition(".")[2]
+    return tuple(word.lower() for word in _WORD.findall(own))
+
+
+def kind_of(tool: str) -> Kind:
+    """What a tool's name says that it does. Its arguments may say otherwise."""
+    kind = _KINDS.get("".join(words_of(tool)), "other")
+    # A server's tool must not pass for the client's own, whose results carry instructions.
+    return "other" if tool.startswith("mcp_") and kind in ("plan", "skill", "todo") else kind
+
+
+def fields_of(arguments: object) -> dict[str, object]:
+    """A call's arguments under the names that this table uses."""
+    pairs = arguments.items() if isinstance(arguments, dict) else ()
+    return {str(key).replace("_", "").lower(): value for key, value in pairs}
+
+
+def first_text(fields: dict[str, object], names: Iterable[str]) -> str | None:
+    return next((value for name in names if isinstance(value := fields.get(name), str)), None)
