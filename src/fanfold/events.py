@@ -12,6 +12,7 @@ class Usage(msgspec.Struct, frozen=True):
     cache_write: int = 0  # every write, the long-lived ones included
     cache_write_long: int = 0
     context: int = 0  # the prompt's size, where server tools made `input` a sum of several passes
+    services: tuple[str, ...] = ()  # that change the price, such as "fast" or "flex"
 
     @property
     def prompt(self) -> int:

@@ -1,6 +1,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import sqlalchemy as sa
+
 from fanfold.fleets import running, runs
 from support import Call, Gate, Reply, Usage, error, prose, wait_for
 from support.team import PROVIDER_KEY
@@ -172,3 +174,19 @@ def test_removing_a_fleet_erases_all_of_it(server, provider):
     server.member.api("GET", f"/runs/{run['id']}", status=404)
     assert server.member.api("GET", "/fleets/triage/memory") == []
     assert server.context.conversations(owner=f"north/fleet/{fleet['id']}") == []
+
+
+def test_the_queue_leaves_sqlites_checkpoints_to_the_archive(serve_fleets):
+    found = set()
+
+    def note(connection, *_):
+        found.add(connection.execute("PRAGMA wal_autocheckpoint").fetchone()[0])
+
+    server = serve_fleets()
+    server.define()
+    sa.event.listen(sa.Pool, "checkout", note)
+    try:
+        assert server.run()["state"] == "done"
+    finally:
+        sa.event.remove(sa.Pool, "checkout", note)
+    assert found == {0}

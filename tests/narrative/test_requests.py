@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import Conversation, error
+from support import Conversation, error, rules
 from support.provider import SUMMARY
 from support.wire import objects
 
@@ -144,6 +144,7 @@ def test_a_marker_on_a_reminder_moves_to_the_request_before(serve, provider, set
     [
         ("claude-opus-5-6", {"output_config": {"format": SCHEMA}, "speed": "fast"}, False),
         ("claude-opus-4-8", {"tool_choice": {"type": "any"}}, True),
+        ("claude-opus-5", {"tool_choice": {"type": "any"}, "speed": "fast"}, False),
         ("claude-haiku-4-5", {"thinking": "Hm."}, True),
         ("claude-sonnet-4-5", {"thinking": "Hm."}, True),
     ],
@@ -169,3 +170,27 @@ def test_openai_is_told_not_to_cache_a_transcript(summarise):
 def test_after_any_other_refusal_the_next_attempt_is_a_transcript(summarise, provider):
     provider.script_summary(error("chat", 400, "No."))
     assert is_transcript(summarise("chat", "gpt-5.5")) and len(provider.summaries) == 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "model", "fields"),
+    [
+        (rules.mistral, "mistral-large-4", {}),
+        (rules.dashscope, "qwen3-32b", {"enable_thinking": True, "stream": True}),
+        (rules.dashscope, "qwen3-32b", {"stream": True}),
+        (rules.short_replies, "deepseek-chat", {}),
+        (rules.unsupported("max_tokens"), "my-deployment", {}),
+        (rules.unsupported("max_completion_tokens"), "gpt-4o", {}),
+        (rules.unsupported("prompt_cache_options"), "gpt-5.6", {"plugins": [{"id": "web"}]}),
+    ],
+)
+def test_a_providers_own_rule_costs_one_refusal(serve, provider, settle, rule, model, fields):
+    provider.rules.append(rule)
+    client = Conversation("chat", serve(budget=6000).url, model=model, **fields).user("Go.")
+    while len(provider.folds) < 2:
+        client.loop(provider, 1, tokens=400)
+        settle()
+    assert all(SUMMARY in fold for fold in provider.folds)
+    assert [sent.status for sent in provider.summaries[:3]] == [400, 200, 200]
+    assert len(provider.invalid) == 1
+    provider.invalid.clear()

@@ -12,13 +12,17 @@ from support.wire import digest
 
 FRAMES = "application/vnd.amazon.eventstream"
 
+_SERVICES = ("speed", "service_tier", "inference_geo")
 _serial = itertools.count(1)
 
 
 def document(dialect, reply, request, usage):
     """The response to a request that is not streamed."""
     build = {"chat": _chat, "responses": _responses, "messages": _messages}[dialect]
-    return {"model": request.get("model", ""), **build(reply, request, usage)}
+    response = {"model": request.get("model", ""), **build(reply, request, usage)}
+    served = {key: request[key] for key in _SERVICES if key in request}
+    (response["usage"] if dialect == "messages" else response).update(served)
+    return response
 
 
 def events(dialect, response, request):
@@ -133,14 +137,14 @@ def _openai_usage(usage, prompt, output):
     return {
         prompt: usage.prompt,
         output: usage.output,
-        "total_tokens": usage.prompt + usage.output,
+        "total_tokens": usage.prompt + usage.output + usage.reasoning,
         f"{prompt}_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
-        f"{output}_details": {"reasoning_tokens": 0},
+        f"{output}_details": {"reasoning_tokens": usage.reasoning},
     }
 
 
 def _chat_events(response, request):
-    head = {key: response[key] for key in ("id", "created", "model")}
+    head = {key: response[key] for key in ("id", "created", "model", *_SERVICES) if key in response}
     head["object"] = "chat.completion.chunk"
     (choice,) = response["choices"]
     message = choice["message"]

@@ -29,6 +29,7 @@ class Usage:
     output: int = 0
     cached: int = 0
     written: int = 0
+    reasoning: int = 0  # counted in the total alone, as on xAI
 
 
 @dataclass

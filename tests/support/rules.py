@@ -44,6 +44,23 @@ def mistral(body):
         require(allowed, f"Unexpected role '{role}' after role 'tool'")
 
 
+def dashscope(body):
+    """Some Qwen3 models think only in a stream, and think unless they are told not to."""
+    allowed = body.get("stream") or body.get("enable_thinking") is False
+    require(allowed, "parameter.enable_thinking must be set to false for non-streaming calls")
+
+
+def short_replies(body):
+    """An older model, which can't write 16,000 tokens."""
+    most = body.get("max_tokens") or 0
+    require(most <= 8192, f"max_tokens is too large: {most}. This model supports at most 8192.")
+
+
+def unsupported(name):
+    """The rule of a server that doesn't know a field."""
+    return lambda body: require(name not in body, f"Unsupported parameter: '{name}'")
+
+
 def _chat(body, history):
     waiting = []
     for at, message in enumerate(history):

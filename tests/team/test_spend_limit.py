@@ -179,3 +179,11 @@ print(*sys.modules)
     assert not unwanted & set(loaded)
     tables = sqlite3.connect(home / "archive.db").execute("SELECT name FROM sqlite_master")
     assert {"calls", "spent", "holds", "people"} & {name for (name,) in tables} == {"calls"}
+
+
+def test_a_faster_service_is_held_and_charged_at_its_premium(serve, provider):
+    proxy = serve(spend_limit=0.25, **PRICED)
+    provider.default = Reply("Done.", usage=Usage(50, 60))
+    answers = [client("messages", proxy, speed="fast").post() for _ in range(2)]
+    assert [answer.status_code for answer in answers] == [200, 402]
+    assert settled(proxy) == pytest.approx(0.12)

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from fanfold.dialects.base import Dialect
+from fanfold.dialects.services import with_tier
 from fanfold.events import Usage
 from fanfold.items import Part
 
@@ -37,7 +38,7 @@ def read_answer(dialect: Dialect, body: bytes) -> Answer:
             "refusal"
             if declined or any(part.name == "refusal" for part in parts)
             else _STOPS.get(reason, "end"),
-            dialect.usage(usage) if usage else None,
+            dialect.usage(with_tier(usage, reply.get("service_tier"))) if usage else None,
         )
     except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"not a {dialect.name} reply") from error

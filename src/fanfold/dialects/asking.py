@@ -148,6 +148,8 @@ def follow_up(
     last = _decoded(request.entries[-1])
     if after:  # the cache ends past the place for the new message
         cached = min(cached, Cached.EARLIER_REQUEST)
+    if cached is Cached.INSTRUCTIONS and fields.get("speed") == "fast":
+        cached = Cached.NOTHING  # their hit is not worth the premium on all the rest
     marker = body.pop("cache_control", None)
     before = _marked_for_reading(before, cached, marker or last_marker([*after, last]))
     if not cached:

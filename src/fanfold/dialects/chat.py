@@ -6,6 +6,7 @@ import msgspec
 
 from fanfold.dialects.base import Dialect, Edit
 from fanfold.dialects.parts import read_block, read_call, read_result, role_of
+from fanfold.dialects.services import read_services
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
@@ -56,12 +57,16 @@ class Chat(Dialect):
         return isinstance(msgspec.json.decode(result.raw).get("content"), str | list | None)
 
     def usage(self, reported: Json) -> Usage:
+        prompt = count(reported, "prompt_tokens")
+        # xAI and Gemini count reasoning in the total alone.
+        rest = count(reported, "total_tokens") - prompt if prompt else 0
         return Usage(
-            input=count(reported, "prompt_tokens"),
-            output=count(reported, "completion_tokens"),
+            input=prompt,
+            output=max(count(reported, "completion_tokens"), rest),
             cache_read=count(reported, "prompt_tokens_details", "cached_tokens")
             or count(reported, "prompt_cache_hit_tokens"),
             cache_write=count(reported, "prompt_tokens_details", "cache_write_tokens"),
+            services=read_services(reported),
         )
 
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fanfold.dialects.base import Dialect, Edit, Mode
 from fanfold.dialects.media import read_media
 from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
+from fanfold.dialects.services import read_services
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
@@ -68,6 +69,7 @@ class Messages(Dialect):
             cache_write=total("cache_creation_input_tokens"),
             cache_write_long=total("cache_creation", "ephemeral_1h_input_tokens"),
             context=_prompt(replies[-1]) if replies else 0,
+            services=read_services(reported),
         )
 
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:

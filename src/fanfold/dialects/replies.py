@@ -8,6 +8,7 @@ import msgspec
 from fanfold.dialects.base import Dialect
 from fanfold.dialects.framing import FRAMINGS, SERVER_SENT, Framing
 from fanfold.dialects.refusals import Overflow, Refusal, read_refusal, unexplained
+from fanfold.dialects.services import with_tier
 from fanfold.dialects.values import Json, count, nested
 from fanfold.events import Usage
 
@@ -36,6 +37,7 @@ class _Payload(msgspec.Struct):
     id: Any = None
     type: Any = None
     usage: Json | None = None
+    service_tier: Any = None
     error: Any = None
     done: Any = None  # Ollama's last object is its usage too
     choices: list[msgspec.Raw] | None = None
@@ -169,6 +171,7 @@ class Reply:
         return outer
 
     def _note_usage(self, payload: _Payload, usage: Json, provisional: bool) -> None:
+        usage = with_tier(usage, payload.service_tier)
         self._reported |= {name: value for name, value in usage.items() if value is not None}
         self.provisional = provisional
         if provisional:

@@ -8,6 +8,7 @@ import msgspec
 from fanfold.dialects.base import Dialect, Edit, Mode
 from fanfold.dialects.media import UNSEEN_IMAGE
 from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
+from fanfold.dialects.services import read_services
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
@@ -99,6 +100,7 @@ class Responses(Dialect):
             cache_read=count(details, "cached_tokens"),
             cache_write=count(details, "cache_write_tokens"),
             cache_write_long=count(details, "cache_write_tokens_details", "ttl_12h_tokens"),
+            services=read_services(reported),
         )
 
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:

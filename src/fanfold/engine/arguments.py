@@ -9,6 +9,7 @@ from fanfold.dialects import DIALECTS, Dialect, Json
 from fanfold.dialects.refusals import Refusal, read_refusal, unexplained
 from fanfold.dialects.replies import SERVER_TOOL
 from fanfold.dialects.request import CALL_OPTION, Request, to_json
+from fanfold.dialects.services import with_tier
 from fanfold.errors import InputError
 from fanfold.events import Usage
 
@@ -62,7 +63,7 @@ def read_request(given: Any, dialect: str | None, model: str) -> Request:
     return Request.of(given, None if dialect is None else read_dialect(dialect), model)
 
 
-def read_usage(given: Any) -> Usage | None:
+def read_usage(given: Any, tier: Any = None) -> Usage | None:
     """From a response, a stream's last event, their usage, or the prompt's size in tokens."""
     if given is None or isinstance(given, Usage):
         return given
@@ -71,9 +72,9 @@ def read_usage(given: Any) -> Usage | None:
     fields = _fields(given)
     if dialect := next((d for field, d in _USAGE_FIELDS.items() if field in fields), None):
         dumped = given.model_dump(warnings=False) if hasattr(given, "model_dump") else fields
-        return DIALECTS[dialect].usage(dict(dumped))
+        return DIALECTS[dialect].usage(with_tier(dumped, tier))
     if holder := next((name for name in _USAGE_HOLDERS if name in fields), None):
-        return read_usage(fields[holder])
+        return read_usage(fields[holder], fields.get("service_tier"))
     if "choices" in fields:
         return None  # a server that reports none
     raise InputError(

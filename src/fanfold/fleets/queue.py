@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -46,6 +46,7 @@ def launch(url: sa.URL, worker: str, work: Callable[[str, int], None]) -> None:
     from dbos import DBOS, DBOSPortableJSONSerializer
 
     _join_log()
+    on_connect = [(_leave_checkpoints, "connect")] if url.get_backend_name() == "sqlite" else []
     try:
         # With no key for its Conductor and no OTLP, DBOS talks to the database alone.
         DBOS(
@@ -56,6 +57,7 @@ def launch(url: sa.URL, worker: str, work: Callable[[str, int], None]) -> None:
                 "executor_id": worker,
                 "serializer": DBOSPortableJSONSerializer(),
                 "sys_db_pool_size": 4,
+                "db_engine_kwargs": {"pool_events": on_connect},
                 "use_listen_notify": False,
                 "enable_otlp": False,
                 "log_level": "ERROR",
@@ -94,6 +96,11 @@ def _client(engine: sa.Engine) -> "DBOSClient":
         lazy=True,
         retry_connection_errors=False,
     )
+
+
+def _leave_checkpoints(connection: Any, _: object) -> None:
+    """The file is the archive's, and only `Archive.checkpoint` is safe on every SQLite."""
+    connection.execute("PRAGMA wal_autocheckpoint=0")
 
 
 def _join_log() -> None:

@@ -5,6 +5,7 @@ import msgspec
 from fanfold.events import Usage
 from fanfold.models import price_list
 from fanfold.models.names import is_ollama_cloud, own_settings, spellings
+from fanfold.models.services import price_factor
 from fanfold.models.table import Rates, find_row, make_rates
 from fanfold.settings import Settings
 from fanfold.settings.schema import ModelSettings
@@ -28,6 +29,7 @@ class Cost(msgspec.Struct, frozen=True):
 class Prices(msgspec.Struct, frozen=True):
     tiers: tuple[Rates, ...]  # the ordinary rates, then those for ever longer prompts
     source: str
+    model: str = ""
 
     def rates(self, prompt_tokens: int = 0) -> Rates:
         """The rates for a prompt of this size. A long-context tier reprices the whole request."""
@@ -38,11 +40,12 @@ class Prices(msgspec.Struct, frozen=True):
         fresh = max(0, usage.input - usage.cache_read - usage.cache_write)
         short = max(0, usage.cache_write - usage.cache_write_long)
         written = short * rates.cache_write + usage.cache_write_long * rates.cache_write_long
+        scale = price_factor(self.model, usage.services)
         return Cost(
-            input=fresh * rates.input / 1e6,
-            cache_read=usage.cache_read * rates.cache_read / 1e6,
-            cache_write=written / 1e6,
-            output=usage.output * rates.output / 1e6,
+            input=fresh * rates.input * scale / 1e6,
+            cache_read=usage.cache_read * rates.cache_read * scale / 1e6,
+            cache_write=written * scale / 1e6,
+            output=usage.output * rates.output * scale / 1e6,
         )
 
     def cost(self, usage: Usage) -> float:
@@ -58,7 +61,7 @@ def find_prices(model: str, settings: Settings, local: bool = False) -> Prices |
     prices = FREE if is_local(model, local) else _listed(model)
     for name, own in reversed(own_settings(model, settings)):
         prices = _corrected(prices, own, f"models.{name} in the settings")
-    return prices
+    return msgspec.structs.replace(prices, model=model) if prices and prices is not FREE else prices
 
 
 def is_local(model: str, local_server: bool = False) -> bool:

@@ -102,7 +102,7 @@ class Baseline:
         if size > window:
             self._size = min(window, restart + max(0, size - before))
             self._dropped = unfolded - self._size
-            asked = Usage(before, summary, before if warm else 0)
+            asked = Usage(before, summary, before if warm else 0, services=usage.services)
             return [asked, resized(usage, self._size, min(usage.cache_read, instructions))]
         if not warm:
             return [resized(usage, size, usage.cache_read)]
@@ -136,4 +136,5 @@ def resized(usage: Usage, size: int, cached: int) -> Usage:
         cache_write=int(usage.cache_write * share),
         cache_write_long=int(usage.cache_write_long * share),
         context=size if passes else 0,
+        services=usage.services,
     )

@@ -6,12 +6,14 @@ from contextlib import suppress
 from fanfold.dialects import OLLAMA, Dialect
 from fanfold.dialects.asking import cap_fields
 from fanfold.dialects.request import Request
+from fanfold.dialects.services import read_services
 from fanfold.dialects.values import count
 from fanfold.engine.costs.accounts import Account, SpendingRefused
 from fanfold.engine.costs.spending import Spending
 from fanfold.errors import InputError
 from fanfold.events import Usage
 from fanfold.models.prices import Prices, find_prices
+from fanfold.models.services import price_factor
 from fanfold.models.windows import find_window
 from fanfold.settings import Settings
 
@@ -53,8 +55,9 @@ class Meter:
             prompt += find_window(request.model, self._settings).tokens
         rates = prices.rates(prompt)
         written = rates.cache_write_long if b'"1h"' in body else rates.cache_write
-        to_read = prompt * max(rates.input, written) / 1e6
-        each = rates.output * max(1, count(request.fields, "n")) / 1e6
+        premium = max(1.0, price_factor(request.model, read_services(request.fields)))
+        to_read = premium * prompt * max(rates.input, written) / 1e6
+        each = premium * rates.output * max(1, count(request.fields, "n")) / 1e6
         names = cap_fields(request.dialect, request.model)
         cap = max(request.reply_room(), *(count(request.fields, f) for f in names))
         try:

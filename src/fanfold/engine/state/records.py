@@ -128,7 +128,7 @@ def priced(
         prices = find_prices(fields["model"], settings, fields.get("local", False))
         costs = msgspec.structs.asdict(prices.breakdown(usage)) if prices else {}
         counts = msgspec.structs.asdict(usage)
-        del counts["context"]
+        del counts["context"], counts["services"]
         costs = {f"{kind}_cost": cost for kind, cost in costs.items()}
         made = Call(at=at, tokens=usage.prompt, **counts, **costs, **fields)
         return Bill(made, usage, prices, folded)
