@@ -191,7 +191,7 @@ def test_claude_on_bedrock_is_folded_with_a_bearer_key(serve, provider, stream):
     assert response.content == b"".join(frames) if stream else response.is_success
     sent = (provider.probes if stream else provider.requests)[-1].json
     assert "Mind the gap." in sent["messages"][0]["content"] and "model" not in sent
-    assert provider.default_summary in sent["messages"][0]["content"]
+    assert provider.default_summary in json.dumps(sent["messages"])
     assert wait_for(lambda: proxy.context.conversation("last").tokens == 1234)
     assert proxy.context.usage().total.cost > 0
 

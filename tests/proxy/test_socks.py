@@ -1,13 +1,15 @@
 """Calls go through the SOCKS proxy that the environment names."""
 
+import io
 import select
 import socket
 import socketserver
+import sys
 import threading
 
 import pytest
 
-from support import Conversation, wait_for
+from support import Conversation, Raw, wait_for
 from support.provider import SUMMARY
 
 HOSTED = "http://provider.example"  # only the test's own proxies ever get this name
@@ -64,3 +66,16 @@ def test_one_that_is_down_is_a_502(serve, closed_url, monkeypatch):
     monkeypatch.setenv("all_proxy", closed_url.replace("http", "socks5"))
     response = Conversation("chat", serve(upstream=HOSTED).url).user("Hi.").post()
     assert response.status_code == 502 and "SOCKS" in response.text
+
+
+def test_chat_and_the_price_list_go_through_it(cli, provider, socks, monkeypatch):
+    monkeypatch.setenv("all_proxy", f"socks://127.0.0.1:{socks.server_address[1]}")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Hello.")))
+    assert cli("chat", "--upstream", HOSTED, "--model", "gpt-5.5").out.strip() == "Done."
+
+    monkeypatch.delenv("FANFOLD_OFFLINE", raising=False)
+    monkeypatch.setenv("FANFOLD_PRICES_URL", f"{HOSTED}/prices")
+    listed = {"id": "acme/one", "pricing": {"prompt": "0.000007", "completion": "0.00001"}}
+    provider.routes["/prices"] = Raw(200, {"data": [listed]})
+    cli("prices", "refresh")
+    assert "$7.00" in cli("models", "acme/one").out and set(socks.asked) == {b"provider.example"}

@@ -41,8 +41,9 @@ def test_thinking_is_kept_where_the_model_has_no_prefix_check(connect, provider)
 
 
 @pytest.mark.parametrize("model", ["deepseek-v4-pro", "kimi-for-coding"])
-def test_thinking_is_kept_where_a_tool_call_needs_it(connect, provider, model):
-    client = connect("messages")
+@pytest.mark.parametrize("dialect", ["messages", "chat"])
+def test_thinking_is_kept_where_a_tool_call_needs_it(connect, provider, model, dialect):
+    client = connect(dialect)
     client.fields |= {"model": model, "thinking": {"type": "adaptive"}}
     client.user("Go.").loop(provider, 50, thinking="Let me see.")
     assert len(provider.folds) >= 2 and len(provider.requests) == 50

@@ -74,6 +74,9 @@ def _chat(body, history):
         waiting = [call["id"] for call in message.get("tool_calls") or []]
         require(waiting or message.get("content") is not None, f"{at}: content is required")
     require(not waiting, f"calls without results: {waiting}")
+    if _NEEDS_THINKING.match(body.get("model", "")) and _thinks(body):
+        replies = [message for message in history if message["role"] == "assistant"]
+        require(all("reasoning_content" in reply for reply in replies), PASS_BACK)
     require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
 
 
@@ -133,10 +136,14 @@ def _messages(body, history):
 
 def require_thinking(body):
     """DeepSeek's and Kimi's rule, where thinking is on: no tool call without its thinking."""
-    if (body.get("thinking") or {}).get("type") in ("enabled", "adaptive"):
+    if _thinks(body):
         for _, content in _merged(body["messages"]):
             kinds = {block.get("type") for block in content}
             require("tool_use" not in kinds or "thinking" in kinds, PASS_BACK)
+
+
+def _thinks(body):
+    return (body.get("thinking") or {}).get("type") in ("enabled", "adaptive")
 
 
 def _merged(history):

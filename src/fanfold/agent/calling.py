@@ -25,6 +25,7 @@ from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Event
 from fanfold.settings import Settings, without_secrets
+from fanfold.settings.network import find_proxy
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,10 +55,17 @@ class Caller:
     ) -> None:
         self._context, self._owner = context, owner
         self._settings, self._accounts = settings, accounts
-        self._client = httpx2.AsyncClient(timeout=_TIMEOUT)
+        self._clients: dict[str | None, httpx2.AsyncClient] = {}  # by proxy
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        for client in self._clients.values():
+            await client.aclose()
+
+    def _client(self, url: str) -> httpx2.AsyncClient:
+        if (proxy := find_proxy(url)) not in self._clients:
+            transport = httpx2.AsyncHTTPTransport(proxy=proxy)
+            self._clients[proxy] = httpx2.AsyncClient(transport=transport, timeout=_TIMEOUT)
+        return self._clients[proxy]
 
     def upstream(self, connection: Connection) -> Upstream:
         dialect = DIALECTS[connection.dialect]
@@ -68,7 +76,7 @@ class Caller:
     async def first_model(self, connection: Connection) -> str:
         url = address(connection.base, CHAT).replace(CHAT.path, "/models")
         try:
-            response = await self._client.get(url, headers=self.upstream(connection).headers)
+            response = await self._client(url).get(url, headers=self.upstream(connection).headers)
             names = [str(model["id"]) for model in response.json()["data"]]
             return next(name for name in names if "embed" not in name)
         except httpx2.HTTPError as error:
@@ -145,7 +153,7 @@ class Caller:
         upstream, stream = self.upstream(connection), STREAMS[connection.dialect]()
         reply, retries = None, False
         try:
-            async with self._client.stream(
+            async with self._client(connection.base).stream(
                 "POST", upstream.url, content=body, headers=upstream.headers
             ) as response:
                 kind = response.headers.get("content-type", "")

@@ -16,6 +16,7 @@ from fanfold.agent.tools import Tool, ToolError
 from fanfold.errors import InputError
 from fanfold.events import Notice
 from fanfold.secrets import mask
+from fanfold.settings.network import find_proxy
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -102,12 +103,16 @@ async def _open(server: _Server, stack: AsyncExitStack, errors: IO[str]) -> "Cli
             cwd=server.cwd,
         )
         transport = stdio_client(parameters, errors)  # type: ignore[arg-type]
-    elif server.type == "sse":
-        transport = sse_client(_expanded(server.url), headers)
     else:
-        http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
-        await stack.enter_async_context(http)
-        transport = streamable_http_client(_expanded(server.url), http_client=http)
+        url = _expanded(server.url)
+        route = httpx2.AsyncHTTPTransport(proxy=find_proxy(url))
+        connect = partial(httpx2.AsyncClient, transport=route)
+        if server.type == "sse":
+            transport = sse_client(url, headers, httpx_client_factory=connect)
+        else:
+            http = connect(headers=headers, timeout=httpx2.Timeout(30, read=None))
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(url, http_client=http)
     return await stack.enter_async_context(Client(transport))
 
 

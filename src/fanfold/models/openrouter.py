@@ -7,6 +7,7 @@ import msgspec
 
 from fanfold.models.fetching import read_body
 from fanfold.models.table import Rates, make_rates
+from fanfold.settings.network import find_proxy
 
 _TIMEOUT = 20.0
 _MAX_LIST_BYTES = 32_000_000
@@ -22,7 +23,10 @@ def fetch_prices(url: str) -> dict[str, tuple[Rates, ...]]:
     import httpx2
 
     try:
-        with httpx2.stream("GET", url, timeout=_TIMEOUT, follow_redirects=True) as response:
+        with (
+            httpx2.Client(transport=httpx2.HTTPTransport(proxy=find_proxy(url))) as client,
+            client.stream("GET", url, timeout=_TIMEOUT, follow_redirects=True) as response,
+        ):
             return _parse(read_body(response, _MAX_LIST_BYTES, 3 * _TIMEOUT))
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise ValueError(str(error) or type(error).__name__) from error
