@@ -20,7 +20,8 @@ def add_short(context: Context, count: int) -> None:
     for seed in range(len(known), count):
         context.prepare([inputs.opening(-seed - 1)])
     used = Usage(40_000, 300, 38_000, 2_000)
-    call = records.priced(context.settings, used, owner="local", model=inputs.MODELS["chat"])()
+    bill = records.priced(context.settings, used, owner="local", model=inputs.MODELS["chat"])()
+    call = replace(bill.call, baseline=used.input)
     added = [found.id for found in context.conversations() if found.id not in known]
     with context.core.archive.writing() as db:
         for number, id in enumerate(added):

@@ -103,6 +103,19 @@ def test_a_disk_that_filled_up_under_a_proxy(disk, serve_process, provider, tmp_
     assert shutil.disk_usage(disk.path).free > 1_000_000
 
 
+def test_a_disk_that_fills_up_again_after_a_deletion(disk, serve_process, provider):
+    provider.window = 10**9
+    proxy = serve_process("--enabled", "false", command=disk.command)
+    for title in ("Lose medlars.", "Lose quinces."):
+        bulky(title, proxy.url, 20).send()
+    wait_for(lambda: len(json.loads(disk.run("list", "--json"))) == 2)
+    for word in ("quinces", "medlars"):
+        disk.fill()
+        assert disk.holds(word)
+        disk.run("delete", "last", "--yes")
+        assert not disk.holds(word)
+
+
 @pytest.mark.parametrize("command", ["delete last --yes", "prune --older-than 0s"])
 def test_a_released_archive_with_no_room_reserved(disk, tmp_path, command):
     titles = released_archive(tmp_path / "archive.db")

@@ -16,6 +16,7 @@ from fanfold.errors import ArchiveError, DiskFullError
 STEP = 8_000_000  # bytes that one transaction may change
 _SMALLEST_STEP = 200_000
 _SPARE = 1_000_000
+_USUAL_NEED = 5_000_000  # free bytes; a step holds at least one message, perhaps a screenshot
 
 
 def run_erasure(archive: Archive, erasure: Erasure) -> None:
@@ -25,11 +26,11 @@ def run_erasure(archive: Archive, erasure: Erasure) -> None:
             with archive.writing() as db:
                 step(db)
         return
-    disk.release_room(path)
     try:
-        _erase_from_file(archive, path, erasure)
+        with disk.borrowed_room(path):
+            _erase_from_file(archive, path, erasure)
     except DiskFullError:
-        needed = disk.log_bytes(path) + _SPARE
+        needed = max(_USUAL_NEED, disk.log_bytes(path) + _SPARE)
         try:
             with archive.without_a_log() as alone:
                 _erase_from_file(alone, path, erasure)
