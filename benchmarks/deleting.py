@@ -22,9 +22,9 @@ from pathlib import Path
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from suite import processes, servers, traffic
 
 from fanfold import Context
-from suite import processes, servers, traffic
 
 SCREENSHOT = 500_000  # bytes
 # The screenshots in each conversation. The first three are deleted.

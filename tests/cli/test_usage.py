@@ -6,7 +6,9 @@ import pytest
 
 from fanfold.engine.costs.baseline import Baseline
 from fanfold.events import Usage as Used
+from fanfold.models.tokens import count_text
 from support import Conversation, Raw, Reply, Usage, wait_for
+from support.wire import text_of
 
 # Dollars per million tokens.
 PRICES = """
@@ -29,13 +31,13 @@ def report(cli):
     return lambda *arguments: json.loads(cli("usage", *arguments, "--json").out)
 
 
-def with_a_cache(provider):
+def with_a_cache(provider, size=lambda request: request.tokens):
     """Has the provider report a cache that hits wherever a request extends the one before."""
 
     def reply(request):
         earlier = provider.requests[-2:-1]
-        cached = earlier[0].tokens if earlier and request.extends(earlier[0]) else 0
-        return Reply("Done.", usage=Usage(request.tokens, 10, cached, request.tokens - cached))
+        cached = size(earlier[0]) if earlier and request.extends(earlier[0]) else 0
+        return Reply("Done.", usage=Usage(tokens := size(request), 10, cached, tokens - cached))
 
     provider.default = reply
 
@@ -118,7 +120,8 @@ def test_the_total_only_grows_and_includes_a_narrative_that_was_not_used(serve, 
 
 
 def test_the_saving_is_what_the_same_conversation_costs_unfolded(serve, provider, stored, report):
-    with_a_cache(provider)
+    """With fanfold's own tokenizer. `test_saving.py` has a provider that counts in its own way."""
+    with_a_cache(provider, lambda request: count_text(text_of(request.entries)))
     totals = []
     for run, budget in enumerate((3000, 0), 1):
         proxy = serve(budget=budget, summary={"enabled": False})

@@ -37,7 +37,7 @@ def instead_of(call: Call, folded: Folded, earlier: Sequence[Call]) -> list[Usag
     usage, limit, instructions, text, expected = folded
     baseline = Baseline()
     for stored in earlier:
-        baseline.recall(stored, limit, instructions + text * bool(stored.fold))
+        baseline.recall(stored, limit, instructions + text // 2 * bool(stored.fold))
     # A fold leaves the instructions alone, so if they missed too, so would all of the history.
     missed = instructions >= _SURELY_CACHED and not usage.cache_read
     cold = bool(earlier) and (
@@ -56,10 +56,12 @@ class Baseline:
         self._size = 0  # of that client's last prompt
         self._dropped = 0  # by its own compactions
         self._overstated = 0  # by `saved`, which adds up estimates
-        self._hits: deque[bool] = deque(maxlen=3)  # of the latest calls that no fold made miss
+        # Of the latest calls that no fold made miss: how much of the prompt before was not read
+        # from the cache, as when a client rewrites its newest message. None for a miss.
+        self._unread: deque[int | None] = deque(maxlen=3)
 
     def recall(self, call: Call, window: int, front: int) -> None:
-        """Take in a call that was compared earlier. `front` is what came before its tail."""
+        """Take in a call that was compared earlier. `front` ends in the middle of its fold."""
         usage = Usage(call.input, cache_read=call.cache_read, context=call.tokens)
         self._follow(usage, (call.fold, call.unfolded - call.tokens), front)
         size = call.baseline - (call.input - call.tokens)
@@ -85,7 +87,7 @@ class Baseline:
         its size.
         """
         last, before = self._last, self._size
-        folded, warm = self._follow(usage, (fold, saved), instructions + text)
+        folded, warm = self._follow(usage, (fold, saved), instructions + text // 2)
         warm = warm and not (folded and cold)
         if not (saved or folded):
             self._size, self._dropped, self._overstated = usage.prompt, 0, 0
@@ -106,7 +108,8 @@ class Baseline:
             return [asked, resized(usage, self._size, min(usage.cache_read, instructions))]
         if not warm:
             return [resized(usage, size, usage.cache_read)]
-        fresh = size - before if folded else usage.prompt - usage.cache_read
+        unread = min((tokens for tokens in self._unread if tokens is not None), default=0)
+        fresh = size - before + unread if folded else usage.prompt - usage.cache_read
         return [resized(usage, size, size - fresh)]
 
     def _follow(self, usage: Usage, fold: tuple[int, int], front: int) -> tuple[bool, bool]:
@@ -114,13 +117,11 @@ class Baseline:
         last, changed = self._last, fold != self._fold
         self._last, self._fold = usage, fold
         if last and changed:  # a fold's own miss says nothing about the provider's cache
-            return True, any(self._hits) or not self._hits
-        # A hit that reaches into the tail would have covered all that the fold stands for.
-        hit = (
-            2 * usage.cache_read >= (last or usage).prompt or usage.cache_read > front * _MARGIN > 0
-        )
+            return True, set(self._unread) != {None}
+        # A hit that reaches into the fold would have covered all that the fold stands for.
+        hit = 2 * usage.cache_read >= (last or usage).prompt or usage.cache_read > front * _MARGIN
         if last:
-            self._hits.append(hit)
+            self._unread.append(max(0, last.prompt - usage.cache_read) if hit else None)
         return False, hit
 
 
