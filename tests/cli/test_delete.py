@@ -2,11 +2,13 @@ import json
 import re
 import sqlite3
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
 from fanfold.archive.compression import zstd
-from support import Conversation, wait_for
+from support import Conversation, prose, wait_for
+from support.rewriters import REWRITES, Rewriter
 
 WORD = "quixoticmarmalade"
 ZSTD_FRAME = re.compile(rb"\x28\xb5\x2f\xfd")
@@ -15,7 +17,7 @@ ZSTD_FRAME = re.compile(rb"\x28\xb5\x2f\xfd")
 def traces(home, word=WORD):
     """The files that hold the word: plainly, or in a compressed frame, in use or left behind."""
     found = set()
-    for path in home.iterdir():
+    for path in filter(Path.is_file, home.rglob("*")):
         data = path.read_bytes()
         texts = [data]
         for frame in ZSTD_FRAME.finditer(data):
@@ -165,3 +167,20 @@ def test_keep_days_prunes_while_a_proxy_runs(serve, stored, listed, home):
     wait_for(lambda: [row["title"] for row in listed()] == ["New."])
     proxy.stop()
     assert traces(home) == set()
+
+
+@pytest.mark.parametrize("rewrite", REWRITES.values(), ids=REWRITES)
+def test_what_a_client_rewrote_goes_with_its_conversation(cli, serve, listed, home, rewrite):
+    proxy = serve(budget=2_000, summary_enabled=False, log_requests=True)
+    client = Rewriter("chat", proxy.url, rewrite=rewrite).user("Let us read.").assistant("Yes.")
+    for turn in range(7):
+        client.user(f"Read {WORD} {turn}.").tool("read", {}, f"{WORD} {prose(400, turn)}")
+        client.assistant(f"Part {turn} is read.").user(f"And {WORD} {turn}?").send()
+        proxy.context.search(WORD)
+    proxy.stop()
+    assert len(listed()) == 1 and traces(home)
+    assert "Deleted 1 conversation" in cli("delete", "last", "--yes").out
+    assert traces(home) == traces(home, "PASSAGE") == set()
+    with closing(sqlite3.connect(home / "archive.db")) as db:
+        for table in ("conversations", "originals", "identities", "calls"):
+            assert not db.execute(f"SELECT * FROM {table}").fetchall()
