@@ -28,7 +28,7 @@ _ISSUED = _Patterns(
         "rk_": r"(?:live|test)_\w{12,}",
         "whsec_": r"\w{20,}",
         "gh": r"[pousr]_[A-Za-z0-9]{20,}",
-        "github_pat_": r"\w{20,}",
+        "github_pat_": r"(?=\w{0,60}[0-9A-Z])\w{20,}",
         "glpat-": r"[\w-]{16,}",
         "gsk_": r"[A-Za-z0-9]{20,}",
         "xox": r"[abeprs]-[\w-]{10,}",
@@ -83,9 +83,17 @@ _PLACEHOLDER = re.compile(
     r"[$<{%*\[/~.]|(?i:your|x{4}|redacted|https?:|os\.|process\.|env\.|self\.)|.*(?:\.\.\.|…)$"
 )
 _CODE = re.compile(r"[*&]?[A-Za-z_]+(?:[.:-]+[A-Za-z_]\w*)*[.!?:]?")
+# Technical words with a digit in them.
+_TERM = (
+    r"(?i:b(?:ase)?(?:32|58|64)|utf(?:8|16)|sha(?:1|256|512)|md5|x509|u?int(?:8|16|32|64)|oauth2"
+    r"|k[38]s|i18n|l10n|a11y|e2e|p2p|b2[bc]|[2m]fa)"
+)
+_TERMS_AND_WORDS = re.compile(rf"(?:{_TERM}|[A-Za-z_.-]){{1,16}}+")
 # Words with at most a short number, as in a branch's name. A key has a long random stretch.
 _SLUG = re.compile(
-    r"[a-z]{2,5}(?:[-_]++(?:[A-Za-z][a-z]{0,14}+\d{0,3}+|[A-Z]{2,8}+|\d{1,8}+)){3,20}"
+    r"[a-z]{2,5}(?:[-_]++"
+    rf"(?>(?:{_TERM}|[A-Za-z][a-z]{{0,14}}+\d{{0,3}}+|[A-Z]{{2,8}}+|\d{{1,8}}+)"
+    r"(?![^-_]))){3,20}"
 )
 _IDENTIFIER = re.compile(r"(?:[._]?+[A-Za-z][a-z]{1,14}+\d{0,3}+|[._][a-z]?\d{1,3}+){2,8}")
 _NAMES_A_SECRET = re.compile(r"(?:token|key|secret|password|passwd|pwd|hash|credentials?)\d?$")
@@ -166,10 +174,13 @@ def _is_secret(text: str, match: re.Match[str], value: str) -> bool:
 
 def _is_variable(text: str, match: re.Match[str], value: str) -> bool:
     """Whether a value is a name in code, such as `base64_token`, though it has a digit."""
-    if not _IDENTIFIER.fullmatch(value) or " is" in match[0]:
+    if " is" in match[0]:
         return False
     in_code = " = " in match[0] or ":=" in match[0] or text.startswith((",", ")"), match.end())
+    is_name = bool(_IDENTIFIER.fullmatch(value))
     if match[0].startswith(("pass", "pwd")):  # people make passwords of words too
-        return in_code and bool(_NAMES_A_SECRET.search(value.lower()))
+        return is_name and in_code and bool(_NAMES_A_SECRET.search(value.lower()))
+    if in_code and _TERMS_AND_WORDS.fullmatch(value):
+        return True
     has_words = "_" in value or "." in value or not value.islower()
-    return has_words and (in_code or bool(_NAMES_A_SECRET.search(value.lower())))
+    return is_name and has_words and (in_code or bool(_NAMES_A_SECRET.search(value.lower())))

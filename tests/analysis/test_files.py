@@ -115,6 +115,10 @@ def test_a_harmless_command_does_not(files, command):
         ("get_file_contents", {"repo": "shop", "path": PATH}),
         ("read_file_metadata", {"path": PATH}),
         ("open_review", {"path": PATH}),
+        ("show_diff", {"path": PATH}),
+        ("read_file", {"path": PATH, "revision": "v1"}),
+        ("mcp__s3__write_file", {"path": PATH, "content": "x"}),
+        ("git_stash_list", {}),
         ("Grep", {"path": PATH, "pattern": "a"}),
         ("Agent", {"subagent_type": "Explore", "prompt": "Find what to fix in it."}),
         ("fetch", {"url": "x", "body": f"*** Begin Patch\n*** Delete File: {PATH}"}),
@@ -146,7 +150,8 @@ def test_a_script_that_was_written_here_is_read_for_what_it_writes(files):
 
 def test_a_notice_marks_a_file_until_it_is_read_again(files):
     text = f"<system-reminder>\nNote: {PATH} was modified, by a linter.\n</system-reminder>"
-    files.changed_outside(5, *spans_of(Item("user", (Part("text", text),))))
+    (notice,) = spans_of(Item("user", (Part("text", text),)))
+    files.changed_outside(5, notice.path)
     assert (files.fresh(), files.changed) == ("", {PATH: 5})
     files.call("Read", "print('all new')\n", file_path=PATH)
     assert [p.text for source in files.sources for p in source.passages] == ["print('all new')\n"]

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from fanfold.folding.analysis.client_patterns import RECORD_GOES_ON, wordings
+from fanfold.folding.analysis.plans import plan_in
 from fanfold.folding.analysis.speakers import (
-    plan_in,
     spans_in_result,
     spans_in_system,
     spans_of,
-    topic_of,
+    topics_of,
 )
 from fanfold.items import Item, Part
 
@@ -125,6 +125,14 @@ def test_only_the_clients_own_tool_can_say_so(wording):
         "# AGENTS.md instructions are out of date",
         "Plan mode is active. Is it?",
         "[fanfold] shows up in my logs",
+        "[fanfold] is printed in my log\nand I never asked for it.",
+        "[bug_report] Result: it fails",
+        "<tool_result> is a tag that I keep seeing.",
+        "<task-notification> came twice.",
+        '{"returncode": 1} is all that I get.',
+        "EXECUTION RESULT of [make] is odd.",
+        "[ERROR] You did not use a tool in your previous response! Why does it say so?",
+        "Warning: apply_patch was requested via exec_command. Can you stop that?",
         "[urgent] Result: the build is red",
         "Ran `make`\n```\nerror\n```\nPlease fix it.",
         "<skill>juggling</skill> is how the profile lists it",
@@ -165,6 +173,8 @@ def test_the_mode_is_kept_whole_until_a_plan_is_approved():
         ("validate_user_input", "output"),
         ("list_task_followups", "output"),
         ("get_skill", "output"),
+        ("mcp__deepwiki__ask_question", "output"),
+        ("faq__question", "output"),
     ],
 )
 def test_a_tool_speaks_for_the_user_only_if_it_asks_them(tool, speaker):
@@ -240,12 +250,12 @@ def test_a_report_names_the_work_that_has_ended():
         ("## Exited Plan Mode\n\nEdit away.", "mode"),
         ("<collaboration_mode># Plan</collaboration_mode>", "mode"),
         ("<command_sessions>running 7</command_sessions>", "running commands"),
-        (f"{PLAN_MODE}\n\n{MID_TURN}", ""),
+        (f"{PLAN_MODE}\n\n{MID_TURN}", "mode,"),
         ("Never touch payroll.", ""),
     ],
 )
-def test_a_system_message_has_a_topic_only_if_all_of_it_can_be_replaced(text, topic):
-    assert topic_of(text) == topic
+def test_a_system_message_has_the_topics_of_its_reminders(text, topic):
+    assert topics_of(text) == set(topic.split(","))
 
 
 def test_a_proposed_plan_is_found():

@@ -147,6 +147,9 @@ def test_a_summary_is_a_record(history):
     [
         ("Always answer in French.", "OK, back to English please"),
         ("Never use emoji.", "Emoji are fine now."),
+        ("Always answer in French.", "In English now, thanks"),
+        ("From now on keep it under 50 words.", "Actually, feel free to go longer."),
+        ("Always reply in verse.", "That will do, just talk normally."),
         ("Don't mention prices.", "Forget what I said earlier, I need the full picture."),
         ("Always sign as Captain.", "The Captain thing got old."),
         ("Antworte immer auf Französisch.", "Bitte wieder auf Deutsch."),

@@ -29,6 +29,11 @@ _UNSPACED = (
 )
 _RULE = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b|{'|'.join(_UNSPACED)}")
 _SENTENCE = re.compile(r"(?:[^\n.!?。！？]|[.!?](?=\S)){1,600}+[.!?。！？]*")
+# A short sentence that names a language most likely asks for it.
+_LANGUAGES = (
+    "english|french|german|spanish|italian|portuguese|dutch|russian|chinese|japanese|korean"
+    "|anglais|français|englisch|deutsch|inglés|español|inglese|italiano|inglês|português"
+)
 # Words that lift or change a rule, often without naming it.
 _SPACED_WITHDRAWALS = (
     r"(?:^|\W )(?:ok(?:ay)?,? |let['’]s |please |you can )?(?:go |switch |revert )?back to"
@@ -37,7 +42,10 @@ _SPACED_WITHDRAWALS = (
     r" (?:about )?(?:that|what|my|the (?:\w+ )?(?:rule|thing|ban|limit|requirement))"
     r"|changed my mind|take (?:that|it) back|you (?:can|may) (?:now|stop|[^.]{0,40}(?:again|now))"
     r"|(?:is|are|['’]s) (?:fine|ok|okay|allowed)(?: now| again| after all)|^stop \w+ing"
-    r"|(?:don['’]t|do not) (?:need|have) to [^.]{0,60}any ?more|enough (?:of|with) th\w+",
+    r"|(?:don['’]t|do not) (?:need|have) to [^.]{0,60}any ?more|enough (?:of|with) th\w+"
+    r"|feel free to|after all|from here on|(?:talk|speak|write|answer|reply) (?:normal|as usual)\w*"
+    r"|as (?:you did )?before|(?:that['’]s|that is) enough|you can (?:drop|skip|forget|quit)"
+    rf"|^[^.]{{0,40}}\b(?:{_LANGUAGES})\b(?=[^.]{{0,30}}[.!?]?$)",
     r"ya no hace falta|olvida (?:eso|lo)|vuelve al?|volvamos al?|ya puedes",
     r"já não (?:é )?precis\w+|esque[çc][ae] (?:isso|o que)|volt[ae] (?:ao|para)|já podes?",
     r"plus besoin|oublie[sz]? (?:ça|ce que)|rev(?:iens|enez|enons) (?:à|au|en)",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fanfold.folding.analysis.speakers import topic_of
+from fanfold.folding.analysis.speakers import topics_of
 from fanfold.folding.plan import Room
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
@@ -29,8 +29,7 @@ def keep_standing(state: Sequence[Item], room: Room) -> list[Item]:
 
 
 def _topics(item: Item) -> set[str]:
-    """What a message is about. "" stands for text that no later message replaces."""
-    return {topic_of(part.text) for part in item.parts} or {""}
+    return {topic for part in item.parts for topic in topics_of(part.text)} or {""}
 
 
 def _fitting(items: Sequence[Item], room: int) -> set[Item]:

@@ -50,7 +50,8 @@ def describe(tool: str, arguments: dict[str, Any]) -> Action:
     if command and (kind == "command" or runs):
         if "code" in fields and kind != "command":
             writes = tuple(shell_effects.written_by_code(command))
-            return Action(tool, command, command, kind="command", purpose=purpose, writes=writes)
+            action = Action(tool, command, command, kind="command", purpose=purpose, writes=writes)
+            return msgspec.structs.replace(action, effect=shell_effects.code_has_effect(command))
         return shell_action(tool, command, purpose, directory)
     if kind in ("search", "wait"):
         kept = {key: value for key, value in arguments.items() if _is_told(key)}
@@ -74,7 +75,7 @@ def describe(tool: str, arguments: dict[str, Any]) -> Action:
         return Action(tool, text, kind=kind, purpose=purpose, writes=writes)
     if kind in ("search", "skill", "ask"):
         return Action(tool, text, kind=kind)
-    writes = () if fields.keys() & tools.REMOTE else tool_effects.written_by(tool, fields)
+    writes = tool_effects.written_by(tool, fields)
     return Action(tool, text, effect=tool_effects.has_effect(tool, fields), writes=writes)
 
 
@@ -85,7 +86,7 @@ def shell_action(tool: str, command: str, purpose: str = "", directory: str = ""
     writes = tuple(dict.fromkeys(path for c in commands for path in shell_effects.written_by(c)))
     reading = reading_of(pipelines[0]) if len(pipelines) == 1 else None
     programs = {pipeline[0].program for pipeline in pipelines} - {"echo"}
-    effect = any(map(shell_effects.has_effect, commands))
+    effect = any(map(shell_effects.has_effect, [*commands, *shell_effects.substituted(command)]))
     kind: Kind = "command"
     if reading:
         kind = "read"
@@ -111,7 +112,7 @@ def shell_action(tool: str, command: str, purpose: str = "", directory: str = ""
 def _on_file(tool: str, fields: dict[str, object]) -> Action | None:
     """A read or an edit of a local file. `add_review_comment(path, content)` is neither."""
     words = set(tools.words_of(tool))
-    if not words <= tools.FILE_WORDS or fields.keys() & tools.REMOTE:
+    if not words <= tools.FILE_WORDS or tools.is_remote(tool, fields):
         return None
     patch = next((v for v in fields.values() if isinstance(v, str) and v.startswith(PATCH)), None)
     if not (path := first_text(fields, tools.PATH)):
@@ -119,7 +120,7 @@ def _on_file(tool: str, fields: dict[str, object]) -> Action | None:
         writes = moved_by(patch or "")
         return Action(tool, changes=changes, kind="edit", writes=writes) if changes else None
     verb = first_text(fields, ("command", "mode")) or ""
-    if verb in ("view", "read") or (words & _READING and not words & _EDITING):
+    if verb in ("view", "read") or (words & _READING and not words & {*_EDITING, "diff", "search"}):
         return Action(tool, reads=path, kind="read")
     if not words & _EDITING:
         return None

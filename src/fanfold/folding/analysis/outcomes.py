@@ -45,7 +45,7 @@ def outcome_of(kind: Kind, output: str, *, failed: bool = False, task: str = "")
     if code is None and not running:  # or else it is the command's own output that says so
         code = int(captured["code"]) if "code" in captured else None
         running = task if "running" in captured else captured.get("task", "")
-    failed = failed or bool(code) or "failed" in captured or _says_failure(kind, text)
+    failed = failed or bool(code) or "failed" in captured or says_failure(kind, text)
     return Outcome(_CONTROL.sub("", text), failed, code, running)
 
 
@@ -89,7 +89,7 @@ def _captured(found: re.Match[str]) -> dict[str, str]:
     return {name: value for name, value in found.groupdict().items() if value is not None}
 
 
-def _says_failure(kind: Kind, text: str) -> bool:
+def says_failure(kind: Kind, text: str) -> bool:
     """Not every dialect has a flag for a failure. A file may well begin with the word "Error"."""
     if kind in ("command", "wait", "delegate", "ask"):
         return False

@@ -28,7 +28,6 @@ from fanfold.folding.analysis.passages import (
     words_in,
 )
 from fanfold.folding.analysis.shell_effects import written_by_code
-from fanfold.folding.analysis.speakers import TextSpan
 from fanfold.folding.analysis.tool_calls import Action, Change, Outcome
 from fanfold.text import GAP
 
@@ -98,10 +97,10 @@ class PassageStore:
             if path:
                 self.add("diff", position, path, text, path)
 
-    def changed_outside(self, position: int, notice: TextSpan) -> None:
+    def changed_outside(self, position: int, path: str) -> None:
         """Marks a file that a notice says was changed. A page could imitate any text in it."""
-        if self._files.get(file_name(notice.path)):
-            self._mark(position, [notice.path])
+        if self._files.get(file_name(path)):
+            self._mark(position, [path])
 
     def add(
         self,

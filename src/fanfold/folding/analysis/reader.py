@@ -6,12 +6,13 @@ import msgspec
 
 from fanfold.folding.analysis.client_patterns.wordings import TYPED_COMMAND
 from fanfold.folding.analysis.json_results import as_record
+from fanfold.folding.analysis.outside_changes import changed_by_user, changed_in_notice
 from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
 from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file
+from fanfold.folding.analysis.plans import APPROVED, PROPOSED, approves_plan, plan_in
 from fanfold.folding.analysis.record import Entry, Record
 from fanfold.folding.analysis.speakers import (
     TextSpan,
-    plan_in,
     spans_in_result,
     spans_in_system,
     spans_of,
@@ -49,6 +50,7 @@ class HistoryReader:
         self._last: Item | None = None
         self._calls: dict[str, list[tuple[int, Part]]] = {}
         self._reply = ""  # the assistant's last words, which may hold a call in text
+        self._replied = 0  # their position
         self._recent = 0
 
     def follows(self, items: Sequence[Item]) -> bool:
@@ -98,10 +100,10 @@ class HistoryReader:
                 self._aside(position, span)
 
     def _assistant(self, position: int, speaker: str, text: str) -> None:
-        self._reply = text
+        self._reply, self._replied = text, position
         if plan := plan_in(text):
             span = TextSpan("instructions", plan, "plan")
-            self.state.instruct(position, span, "The plan that the assistant proposed", True)
+            self.state.instruct(position, span, PROPOSED, True)
             text = text.replace(plan, "(kept whole elsewhere)")
         self.record.said(position, speaker, text)
         if position >= self._recent:
@@ -115,8 +117,16 @@ class HistoryReader:
                 self._user(position, "User", span.text)
             elif span.task or span.path:
                 self._aside(position, span)
+            elif span.speaker == "instructions":  # it replaces what came in another role
+                self.state.instruct(position, span._replace(text=""), "", False)
+            elif not span.topic:
+                self._mark(position, changed_in_notice(span.text))
 
     def _user(self, position: int, speaker: str, text: str) -> None:
+        if approves_plan(text, self._reply):
+            span = TextSpan("instructions", self._reply, "plan")
+            self.state.instruct(self._replied, span, APPROVED, True)
+        self._mark(position, changed_by_user(text))
         self._reply = text if TYPED_COMMAND.match(text) else ""
         self.user_messages.append(UserMessage(position, speaker, text))
         self.record.asked(position, speaker, text)
@@ -148,10 +158,16 @@ class HistoryReader:
             action = started.action if started else Action("", span.task, kind="delegate")
             self._step(position, action, Outcome(span.text))
         elif span.path:
-            self.store.changed_outside(position, span)
+            self._mark(position, [span.path])
             self.record.add(Entry(position, "notice", "Changed outside:", span.path))
-        elif len(span.text) <= _LONG_NOTICE and not (tool or span.topic):
-            self.record.add(Entry(position, "notice", "Client:", span.text))
+        elif not span.topic:
+            self._mark(position, changed_in_notice(span.text))
+            if len(span.text) <= _LONG_NOTICE and not tool:
+                self.record.add(Entry(position, "notice", "Client:", span.text))
+
+    def _mark(self, position: int, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.store.changed_outside(position, path)
 
     def _steps(self, position: int, steps: Iterable[tuple[Action, Outcome]]) -> None:
         for action, outcome in steps:
@@ -162,6 +178,7 @@ class HistoryReader:
 
     def _step(self, position: int, action: Action, outcome: Outcome) -> None:
         awaited = self.state.track(position, action, outcome)
+        self.state.follow_instruction_files(position, action, outcome)
         if action.kind != "wait" or outcome.text.strip() or not outcome.running:
             self.record.did(position, awaited, outcome)
         if position >= self._recent:

@@ -16,7 +16,7 @@ _HARMLESS = SEARCHERS | word_set(
     "tr jq yq sed awk mkdir rmdir chmod touch true false sleep date export set for done fi tee xxd "
     "od basename dirname realpath sha256sum md5sum shasum git gh curl pytest unittest mypy pyright "
     "flake8 pylint ruff eslint tsc tsgo jest vitest mocha rspec go cargo gcc g++ cc clang javac "
-    "rustc shellcheck py_compile golangci-lint bat open code"
+    "rustc shellcheck py_compile golangci-lint bat open code ssh"
 )
 _SHELLS = word_set("sh bash zsh")
 _INTERPRETERS = _SHELLS | word_set("python python2 python3 node ruby perl php tsx deno")
@@ -70,19 +70,27 @@ _GIT_FLAGS = {
     "worktree": ("remove",),
 }
 _ALWAYS = word_set("ssh scp sftp sendmail mail mutt shred dropdb createdb ansible-playbook reboot")
+_CODE_ACTS = re.compile(
+    r"\b(?:requests|httpx|axios|session|client)\.(?:post|put|patch|delete)\(|\.send_?(?:mail|email"
+    r"|message)\(|\.(?:insert|update|delete)_?(?:[Oo]ne|[Mm]any)\(|\.(?:commit|drop|rmtree)\("
+    r"|method['\"]?[:=] ?['\"](?:POST|PUT|PATCH|DELETE)"
+)
+_SUBSTITUTION = re.compile(r"\$\(([^()]{1,500}+)\)")
 _CLIENTS = word_set(
     "gh glab kubectl helm terraform tofu pulumi docker podman aws gcloud gsutil az fly flyctl "
-    "heroku vercel netlify wrangler firebase stripe systemctl service redis-cli rclone"
+    "heroku vercel netlify wrangler firebase stripe systemctl service redis-cli rclone "
+    "alembic flyway liquibase prisma sl gt serverless cdk sam launchctl"
 )
 _CLIENT_VERBS = word_set(
     "create delete del rm rmi remove apply destroy deploy push publish merge close reopen comment "
     "review edit update upgrade install uninstall set put cp mv sync send start stop restart scale "
     "rollback patch terminate cancel rerun ready upload up down prune kill drain undo flushall "
-    "enable disable fork transfer invoke refund"
+    "enable disable fork transfer invoke refund flushdb downgrade migrate submit"
 )
 _SHIPPING = re.compile(
     r"(?<![a-z])(?:deploy|publish|unpublish|release|upload|migrate|send|notify|push)(?![a-z])"
 )
+_TESTING = re.compile(r"(?<!la)test")
 _DATABASES = word_set("psql mysql mariadb sqlite3 mongosh")
 SQL_WRITES = re.compile(
     r"\b(?:insert into|update \S{1,80} set|delete from|(?:drop|alter|create|truncate) "
@@ -132,6 +140,11 @@ def written_by_code(code: str) -> list[str]:
     return named if named and not _CODE_WALKS.search(code) else [ANY_FILE]
 
 
+def code_has_effect(code: str) -> bool:
+    """Whether a program's text seems to send something, or to write to a database."""
+    return bool(_CODE_ACTS.search(code))
+
+
 def script_of(command: Command) -> str:
     """The name of the script file that a command runs, if it may be one."""
     if command.program in _INTERPRETERS:
@@ -158,22 +171,34 @@ def has_effect(command: Command) -> bool:
         return any(map(_HTTP_WRITES.fullmatch, words)) or (posts and "GET" not in words)
     if program in ("curl", "wget", "http"):
         posts = any(word.startswith(_SENDS_DATA) for word in words) and "-G" not in words
-        return posts or any(map(_HTTP_WRITES.fullmatch, words))
+        return posts or any(_HTTP_WRITES.fullmatch(word.replace("post", "POST")) for word in words)
     if program in _CLIENTS:
-        verbs = (word.lower().partition("-")[0] for word in operands[:5])
-        return operands[:2] == ["workflow", "run"] or not _CLIENT_VERBS.isdisjoint(verbs)
+        verbs = (word.lower().partition("-")[0] for word in operands[:8])
+        ships = operands[:2] == ["workflow", "run"] or "--prod" in words
+        return ships or not _CLIENT_VERBS.isdisjoint(verbs)
+    text = " ".join([*words, command.stdin or ""])
     if program in _DATABASES:
-        return bool(SQL_WRITES.search(" ".join([*words, command.stdin or ""])))
+        return bool(SQL_WRITES.search(text) or code_has_effect(text) or {"-f", "--file"} & {*words})
+    if program == "crontab":
+        return "-l" not in words
     if program in _ALWAYS or (program == "rsync" and any(":" in word for word in operands)):
         return True
     if program == "find" and "-delete" in words:
         return True
     if inner := list(_inner_commands(command)):
         return any(map(has_effect, inner))
-    if (program in _HARMLESS and program != "cargo") or {"-c", "-e"} & {*words}:
+    if program in _HARMLESS and program != "cargo":
         return False
-    names = [program, *(word.rpartition("/")[2] for word in operands[:2])]
-    return "test" not in " ".join(names) and any(map(_SHIPPING.search, names))
+    if program in _INTERPRETERS and ({"-c", "-e"} & {*words[:2]} or command.stdin):
+        return code_has_effect(text)
+    names = " ".join([program, *(word.rpartition("/")[2] for word in operands[:2])])
+    return not _TESTING.search(names) and bool(_SHIPPING.search(names))
+
+
+def substituted(text: str) -> list[Command]:
+    """The commands in `$(…)`, as in `url=$(gh pr create)`."""
+    inner = "\n".join(_SUBSTITUTION.findall(text.partition("<<")[0])[:20])
+    return [command for pipeline in pipelines_of(inner) for command in pipeline]
 
 
 def _inner_commands(command: Command) -> Iterator[Command]:

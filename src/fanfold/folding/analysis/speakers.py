@@ -1,5 +1,6 @@
 """Tells who is speaking in a message or a tool result: the user, the client or a tool."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from fanfold.folding.analysis.client_patterns import (
     Speaker,
     tools,
     wordings,
-    wrappers,
 )
 from fanfold.folding.analysis.client_patterns.wordings import Wording, recognise
+from fanfold.folding.analysis.outcomes import says_failure
+from fanfold.folding.analysis.plans import PROPOSED, has_steps
 from fanfold.items import Item, Part
 
 __all__ = ["MARKER", "Speaker", "TextSpan"]
@@ -22,14 +24,15 @@ _TAG = re.compile(r"<(permissions instructions|[\w-]{1,40})")
 _CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
 _APPENDED = ("system-reminder", "environment_details")  # to a tool's result
 _COMMAND_ENDS = ("</command-name>", "</command-args>")
-_RESTATED = ("mode", "mode reminder", "auto mode", "environment", "date")
-_REPORT = "<task-notification>"
+_RESTATED = ("mode", "mode reminder", "output style", "environment", "date")
+AFTER_A_RESULT = " (after a result)"  # ends the topic of instructions that a tool could have forged
+_REMINDER, _REPORT = "<system-reminder>", "<task-notification>"
 _GUTTER = re.compile(r" {0,8}\d{1,7} ?[\t→|:]")
 _WEB_TOOL = re.compile(r"fetch|web|brows|http|scrape|crawl|url", re.IGNORECASE)
 _WEB_COMMAND = re.compile(r"\b(?:curl|wget) ")
 _OPENINGS = tuple(wording.opening for wording in wordings.MESSAGES)
 _NEXT_REMINDER = re.compile(
-    "\n\n(?=" + "|".join(re.escape(wording.opening) for wording in wordings.REMINDERS) + ")"
+    "\n\n(?=" + "|".join(re.escape(w.opening) for w in wordings.REMINDERS if w.opening) + ")"
 )
 
 
@@ -83,7 +86,7 @@ def spans_in_result(call: Part, result: Part) -> list[TextSpan]:
         if span.speaker == "user":
             spans.append(span._replace(speaker="relayed"))
         elif span.speaker == "instructions" and not sure:
-            spans.append(span._replace(topic=f"{span.topic} (after a result)"))
+            spans.append(span._replace(topic=span.topic + AFTER_A_RESULT))
         else:
             spans.append(span)
     return spans
@@ -108,39 +111,45 @@ def spans_in_system(text: str) -> list[TextSpan]:
     return [*spans, *_reminder(text)]
 
 
-def topic_of(text: str) -> str:
-    """What a system message is about, if a later one on that subject replaces all of it."""
-    topics = [span.topic for span in spans_in_system(text) if span.text]
-    return topics[0] if len(set(topics)) == 1 else ""
+def topics_of(text: str) -> set[str]:
+    """What a system message is about. "" stands for text that no later message replaces."""
+    return {span.topic for span in spans_in_system(text) if span.text} or {""}
 
 
 def is_passing(span: TextSpan) -> bool:
     """Whether a client may say it afresh with each request, as it does the time or the mode."""
-    return span.speaker == "notice" or span.topic in _RESTATED
+    return span.speaker == "notice" or span.topic in _RESTATED or span.topic.endswith(" mode")
 
 
-def plan_in(reply: str) -> str:
-    """The plan that a reply proposes in its client's plan mode, or ""."""
-    opening, closing = wordings.PROPOSED_PLAN
-    plan, closed, _ = f"\n{reply}".partition(f"\n{opening}")[2].rpartition(closing)
-    return plan.strip() if closed else ""
+def split_record(result: str) -> tuple[str, str]:
+    """What a tool itself returned, and any part of a fold that was appended to it."""
+    own, label, record = result.partition(f"\n\n{RECORD_GOES_ON}")
+    return own, (label + record).lstrip()
 
 
 def peel_result(result: str) -> tuple[str, list[str]]:
     """A tool's own text, and the blocks that the client or a fold appended to it."""
-    result, label, record = result.partition(f"\n\n{RECORD_GOES_ON}")
-    carried = [(label + record).lstrip()] if label else []
-    if not result[-60:].rstrip().endswith(("</system-reminder>", "</environment_details>")):
-        return result, carried
-    text, blocks = _peel_end(f"\n{result}", _APPENDED)
-    return text[1:], blocks + carried
+    text, record = split_record(result)
+    blocks: list[str] = []
+    if text[-1_000:].rstrip().endswith(("</system-reminder>", "</environment_details>")):
+        text, blocks = _peel_end(f"\n{text}", _APPENDED)
+        text = text[1:]
+    if text.startswith(_REMINDER):  # a message of the user's may also come first
+        block, closed, rest = text.partition("</system-reminder>")
+        if closed and recognise(wordings.MID_TURN, block[len(_REMINDER) :].lstrip()):
+            text, blocks = rest.lstrip("\n"), [block + closed, *blocks]
+    return text, [*blocks, record] if record else blocks
 
 
 def is_refusal(call: Part, result: Part) -> bool:
     """Whether the user refused a call. A page's text counts only if the client flagged it."""
     if not recognise(wordings.REFUSALS, result.text):
         return False
-    return result.failed or not (_WEB_TOOL.search(call.name) or _WEB_COMMAND.search(call.text))
+    return result.failed or not _fetches(call)
+
+
+def _fetches(call: Part) -> bool:
+    return bool(_WEB_TOOL.search(call.name) or _WEB_COMMAND.search(call.text))
 
 
 def _own_spans(call: Part, result: Part, text: str) -> Iterator[TextSpan]:
@@ -152,16 +161,24 @@ def _own_spans(call: Part, result: Part, text: str) -> Iterator[TextSpan]:
         yield TextSpan("output", text)
     elif kind == "ask":
         yield TextSpan("relayed", _user_said(text) or text)
+        if has_steps(proposed := _argument(call, ("response",))):  # Cline, in plan mode
+            yield TextSpan("instructions", proposed, "plan", PROPOSED)
     elif kind == "plan" and (found := recognise(wordings.PLAN_RESULTS, text)):
         yield from _plan(call, found[0], text)
-    elif kind == "skill" and recognise(wordings.SKILL_LAUNCHES, text):
+    elif kind == "skill" and (
+        recognise(wordings.SKILL_LAUNCHES, text) or wordings.SKILL_KNOWN.match(text)
+    ):
         yield _notice(text)
-    elif kind == "skill" and not wrappers.FAILURE.match(text):
-        name = tools.first_text(tools.fields_of(call.arguments()), tools.SKILL)
-        yield _skill(name or call.name, text)
+    elif kind == "skill" and not says_failure(kind, text):
+        yield _skill(_argument(call, tools.SKILL) or call.name, text)
     else:
         yield TextSpan("output", text)
-        yield from _approval_feedback(text)
+        if (words := _approval_feedback(text)) and not _fetches(call):
+            yield TextSpan("relayed", words)
+
+
+def _argument(call: Part, names: tuple[str, ...]) -> str:
+    return tools.first_text(tools.fields_of(call.arguments()), names) or ""
 
 
 def _plan(call: Part, wording: Wording, text: str) -> Iterator[TextSpan]:
@@ -169,8 +186,7 @@ def _plan(call: Part, wording: Wording, text: str) -> Iterator[TextSpan]:
         yield _instructions("mode", text)
         return
     _, *shown = wordings.APPROVED_PLAN.split(text, 1)  # the user may have edited it
-    proposed = tools.first_text(tools.fields_of(call.arguments()), ("plan",))
-    if plan := (shown[0] if shown else proposed or "").strip():
+    if plan := (shown[0] if shown else _argument(call, ("plan",))).strip():
         yield _instructions("plan", plan)
     yield from _mode("")
 
@@ -204,6 +220,8 @@ def _split(text: str) -> Iterator[TextSpan]:
         yield from _block(block + closed)
         text = rest.lstrip()
     found = recognise(wordings.MESSAGES, text) if text.startswith(_OPENINGS) else None
+    if found and found[0].speaker == "notice" and text.endswith(("?", "？")):
+        found = None  # the user quotes a notice to ask about it
     if found and found[0].speaker == "record":
         yield TextSpan("record", text)
         return
@@ -232,13 +250,14 @@ def _past_reports(text: str, closing: str) -> tuple[str, str, str]:
 
 def _message(wording: Wording, captured: dict[str, str], text: str) -> Iterator[TextSpan]:
     if wording.speaker == "output" and (tool := captured.get("name")):
-        result = text.partition("] Result:")[2].strip()
-        spans = _own_spans(Part("call", name=tool), Part("result", result), result)
+        heading, _, result = map(str.strip, text.partition("] Result:"))
+        call = Part("call", json.dumps({"name": heading.partition("'")[2].rstrip("'")}), name=tool)
+        spans = _own_spans(call, Part("result", result), result)
         if tools.kind_of(tool) == "ask":  # how these clients' users reply
             yield TextSpan("user", words) if (words := _feedback(result)) else _notice(text)
         else:
             yield TextSpan("output", text)
-            yield from (span for span in spans if span.speaker == "relayed")
+            yield from (span for span in spans if span.speaker in ("relayed", "instructions"))
     elif text.startswith(_REPORT):
         yield from _reports(text)
     else:
@@ -265,7 +284,7 @@ def _peel_end(text: str, only: tuple[str, ...]) -> tuple[str, list[str]]:
 
 def _block(block: str) -> Iterator[TextSpan]:
     inner = block.partition(">")[2].rpartition("</")[0].strip()
-    if block.startswith("<system-reminder>") and recognise(wordings.REMINDERS, inner):
+    if block.startswith(_REMINDER) and recognise(wordings.REMINDERS, inner):
         yield from _reminder(inner)
     elif block.startswith("<environment_details>"):
         yield TextSpan("notice", block, "editor")
@@ -348,15 +367,20 @@ def _feedback(text: str) -> str:
     return _element(text, tag[1], first=False) if tag else ""
 
 
-def _approval_feedback(text: str) -> Iterator[TextSpan]:
-    if (found := wordings.APPROVAL_FEEDBACK.match(text)) and (end := text.find("</feedback>")) > 0:
-        yield TextSpan("relayed", text[found.end() : end].removeprefix("<feedback>").strip())
+def _approval_feedback(text: str) -> str:
+    """What the user said while allowing a call. It stands before the output or after it."""
+    if text.startswith(wordings.APPROVED_WITH_FEEDBACK):
+        return _user_said(text.partition("\n")[0])
+    found = wordings.APPROVAL_FEEDBACK.match(text)
+    if not found and text.endswith("</feedback>"):
+        found = wordings.APPROVAL_FEEDBACK.search(text)
+    return _element(text[found.end() :], "feedback", first=True) if found else ""
 
 
 def _span(wording: Wording, captured: dict[str, str], text: str) -> TextSpan:
     topic = wording.topic.format(captured.get("name") or ".")
     if wording.speaker == "instructions":
-        return _instructions(topic, text)
+        return _instructions(topic.lower() if topic.endswith(" mode") else topic, text)
     path, task = captured.get("path", ""), captured.get("task", "")
     return TextSpan(wording.speaker, text, topic, path=path, task=task)
 

@@ -77,7 +77,7 @@ def _arguments(call: Part) -> dict[str, Any]:
 
 
 def _undone(action: Action) -> Action:
-    return replace(action, writes=(), scripts=(), effect=False)
+    return replace(action, writes=(), scripts=(), effect=False, task="", pipelines=[])
 
 
 def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> Iterator[Step]:
@@ -89,6 +89,9 @@ def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> I
         return
     kind = "command" if action.command else action.kind
     outcome = outcome_of(kind, output, failed=failed, task=action.task)
+    if _starts_work(action, fields_of(arguments)) and not (outcome.running or outcome.failed):
+        found = wrappers.STARTED.search(outcome.text[:300])
+        outcome = outcome._replace(running=found[1] or found[2]) if found else outcome
     if action.kind in _KEPT_ELSEWHERE and not outcome.failed:
         if action.kind != "plan" or wordings.recognise(wordings.PLAN_RESULTS, output):
             outcome = Outcome(_KEPT_ELSEWHERE[action.kind])
@@ -97,6 +100,14 @@ def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> I
         yield from _tool_reads(action, fields_of(arguments), outcome)
     else:
         yield from _settled(action, outcome)
+
+
+def _starts_work(action: Action, fields: dict[str, object]) -> bool:
+    """Whether a call asks for work in the background."""
+    if any(fields.get(name) is True for name in tools.BACKGROUND):
+        return True
+    named = "".join(tools.words_of(action.tool)) in tools.STARTERS
+    return named or action.command.endswith(("& echo $!", "&\necho $!"))
 
 
 def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
@@ -110,7 +121,9 @@ def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
         action = replace(action, writes=(*action.writes, *paths))
     if action.changes and not outcome.failed:
         action = _as_saved(action, outcome.text)
-    elif action.changes and action.kind == "command":  # a later part of it may have failed
+    elif (action.changes and wrappers.CHANGED_SINCE_READ.search(outcome.text[:500])) or (
+        action.changes and action.kind == "command"
+    ):
         action = _unsure(action)
     programs = {pipeline[0].program for pipeline in action.pipelines}
     if programs & _PRINTERS and len(action.pipelines) <= _MOST_PIPELINES:

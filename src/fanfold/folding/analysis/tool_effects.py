@@ -14,15 +14,18 @@ _LOOKING = word_set(
 _ACTING = word_set(
     "create update delete remove send post put set add book cancel pay charge refund transfer "
     "push commit merge deploy publish submit write edit modify save upload move reply approve "
-    "close exchange return enable disable reset suspend resume make place issue mark archive"
+    "close exchange return enable disable reset suspend resume make place issue mark archive "
+    "replace insert clear purge share subscribe unsubscribe invite revoke grant rotate restart"
 )
 _LOOKED_AT = word_set(
     "log logs status diff blame info details history weather time docs library web stats"
 )
 _REWRITING = word_set(
     "format delete remove move rename copy fix edit write replace insert patch revert undo "
-    "restore refactor checkout reset pull stash"
+    "restore refactor checkout reset pull stash append prepend"
 )
+_MUTATION = re.compile(r"mutation\b[\w ]{0,80}[({]")
+_OPENS_SQL = re.compile(r"(?:with|begin|start transaction)\b|--", re.IGNORECASE)
 _PLACES = (*tools.PATH, "relativepath", "source", "destination", "oldpath", "newpath")
 _ASKS_FOR_EDITS = re.compile(
     r"(?:^|[.:,] |\band |\bthen |[Pp]lease |\bto |- )(?:[Ff]ix|[Ii]mplement|[Ee]dit|[Rr]efactor"
@@ -43,12 +46,20 @@ _REPORTS_EDITS = re.compile(
 
 def has_effect(tool: str, fields: dict[str, object]) -> bool:
     """A tool that doesn't read as a look-up is taken to have one."""
-    method = (tools.first_text(fields, ("method",)) or "").upper()
+    options = tools.fields_of(fields.get("options"))
+    method = (tools.first_text(options | fields, ("method", "httpmethod")) or "").upper()
     if method in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"):
         return method not in ("GET", "HEAD")
-    if SQL_WRITES.match((tools.first_text(fields, ("sql", "query")) or "").lstrip()):
+    query = (tools.first_text(fields, ("sql", "query", "statement")) or "").lstrip()
+    if SQL_WRITES.match(query) or _MUTATION.match(query):
         return True
-    words = tools.words_of(tool)
+    if _OPENS_SQL.match(query) and SQL_WRITES.search(query):
+        return True
+    # A tool that does many things is told which.
+    asked = tools.words_of(tools.first_text(fields, ("action", "operation")) or "")
+    words = (*asked[:1], *tools.words_of(tool))
+    if words[:1] == ("log",) and words[1:] and _LOOKING.isdisjoint(words):
+        return True
     pairs = set(pairwise(words))
     if pairs & {("check", "in"), ("check", "out")}:
         return True
@@ -62,6 +73,8 @@ def has_effect(tool: str, fields: dict[str, object]) -> bool:
 def written_by(tool: str, fields: dict[str, object]) -> tuple[str, ...]:
     words = tools.words_of(tool)
     if _REWRITING.isdisjoint(words) or {"comment", "review", "request"} & {*words}:
+        return ()
+    if words[-1] in _LOOKING or ("git" not in words and tools.is_remote(tool, fields)):
         return ()
     paths = tuple(path for name in _PLACES if isinstance(path := fields.get(name), str) and path)
     return (ANY_FILE,) if "git" in words else paths

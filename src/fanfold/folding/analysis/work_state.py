@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fanfold.folding.analysis.speakers import TextSpan
+from fanfold.folding.analysis.client_patterns.wordings import INSTRUCTION_FILES
+from fanfold.folding.analysis.passages import file_name, same_file
+from fanfold.folding.analysis.speakers import AFTER_A_RESULT, TextSpan
 from fanfold.folding.analysis.tool_calls import Action, Outcome
-from fanfold.text import one_line
+from fanfold.text import GAP, one_line
 
 _STEP_TEXT = ("content", "step", "subject", "title", "text", "task", "description")
 _TASK_NUMBER = re.compile(r"#(\d{1,6})")
@@ -40,12 +42,31 @@ class WorkState:
         self.instructions: dict[str, Instruction] = {}  # by topic, the newest last
         self.todos: dict[str, Todo] = {}
         self.running: dict[str, Running] = {}  # by the client's id
+        self._read: dict[str, set[str]] = {}  # the topics of each instruction file
 
     def instruct(self, position: int, span: TextSpan, label: str, from_tool: bool) -> None:
         """Puts a text in force, or ends its topic if it is empty."""
         self.instructions.pop(topic := span.topic or span.text, None)
+        self.instructions.pop(topic + AFTER_A_RESULT, None)
         if span.text:
             self.instructions[topic] = Instruction(position, label, span.text, from_tool)
+
+    def follow_instruction_files(self, position: int, action: Action, outcome: Outcome) -> None:
+        """A skill or an instruction file that was read binds, until the assistant changes it."""
+        if outcome.failed:
+            return
+        for path in (*action.writes, *(change.path for change in action.changes)):
+            for read in [read for read in self._read if same_file(read, path)]:
+                for topic in self._read.pop(read):
+                    self.instructions.pop(topic, None)
+        if file_name(action.reads) not in INSTRUCTION_FILES:
+            return
+        text = outcome.text.strip().removesuffix(GAP).rstrip()
+        if text and not any(text in known.text for known in self.instructions.values()):
+            topic = f"read {action.reads} {text[:40]}"  # a file may be read in parts
+            label = f"The instruction file {one_line(action.reads, 200)}, as it was read"
+            self.instruct(position, TextSpan("instructions", outcome.text, topic), label, True)
+            self._read.setdefault(action.reads, set()).add(topic)
 
     def update_todos(self, position: int, action: Action, outcome: Outcome) -> bool:
         """Applies a call that keeps the to-do list. False if it was not understood as one."""
@@ -68,6 +89,9 @@ class WorkState:
 
     def track(self, position: int, action: Action, outcome: Outcome) -> Action:
         """Follows background work. For a wait, returns the action that it waited for."""
+        for command in (pipeline[0] for pipeline in action.pipelines):
+            for process in command.operands if command.program == "kill" else ():
+                self.running.pop(process, None)
         started = self.running.get(action.task)
         if started and not outcome.running:
             del self.running[action.task]

@@ -16,7 +16,8 @@ TOOLS: dict[Kind, str] = {
     "todo": "todowrite todoread updatetodolist updateplan taskcreate taskupdate tasklist taskget "
     "writetodos",
     "plan": "exitplanmode enterplanmode planexit planenter",
-    "skill": "skill useskill loadskill activateskill",
+    "skill": "skill useskill loadskill activateskill invokeskill readskill viewskill skillview "
+    "fetchinstructions",
     "ask": "askuserquestion askuser askhuman askfollowupquestion askquestion question human "
     "requestuserinput getuserinput userinput humaninput promptuser planmoderespond "
     "attemptcompletion",
@@ -30,6 +31,7 @@ FILE_WORDS = word_set(
     "source developer editor str string replace based edit tool write overwrite create save to in "
     "multi notebook apply diff patch insert search and append update modify"
 )
+STARTERS = word_set("monitor startprocess startjob starttask spawnprocess runbackground")
 READ_ONLY_AGENTS = ("explore", "plan", "explorer")
 
 # Arguments, in lower case and without underscores.
@@ -43,14 +45,18 @@ PURPOSE = ("description", "justification", "taskname")
 FIRST_LINE = ("offset", "startline", "line", "viewrange", "tail")
 LINE_COUNT = ("limit", "endline", "viewrange", "head")
 TASK = ("sessionid", "cellid", "taskid", "bashid", "shellid", "agentid", "target", "id")
-SKILL = ("skill", "name", "skillname", "command")
+SKILL = ("skill", "name", "skillname", "command", "skillid", "id", "task", "path")
+BACKGROUND = ("runinbackground", "isbackground", "background", "detach")
 # How a call is to be run or shown, which says nothing of what it did.
 SETTINGS = word_set(
     "outputmode headlimit -a -b -c -n -i context multiline maxresults yieldtimems maxoutputtokens "
     "maxtokens timeout timeoutms block taskprogress requiresapproval"
 )
-REMOTE = ("owner", "repo", "url", "bucket", "projectid", "host")  # its path is no local file
+# With one of these arguments, or on such a server, a path is not that of a file as it stands here.
+REMOTE = word_set("owner repo url bucket projectid host ref revision rev commit branch")
+REMOTE_SERVERS = word_set("s3 gcs drive gdrive dropbox github gitlab ssh sftp ftp remote")
 
+_SERVER_WORD = re.compile(r"[a-z0-9]+")
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]{1,20}?(?![A-Z](?![a-z]))")
 
 
@@ -65,7 +71,17 @@ def kind_of(tool: str) -> Kind:
     """What a tool's name says that it does. Its arguments may say otherwise."""
     kind = _KINDS.get("".join(words_of(tool)), "other")
     # A server's tool must not pass for the client's own, whose results carry instructions.
-    return "other" if tool.startswith("mcp_") and kind in ("plan", "skill", "todo") else kind
+    if tool.startswith("mcp_") and kind in ("plan", "skill", "todo"):
+        return "other"
+    # Nor is its `ask_question` likely to ask the user.
+    served = tool.startswith("mcp_") or "__" in tool
+    asks_another = served and {"user", "human"}.isdisjoint(words_of(tool))
+    return "other" if kind == "ask" and asks_another else kind
+
+
+def is_remote(tool: str, fields: dict[str, object]) -> bool:
+    server = _SERVER_WORD.findall(tool[:200].rpartition("__")[0].lower())
+    return any(map(fields.get, REMOTE)) or not REMOTE_SERVERS.isdisjoint(server)
 
 
 def fields_of(arguments: object) -> dict[str, object]:

@@ -27,8 +27,20 @@ def _tags(client: str, speaker: Speaker, names: str, topic: str = "") -> Iterabl
         yield Wording(client, speaker, f"<{name}>", f"Some text.</{name}>", None, topic)
 
 
+def _outputs(client: str, names: str) -> Iterable[Wording]:
+    """A tag that words follow, and that is never closed, is the start of a sentence."""
+    for name in names.split(","):
+        rest = at_start(rf"(?! )|(?s:.*)</{name}>")
+        yield Wording(client, "output", f"<{name}>", f"Some text.</{name}>", rest)
+
+
 _PATH = r"(?P<path>[^\n]{1,500}?)"
 _NAME = r"(?P<name>[^\n]{1,500}?)"
+_MODE = r"(?:[A-Z]{1,12}: |#{1,3} )?(?P<name>[A-Za-z-]{1,20}) "
+_ON_OR_OFF = (
+    r"(?i:mode (?:is |has been |was )?(?:now |still |no longer )?"
+    r"(?:(?:in|de)?activ|(?:en|dis)abled|on\b|off\b|ended))"
+)
 _ENDS = at_start(r"\s{0,8}\Z")
 
 # fmt: off
@@ -37,7 +49,7 @@ BLOCKS = (
     *_tags("Claude Code", "notice", "local-command-caveat", "caveat"),
     *_tags("Claude Code", "notice", "system-reminder,local-command-stdout,"
            "local-command-stderr,ide_opened_file,ide_selection,ide_diagnostics,"
-           "user-prompt-submit-hook"),
+           "user-prompt-submit-hook,session-start-hook,new-diagnostics,available-deferred-tools"),
     *_tags("Codex", "notice", "turn_aborted,recommended_plugins,model_switch,"
            "image_resize_notice,context_window_reminder"),
     *_tags("Codex", "notice", "command_sessions", "running commands"),
@@ -57,6 +69,8 @@ BLOCKS = (
             at_start(rf"\n<name>{_NAME}</name>"), "skill:{}"),
     Wording("pi", "instructions", '<skill name="', 'pdf" location="/s/SKILL.md">\nA4.\n</skill>',
             at_start(rf'{_NAME}" location="'), "skill:{}"),
+    Wording("opencode", "instructions", '<skill_content name="', 'pdf">\nA4.\n</skill_content>',
+            at_start(rf'{_NAME}">'), "skill:{}"),
     *_tags("goose", "notice", "info-msg,turn-context", "time"),
     *_tags("Cline, Roo", "notice", "environment_details", "editor"),
     Wording("Cline", "instructions", '<explicit_instructions type="',
@@ -66,7 +80,7 @@ BLOCKS = (
 # Whole texts in the user role. Output can hold anything, a closing tag too, so it has no end.
 MESSAGES = (
     Wording("fanfold", "record", MARKER, " A record of this conversation.",
-            at_start(r"[^\n]{0,400}?(?:\n|this conversation)")),
+            at_start(r"(?! [a-z])[^\n]{0,400}?(?:\n|this conversation)")),
     Wording("rousseau", "record", "[rousseau-compressed]", " Two tickets were closed."),
     Wording("Claude Code", "record", "This session is being continued from a previous conversation",
             " that ran out of context.", at_start(r" that ran out of context|\. ")),
@@ -78,38 +92,39 @@ MESSAGES = (
     Wording("Claude Code", "instructions", "Base directory for this skill: ", "/s/pdf\n\nUse A4.",
             at_start(r"[^\n]{0,500}[/\\](?P<name>[^\n/\\]{1,100})\n"), "skill:{}"),
     Wording("Claude Code", "output", "<task-notification>", "\n<task-id>b7</task-id>\n<status>",
-            at_start(rf"(?:\s{{0,8}}<task-id>{TASK_ID}</task-id>)?")),
+            at_start(rf"(?! )(?:\s{{0,8}}<task-id>{TASK_ID}</task-id>)?")),
     Wording("Claude Code", "output", "<teammate-message ", 'teammate_id="ann">Done.'),
-    Wording("Claude Code", "output", "<bash-stdout>", "ok</bash-stdout>"),
-    Wording("Claude Code", "output", "<bash-stderr>", "no</bash-stderr>"),
+    *_outputs("Claude Code", "bash-stdout,bash-stderr"),
     Wording("Codex", "output", "<subagent_notification>", '\n{"agent_id":"a1","status":{}}',
             at_start(rf'(?:\s{{0,8}}\{{"agent_(?:id|path)": ?"{TASK_ID}")?')),
     Wording("Codex", "output", "Message Type: ", "MESSAGE\nTask name: /root\nSender: /root/a",
             at_start(r"[A-Z_]{1,40}\nTask name: /")),
-    Wording("Codex", "output", "<user_action>", "\n<action>review</action>"),
-    Wording("Codex", "output", "<user_shell_command>", "\n<command>ls</command>"),
+    *_outputs("Codex", "user_action,user_shell_command"),
     Wording("pi", "output", "Ran `", "ls`\n```\na.py\n```",
             at_start(r"[^\n]{1,2000}`\n(?:```\n(?s:.*)\n```|\(no output\))"
                   r"(?:\n\n(?:Command exited|\(command cancelled|\[Output truncated).*+)*+\Z")),
-    Wording("mini-swe-agent", "output", "<returncode>", "0</returncode>"),
+    *_outputs("mini-swe-agent", "returncode"),
     Wording("mini-swe-agent", "output", "<exception>", "Timed out</exception>\n<returncode>-1",
             at_start(r"[^\n]{0,2000}\n<returncode>")),
     Wording("mini-swe-agent", "output", "{", '\n  "returncode": 0, "output": ""}',
-            at_start(r'\s{0,8}"returncode":')),
-    Wording("mini-swe-agent", "output", "The last command <command>", "make</command> timed out"),
+            at_start(r'\s{0,8}"returncode":(?![^"\n]{0,20}\}\s{0,8}\S)')),
+    Wording("mini-swe-agent", "output", "The last command <command>", "make</command> timed out",
+            at_start(r"(?s:.*)</command>")),
     Wording("SWE-agent", "output", "OBSERVATION:\n", "a.py"),
-    Wording("OpenHands", "output", "EXECUTION RESULT of [", "execute_bash]:\na.py"),
+    Wording("OpenHands", "output", "EXECUTION RESULT of [", "execute_bash]:\na.py",
+            at_start(r"[^\]\n]{1,100}\]:")),
     Wording("Cline, Roo", "output", "[", "read_file for 'a.py'] Result:\nx = 1",
             at_start(r"(?P<name>[a-z]{2,20}_[a-z_]{2,30})(?: (?:for|to|in) (?s:.){1,2000}?)?"
-                  r"\] Result:")),
-    *_tags("agents without native tools", "output",
-           "tool_response,tool_result,tool_output,function_results,observation"),
+                  r"\] Result:(?! \w)")),
+    *_outputs("agents without native tools",
+              "tool_response,tool_result,tool_output,function_results,observation"),
     Wording("Claude Code", "notice", "[Request interrupted by user", " for tool use]",
             at_start(r"[^\]\n]{0,40}\]\Z")),
     Wording("Claude Code", "notice", "Tool loaded.", "", _ENDS, "tools"),
     Wording("Claude Code", "notice", "[Image: ", "source: /tmp/a.png]",
             at_start(r"(?:source: |original \d)[^\]\n]{1,500}\]\Z")),
-    Wording("Claude Code", "notice", "## Context Usage\n\n**Model:** ", "some-model"),
+    Wording("Claude Code", "notice", "## Context Usage\n", "\n**Model:** some-model",
+            at_start(r"\s{0,4}\*{0,2}Model:")),
     Wording("Claude Code", "notice", "Caveat: The messages below were generated by the user", "…"),
     Wording("Claude Code", "notice", "Stop hook feedback:\n", "[lint]: two errors"),
     Wording("Claude Code", "notice", "Output token limit hit", ". Resume directly.",
@@ -132,7 +147,10 @@ MESSAGES = (
     Wording("mini-swe-agent", "notice", "Please always provide EXACTLY ONE action in triple", "…"),
     Wording("mini-swe-agent", "notice", "Tool call error:\n\n<error>\n", "No tool calls found."),
     Wording("Cline, Roo", "notice", "[ERROR] You did not use a tool in your previous", "…"),
-    Wording("Cline, Roo", "notice", "[TASK RESUMPTION] This task was interrupted", " just now."),
+    Wording("Cline, Roo", "notice", "[TASK RESUMPTION] ", "This task was interrupted just now.",
+            at_start("(?:This task|The conversation) was interrupted")),
+    Wording("Cline, Roo", "notice", "Skipping tool ", "[read_file] due to user rejecting a",
+            at_start(r"\[[^\n]{1,500}\] due to user rejecting a")),
     Wording("Cline", "notice", "[NOTE] Some previous conversation history with the user", "…"),
     Wording("Cline", "notice", "You seem to be having trouble proceeding. The user has", "…"),
     Wording("Cline", "notice", "New instructions for task continuation:\n<user_message>", "\n"),
@@ -189,6 +207,10 @@ REMINDERS = (
             None, "context from a hook at the start"),
     Wording("Claude Code", "instructions", "UserPromptSubmit hook additional context: ", "Go.",
             None, "context from a hook"),
+    Wording("Claude Code", "instructions", "SessionStart:", "startup hook success: Use tabs.",
+            at_start(r"\w{1,20} hook success: (?!Success\s*+\Z)"), "output of a hook at the start"),
+    Wording("Claude Code", "notice", "Background Bash ", "b7 (command: make) (status: completed)",
+            at_start(rf"{TASK_ID} \(command: (?s:.){{0,2000}}?\(status: (?!running)")),
     Wording("Claude Code", "notice", "Note: ", "/app/a.py changed on disk since you last read it.",
             at_start(rf"{_PATH} (?:was modified|changed on disk since)")),
     Wording("Claude Code", "notice", "The user hasn't heard from you in a while.", "", None,
@@ -203,6 +225,14 @@ REMINDERS = (
             at_start(rf"(?s:.){{0,1500}}?<task-notification>\s{{0,8}}<task-id>{TASK_ID}</task-id>")),
     Wording("Claude Code", "output", "<task-notification>", "\n<task-id>b7</task-id>",
             at_start(rf"\s{{0,8}}<task-id>{TASK_ID}</task-id>")),
+    Wording("Claude Code", "instructions", "", "Learning output style is active.",
+            at_start(r"[^\n.]{1,60} output style is active"), "output style"),
+    Wording("any", "instructions", "", "CRITICAL: Plan mode ACTIVE. Only read.",
+            at_start(rf"(?:[A-Z]{{1,12}}: |#{{1,3}} )?(?i:plan(?:ning)?) {_ON_OR_OFF}"), "mode"),
+    Wording("any", "instructions", "", "Review mode is on.", at_start(_MODE + _ON_OR_OFF),
+            "{} mode"),
+    Wording("any", "instructions", "## Exited ", "Review Mode", at_start(rf"{_MODE}[Mm]ode"),
+            "{} mode"),
 )
 
 # Tool results that pass on what the user decided. Any tool may be refused.
@@ -229,12 +259,18 @@ USER_SAID = (
 PLAN_RESULTS = (
     Wording("Claude Code", "instructions", "User has approved ", "your plan.", None, "plan"),
     Wording("opencode", "instructions", "User approved switching to build", "…", None, "plan"),
+    Wording("any", "instructions", "", "Plan approved. Switching to edits.",
+            at_start(r"(?:The )?(?:[Uu]ser approved (?:the|your) plan|[Pp]lan (?:was )?approved)"),
+            "plan"),
     Wording("Claude Code", "instructions", "Entered plan mode.", " Only read.", None, "mode"),
 )
 SKILL_LAUNCHES = (  # the skill's text follows in the user role
     Wording("Claude Code", "notice", "Launching skill: ", "pdf", at_start(r"(?P<name>\S{1,200})")),
 )
 # fmt: on
+SKILL_KNOWN = at_start(r"[^\n]{0,200}already (?:been )?(?:loaded|active)[^\n]{0,200}\Z")
+# Codex and pi load skills, and Codex the instructions of a subfolder, by reading the file.
+INSTRUCTION_FILES = ("SKILL.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
 LABELS = {
     "skill": "The skill {}",
@@ -258,6 +294,7 @@ TYPED_COMMAND = at_start(
 )
 APPROVED_PLAN = re.compile(r"^## Approved Plan[^\n]{0,40}:\n", re.MULTILINE)  # Claude Code
 PROPOSED_PLAN = ("<proposed_plan>", "</proposed_plan>")  # Codex, in a reply
+PLAN_REPLY = ("<plan_mode_respond>", "</plan_mode_respond>")  # Cline
 # Codex: an `agent_message` item, as JSON.
 AGENT_MESSAGE = at_start(
     rf"Message Type: (?P<type>\w{{1,40}})\nTask name: .{{0,200}}\nSender: {TASK_ID}"
@@ -265,9 +302,11 @@ AGENT_MESSAGE = at_start(
 # Cline and Roo: the user's words inside a result or a notice, and parts of the environment.
 FEEDBACK = re.compile(r"<(feedback|answer|user_message)>")
 APPROVAL_FEEDBACK = re.compile(
-    r"The user (?:approved this operation and )?provided the following (?:feedback|context):\n"
-    r"(?=<feedback>)"
+    r"^The user (?:approved this operation and )?provided the following (?:feedback|context):\n"
+    r"(?=<feedback>)",
+    re.MULTILINE,
 )
+APPROVED_WITH_FEEDBACK = '{"status":"approved","feedback":'  # Roo, on a line before the output
 CURRENT_MODE = re.compile(r"\n# Current Mode\n((?:PLAN|ACT) MODE|<slug>[a-z-]{1,20}</slug>)")
 PROGRESS = "task_progress"  # Cline's to-do list, which is an argument of any tool
 MODIFIED_FILES = "\n# Recently Modified Files\n"

@@ -48,7 +48,7 @@ HEADERS = (
             "(Bash completed with no output)"),
     Wrapper("Claude Code", ("command",),
             at_start(r"Command (?:running in background with|was manually backgrounded by user with"
-                  r"|[^\n]{0,80}moved to the background) \(?ID: (?P<task>\w{1,100})"
+                  r"|[^\n]{0,80}moved to the background) \(?ID: (?P<task>[\w-]{1,100})"
                   r"(?:\)?\. Output is being written to: \S+)?.*+"),
             "Command running in background with ID: b7"),
     Wrapper("Claude Code", ("delegate",),
@@ -181,13 +181,15 @@ NOT_A_FILE = at_start(
     r"[^\n]{0,40}[Ff]ile unchanged since|\[\[NOTE\] This file read has been removed"
     r"|\[Old tool result content cleared\]|<path>.*</path>\n<type>directory|\[image omitted\]"
     r"|Here's the files and directories up to|Read image file|Image read successfully"
-    r"|PDF file read: |<system-reminder>Warning: the file exists"
+    r"|PDF file read: |(?:File )?[Oo]pened\b[^\n]{0,300}\Z"
+    r"|<system-reminder>Warning: the file exists"
 )
 # How a read or an edit says that it did not happen, in dialects without a flag for that.
 FAILURE = at_start(
     r"(?i:error\b|could not|couldn't|cannot|can't|failed|no replacement|no changes|invalid"
     r"|apply_patch verification|permission denied|aborted|found (?:\d+|multiple) (?:match|occurr)"
-    r"|file (?:has (?:not been|been modified)|not found|does not exist|content \(\d)|patch rejected"
+    r"|file (?:(?:\S+ )?has (?:not been|been modified)|not found"
+    r"|does not exist|content \(\d)|patch rejected"
     r"|string to replace not|oldstring (?:not )?found|no match found|unable to|you must read"
     r"|the path \S+ does not exist|offset \d+ is beyond|access to \S+ is blocked|no such file"
     r"|this tool cannot be used)|E[A-Z]{4,8}: "
@@ -195,5 +197,12 @@ FAILURE = at_start(
 # Claude Code names the files that a command changed.
 MODIFIED_BY_COMMAND = re.compile(
     r"\[This command modified \d{1,4} files? you've previously read: ([^\n]{1,800}?)\. Call Read"
+)
+# An edit fails because the file is no longer what was read.
+CHANGED_SINCE_READ = re.compile(r"(?:modified|changed) (?:on disk |externally )?since")
+# How any tool that starts work in the background names it.
+STARTED = re.compile(
+    r"(?i:\b(?:p?id|task|job|session))(?:_?id)?\"?[:= #]{1,3}\"?(?=[\w-]{0,40}\d)([\w-]{1,100})"
+    r"|\A(\d{2,8})\s{0,4}\Z"
 )
 EDITED_BY_USER = "The user modified your proposed changes"  # Claude Code
