@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # At its usual size, one more token of a fold must be worth 1. A room outside this range says
 # that tokens matter more, or less, and moves that size with it.
-USUAL_SIZE, USUAL_ROOMS = 19_000, (34_000, 60_000)
+USUAL_SIZE, USUAL_ROOMS = 20_000, (34_000, 60_000)
 LEAST_WORTH = 0.1
 _MOST_MISSES = 30  # offers in a row that don't fit, after which the room counts as full
 

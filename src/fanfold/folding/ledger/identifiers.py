@@ -11,7 +11,7 @@ from fanfold.folding.ranking.features import Signals
 from fanfold.folding.ranking.scorer import need_of_name
 from fanfold.models.tokens import count_text
 
-WORTH = 1_200  # of a name that is sure to be needed: alone, it is seldom all that a step lacks
+WORTH = 2_000  # of a name that is sure to be needed: alone, it is seldom all that a step lacks
 ID_WORTH = 2_000  # of an id that a tool has just returned as data: it can't be worked out again
 _ID_AGE, _ID_DUMP = 40, 2_000  # messages and characters, at which that is down to an eighth
 _RECENT = 150  # messages; a name that the assistant never typed is forgotten after these
