@@ -179,3 +179,8 @@ def test_an_edit_that_finds_the_file_changed_marks_it(history):
     history.user("Read it.").call("read", CODE, path="/app/pay.py")
     failure = "File /app/pay.py has been modified since it was last read."
     assert is_marked(history.call("edit", failure, path="/app/pay.py", old="gross", new="pay"))
+
+
+def test_running_work_is_listed_though_its_call_stays_in_view(history):
+    history.user("Serve.").call("Bash", "Command running in background with ID: b7", command="up")
+    assert "id b7" in history.section("State", carried=frozenset((1, 2)))

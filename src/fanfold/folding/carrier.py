@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from fanfold.folding.analysis.client_patterns import RECORD_GOES_ON
 from fanfold.folding.analysis.speakers import spans_in_result, user_words
 from fanfold.folding.analysis.tool_calls import action_of
 from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
@@ -26,12 +25,6 @@ class Exchange(NamedTuple):
     positions: tuple[int, ...]
     result: int  # the message with the last result that could carry a record
     call_id: str
-
-
-def split_record(result: str) -> tuple[str, str]:
-    """What a tool itself returned, and any part of a fold that was appended to it."""
-    own, label, record = result.partition(f"\n\n{RECORD_GOES_ON}")
-    return own, (label + record).lstrip()
 
 
 def choose_carrier(

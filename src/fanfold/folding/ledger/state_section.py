@@ -90,7 +90,7 @@ def state_of_the_work(
 
 def _running(state: WorkState, context: SectionContext) -> Iterator[str]:
     for task, (position, action) in list(state.running.items())[-_RUNNING_SHOWN:]:
-        if context.covers(position):
+        if context.spec.floor <= position < context.spec.cut:  # even if its call is the carrier
             what = one_line(action.command or action.purpose or action.text or action.tool, 160)
             yield f"{context.tag(position)}id {one_line(task, 80)}: {what}"
 

@@ -8,8 +8,7 @@ import msgspec
 from fanfold.dialects.parts import read_block
 from fanfold.dialects.request import Request
 from fanfold.dialects.values import blocks_of
-from fanfold.folding.analysis.speakers import spans_of
-from fanfold.folding.carrier import split_record
+from fanfold.folding.analysis.speakers import spans_of, split_record
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
 from fanfold.secrets import mask
