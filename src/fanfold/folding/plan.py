@@ -7,6 +7,7 @@ import msgspec
 
 from fanfold.folding.clips import SMALLEST_CLIP, result_sizes
 from fanfold.folding.cuts import Cuts
+from fanfold.folding.exempt import Exempt
 from fanfold.folding.timing import Growth, priced_budget
 from fanfold.items import Item
 from fanfold.models.prices import Prices
@@ -67,6 +68,7 @@ class Room(msgspec.Struct, frozen=True):
 
     usual: int  # up to where the next fold is due
     most: int  # up to where the request stops fitting
+    outside: int = 0  # more than usual, for the user's words and the newest results alone
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -75,6 +77,8 @@ class Plan(msgspec.Struct, frozen=True):
     ledger: int
     spare: int
     clip_to: int | None  # the most that one result in the tail may take
+    ahead: tuple[int, ...] = ()  # those of the carried messages that stand before the fold
+    outside: int = 0  # for the user's words
 
 
 def plan_fold(
@@ -87,10 +91,12 @@ def plan_fold(
     tool_window: int | None = None,
     request: int | None = None,
     staying: Sequence[int] = (),
+    exempt: Exempt | None = None,
 ) -> Plan | None:
     """None if the newest message could never fit.
 
-    The user's `request` and the messages `staying` remain in view with their turns.
+    The user's `request` and the messages `staying` remain in view with their turns. With `exempt`,
+    only tool traffic that has been answered is cut.
     """
     cuts = Cuts(items)
     if not (legal := cuts.legal(earliest)):
@@ -106,6 +112,9 @@ def plan_fold(
     if tool_window and strategy == "summarize":
         cut = min(cut, _holding_results(items, legal, tool_window, room) or cut)
     staying = [*staying, *([] if request is None else [request])]
+    if exempt:
+        cut = _sparing_cut(items, legal, cut, exempt)
+        return _share_sparing(items, cuts, cut, room, staying, exempt)
     plan = _share(items, cuts, cut, room, staying)
     if not plan and cuts.closed and not any(part.kind == "text" for part in items[-1].parts):
         # The last call is itself too large. Nobody's words are lost by folding it too.
@@ -148,28 +157,68 @@ def _drop_cut(
     return turns[0 if strategy == "truncate" else -1] if turns else cut
 
 
+def _sparing_cut(items: Sequence[Item], legal: list[int], cut: int, exempt: Exempt) -> int:
+    """The tail takes in the calls of unanswered results, and whole messages that lead up to it."""
+    if exempt.unanswered is not None:
+        calls = (c for c in legal if c <= exempt.unanswered and items[c].role == "assistant")
+        cut = min(cut, max(calls, default=legal[0]))
+    while cut - 1 in exempt.whole:
+        cut -= 1
+    return legal[bisect.bisect_left(legal, cut)]
+
+
+def _share_sparing(
+    items: Sequence[Item], cuts: Cuts, cut: int, room: Room, staying: Sequence[int], exempt: Exempt
+) -> Plan | None:
+    after = cuts.carried(cut, [*staying, *exempt.beside_results])
+    whole = (at for at in exempt.whole.difference(after) if at < cut)
+    ahead = tuple(sorted(at for at in whole if items[at].role != "system"))
+    tail = _kept_size(items, after, cut)
+    free = room.most - tail - sum(count_item(items[at]) for at in ahead)
+    if not cut or free < SMALLEST_FOLD:
+        return None
+    theirs = (*exempt.beside_results, *(at for at in exempt.whole if at >= cut))
+    ledger, spare = _ledger_room(
+        room, max(0, tail - sum(count_item(items[at]) for at in theirs)), free, cut
+    )
+    return Plan(
+        cut, tuple(sorted((*ahead, *after))), ledger, spare, None, ahead, free - ledger - spare
+    )
+
+
 def _share(
     items: Sequence[Item], cuts: Cuts, cut: int, room: Room, staying: Sequence[int]
 ) -> Plan | None:
     carried = cuts.carried(cut, staying)
-    older = [items[position] for position in carried]
-    tail = sum(map(count_item, [*older, *items[cut:]]))
-    tail -= sum(max(0, size - CARRIED_RESULT) for size in _result_sizes(older))
+    tail, wide = _kept_size(items, carried, cut), room.usual + room.outside
     least = int(room.usual * LEDGER_SHARE) if cut else 0
     clip_to = None
     results = _result_sizes(items[cut:])
-    if results and (tail > room.usual or tail + least > room.most * 0.9):
+    if results and (tail > wide or tail + least > room.most * 0.9):
         others = max(0, tail - sum(results))
-        clip_to = _level(results, max(int(room.usual * CLIPPED_SHARE) - others, room.usual // 8))
+        clip_to = _level(results, max(int(wide * CLIPPED_SHARE) - others, wide // 8))
         tail = others + sum(min(size, clip_to) for size in results)
     free = room.most - tail
     if free < (SMALLEST_FOLD if cut else 0):
         return None
+    ledger, spare = _ledger_room(room, tail, free, cut)
+    outside = min(free, int(wide * WORDS_SHARE) - tail) - ledger - spare if room.outside else 0
+    return Plan(cut, carried, ledger, spare, clip_to, outside=max(0, outside))
+
+
+def _kept_size(items: Sequence[Item], carried: Sequence[int], cut: int) -> int:
+    older = [items[position] for position in carried]
+    clipped = sum(max(0, size - CARRIED_RESULT) for size in _result_sizes(older))
+    return sum(map(count_item, [*older, *items[cut:]])) - clipped
+
+
+def _ledger_room(room: Room, tail: int, free: int, cut: int) -> tuple[int, int]:
+    """The ledger's own tokens, and the spare ones."""
+    least = int(room.usual * LEDGER_SHARE) if cut else 0
     ledger = min(free, max(SMALLEST_FOLD, least, int(room.usual * DEPTH) - tail))
     # A long tail is gone at the next fold, and must not push the user's words out of this one.
     stretched = max(int(room.usual * WORDS_SHARE) - tail, 2 * least)
-    spare = max(0, min(free, stretched) - ledger)
-    return Plan(cut, carried, ledger, spare, clip_to)
+    return ledger, max(0, min(free, stretched) - ledger)
 
 
 def _result_sizes(tail: Sequence[Item]) -> list[int]:

@@ -24,6 +24,7 @@ class Growth(NamedTuple):
     last: Fold | None
     replies: int
     tokens: int  # of the whole request
+    exempt: int = 0  # of those, what the default budget doesn't count
 
 
 def priced_budget(
@@ -31,27 +32,32 @@ def priced_budget(
 ) -> int:
     """Later where reads are cheap, folds are large or the conversation grows quickly.
 
-    Without `growth`, the least that it can be.
+    What is exempt comes on top. Without `growth`, the least that it can be.
     """
+    exempt = growth.exempt if growth else 0
     if not prices or not prices.rates().input:
-        return budget
+        return exempt + budget
     best = _best_budget(budget, prices, instructions, growth) if growth else 0
-    best = min(max(SOONEST * budget, best), LATEST * budget)
+    best = exempt + min(max(SOONEST * budget, best - exempt), LATEST * budget)
     # A long-context tier that the instructions alone nearly reach can't be avoided.
-    return min(int(best), max(_before_tier(prices) - instructions, budget // 3))
+    tier = max(_before_tier(prices) - instructions, budget // 3)
+    # Nor can one that what is exempt nearly reaches, and there each fold would be a dear one.
+    return int(best) if exempt > tier - budget // 4 else min(int(best), tier)
 
 
 def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool, asked: bool) -> bool:
     """`expired` says that the cache has lapsed, and `asked` that the user has just spoken."""
-    last, replies, tokens = growth
+    last, replies, tokens, _ = growth
     if not prices or not prices.rates().input:
         return tokens >= due
     if expired:  # the whole request is written anew either way
         return tokens >= due * EARLY
     if asked:  # no reasoning is under way, and the ledger can tell what the work will be about
         due -= AT_A_REQUEST
-    if tokens < due or not last or tokens >= min(due * MOST_DELAY, _before_tier(prices)):
+    if tokens < due or not last or tokens >= due * MOST_DELAY:
         return tokens >= due
+    if due <= _before_tier(prices) <= tokens:
+        return True
     # Waiting until the last fold has paid for itself bounds the loss to one fold.
     rates = prices.rates()
     rewriting = (max(rates.cache_write, rates.input) - rates.cache_read) * last.after
@@ -60,8 +66,8 @@ def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool, asked
 
 
 def _best_budget(budget: int, prices: Prices, instructions: int, growth: Growth) -> float:
-    last, replies, tokens = growth
-    fold = max(0, last.after - instructions) if last else FIRST_FOLD * budget
+    last, replies, tokens, exempt = growth
+    fold = max(0, last.after - instructions) if last else max(FIRST_FOLD * budget, exempt)
     grown = max(0, tokens - (last.after if last else instructions))
     pace = (grown + USUAL_PACE * USUAL_REPLIES) / (replies + USUAL_REPLIES)
     rates = prices.rates()

@@ -20,6 +20,7 @@ class FoldSpec(msgspec.Struct, frozen=True, kw_only=True):
     cut: int  # the fold stands for the messages before this position; the rest is the tail
     room: int  # the most tokens that the fold may take
     spare: int = 0  # further tokens that only pins and the user's words may take
+    outside: int = 0  # tokens for the user's words that take nothing from `room` or `spare`
     floor: int = 0  # messages before this position were truncated or cleared, and stay out
     pins: tuple[str, ...] = ()
     narrative: Narrative | None = None
@@ -27,6 +28,8 @@ class FoldSpec(msgspec.Struct, frozen=True, kw_only=True):
     recall_tool: str | None = None  # the name under which the request offers recall
     clipped: frozenset[int] = frozenset()  # tail positions whose results go out shortened
     carried: frozenset[int] = frozenset()  # positions before the cut that go out whole
+    ahead: frozenset[int] = frozenset()  # those of them that stand before the fold
+    attachments: int = 0  # how many of the user's the view has lost
     quotes_tools: bool = True  # False leaves out tool output, and the narrative drawn from it
 
 
@@ -37,6 +40,7 @@ class FoldText(msgspec.Struct, frozen=True):
     split: int
     tokens: int  # a little too many for a long text, which is not counted again as a whole
     kept: dict[str, int]  # an account for people, such as {"user messages": 12}
+    words: int = 0  # of the tokens, those of the user's words
 
 
 class Carrier(NamedTuple):
@@ -73,6 +77,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     exposed: bool = False  # that text is in the user message, for want of a carrier
     state: tuple[bytes, ...] = ()  # settings from before the cut, as JSON messages
     carried: tuple[int, ...] = ()  # messages from before the cut that still go out whole
+    ahead: tuple[int, ...] = ()  # those of them that stand before the fold
     clips: dict[int, dict[str, str]] = {}  # shortened results, by position and call id
     watermark: int = 0  # thinking below this position was signed against another prefix
     drops_citations: bool = False
@@ -81,6 +86,8 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     pins: tuple[str, ...] = ()
     narrative: Narrative | None = None
     room: tuple[int, int] = (0, 0)  # the ledger's own and spare tokens
+    outside: int = 0  # tokens for the user's words, besides those
+    cramped: int = 0  # the window that forced it, if one did; a larger model gets the history back
     kept: dict[str, int] = {}  # how many of each kind of thing the ledger holds
 
     previous: str | None = None  # the fold that an undo goes back to
@@ -91,6 +98,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     archived: bool = True
 
     tokens: int = 0  # o200k size of the view, less its instructions and the anchor's last message
+    exempt: int = 0  # of those from before the cut, what the default budget doesn't count
     before: int = 0  # the request's size in the provider's tokens, without this fold and with it
     after: int = 0
     saved: int = 0  # by this fold and all before it

@@ -143,6 +143,7 @@ class Relay:
                 if exchange.may_retry(reply) and await self._off_loop(exchange.retry, reply):
                     continue
                 relayed = end_to_end(response.headers, "content-encoding")
+                relayed.update(exchange.headers)
                 if not reply.streamed:
                     exchange.finish(reply)
                     return web.Response(status=response.status, headers=relayed, body=opening)

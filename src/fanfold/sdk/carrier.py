@@ -110,6 +110,7 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def hand_over(self) -> httpx2.Response:
         response = self.response
+        response.headers.update(self._exchange.headers)
         if self._read_whole and not self.reply.streamed:
             self._end()
             return response

@@ -20,6 +20,7 @@ from fanfold.dialects.request import Request
 from fanfold.dialects.values import nested
 from fanfold.engine.core import Core
 from fanfold.engine.costs.accounts import SpendingRefused
+from fanfold.engine.request.losses import loss_headers
 from fanfold.engine.request.turn import Turn
 from fanfold.engine.state import records
 from fanfold.engine.state.held import HeldSize, ask_for_history
@@ -51,6 +52,11 @@ class Exchange:
         self._cancelled = threading.Event()
         billed = endpoint.generates or "/responses/compact" in upstream.url
         self._meter = core.meter(owner, upstream) if billed else None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """What a door adds to the provider's response."""
+        return loss_headers(self.turn.fold) if self.turn and self.body else {}
 
     def prepare(self, body: bytes | Request, **options: Any) -> None:
         """Work out what to send. This may fold, so it may take a while. Options go to `Turn`."""

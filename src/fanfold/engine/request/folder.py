@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fanfold.dialects.request import read_item
 from fanfold.engine.recall.tool import offered_as
+from fanfold.engine.request.losses import count_attachments, with_losses
 from fanfold.engine.request.orders import Orders
 from fanfold.engine.request.rendering import count_kept
 from fanfold.engine.request.reuse import with_basis
@@ -15,6 +16,7 @@ from fanfold.engine.request.transient import lasting_length
 from fanfold.folding.analysis.speakers import MARKER, user_words
 from fanfold.folding.carrier import choose_carrier
 from fanfold.folding.clips import SMALLEST_CLIP, clip_results
+from fanfold.folding.exempt import Exempt, find_exempt, has_attachment
 from fanfold.folding.plain import write_plain
 from fanfold.folding.plan import CARRIED_RESULT, Plan, Room, plan_fold
 from fanfold.folding.standing import keep_standing
@@ -60,8 +62,11 @@ class Folder:
         summaries = self._turn.history.summaries
         return summaries[-1] + 1 if summaries else 0
 
-    def plan(self, strategy: Strategy, room: Room) -> Plan | None:
-        """Where a new fold would cut. None if nothing could make the request fit."""
+    def plan(self, strategy: Strategy, room: Room, sparing: bool = False) -> Plan | None:
+        """Where a new fold would cut. None if nothing could make the request fit.
+
+        A `sparing` one takes only tool traffic that has been answered.
+        """
         turn, base = self._turn, self._base
         dialect = turn.request.dialect
         standing = keep_standing(dialect.state(self._items), room)
@@ -70,16 +75,27 @@ class Folder:
         request = self._current_request() if strategy != "summarize" or base.floor else None
         stays = request is not None and (strategy != "summarize" or request < base.floor)
         loads = dialect.tool_loads(self._items, turn.request.fields)
+        usual, most = max(room.usual - taken, room.usual // 2), room.most - taken - self._transient
+        earliest = max(min(base.cut, len(self._items) - 1), self._first_read)
         return plan_fold(
             self._items,
-            Room(max(room.usual - taken, room.usual // 2), room.most - taken - self._transient),
-            earliest=max(min(base.cut, len(self._items) - 1), self._first_read),
+            Room(usual, most, room.outside),
+            earliest=earliest,
             strategy=strategy,
             keep_recent=turn.settings.keep_recent,
             tool_window=turn.settings.tool_window,
             request=request if stays else None,
             staying=[position for position in loads if position >= self._first_read],
+            exempt=self._exempt(earliest) if sparing else None,
         )
+
+    def _exempt(self, start: int) -> Exempt:
+        base, items = self._base, self._items
+        earlier = {*base.ahead, *(at for at in base.carried if has_attachment(items, at))}
+        if words := not self._turn.settings.ledger:
+            earlier.update(at for at in base.carried if user_words(items[at]))
+        in_view = sorted(at for at in earlier if self._first_read <= at < start)
+        return find_exempt(items, start, in_view, words)
 
     def advance(
         self, plan: Plan, strategy: Strategy, room: Room, narrative: Narrative | None, refs: bool
@@ -98,6 +114,7 @@ class Folder:
             refs,
             cut=plan.cut,
             carried=plan.carried,
+            ahead=plan.ahead,
             carrier=None,
             clips=clips,
             state=tuple(item.raw for item in keep_standing(dialect.state(folded), room)),
@@ -105,6 +122,7 @@ class Folder:
             floor=floor,
             narrative=narrative if floor < plan.cut else None,
             room=(plan.ledger, plan.spare),
+            outside=plan.outside,
             previous=self._base.handle or None,
             undone=False,
             by_hand=bool(self._orders.compact),
@@ -135,7 +153,9 @@ class Folder:
             return self._measured(fold)
         fold = _without_carrier(fold)
         if self.hides_pins:  # with the summary first in the tail, the fold goes after it
-            fold = replace(fold, cut=self._turn.history.summaries[-1], carried=(), state=())
+            fold = replace(
+                fold, cut=self._turn.history.summaries[-1], carried=(), ahead=(), state=()
+            )
         # What a person adds doesn't push anything out of the ledger.
         added = [pin for pin in fold.pins if pin not in base.pins]
         added += [narrative.text] if narrative and narrative != base.narrative else []
@@ -175,7 +195,8 @@ class Folder:
         points_back = fold.continues and fold.archived and not fold.cut
         holds_nothing = fold.floor >= fold.cut and not (fold.pins or fold.narrative or points_back)
         if holds_nothing and (first.role == "user" or not fold.cut):
-            return self._measured(replace(fold, text="", split=0, exposed=False, kept={}))
+            empty = replace(fold, text="", split=0, exposed=False, kept={}, exempt=0)
+            return self._measured(with_losses(empty, items, has_ledger=False))
         # Without a ledger the narrative is all that remains, so a missing one brings it back.
         told = fold.narrative and fold.narrative.covers >= fold.cut
         has_ledger = turn.settings.ledger or (turn.settings.summary.enabled and not told)
@@ -188,6 +209,7 @@ class Folder:
             cut=fold.cut,
             room=fold.room[0] - (fold.carrier.tokens if fold.carrier else 0),
             spare=fold.room[1],
+            outside=fold.outside,
             floor=fold.floor,
             pins=fold.pins,
             narrative=fold.narrative,
@@ -195,6 +217,8 @@ class Folder:
             recall_tool=(tool := offered_as(turn.request, turn.instructions.items)),
             clipped=frozenset(fold.clips),
             carried=frozenset(fold.carried).difference(fold.clips),
+            ahead=frozenset(fold.ahead),
+            attachments=count_attachments(fold, items),
             quotes_tools=not (uncarried and guarded),
         )
         if has_ledger:
@@ -206,6 +230,8 @@ class Folder:
         fold = replace(
             fold, text=written.text, split=written.split, exposed=exposed, kept=written.kept
         )
+        whole = sum(count_item(items[position]) for position in fold.ahead)
+        fold = with_losses(replace(fold, exempt=written.words + whole), items, has_ledger)
         if points_back:
             return self._measured(replace(fold, text=_with_handle(fold, written.text, tool)))
         return self._measured(fold, written.tokens)

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from fanfold.dialects import MESSAGES
+from fanfold.engine.request.attempt import Attempt
 from fanfold.engine.request.folder import Folder
+from fanfold.engine.request.losses import loss_notice
 from fanfold.engine.request.orders import Orders
-from fanfold.events import Compacted, Folding, Notice
+from fanfold.events import Compacted, Notice
 from fanfold.folding import timing
 from fanfold.folding.analysis.speakers import user_words
-from fanfold.folding.plan import Limits, Room, find_limits, follows_prices
-from fanfold.folding.types import Fold
+from fanfold.folding.plan import Limits, find_limits, follows_prices
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:
@@ -21,16 +22,22 @@ if TYPE_CHECKING:
 
 HOUR = 3600
 WORTHWHILE = 0.1  # the least share of fold and tail that an unforced fold has to free
-BY_HAND = 0.6  # whoever compacts by hand wants a deeper fold than the usual one
+SPARED = 0.8  # of the room up to the threshold; with more that is exempt, some of it has to go
+LARGER = 1.25  # times a window, from where another is worth the new fold that it takes
 SAMPLE = 200  # recent messages, from which the share of replies among many is judged
-SMALLEST_ROOM = 1_200  # a fold of a short history still needs this much to say anything
+
+_TOO_LITTLE = "No fold was made: what has to stay in view leaves too little to free."
+_TOO_LARGE = (
+    "The instructions and the newest message are too large for the window by themselves, "
+    "and are never cut, so the request goes out as it is."
+)
 
 
 def limits(turn: "Turn", instructions: int, tokens: int | None = None) -> Limits:
     """Without the view's size in `tokens`, a fold is due as soon as it ever could be."""
     settings = turn.settings
     prices = turn.prices if follows_prices(settings) else None
-    growth = _growth(turn, tokens) if prices and tokens is not None else None
+    growth = _growth(turn, tokens) if follows_prices(settings) and tokens is not None else None
     reply_room = turn.request.reply_room()
     found = find_limits(
         settings, turn.window, reply_room, instructions, prices, growth, turn.client_limit
@@ -44,6 +51,20 @@ def limits(turn: "Turn", instructions: int, tokens: int | None = None) -> Limits
         later = found.due + round(volatile.tokens * turn.route.scale)
         return replace(found, due=min(later, found.threshold))
     return found
+
+
+def widen(turn: "Turn") -> None:
+    """Take back the folds that a smaller window than this one forced."""
+    base = turn.fold
+    while base and 0 < base.cramped * LARGER <= turn.window:
+        base = turn.load_fold(base.previous) if base.previous else None
+    if base is not turn.fold:
+        orders = turn.orders()
+        if not (orders.compact or orders.undone):  # they are meant for the fold in force
+            turn.adopt(Folder(turn, replace(orders, base=base)).restate)
+            if not turn.preview:
+                turn.thread.stalled_at = 0
+            turn.emit(Notice("This model's window is larger, so the last fold was taken back."))
 
 
 def follow_orders(turn: "Turn") -> None:
@@ -112,7 +133,11 @@ def _growth(turn: "Turn", tokens: int) -> timing.Growth:
     items, first = turn.history.items, turn.fold.length - 1 if turn.fold else 0
     recent = items[max(first, len(items) - SAMPLE) :]
     replies = sum([item.role == "assistant" != before.role for before, item in pairwise(recent)])
-    return timing.Growth(turn.fold, replies * (len(items) - first) // max(1, len(recent)), tokens)
+    replies = replies * (len(items) - first) // max(1, len(recent))
+    fixed, estimate = turn.instructions.tokens, turn.estimate
+    share = min(1, estimate.exempt / max(1, estimate.tokens - fixed))
+    exempt = round(share * max(0, tokens - fixed * turn.route.scale))
+    return timing.Growth(turn.fold, replies, tokens, exempt)
 
 
 def _due(turn: "Turn") -> bool:
@@ -134,7 +159,8 @@ def _due(turn: "Turn") -> bool:
         or (fold and fold.undone)
     ):
         return turn.tokens >= found.due
-    if turn.tokens < found.due * timing.EARLY:
+    held = turn.estimate.tokens - turn.instructions.tokens
+    if turn.tokens < found.due * timing.EARLY or turn.estimate.exempt > held * (1 - WORTHWHILE):
         return False
     # A window that is smaller than the budget has no room to give away.
     asked = found.due < found.threshold and bool(user_words(turn.history.items[turn.lasting - 1]))
@@ -159,53 +185,35 @@ def _cache_expired(turn: "Turn") -> bool:
 
 
 def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> bool:
+    """Under the default budget, all but old tool traffic is spared for as long as it fits."""
     size, found, scale = turn.tokens, turn.limits, turn.route.scale
-    fixed = turn.instructions.tokens
-    held = turn.estimate.tokens - fixed
-    folder = Folder(turn, orders)
-    usual = min(
-        int(found.due / scale) - fixed - turn.volatile.tokens,
-        int((turn.settings.effective_budget or found.window) / scale),  # a late fold is no larger
-        max(int(held * BY_HAND) if orders.compact else held, SMALLEST_ROOM),
-        orders.compact.room if orders.compact and orders.compact.room else found.window,
-    )
-    # A short reply is better than none, and a scale that is still a guess may be too high.
-    hopeful = scale if turn.route.accepted else min(1, scale)
-    for most in (found.fits / scale, found.window / scale, found.window / hopeful):
-        room = Room(max(1, usual), int(most) - fixed)
-        if plan := folder.plan(strategy, room):
-            break
-    else:
-        _explain(
-            turn,
-            "The instructions and the newest message are too large for the window by themselves, "
-            "and are never cut, so the request goes out as it is.",
-        )
-        return False
-
-    if turn.listener:
-        turn.listener(Folding(size, conversation=turn.thread.conversation))
-    narrative = orders.narrative
-    if strategy == "summarize" and plan.cut > folder.cut and not turn.preview:
-        narrative = turn.core.narrator.for_fold(turn, orders, plan.cut)
+    held, before = turn.estimate.tokens - turn.instructions.tokens, turn.fold
+    chosen = bool(orders.compact) or _too_many_messages(turn) or not follows_prices(turn.settings)
+    pressed = forced or size >= found.threshold
     least = 1 if forced or _too_many_messages(turn) else max(1, held * WORTHWHILE)
-
-    def frees_enough(fold: Fold) -> bool:
-        return held - folder.held(fold) >= least
-
-    def write(refs: bool) -> Fold:
-        fold = folder.advance(plan, strategy, room, narrative, refs)
-        if narrative and not frees_enough(fold):
-            return folder.advance(plan, strategy, room, None, refs)
-        return fold
-
-    if not (fold := turn.adopt(write, frees_enough)):
-        if not turn.preview:
-            turn.thread.stalled_at = size + round(held * scale * WORTHWHILE)
-        _explain(turn, "No fold was made: what has to stay in view leaves too little to free.")
+    cramped = turn.window if pressed and not orders.compact else 0
+    attempt = Attempt(turn, orders, strategy, cramped)
+    wide = int(found.threshold / scale) - turn.instructions.tokens
+    # In a window that is too small for the default budget, everything competes for the room.
+    roomy = not chosen and wide * scale > timing.SOONEST * turn.settings.budget
+    exempt, fold = turn.estimate.exempt, None
+    if not (chosen or pressed):
+        fold = attempt.sparing(exempt, max(1, (held - exempt) * WORTHWHILE))
+    elif roomy and strategy == "summarize" and exempt <= min(wide, held) * SPARED:
+        fold = attempt.sparing(exempt, max(1, held - wide) + min(wide, held) * WORTHWHILE / 2)
+    if not fold and (chosen or pressed):
+        fold = attempt.whole(least, min(wide, held) if roomy else 0)
+    if not fold:
+        if attempt.planned and not turn.preview:
+            later = size + round(held * scale * WORTHWHILE)
+            turn.thread.stalled_at = later if chosen or pressed else min(later, found.threshold)
+        if chosen or pressed:
+            _explain(turn, _TOO_LITTLE if attempt.planned else _TOO_LARGE)
         return False
     turn.thread.stalled_at = 0
     turn.emit(Compacted(fold.before, fold.after, fold.handle, bool(orders.compact)))
+    if notice := loss_notice(fold, before):
+        turn.emit(Notice(notice))
     return True
 
 

@@ -25,27 +25,35 @@ def render(request: Request, lead: int, history: History, fold: Fold | None) -> 
     dialect = request.dialect
     opening, record = fold.halves
     on_opening, on_record = _markers(dialect, history, fold)
+    ahead, first = set(fold.ahead), []
     kept: list[tuple[Item, Any]] = []
     for position, item, edited in _kept(dialect, history, fold):
         if record and fold.carrier and position == fold.carrier.position:
             message = edited or msgspec.json.decode(item.raw)
             edited = dialect.append(message, fold.carrier.call_id, record, on_record)
-        kept.append((item, edited or entries[lead + history.places[position]]))
+        entry = edited or entries[lead + history.places[position]]
+        if position in ahead:
+            first.append(entry)
+        else:
+            kept.append((item, entry))
     later = dict(zip(history.places[fold.length :], history.items[fold.length :], strict=True))
     kept += [
         (later.get(place, _MOVING_NOTE), entries[lead + place])
         for place in range(history.places[fold.length - 1] + 1, len(entries) - lead)
     ]
     state = [msgspec.json.decode(message) for message in fold.state]
-    first = [dialect.user_message(opening, on_opening)] if opening else []
+    first += [dialect.user_message(opening, on_opening)] if opening else []
     return [*entries[:lead], *dialect.arrange(first, state, kept)]
 
 
-def alternated(dialect: Dialect, entries: list[Any], lead: int) -> list[Any]:
-    """The view with its fold inside the user's message, if one follows it."""
-    pair = [msgspec.json.decode(to_json(entry)) for entry in entries[lead : lead + 2]]
-    both = len(pair) == 2 and dialect.joined(*pair)
-    return [*entries[:lead], both, *entries[lead + 2 :]] if both else entries
+def alternated(dialect: Dialect, entries: list[Any], lead: int, ahead: int) -> list[Any]:
+    """The view with its fold, and the `ahead` messages before it, joined to the user's next."""
+    entries = list(entries)
+    for at in reversed(range(lead, lead + ahead + 1)):
+        pair = [msgspec.json.decode(to_json(entry)) for entry in entries[at : at + 2]]
+        if both := len(pair) == 2 and dialect.joined(*pair):
+            entries[at : at + 2] = [both]
+    return entries
 
 
 def count_kept(dialect: Dialect, history: History, fold: Fold) -> int:
@@ -63,8 +71,10 @@ def _markers(dialect: Dialect, history: History, fold: Fold) -> tuple[Json, Json
     since longer lifetimes must come first.
     """
     items, carried = history.items, set(fold.carried)
-    end = next((at for at in fold.carried if items[at].marked), fold.cut)
-    folded = (items[at] for at in reversed(range(end)) if items[at].marked and at not in carried)
+    start = max((at for at in fold.ahead if items[at].marked), default=0)
+    end = min((at for at in carried.difference(fold.ahead) if items[at].marked), default=fold.cut)
+    between = reversed(range(start, end))
+    folded = (items[at] for at in between if items[at].marked and at not in carried)
     marker = dialect.last_marker(folded)
     if not (fold.carrier and fold.split < len(fold.text)) or end < fold.cut:
         return marker, {}

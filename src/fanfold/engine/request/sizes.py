@@ -8,7 +8,9 @@ import xxhash
 
 from fanfold.archive.records import Route
 from fanfold.dialects.request import Request, instruction_text
+from fanfold.engine.request.transient import lasting_length
 from fanfold.engine.state.history import History
+from fanfold.folding.exempt import Tally, count_exempt, count_unanswered
 from fanfold.folding.types import Fold
 from fanfold.items import Item
 from fanfold.models.tokens import FRAMING, count_item, count_text
@@ -46,6 +48,18 @@ class Counted:
 
     def __init__(self) -> None:
         self._last: tuple[int, int, Item | None, int] = 0, 0, None, 0
+        self._tallied: tuple[int, int, Item, Tally] | None = None
+
+    def exempt(self, items: list[Item], start: int, most: int) -> int:
+        """The tokens from `start` on that the default budget doesn't count, up to about `most`."""
+        tally = Tally(start, working=bool(start))
+        if self._tallied:
+            first, cap, last, known = self._tallied
+            same = (first, cap) == (start, most) and known.end <= len(items)
+            tally = known if same and items[known.end - 1] is last else tally
+        tally = count_exempt(items, tally, most)
+        self._tallied = start, most, items[-1], tally
+        return tally.tokens
 
     def note(self, items: list[Item], start: int, tokens: int) -> None:
         self._last = start, len(items), items[-1], tokens
@@ -59,7 +73,10 @@ class Counted:
 
 
 class Estimate:
-    """A view's size in o200k tokens. Counting takes time, so it waits until it matters."""
+    """A view's size in o200k tokens. Counting takes time, so it waits until it matters.
+
+    `most_exempt` is 0 unless the default budget is in force.
+    """
 
     def __init__(
         self,
@@ -68,14 +85,19 @@ class Estimate:
         fold: Fold | None,
         enough: int,
         counted: Counted,
+        most_exempt: int = 0,
     ) -> None:
         self.instructions = instructions
         self.history = history
         self.fold = fold
         self._enough = enough  # past this, the rest is judged by its length
         self._base, start = (fold.tokens, fold.length - 1) if fold else (0, 0)
+        self._folded_exempt, self._cut = (fold.exempt, fold.cut) if fold else (0, 0)
         if history.summaries and history.summaries[-1] >= start:
             self._base, start = 0, history.summaries[-1]  # the provider reads nothing before it
+            self._folded_exempt, self._cut = 0, start
+        self._most_exempt = most_exempt
+        self._exempt: int | None = None if most_exempt else 0
         self._start, self._counted = start, counted
         self._tokens: int | None = None
 
@@ -91,11 +113,21 @@ class Estimate:
             self._tokens = self.instructions.tokens + self._base + self._count()
         return self._tokens
 
+    @property
+    def exempt(self) -> int:
+        """Of the tokens, those that the default budget doesn't count."""
+        if self._exempt is None:
+            items = self.history.items
+            tail = self._counted.exempt(items, self._cut, self._most_exempt)
+            unanswered = count_unanswered(items, lasting_length(items), self._most_exempt)
+            self._exempt = self._folded_exempt + tail + unanswered
+        return self._exempt
+
     def _count(self) -> int:
-        items = self.history.items
+        items, enough = self.history.items, self._enough + self.exempt
         end, known = self._counted.reach(items, self._start)
-        tokens = known + count_items(items[end:], self._enough)
-        if tokens <= self._enough:  # so it is exact
+        tokens = known + count_items(items[end:], enough)
+        if tokens <= enough:  # so it is exact
             self._counted.note(items, self._start, tokens)
         return tokens
 

@@ -39,7 +39,7 @@ from fanfold.engine.state.rewrites import Volatile, find_volatile
 from fanfold.engine.state.routes import learn_accepted, learn_limit, learned_limit
 from fanfold.engine.upstream import Upstream
 from fanfold.events import Event, Notice, Resumed, Summarized, Usage
-from fanfold.folding.plan import Limits
+from fanfold.folding.plan import Limits, follows_prices
 from fanfold.folding.types import Fold, Narrative
 from fanfold.models.client_limits import find_client_limit
 from fanfold.models.listings import LocalServer
@@ -148,7 +148,7 @@ class Turn:
         lead = len(self.instructions.items)
         entries = render(self.request, lead, self.history, self.fold)
         if self.fold and (self.route.upstream, self.route.model) in self.core.alternating:
-            return alternated(self.request.dialect, entries, lead)
+            return alternated(self.request.dialect, entries, lead, len(self.fold.ahead))
         return entries
 
     def orders(self) -> Orders:
@@ -176,6 +176,7 @@ class Turn:
                 self._look_up()
                 mode = self.request.dialect.mode(self.request.fields, self.history.items[-1])
                 if may_fold and mode == "fold":
+                    policy.widen(self)
                     policy.follow_orders(self)
                     policy.fold_if_due(self)
         finally:
@@ -410,7 +411,8 @@ class Turn:
     def _use(self, fold: Fold | None) -> None:
         self.fold = fold
         enough = 2 * min(self.window, self.settings.effective_budget or self.window)
-        self.estimate = Estimate(self.instructions, self.history, fold, enough, self.thread.counted)
+        counted, exempt = self.thread.counted, self.window * follows_prices(self.settings)
+        self.estimate = Estimate(self.instructions, self.history, fold, enough, counted, exempt)
 
     def _find_window(self) -> int:
         upstream, model = self.upstream, self.request.model

@@ -58,7 +58,7 @@ class SectionContext:
 
     def __init__(self, spec: FoldSpec, credentials: Sequence[str]) -> None:
         self.spec = spec
-        self.most = spec.room + spec.spare
+        self.most = spec.room + spec.spare + spec.outside
         self.credentials = credentials
 
     def covers(self, position: int, in_result: bool = False) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, groupby
 from math import log
 
 from fanfold.folding.analysis.passages import bounded
@@ -20,6 +20,7 @@ _READ_FOR_RULES = 200_000  # characters for one fold; the next carries on
 _RULES_SHARE = 0.6
 _RARE = 3  # messages; a word in no more of them ties a later one to a rule
 _NOTICE_TOKENS = 30
+_ABOVE = "(This message stands whole above the record.)"
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 
 Entries = dict[UserMessage, tuple[str, int]]  # each message as it is shown, with its tokens
@@ -33,24 +34,33 @@ class UserSection:
         self._messages = [message for message in messages if context.covers(message.position)]
         self._kept: Entries = {}
         self._whole: set[UserMessage] = set()
-        self.tokens = 0
+        # Of each stretch that stands before the fold the last, so that the order is still plain.
+        stretches = groupby(messages, lambda message: message.position in context.spec.ahead)
+        ends = (list(stretch)[-1] for is_ahead, stretch in stretches if is_ahead)
+        self._pointers = {message.position: self._entry(message, _ABOVE) for message in ends}
+        self.tokens = sum(tokens for _, tokens in self._pointers.values())
 
     def choose(self, room: int, crowded_room: int) -> None:
         """If the messages don't all fit in `room`, they take only `crowded_room`."""
-        left = room
+        left = room - self.tokens
         if all((left := left - self._size(message)) >= 0 for message in self._messages):
             self._put({message: self._as_typed(message) for message in self._messages})
-        else:
+        elif self._messages:
             self._keep_most_important(crowded_room - _NOTICE_TOKENS)
 
     def entries(self) -> Iterator[tuple[int, str]]:
-        return ((m.position, self._kept[m][0]) for m in self._messages if m in self._kept)
+        kept = [(m.position, self._kept[m][0]) for m in self._messages if m in self._kept]
+        pointers = [(position, line) for position, (line, _) in self._pointers.items()]
+        return iter(sorted([*kept, *pointers], key=lambda entry: entry[0]))
 
     def notice(self) -> list[str]:
-        """The line that says what of the user's is missing, if anything is."""
+        """The lines that say what of the user's is missing, if anything is."""
         _, cut, left_out = self.account().values()
         lost = f"{left_out} of the user's messages are left out, and {cut} shortened"
-        return [f"({lost}, for lack of room.)"] if cut or left_out else []
+        lines = [f"({lost}, for lack of room.)"] if cut or left_out else []
+        if attachments := self._context.spec.attachments:
+            lines.append(f"({attachments} of the user's attachments are left out.)")
+        return lines
 
     def account(self) -> dict[str, int]:
         return {
@@ -73,6 +83,11 @@ class UserSection:
         for message in self._most_telling(min(_RANKED, max(400, room // 5))):
             if message.read and self._may_fit(message.text, room):
                 self._keep(message, self._as_typed(message), room)
+        # A large room holds more than was read. Without gaps, no rule lacks its withdrawal.
+        for message in filterfalse(self._whole.__contains__, reversed(messages)):
+            fits = self._may_fit(message.text, room)
+            if not (fits and self._keep(message, self._as_typed(message), room)):
+                break
 
     # Rules and their withdrawals
 

@@ -61,7 +61,8 @@ class Ledger:
     def write(self, items: Sequence[Item], spec: FoldSpec) -> FoldText:
         """At most `room` tokens, and `spare` more for what binds and for the outcomes of effects.
 
-        The opening line and the pins are never cut, even if they alone are too large.
+        The user's words take the tokens `outside` first. The opening line and the pins are never
+        cut, even if they alone are too large.
         """
         if spec.floor < spec.cut:
             self._read(items)
@@ -95,7 +96,7 @@ class LedgerBuilder:
         self._own = [_opening(spec)]  # the blocks that may go in the user role
         self._rest: list[str] = []
         self._kept = {"pins": len(spec.pins)}
-        self.limit = spec.room + spec.spare
+        self.limit = self._most = spec.room + spec.spare
         self._used = slack + self._context.size(self._own[0])
         framing = self._used
         for pins in pin_blocks(spec):
@@ -111,7 +112,7 @@ class LedgerBuilder:
         own = "\n\n".join(self._own)
         text = "\n\n".join([own, _FROM_TOOLS, *self._rest]) if self._rest else own
         kept = {what: number for what, number in self._kept.items() if number}
-        return FoldText(text, len(own), count_text(text), kept)
+        return FoldText(text, len(own), count_text(text), kept, self._words.tokens)
 
     @property
     def _left(self) -> int:
@@ -128,9 +129,12 @@ class LedgerBuilder:
         instructions = InstructionSection(self._reader.state, self._context)
         room = self._left
         crowded = max(room - self._spec.room // 4, room * 3 // 4)
-        words.choose(room, crowded - min(instructions.tokens, crowded // 4))
+        outside = self._spec.outside
+        words.choose(room + outside, crowded + outside - min(instructions.tokens, crowded // 4))
+        outside = min(outside, words.tokens)
+        self.limit = self._most = self.limit + outside
         self._used += words.tokens + sum(map(size, words.notice()))
-        instructions.fit(min(self._left, max(crowded - words.tokens, room // 10)) - 20)
+        instructions.fit(min(self._left, max(crowded + outside - words.tokens, room // 10)) - 20)
         if lines := instructions.lines(from_tool=False):
             self._add(self._own, "\n".join([_INSTRUCTIONS, *lines]))
         if lines := instructions.lines(from_tool=True):
@@ -168,9 +172,9 @@ class LedgerBuilder:
         frames = [_NAMES] if self._is_chat else [state_block, heading, _NAMES, fenced("")]
         self._used += sum(map(context.size, frames))
         # Effects are never forgotten, so like the user's words they may take the spare tokens.
-        effects = record.show_effects(context.most - self._used - self._left // 3 - _NOTICE_TOKENS)
+        effects = record.show_effects(self._most - self._used - self._left // 3 - _NOTICE_TOKENS)
         counted = min(effects, self._spec.room // 12)
-        self.limit = min(context.most, self.limit + effects - counted)
+        self.limit = min(self._most, self.limit + effects - counted)
         self._used += effects + _NOTICE_TOKENS * bool(record.notice())
         # Notes say more than the same tokens of record, so a fold with them can be smaller.
         offers = [record.offers(), excerpts.offers(), names.offers()]
