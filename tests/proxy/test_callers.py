@@ -88,6 +88,17 @@ def test_the_same_reply_makes_nobody_a_fork(serve, provider, people):
     assert [(found.parent_id, found.length) for found in left] == [(None, 3)] * 2
 
 
+def test_a_greeting_makes_no_fork_even_under_one_key(serve, provider, dialect):
+    provider.default = GREETING
+    proxy = serve()
+    for number in range(3):
+        client = Conversation(dialect, proxy.url)
+        client.ask("Hi")
+        client.ask(f"I am number {number}.")
+    proxy.context.delete(proxy.context.conversations()[-1].id)
+    assert [found.length for found in proxy.context.conversations()] == [3, 3]
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize("change", [by_key, by_prompt])
 def test_a_new_token_or_prompt_keeps_the_conversation(serve, provider, dialect, change, restarts):

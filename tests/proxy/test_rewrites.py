@@ -2,11 +2,13 @@
 
 import itertools
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from fanfold.engine.recall.answering import Recall
-from support import Conversation, prose
+from support import Conversation, prose, rewriters
 from support.rewriters import REWRITES, Rewriter, clearing, retrieved, sliding
 
 PIN = "Amounts are in euros."
@@ -47,6 +49,41 @@ def test_one_conversation_with_working_pins(serve, provider, dialect, name, rest
     proxy.context.unpin(id, PIN)
     chat(client, provider, 2)
     assert not any(PIN in request.text for request in provider.requests[-2:])
+
+
+@pytest.mark.parametrize(
+    "name, steps",
+    [("timed", 2), ("stamped", 2), ("retrieved_anew", 2), ("without_steps", 2), ("with_files", 0)],
+)
+def test_rewrites_within_a_turn_keep_one_conversation(serve, provider, dialect, name, steps):
+    proxy = serve()
+    client = Rewriter(dialect, proxy.url, rewrite=getattr(rewriters, name))
+    for turn in range(6):
+        client.user(f"What about {prose(4, turn)}?").loop(provider, steps, 50)
+        provider.script(prose(50, -turn))
+        client.send()
+        assert (PIN in provider.last.text) == bool(turn)
+        if not turn:
+            proxy.context.pin("last", PIN)
+        if turn == 3:
+            proxy.stop()
+            client.url = (proxy := serve()).url
+    assert len(proxy.context.conversations()) == len(provider.folds) == 1
+
+
+@pytest.mark.parametrize("name", ["retrieved", "timed", "noted", "sliding"])
+def test_a_rewrite_adds_only_what_is_new_to_the_archive(serve, provider, name):
+    proxy = serve()
+    client = Rewriter("chat", proxy.url, rewrite=REWRITES[name])
+
+    def size_after(turns):
+        chat(client, provider, turns)
+        proxy.context.conversations()  # waits for the filing
+        with closing(sqlite3.connect(proxy.archive)) as db:
+            return len(db.serialize())
+
+    before = size_after(10)
+    assert size_after(20) - before < 20 * 8_000  # a turn has up to 6 kB of new text
 
 
 @pytest.mark.parametrize("name", ["retrieved", "timed", "noted", "sliding"])
@@ -220,6 +257,10 @@ SIDE_CALLS = {
     "opencode": ("You are a title generator. You output ONLY a thread title.", "Fix the bug."),
     "Open WebUI": (None, "### Task:\nGenerate a concise, 3-5 word title summarizing the chat."),
     "pi": ("You are a context summarization assistant.", "<conversation>…</conversation>"),
+    "a search": (None, "### Task:\nAnalyze the chat history to see if a search is needed."),
+    "a list": (None, "Analyze this conversation and provide:\n1. Its language\n2. A short title"),
+    "a length": (None, "Summarize the conversation in 5 words or fewer:\nFix the bug."),
+    "a message": (None, "Generate a short title for the following message.\nFix the bug."),
     "an app": (None, "Write a short title for this conversation:\nFix the bug."),
 }
 
@@ -237,6 +278,20 @@ def test_a_side_call_is_billed_but_is_no_conversation(serve, provider, dialect, 
     assert proxy.context.usage().total.calls == 2
     side.ask("It was a conversation after all.")
     assert proxy.context.conversation("last").length == 3
+
+
+def test_a_persons_question_about_names_is_no_side_call(serve):
+    proxy = serve()
+    asked = [
+        "Write a title for my blog post about a chat app.",
+        "Suggest a name for the chat window.",
+        "Create a name field in the session table.",
+        "In this session, write a function to get the user name.",
+    ]
+    for text in asked:
+        system = "Provide the user's name when asked in this conversation."
+        Conversation("chat", proxy.url, system=system, tools=None).ask(text)
+    assert {found.title for found in proxy.context.conversations()} == set(asked)
 
 
 @pytest.mark.parametrize("asked", ["Give this conversation a title.", "[SUGGESTION MODE: Go.]"])

@@ -1,6 +1,7 @@
 """Clients that change messages that they have sent before. Each maps a history to what is sent."""
 
 import copy
+from itertools import pairwise
 
 from support.conversation import Conversation
 from support.text import prose
@@ -13,30 +14,33 @@ def _is_question(entry):
     return entry.get("role") == "user" and isinstance(entry["content"], str)
 
 
-def _in_newest(history, text):
-    *earlier, last = history
-    return [*earlier, {**last, "content": f"{text}\n\n{last['content']}"}]
+def _questions(history):
+    return [at for at, entry in enumerate(history) if _is_question(entry)]
+
+
+def _prefixed(history, at, text):
+    asked = {**history[at], "content": f"{text}\n\n{history[at]['content']}"}
+    return [*history[:at], asked, *history[at + 1 :]]
 
 
 def retrieved(history, tokens=600):
-    found = f"PASSAGE_{len(history)}_END {prose(tokens, f'found {len(history)}')}"
-    return _in_newest(history, f"<context>{found}</context>")
+    at = _questions(history)[-1]
+    found = f"PASSAGE_{at}_END {prose(tokens, f'found {at}')}"
+    return _prefixed(history, at, f"<context>{found}</context>")
 
 
 def timed(history):
-    return _in_newest(history, f"It is 10:{len(history) % 60:02}.")
+    return _prefixed(history, _questions(history)[-1], f"It is 10:{len(history) % 60:02}.")
 
 
 def noted(history):
     """A note stays two questions from the end."""
-    at = [at for at, entry in enumerate(history) if _is_question(entry)][-2:][0]
+    at = _questions(history)[-2:][0]
     return [*history[:at], {"role": "user", "content": "[Note: stay brief.]"}, *history[at:]]
 
 
 def sliding(history, questions=4):
-    return history[
-        [at for at, entry in enumerate(history) if _is_question(entry)][-questions:][0] :
-    ]
+    return history[_questions(history)[-questions:][0] :]
 
 
 def clearing(history, kept=3):
@@ -46,6 +50,31 @@ def clearing(history, kept=3):
     for result in results[:-kept]:
         result["output" if "output" in result else "content"] = CLEARED
     return history
+
+
+def retrieved_anew(history):
+    """At each step of a tool loop too."""
+    return _prefixed(history, _questions(history)[-1], prose(200, len(history)))
+
+
+def stamped(history):
+    at = _questions(history)[-1]
+    asked = {**history[at], "content": f"[10:{len(history):02}] {history[at]['content']}"}
+    return [*history[:at], asked, *history[at + 1 :]]
+
+
+def without_steps(history):
+    """Of a finished turn it keeps the question and the answer."""
+    bounds = pairwise(questions := _questions(history))
+    done = [history[at] for start, end in bounds for at in (start, end - 1)]
+    return [*done, *history[questions[-1] :]]
+
+
+def with_files(history):
+    """An exchange that holds the open files stays before the newest question."""
+    at = _questions(history)[-1]
+    files = {"role": "user", "content": prose(200, at)}, {"role": "assistant", "content": "Ok."}
+    return [*history[:at], *files, *history[at:]] if at else history
 
 
 REWRITES = {f.__name__: f for f in (retrieved, timed, noted, sliding, clearing)}

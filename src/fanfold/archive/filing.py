@@ -2,6 +2,7 @@
 
 import bisect
 import hashlib
+import re
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
@@ -24,6 +25,11 @@ _NEAR = 8  # most requests add fewer messages than this
 MANY = 500  # messages
 _MOST_HELD = 64
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
+_GREETING = re.compile(
+    r"\W{0,4}(?:hi|hello|hey|good \w{4,9}|hola|hallo|bonjour|ciao|olá|привет|你好|こんにちは)"
+    r"(?: there)?\W{0,4}",
+    re.IGNORECASE,
+)
 
 _BY_LINKS = (
     sa.select(messages.c.position, conversations)
@@ -197,7 +203,7 @@ def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
 def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
     shared = last.position + 1 if last else 0
     # Unrelated conversations open alike, with a greeting or a project's instructions.
-    answered = is_answered(filing.items[:shared])
+    answered = is_answered(filing.items[:shared]) and not _is_greeting(filing.items[:shared])
     parent, relation = (last.id, "fork") if last and answered else (None, None)
     if spawner := _in_session(db, filing.owner, filing.session.parent):
         parent, relation = parent or spawner, "subagent"
@@ -223,6 +229,13 @@ def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
     if filing.identity:
         save_identity(db, str(row["id"]), filing.identity, filing.end_key)
     return str(row["id"])
+
+
+def _is_greeting(items: Sequence[Item]) -> bool:
+    """Whether all that the user has said is "Hi", to which everybody gets the same reply."""
+    said = (item for item in items if item.role != "assistant")
+    first, more = next(said), next(said, None)
+    return not more and bool(_GREETING.fullmatch(first.plain()))
 
 
 def _in_session(db: sa.Connection, owner: str, session: str | None) -> str | None:

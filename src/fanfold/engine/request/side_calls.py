@@ -6,13 +6,22 @@ from collections.abc import Sequence
 from fanfold.items import Item
 
 _LOOKED_AT = 400  # characters at the start of a text
-_CHAT = r"\b(?:conversation|chat|session|thread)\b"
-_TITLE = r"\b(?:generate|create|write|provide|suggest|give)\b[^.\n]{0,80}\b(?:title|name)\b"
+# The conversation itself, and not "the chat window" or "my chat app".
+_CHAT = (
+    r"\b(?:this|the|our|a|following|above) (?:coding |user's )?(?:conversation|chat|session|thread)"
+    r"(?=[^\w -]|$| (?:above|and|as|based|below|between|from|history|in|so|that|using|with)\b)"
+)
+_ASK = r"\b(?:generate|create|write|provide|suggest|give|reply with|respond with)\b"
+_TITLE = rf"{_ASK}[^.\n]{{0,80}}\b(?:title\b|name for\b)"
+_FEW_WORDS = r"\bin (?:under |at most )?\d words\b"
 _ASKS = re.compile(
-    rf"(?:### Task:\s)?(?:[^.\n]{{0,80}}{_TITLE}[^.\n]{{0,80}}{_CHAT}"
-    rf"|[^.\n]{{0,60}}{_CHAT}[^.\n]{{0,40}}{_TITLE}"
-    rf"|(?:please )?(?:give|title|name) (?:this|the|our) {_CHAT}(?: a [^.\n]{{0,40}}\btitle|\W*$))"
-    r"|### Task:\s(?:Generate 1-3 broad tags|Suggest 3-5 relevant follow-up)"
+    rf"(?:[^.\n]{{0,40}}\.\.\. )?[^.\n]{{0,80}}{_TITLE}[^.\n]{{0,80}}{_CHAT}"
+    rf"|[^.\n]{{0,60}}{_CHAT}(?:[^.\n]{{0,40}}(?:{_TITLE}|{_FEW_WORDS})"
+    rf"|[^.\n]{{0,40}}{_ASK}(?:[^.\n]{{0,80}}{_FEW_WORDS}|:\n(?:.{{0,80}}\n)?.{{0,20}}\btitle\b))"
+    r"|(?:please )?(?:give|title|name) (?:this|the|our) (?:conversation|chat|session|thread)"
+    r"(?: a [^.\n]{0,40}\btitle|\W*$)"
+    rf"|{_TITLE} for (?:the following|this) (?:user )?message\b"
+    rf"|### Task:\s(?:{_TITLE}|Generate 1-3 broad tags|Suggest 3-5 relevant|Analyze the chat)"
     r"|\[SUGGESTION MODE:|CRITICAL: Respond with TEXT ONLY|quota$",
     re.IGNORECASE,
 )

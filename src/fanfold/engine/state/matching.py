@@ -19,6 +19,7 @@ NEAR = 12  # messages at either end of a history, by which it is recognised
 DISTINCTIVE = 80  # characters of replies; fewer recur by chance
 _RECENT = 8  # replies, among which a conversation's newest is looked for
 _GIVEN = b"given"  # marks a reply that came with its conversation's first request
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _OPENCODE_SUMMARY = "What did we do so far?"
 
 
@@ -41,7 +42,7 @@ class Fit(NamedTuple):
 
     answered: bool  # it has a reply to the conversation's last request
     reply: int  # where the history has the conversation's newest reply; -1 if there is none
-    alike: int  # messages
+    alike: float  # messages; one that was reworded counts half
     shift: int  # how far that reply has moved
     may_rewrite: bool  # if not, it goes on only if it has the conversation unchanged
 
@@ -53,7 +54,7 @@ def closest(
     fits = [
         (known, found)
         for known in candidates
-        if (session == known.session or not (session and known.session))
+        if may_be_in(session, known.session)
         and (found := _fit(known, items, caller))
         and summary_in(items) in ("", summary_in(known.opening))
     ]
@@ -64,6 +65,28 @@ def closest(
     if any(not known.conversation or known.conversation != best.conversation for known in tied):
         return None
     return best, most
+
+
+def may_be_in(session: str | None, other: str | None) -> bool:
+    return session == other or not (session and other)
+
+
+def keeps_only_the_answer(before: Sequence[Item], now: Sequence[Item]) -> bool:
+    """Whether a history has a new answer to a conversation's last question, and goes on from it.
+
+    Its client has dropped the steps that led there, or moved an exchange that it keeps near the
+    end. Both sequences start with the last message that they share.
+    """
+    answer = next((at for at in range(1, len(now)) if _is_reply(now[at])), 0)
+    if not answer or now[answer].has("call") or not any(map(user_words, now[answer + 1 :])):
+        return False
+    asked = next((at for at in reversed(range(len(before))) if user_words(before[at])), None)
+    return (
+        asked is not None
+        and turns(before[1:asked]) <= 1
+        and any(_repeats(item, [before[asked]]) for item in now[:answer])
+        and fingerprint(now[answer]) not in {fingerprint(before[at]) for at in replies(before)}
+    )
 
 
 def end_key(owner: bytes, identity: Identity, items: Sequence[Item]) -> bytes:
@@ -143,7 +166,10 @@ def _fit_at(known: Known, newest: int, items: Sequence[Item], at: int, caller: b
     # A client may restate its settings in another form for another model.
     kept = [item.role == "system" or fingerprint(item) in held for item in end]
     repeats = not asked or any(_repeats(item, asked) for item in question)
-    alike = sum(kept[: newest + 1]) + max(sum(kept[newest + 1 :]), repeats)
+    # In a tool loop the question is still the newest, and may get another time or other passages.
+    in_loop = stop < len(items) and items[stop].has("call")
+    reworded = in_loop and not repeats and not _lines(asked).isdisjoint(_lines(question))
+    alike = sum(kept[: newest + 1]) + max(sum(kept[newest + 1 :]), repeats, reworded / 2)
 
     first = known.length - len(end)
     # What came with the first request may be examples, or a greeting, that everybody sends.
@@ -157,7 +183,7 @@ def _fit_at(known: Known, newest: int, items: Sequence[Item], at: int, caller: b
 
     answered = stop < len(items)
     if answered:
-        goes_on = repeats
+        goes_on = repeats or (reworded and own)
     elif not (all(kept[newest + 1 :]) and len(question) >= len(asked)):  # another question
         rewrites = volatile_depth(identity.rewrites, known.length)
         goes_on = bool(drawn and unchanged and question and rewrites)
@@ -179,6 +205,12 @@ def _repeats(item: Item, asked: Sequence[Item]) -> bool:
     if any(part.id in ids for part in item.parts):
         return True
     return item.role != "system" and fingerprint(item) in map(fingerprint, asked)
+
+
+def _lines(items: Sequence[Item]) -> set[str]:
+    """The first and last line of each of the user's messages, without their numbers."""
+    said = (words.splitlines() for item in items if (words := user_words(item).strip()))
+    return {line.translate(_NO_DIGITS) for lines in said for line in (lines[0], lines[-1])}
 
 
 def _is_reply(item: Item) -> bool:

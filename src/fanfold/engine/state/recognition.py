@@ -140,6 +140,7 @@ class _Search:
         near = [thread.known() for thread in self._threads.ending_with(self._keys)]
         own = [_going_on(extended.known())] if extended else []
         own += self._closest(near, own=True)
+        own = own or self._answered_in_memory()
         if any(matching.turns(self._items[lead.reach :]) <= 1 for lead in own):
             return max(own, key=_reach)
         own += self._ask(partial(self._branch, root=self._own_root)) or ()
@@ -205,6 +206,14 @@ class _Search:
             return []
         return [_Lead(known.length + fit.shift, known.identity, known, fit.shift)]
 
+    def _answered_in_memory(self) -> list[_Lead]:
+        base, last = self._base, self._shared - 1
+        if not (base and self._may_have_answered(base.identity, base.session, last)):
+            return []
+        if not matching.keeps_only_the_answer(base.history.items[last:], self._items[last:]):
+            return []
+        return [_Lead(self._shared + 1, base.identity, base.known())]
+
     def _fork_in_memory(self, own: bool) -> list[_Lead]:
         if not (base := self._base) or self._is_own(base.identity) != own:
             return []
@@ -226,6 +235,13 @@ class _Search:
         identity = _identity_of(db, conversation)
         if whole:
             return [_going_on(_known(db, conversation, identity, ()))]
+        last, length = known - 1, conversation.length
+        if length - last < _LONGEST_END and self._may_have_answered(
+            identity, conversation.session, last
+        ):
+            before = read_span(db, conversation, last, length)
+            if matching.keeps_only_the_answer(before, self._items[last:]):
+                return [_Lead(known + 1, identity, _known(db, conversation, identity, ()))]
         if matching.turns(self._items[identity.began : known]):
             return [_Lead(known, identity, parent=id)]
         # Examples and greetings are everybody's, and lead nobody into the open chain.
@@ -259,6 +275,11 @@ class _Search:
 
     def _is_own(self, identity: Identity) -> bool:
         return self._caller in (identity.caller, identity.root, b"")
+
+    def _may_have_answered(self, identity: Identity, session: str | None, last: int) -> bool:
+        """Whether a reply follows `last`, where the history leaves one of its caller's."""
+        own = self._caller == identity.caller != b"" and matching.may_be_in(self._session, session)
+        return own and last >= 0 and matching.turns(self._items[last + 1 :]) > 0
 
     def _opening(self, lead: _Lead) -> Sequence[Item]:
         return self._items[: min(lead.reach, NEAR)]
