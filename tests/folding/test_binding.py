@@ -1,5 +1,7 @@
 """What still binds stays whole however it was worded, and goes when it ends."""
 
+import json
+
 import pytest
 
 from fanfold import Context
@@ -184,3 +186,28 @@ def test_an_edit_that_finds_the_file_changed_marks_it(history):
 def test_running_work_is_listed_though_its_call_stays_in_view(history):
     history.user("Serve.").call("Bash", "Command running in background with ID: b7", command="up")
     assert "id b7" in history.section("State", carried=frozenset((1, 2)))
+
+
+ITEMS = [{"id": "a", "content": "Round it", "status": "pending"}]
+ITEMS += [{"id": "b", "content": "Test it", "status": "pending"}]
+
+
+@pytest.mark.parametrize("todos", [json.dumps(ITEMS), "1. [ ] Round it\n2. [ ] Test it"])
+def test_a_to_do_list_is_read_from_text_and_outlives_a_failed_update(history, todos):
+    history.user("Go.").call("TodoWrite", "Ok.", todos=todos)
+    history.call("TodoWrite", "Invalid input.", failed=True, todos=[])
+    assert "[pending] Round it\n[pending] Test it" in history.section("State")
+
+
+def test_an_update_that_merges_leaves_the_other_items(history):
+    history.user("Go.").call("todo_write", "Ok.", todos=ITEMS)
+    history.call("todo_write", "Ok.", merge=True, todos=[{"id": "a", "status": "completed"}])
+    assert "[pending] Test it\n[completed] Round it" in history.section("State")
+
+
+def test_an_effect_keeps_its_address_from_the_end_of_a_long_answer(history):
+    answer = {"body": prose(500), "html_url": "https://example.com/issues/77", "state": "open"}
+    history.user("File it.").call("create_issue", json.dumps(answer), title="Rounding")
+    for n in range(80):
+        history.call("bash", prose(200, n), command=f"./job {n}")
+    assert "issues/77, state: open" in history.section("What happened", room=1_500)

@@ -12,8 +12,9 @@ from fanfold.folding.analysis.client_patterns.tools import fields_of, first_text
 from fanfold.folding.analysis.edits import PATCH, Change, changes_in, moved_by, patch_changes
 from fanfold.folding.analysis.file_text import reading_of
 from fanfold.folding.analysis.shell_syntax import Command, pipelines_of
+from fanfold.items import Part
 
-_CHECKBOX = re.compile(r"^[ \t*-]{0,12}\[([ xX-])\] (.+)", re.MULTILINE)
+_CHECKBOX = re.compile(r"^[ \t*\d.)-]{0,12}\[([ xX-])\] (.+)", re.MULTILINE)
 _STATUS = {" ": "pending", "-": "in_progress", "x": "completed", "X": "completed"}
 _READING = frozenset(("read", "view", "open", "cat", "get", "show"))
 _EDITING = word_set(
@@ -67,6 +68,8 @@ def describe(tool: str, arguments: dict[str, Any]) -> Action:
         if checklist := _CHECKBOX.findall(first_text(fields, ("todos", "content")) or ""):
             todos = [{"content": step, "status": _STATUS[mark]} for mark, step in checklist]
             arguments = {"todos": todos}
+        elif (encoded := first_text(fields, ("todos",)) or "").startswith("["):
+            arguments = {"todos": Part("call", encoded).arguments()}
         return Action(tool, text, kind=kind, arguments=arguments)
     if kind == "wait":
         return Action(tool, text, kind=kind, task=_task(fields))

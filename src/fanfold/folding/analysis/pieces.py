@@ -39,6 +39,7 @@ _PLEASANTRY = re.compile(
     r"|no problem|you['’]re (?:welcome|right|absolutely right)|(?:that|it)(?:['’]s| is| sounds)"
     r"|sounds|really|so|glad to help|good (?:question|point|catch|luck)|take care|bye)\b\W{0,3})"
     r"{1,6}\w{0,20}\W{0,3}$|(?:please )?(?:let me know if|feel free to|is there anything else)"
+    r"|(?:i )?hope (?:this|that) helps\W{0,3}$"
 )
 _PRAISE = re.compile(
     r"\b(?:awesome|amazing|great|cool|gorgeous|stunning|wonderful|glad|thanks|thank you|wow|hey"
@@ -57,6 +58,9 @@ _ERROR = re.compile(
 )
 _VERDICT = re.compile(
     r"^(?:ok|pass|success|done)\b|\d (?:pass|fail|issue|error|file|test)|https?://"
+)
+_RECEIPT = re.compile(
+    r"id|key|number|identifier|(?:html_|web_)?url|(?:perma)?link|status|state|ok|success|error"
 )
 _TIMESTAMP = re.compile(r"^(?:[^\t]{0,80}\t){0,2}\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ")
 _OUTLINE = re.compile(
@@ -149,6 +153,18 @@ def is_small_talk(sentence: str) -> bool:
 def record_pieces(record: str) -> list[Piece]:
     """The objects of a result in JSON. Half of one would mislead, so each stays whole."""
     return [Piece(f"{line}\n", 1.5 / (1 + n / 20)) for n, line in enumerate(record.split("\n"))]
+
+
+def receipt_pieces(output: str) -> list[Piece]:
+    """The fields of a long result in JSON that say what was made and how that went."""
+    fields = Part("call", mask(output)).arguments() if output.startswith("{") else None
+    pairs = fields.items() if isinstance(fields, dict) and len(output) > _SHORT_OUTPUT else ()
+    told = [
+        f"{key}: {value}"
+        for key, value in pairs
+        if _RECEIPT.fullmatch(key) and isinstance(value, str | int) and len(str(value)) <= 200
+    ]
+    return [Piece(", ".join(told) + "\n", 3)] if told else []
 
 
 def unescaped(output: str) -> str:

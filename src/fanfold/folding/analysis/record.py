@@ -16,6 +16,7 @@ from fanfold.folding.analysis.pieces import (
     outline_pieces,
     output_pieces,
     prose_pieces,
+    receipt_pieces,
     record_pieces,
     unescaped,
 )
@@ -78,6 +79,8 @@ class Entry(msgspec.Struct, eq=False, gc=False):
                 ran = self.label == "$" and self.kind != "search"
                 failed = self.kind == "failure" or bool(self.status)
                 body = output_pieces(mask(_ends(unescaped(self.text))), ran, failed)
+                if self.kind == "effect":
+                    body[:0] = receipt_pieces(self.text)
             for index, piece in enumerate(body):
                 piece.index = index
             best = sorted(filter(_salience, body), key=_salience, reverse=True)[:_MOST_PIECES]

@@ -30,6 +30,9 @@ class Todo(NamedTuple):
     text: str
 
 
+_NO_TODO = Todo(0, "", "")
+
+
 class Running(NamedTuple):
     position: int
     action: Action
@@ -70,10 +73,16 @@ class WorkState:
 
     def update_todos(self, position: int, action: Action, outcome: Outcome) -> bool:
         """Applies a call that keeps the to-do list. False if it was not understood as one."""
+        if outcome.failed:
+            return False
         arguments = action.arguments
         for value in arguments.values():
             if isinstance(value, list) and ((steps := list(_steps(value))) or not value):
-                self.todos = {f"step {n}": Todo(position, *step) for n, step in enumerate(steps)}
+                known_before = self.todos if arguments.get("merge") is True else {}
+                self.todos = known_before | {
+                    key: Todo(position, status, text or known_before.get(key, _NO_TODO).text)
+                    for key, status, text in steps
+                }
                 return True
         if known := self.todos.get(number := str(arguments.get("taskId", ""))):
             status = one_line(str(arguments.get("status", known.status)), 20)
@@ -102,8 +111,9 @@ class WorkState:
         return started.action if started and action.kind == "wait" else action
 
 
-def _steps(values: list[Any]) -> Iterator[tuple[str, str]]:
-    for value in values:
+def _steps(values: list[Any]) -> Iterator[tuple[str, str, str]]:
+    """Each item's key, status and text."""
+    for place, value in enumerate(values):
         if isinstance(value, dict) and "status" in value:
             text = next((str(value[key]) for key in _STEP_TEXT if key in value), "")
-            yield one_line(str(value["status"]), 20), text
+            yield f"step {value.get('id') or [place]}", one_line(str(value["status"]), 20), text

@@ -14,7 +14,7 @@ TOOLS: dict[Kind, str] = {
     "codebasesearch codesearch listcodedefinitionnames toolsearch toolsearchcall",
     "delegate": "task agent spawnagent followuptask subagent newtask delegate",
     "todo": "todowrite todoread updatetodolist updateplan taskcreate taskupdate tasklist taskget "
-    "writetodos",
+    "writetodos managetodolist",
     "plan": "exitplanmode enterplanmode planexit planenter",
     "skill": "skill useskill loadskill activateskill invokeskill readskill viewskill skillview "
     "fetchinstructions",
