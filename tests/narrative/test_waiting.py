@@ -9,6 +9,9 @@ import pytest
 from fanfold import Context
 from fanfold.engine.narration import current_status
 from fanfold.events import Compacted, Notice, Summarized, Summarizing
+from fanfold.folding.plain import write_plain
+from fanfold.folding.types import FoldSpec, Narrative
+from fanfold.items import Item
 from support import Conversation, Gate, Reply, error, prose, wait_for
 from support.provider import SUMMARY
 
@@ -184,3 +187,16 @@ class TestRousseau:
         conversation.user("Ask before you commit.").assistant("Fine.").talk(30, 100).ask("Go on.")
         assert "Ask before you commit." in provider.last.fold
         assert any(isinstance(event, Notice) for event in proxy.context.events("last"))
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_narrative_without_a_ledger_arrives_inside_a_result(dialect, proxied, provider, asked):
+    _, conversation = proxied(dialect, ledger=False)
+    conversation.work(7)
+    (conversation.assistant("Tidied.").user("Thanks.") if asked else conversation).send()
+    assert SUMMARY in provider.last.record and provider.last.text.count(SUMMARY) == 1
+
+
+def test_without_a_carrier_safeguards_keep_a_narrative_from_the_user_role():
+    spec = FoldSpec(cut=1, room=500, narrative=Narrative(SUMMARY, 1), quotes_tools=False)
+    assert SUMMARY not in write_plain([Item("user", ())], spec, "[fanfold]").text

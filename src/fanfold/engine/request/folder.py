@@ -200,7 +200,8 @@ class Folder:
         # Without a ledger the narrative is all that remains, so a missing one brings it back.
         told = fold.narrative and fold.narrative.covers >= fold.cut
         has_ledger = turn.settings.ledger or (turn.settings.summary.enabled and not told)
-        needs_carrier = has_ledger and fold.floor < fold.cut and self._has_results()
+        tells = has_ledger or fold.narrative is not None
+        needs_carrier = tells and fold.floor < fold.cut and self._has_results()
         if needs_carrier and self._may_carry:
             fold = self._with_carrier(fold)
         uncarried = needs_carrier and not fold.carrier
@@ -225,7 +226,7 @@ class Folder:
             with turn.thread.ledger_lock:
                 written = turn.thread.ledger_for(turn.history, len(items)).write(items, spec)
         else:
-            written = write_plain(items, spec, turn.settings.marker)
+            written = write_plain(items, spec, turn.settings.marker, bool(fold.carrier))
         exposed = uncarried and spec.quotes_tools
         fold = replace(
             fold, text=written.text, split=written.split, exposed=exposed, kept=written.kept
