@@ -102,7 +102,7 @@ def test_unanswered_results_stay_whole_in_a_fold(start, provider, folded_before,
     client = long_work(start().user("Go."))
     if folded_before:
         client.send()
-        client.user("Go on.").work(120, tokens=1_500)
+        client.user("Go on.").work(30, tokens=5_000)
     outputs = results(client, 100, 1_500)
     sent = sent_folded(client.user(then) if then else client, provider)
     assert all(output in sent.text for output in outputs) and sent.tokens < 190_000
@@ -113,7 +113,7 @@ def test_a_paste_amid_the_work_outlasts_each_fold(start, provider):
     client, paste = start().user("Go.").work(3).assistant("Done."), clauses(1_500)
     client.user(paste)
     for _ in range(2):
-        sent = sent_folded(client.work(100, tokens=2_000), provider)
+        sent = sent_folded(client.work(100, tokens=1_500), provider)  # enough to repay a fold
         assert paste in sent.text and "file_" in sent.record and sent.tokens < 200_000
     assert len(provider.folds) == 2
 
@@ -125,7 +125,7 @@ def test_attachments_stay_attachments(start, provider):
     attached = [entry for entry in attached if "base64" in json.dumps(entry)]
     client.user("Now run the tests.")
     for _ in range(2):
-        sent = sent_folded(client.work(100, tokens=2_000), provider)
+        sent = sent_folded(long_work(client), provider)
         assert sent.messages[:2] == attached and sent.tokens < 40_000
         assert sent.opening.index("stands whole above") < sent.opening.index("Now run the tests.")
     assert len(provider.folds) == 2
@@ -152,11 +152,28 @@ def test_examples_stay_pairs_when_tools_follow(start, provider, number):
     pairs = list((client := examples(start(), number)).history)
     client.user("Label the files.")
     for _ in range(2):
-        sent = sent_folded(client.work(100, tokens=2_000), provider)
+        sent = sent_folded(long_work(client), provider)
         assert sent.messages[: len(pairs)] == pairs and "Label the files." in sent.opening
     assert len(provider.folds) == 2
     client.loop(provider, 1).post()
     assert provider.last.extends(sent)
+
+
+def test_pairs_with_thinking_and_cache_markers_stay_valid(start, provider):
+    client = start().user("One.").assistant("1", thinking="Easy.")
+    client.user("Two.").assistant("2", thinking="Easy too.").user("Go.")
+    client.cache = True
+    long_work(client).loop(provider, 2, thinking="Next.")
+    said = [wire.text_of(entry) for entry in provider.last.messages if entry.get("role") == "user"]
+    assert said[:3] == ["One.", "Two.", provider.last.opening]
+
+
+def test_without_a_ledger_the_users_messages_stay_messages(start, provider):
+    client = start(ledger=False).user("Go.").work(2).assistant("Done.").user("Now the tests.")
+    for _ in range(2):
+        long_work(client).send()
+        said = [wire.text_of(entry) for entry in provider.last.messages[:2]]
+        assert said == ["Go.", "Now the tests."] and provider.last.tokens < 20_000
 
 
 @pytest.mark.parametrize("more_work", [0, 5])

@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import json
 import threading
+from operator import attrgetter
 
 import anthropic
 import httpx2
@@ -11,6 +12,7 @@ import pytest
 import fanfold
 from support import Conversation, Gate, Provider, Raw, Reply, Usage, error, wait_for
 from support.replies import sse
+from support.text import png
 
 API_ERROR = (openai.APIStatusError, anthropic.APIStatusError)
 SIGNATURE = "AWS4-HMAC-SHA256 Credential=TEST/x, SignedHeaders=host{}, Signature=0"
@@ -32,6 +34,16 @@ def test_a_tool_loop_outlives_its_window(connect, provider, dialect, stream):
     usage = agent.context.usage("last")
     assert usage.total.calls - usage.summaries.calls == 20
     assert usage.total.input - usage.summaries.input == sum(r.tokens for r in provider.requests)
+
+
+def test_a_header_says_what_of_the_users_was_left_out(connect, dialect, stream, mode):
+    agent = connect(dialect, stream, budget=4000)
+    agent.conversation.user("Look.", png(40, 30)).work(30)
+    name = {"chat": "chat.completions", "responses": "responses", "messages": "messages"}[dialect]
+    create = attrgetter(name)(agent.client).with_raw_response.create
+    response = agent.run(create(**agent.conversation.body(stream=stream)))
+    assert response.headers["x-fanfold-left-out"] == "attachments=1"
+    agent.run(response.http_response.aread() if mode == "async" else response.http_response.read())
 
 
 def test_an_overflow_is_retried_unseen(connect, provider, dialect, stream):

@@ -56,6 +56,8 @@ def kept_by(fold: "Fold") -> Iterator[str]:
     if said := whole + cut + left_out:
         part = f", and {cut:,} in part" if cut else ""
         yield f"{whole:,} of the user's {count(said, 'message')}, word for word{part}"
+    if attachments := kept.pop("attachments left out", 0):
+        yield f"a note in place of {count(attachments, 'attachment')}"
     if pins := kept.pop("pins", 0):
         yield count(pins, "pin")
     if kept.pop("narrative", 0) and fold.narrative:

@@ -152,7 +152,9 @@ class Settings(Section, frozen=True, dict=True):
     budget: Annotated[
         int,
         About(
-            v.tokens_or_zero, "Fold when fold and tail pass this many tokens. 0 means no budget."
+            v.tokens_or_zero,
+            "Fold when fold and tail pass this many tokens. The default counts and cuts only old "
+            "tool traffic; a size that you set applies to everything. 0 means no budget.",
         ),
     ] = 100_000
     trigger_messages: Annotated[
