@@ -172,8 +172,9 @@ def test_keep_days_prunes_while_a_proxy_runs(serve, stored, listed, home):
 @pytest.mark.parametrize("rewrite", REWRITES.values(), ids=REWRITES)
 def test_what_a_client_rewrote_goes_with_its_conversation(cli, serve, listed, home, rewrite):
     proxy = serve(budget=2_000, summary_enabled=False, log_requests=True)
-    client = Rewriter("chat", proxy.url, rewrite=rewrite).user("Let us read.").assistant("Yes.")
+    client = Rewriter("chat", proxy.url, rewrite=list)
     for turn in range(7):
+        client.rewrite = rewrite if turn >= 2 else list
         client.user(f"Read {WORD} {turn}.").tool("read", {}, f"{WORD} {prose(400, turn)}")
         client.assistant(f"Part {turn} is read.").user(f"And {WORD} {turn}?").send()
         proxy.context.search(WORD)

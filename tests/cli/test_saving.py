@@ -56,7 +56,7 @@ def play(provider, shape, url, between=lambda turn: None):
 
 
 @pytest.mark.parametrize("shape", ["appending", "retrieved text"])
-@pytest.mark.parametrize("servers", ["one", "two"])
+@pytest.mark.parametrize("servers", ["one", "restarted", "two"])
 def test_the_saving_is_the_difference_between_the_bills(serve, provider, shape, servers):
     direct = play(provider, shape, lambda _: provider.url)
     proxies = []

@@ -123,6 +123,10 @@ class Estimate:
             self._exempt = self._folded_exempt + tail + unanswered
         return self._exempt
 
+    @property
+    def is_counted(self) -> bool:
+        return self._tokens is not None
+
     def _count(self) -> int:
         items, enough = self.history.items, self._enough + self.exempt
         end, known = self._counted.reach(items, self._start)

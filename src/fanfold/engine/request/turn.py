@@ -316,6 +316,8 @@ class Turn:
         if usage and usage.prompt:
             self._reported = usage.prompt
             self.thread.reading = Reading(self.estimate, usage.prompt, self.route, self.at)
+            if self.estimate.is_counted:  # it is free now, and is stored with this call
+                self.thread.reading.calibrate()
         learn_accepted(self.route, self.tokens)
         self.bill(usage, self.request.model, "reply")
         self._ended = True
