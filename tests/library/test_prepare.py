@@ -38,7 +38,7 @@ def test_a_short_list_comes_back_as_it_is():
 
 @pytest.mark.parametrize("whole", [False, True], ids=["list", "request"])
 def test_a_long_history_is_folded_and_left_unchanged(dialect, whole):
-    conversation = long(dialect)
+    conversation = long(dialect).assistant("All read.").user("Go on.")
     given = conversation.body() if whole else conversation.history
     before = copy.deepcopy(given)
     view = Context(budget=2000).prepare(given)

@@ -61,7 +61,8 @@ def choose_carrier(
     for option in options:
         if option.tokens > max(small, min(TINY, room * MOST_SHARE)):
             break
-        if not any(_goes_stale(items[at]) for at in option.added):
+        adjoins_tail = option.position == cut - 1  # so nothing has happened since, out of view
+        if adjoins_tail or not any(_goes_stale(items[at]) for at in option.added):
             return option
     if in_tail:
         return Carrier(in_tail[0].result, in_tail[0].call_id)
