@@ -53,6 +53,11 @@ class Carrier(NamedTuple):
     clipped: bool = False  # their results are shortened
 
 
+class Model(NamedTuple):
+    name: str
+    window: int
+
+
 class Basis(msgspec.Struct, frozen=True, array_like=True):
     """The start of a history that a fold draws on. The fold holds while that is unchanged."""
 
@@ -87,7 +92,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     narrative: Narrative | None = None
     room: tuple[int, int] = (0, 0)  # the ledger's own and spare tokens
     outside: int = 0  # tokens for the user's words, besides those
-    cramped: int = 0  # the window that forced it, if one did; a larger model gets the history back
+    forced_by: Model | None = None  # whose window; a larger model gets the history back
     kept: dict[str, int] = {}  # how many of each kind of thing the ledger holds
 
     previous: str | None = None  # the fold that an undo goes back to

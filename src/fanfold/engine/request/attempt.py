@@ -8,7 +8,7 @@ from fanfold.engine.request.folder import Folder
 from fanfold.engine.request.orders import Orders
 from fanfold.events import Folding
 from fanfold.folding.plan import Plan, Room
-from fanfold.folding.types import Fold
+from fanfold.folding.types import Fold, Model
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:
@@ -19,11 +19,12 @@ SMALLEST_ROOM = 1_200  # a fold of a short history still needs this much to say 
 
 
 class Attempt:
-    """Sizes are in o200k tokens. `cramped` is the window that forces the fold, or 0."""
+    """Sizes are in o200k tokens. `pressed` says that the window forces the fold."""
 
-    def __init__(self, turn: "Turn", orders: Orders, strategy: Strategy, cramped: int) -> None:
+    def __init__(self, turn: "Turn", orders: Orders, strategy: Strategy, pressed: bool) -> None:
         self.planned = False  # a cut was found with which the request fits
-        self._turn, self._orders, self._strategy, self._cramped = turn, orders, strategy, cramped
+        self._turn, self._orders, self._strategy = turn, orders, strategy
+        self._forced_by = Model(turn.request.model, turn.window) if pressed else None
         self._folder = Folder(turn, orders)
         self._fixed = turn.instructions.tokens
         self._held = turn.estimate.tokens - self._fixed
@@ -34,7 +35,7 @@ class Attempt:
         turn = self._turn
         room = Room(self._usual(exempt), int(turn.limits.fits / turn.route.scale) - self._fixed)
         plan = self._folder.plan(self._strategy, room, sparing=True)
-        return self._adopt(plan, room, least, cramped=0) if plan else None
+        return self._adopt(plan, room, least, forced_by=None) if plan else None
 
     def whole(self, least: float, wide: int) -> Fold | None:
         """A fold of everything, in which the user's words may have their share of `wide`."""
@@ -44,7 +45,7 @@ class Attempt:
         for most in (found.fits / route.scale, found.window / route.scale, found.window / hopeful):
             room = Room(usual, int(most) - self._fixed, max(0, wide - usual))
             if plan := self._folder.plan(self._strategy, room):
-                return self._adopt(plan, room, least, self._cramped)
+                return self._adopt(plan, room, least, self._forced_by)
         return None
 
     def _usual(self, exempt: int) -> int:
@@ -60,7 +61,7 @@ class Attempt:
         )
         return max(SMALLEST_ROOM if exempt else 1, usual)
 
-    def _adopt(self, plan: Plan, room: Room, least: float, cramped: int) -> Fold | None:
+    def _adopt(self, plan: Plan, room: Room, least: float, forced_by: Model | None) -> Fold | None:
         turn, folder, strategy = self._turn, self._folder, self._strategy
         if not self.planned:
             if turn.listener:
@@ -76,6 +77,6 @@ class Attempt:
             fold = folder.advance(plan, strategy, room, self._narrative, refs)
             if self._narrative and not frees_enough(fold):
                 fold = folder.advance(plan, strategy, room, None, refs)
-            return replace(fold, cramped=cramped)
+            return replace(fold, forced_by=forced_by)
 
         return turn.adopt(write, frees_enough)

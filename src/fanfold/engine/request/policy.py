@@ -15,6 +15,7 @@ from fanfold.events import Compacted, Notice
 from fanfold.folding import timing
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.plan import Limits, find_limits, follows_prices
+from fanfold.folding.types import Fold
 from fanfold.settings import Strategy
 
 if TYPE_CHECKING:
@@ -54,9 +55,9 @@ def limits(turn: "Turn", instructions: int, tokens: int | None = None) -> Limits
 
 
 def widen(turn: "Turn") -> None:
-    """Take back the folds that a smaller window than this one forced."""
+    """Take back the folds that the window of a smaller model forced."""
     base = turn.fold
-    while base and 0 < base.cramped * LARGER <= turn.window:
+    while base and _outgrown(base, turn):
         base = turn.load_fold(base.previous) if base.previous else None
     if base is not turn.fold:
         orders = turn.orders()
@@ -65,6 +66,11 @@ def widen(turn: "Turn") -> None:
             if not turn.preview:
                 turn.thread.stalled_at = 0
             turn.emit(Notice("This model's window is larger, so the last fold was taken back."))
+
+
+def _outgrown(fold: Fold, turn: "Turn") -> bool:
+    small = fold.forced_by
+    return bool(small and small.name != turn.request.model and small.window * LARGER <= turn.window)
 
 
 def follow_orders(turn: "Turn") -> None:
@@ -191,8 +197,7 @@ def _fold(turn: "Turn", orders: Orders, strategy: Strategy, forced: bool) -> boo
     chosen = bool(orders.compact) or _too_many_messages(turn) or not follows_prices(turn.settings)
     pressed = forced or size >= found.threshold
     least = 1 if forced or _too_many_messages(turn) else max(1, held * WORTHWHILE)
-    cramped = turn.window if pressed and not orders.compact else 0
-    attempt = Attempt(turn, orders, strategy, cramped)
+    attempt = Attempt(turn, orders, strategy, pressed and not orders.compact)
     wide = int(found.threshold / scale) - turn.instructions.tokens
     # In a window that is too small for the default budget, everything competes for the room.
     roomy = not chosen and wide * scale > timing.SOONEST * turn.settings.budget
