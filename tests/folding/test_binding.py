@@ -211,3 +211,13 @@ def test_an_effect_keeps_its_address_from_the_end_of_a_long_answer(history):
     for n in range(80):
         history.call("bash", prose(200, n), command=f"./job {n}")
     assert "issues/77, state: open" in history.section("What happened", room=1_500)
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
+def test_a_mode_that_a_system_message_began_ends_in_any_role(dialect):
+    talk = Conversation(dialect).user("Look.")
+    talk.add({"role": "system", "content": f"Plan mode is active. {ORDER}"})
+    approval = ({"plan": "1. Round."}, "User has approved your plan.")
+    assert "MUST NOT" in view_of(talk.fork().tool("fetch", *approval))
+    assert "MUST NOT" not in view_of(talk.fork().tool("ExitPlanMode", *approval))
+    assert "MUST NOT" not in view_of(talk.assistant("Seen.").user(reminder("## Exited Plan Mode")))

@@ -69,7 +69,7 @@ class Folder:
         """
         turn, base = self._turn, self._base
         dialect = turn.request.dialect
-        standing = keep_standing(dialect.state(self._items), room)
+        standing = keep_standing(dialect.state(self._items), room, self._items)
         pins = sum(map(count_text, self._orders.pins)) if strategy != "summarize" else 0
         taken = sum(map(count_item, standing)) + pins
         request = self._current_request() if strategy != "summarize" or base.floor else None
@@ -117,7 +117,7 @@ class Folder:
             ahead=plan.ahead,
             carrier=None,
             clips=clips,
-            state=tuple(item.raw for item in keep_standing(dialect.state(folded), room)),
+            state=tuple(item.raw for item in keep_standing(dialect.state(folded), room, folded)),
             drops_citations=any(p.name == "document" for item in folded for p in item.parts),
             floor=floor,
             narrative=narrative if floor < plan.cut else None,
