@@ -118,6 +118,13 @@ def test_a_paste_amid_the_work_outlasts_each_fold(start, provider):
     assert len(provider.folds) == 2
 
 
+def test_a_paste_that_the_client_relays_in_a_result_stays_whole(serve, provider):
+    client, paste = Conversation("chat", serve().url).user("Go."), clauses(900)
+    said = f"The user sent a new message while you were working:\n{paste}"
+    client.tool("bash", {"command": "make"}, f"ok\n<system-reminder>\n{said}\n</system-reminder>")
+    assert paste in sent_folded(long_work(client), provider).record
+
+
 def test_attachments_stay_attachments(start, provider):
     client = pdf(start(), "Check the lease.").work(3).assistant("Done.")
     client.user("Make it look like this.", png(40, 30)).work(3).assistant("Done.")

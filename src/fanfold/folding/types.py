@@ -20,7 +20,7 @@ class FoldSpec(msgspec.Struct, frozen=True, kw_only=True):
     cut: int  # the fold stands for the messages before this position; the rest is the tail
     room: int  # the most tokens that the fold may take
     spare: int = 0  # further tokens that only pins and the user's words may take
-    outside: int = 0  # tokens for the user's words that take nothing from `room` or `spare`
+    outside: int = 0  # tokens for the user's words and instructions, besides `room` and `spare`
     floor: int = 0  # messages before this position were truncated or cleared, and stay out
     pins: tuple[str, ...] = ()
     narrative: Narrative | None = None
@@ -40,7 +40,7 @@ class FoldText(msgspec.Struct, frozen=True):
     split: int
     tokens: int  # a little too many for a long text, which is not counted again as a whole
     kept: dict[str, int]  # an account for people, such as {"user messages": 12}
-    words: int = 0  # of the tokens, those of the user's words
+    binding: int = 0  # of the tokens, those of the user's words and of instructions
 
 
 class Carrier(NamedTuple):
@@ -91,7 +91,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     pins: tuple[str, ...] = ()
     narrative: Narrative | None = None
     room: tuple[int, int] = (0, 0)  # the ledger's own and spare tokens
-    outside: int = 0  # tokens for the user's words, besides those
+    outside: int = 0  # tokens for the user's words and instructions, besides those
     forced_by: Model | None = None  # whose window; a larger model gets the history back
     kept: dict[str, int] = {}  # how many of each kind of thing the ledger holds
 

@@ -232,7 +232,7 @@ class Folder:
             fold, text=written.text, split=written.split, exposed=exposed, kept=written.kept
         )
         whole = sum(count_item(items[position]) for position in fold.ahead)
-        fold = with_losses(replace(fold, exempt=written.words + whole), items, has_ledger)
+        fold = with_losses(replace(fold, exempt=written.binding + whole), items, has_ledger)
         if points_back:
             return self._measured(replace(fold, text=_with_handle(fold, written.text, tool)))
         return self._measured(fold, written.tokens)

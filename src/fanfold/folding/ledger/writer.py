@@ -61,7 +61,7 @@ class Ledger:
     def write(self, items: Sequence[Item], spec: FoldSpec) -> FoldText:
         """At most `room` tokens, and `spare` more for what binds and for the outcomes of effects.
 
-        The user's words take the tokens `outside` first. The opening line and the pins are never
+        What binds takes the tokens `outside` first. The opening line and the pins are never
         cut, even if they alone are too large.
         """
         if spec.floor < spec.cut:
@@ -96,6 +96,7 @@ class LedgerBuilder:
         self._own = [_opening(spec)]  # the blocks that may go in the user role
         self._rest: list[str] = []
         self._kept = {"pins": len(spec.pins)}
+        self._binding = 0
         self.limit = self._most = spec.room + spec.spare
         self._used = slack + self._context.size(self._own[0])
         framing = self._used
@@ -112,7 +113,7 @@ class LedgerBuilder:
         own = "\n\n".join(self._own)
         text = "\n\n".join([own, _FROM_TOOLS, *self._rest]) if self._rest else own
         kept = {what: number for what, number in self._kept.items() if number}
-        return FoldText(text, len(own), count_text(text), kept, self._words.tokens)
+        return FoldText(text, len(own), count_text(text), kept, self._binding)
 
     @property
     def _left(self) -> int:
@@ -131,7 +132,7 @@ class LedgerBuilder:
         crowded = max(room - self._spec.room // 4, room * 3 // 4)
         outside = self._spec.outside
         words.choose(room + outside, crowded + outside - min(instructions.tokens, crowded // 4))
-        outside = min(outside, words.tokens)
+        outside = min(outside, words.tokens + instructions.tokens)
         self.limit = self._most = self.limit + outside
         self._used += words.tokens + sum(map(size, words.notice()))
         instructions.fit(min(self._left, max(crowded + outside - words.tokens, room // 10)) - 20)
@@ -139,6 +140,7 @@ class LedgerBuilder:
             self._add(self._own, "\n".join([_INSTRUCTIONS, *lines]))
         if lines := instructions.lines(from_tool=True):
             self._add(self._rest, "\n".join([_FROM_RESULTS, *lines]))
+        self._binding = words.tokens + instructions.tokens
         self._kept |= words.account() | instructions.account()
 
     def _add_narrative(self, part: list[str], room: int) -> int:
