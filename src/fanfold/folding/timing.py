@@ -9,7 +9,7 @@ from fanfold.models.prices import Prices
 # Times the budget. Any later, a client that assumes a window of 200,000 could compact by itself.
 SOONEST, LATEST = 0.6, 1.3
 FIRST_FOLD = 0.3  # of the budget: how large a first fold is expected to be
-SPACING = 3.5  # the interval that costs least has √2 here, but a longer one forgets less
+SPACING = 2.6  # the interval that costs least has √2 here, but a longer one forgets less
 USUAL_PACE, USUAL_REPLIES = 1_000, 5  # tokens to a reply, and how many replies that guess weighs
 TIER_MARGIN = 0.95  # a request's size is partly an estimate
 MOST_DELAY = 3.0  # times the size at which a fold was due
