@@ -5,12 +5,13 @@ import os
 import re
 import socket
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 from support import DIALECTS, Process, Provider, Result
-from support.doors import FANFOLD, Proxy
+from support.doors import FANFOLD, Proxy, wait_for
 
 OPT_IN = {
     "clients": "runs real agents found on PATH (select with -m clients)",
@@ -149,6 +150,14 @@ def serve(provider, home, request):
         return proxy
 
     return start
+
+
+@pytest.fixture
+def settle():
+    """Waits until no narrative is being written."""
+    return lambda timeout=60: wait_for(
+        lambda: all(thread.name != "fanfold-narrative" for thread in threading.enumerate()), timeout
+    )
 
 
 @pytest.fixture

@@ -1,16 +1,6 @@
-import threading
-
 import pytest
 
-from support import Conversation, Provider, wait_for
-
-
-@pytest.fixture
-def settle():
-    """Waits until no narrative is being written."""
-    return lambda timeout=60: wait_for(
-        lambda: all(thread.name != "fanfold-narrative" for thread in threading.enumerate()), timeout
-    )
+from support import Conversation, Provider
 
 
 @pytest.fixture

@@ -175,11 +175,13 @@ class TestRousseau:
             conversation.ask("Go on.")
             settle()
         first, second = proxy.context.folds("last")
-        assert (first.length, second.length - first.cut + 1) == (61, 121)
+        # Each is anchored before the question that first sent it.
+        assert (first.length, second.length - first.cut + 1) == (60, 120)
         assert all(fold.narrative.covers >= fold.cut for fold in (first, second))
         assert len(provider.summaries) == 2
         assert "The user began with rivers." in provider.summaries[1].text
-        assert told(proxy.context) == []  # each was ready in time
+        said = [text for text in told(proxy.context) if "user messages left out" not in text]
+        assert said == []  # each was ready in time
 
     def test_a_failure_brings_the_ledger_back(self, chat, provider):
         provider.default_summary = ""

@@ -9,6 +9,7 @@ import pytest
 
 from fanfold.engine.recall.answering import Recall
 from support import Conversation, prose, rewriters
+from support.doors import wait_for
 from support.rewriters import REWRITES, Rewriter, clearing, retrieved, sliding
 
 PIN = "Amounts are in euros."
@@ -96,11 +97,12 @@ def test_short_replies_are_enough(serve, provider, name):
 
 
 @pytest.mark.parametrize("name", ["retrieved", "timed", "noted", "clearing"])
-def test_a_fold_lasts_while_the_end_is_rewritten(serve, provider, dialect, name):
+def test_a_fold_lasts_while_the_end_is_rewritten(serve, provider, settle, dialect, name):
     proxy = serve(budget=3000)
     client = Rewriter(dialect, proxy.url, rewrite=REWRITES[name])
     for turn in range(40):
         if turn % 13 == 12:
+            settle()  # one that a restart cuts off is asked for again
             proxy.stop()
             client.url = (proxy := serve(budget=3000)).url
         chat(client, provider, 1)
@@ -110,6 +112,22 @@ def test_a_fold_lasts_while_the_end_is_rewritten(serve, provider, dialect, name)
     assert 1 <= len(provider.folds) <= 12
     assert len(provider.summaries) <= len(provider.folds) + 1
     assert not any("PASSAGE" in request.text for request in provider.summaries)
+    assert len(proxy.context.conversations()) == 1
+
+
+def test_the_summary_call_reads_a_rewriting_agents_cache(serve, provider, dialect):
+    client = Rewriter(dialect, serve(budget=6000).url, rewrite=rewriters.timed)
+    for turn in range(9):
+        client.user(f"What about {prose(4, turn)}?").loop(provider, 2, 400).send()
+    wait_for(lambda: provider.summaries)
+    assert all(request.json.get("tools") for request in provider.summaries)  # not a transcript
+
+
+def test_a_note_that_opens_the_first_request_may_move(serve):
+    proxy = serve()
+    client = Rewriter("chat", proxy.url, rewrite=rewriters.noted)
+    for turn in range(2):
+        client.user(f"Read file {turn}.").work(1).assistant("Read.").ask("And?")
     assert len(proxy.context.conversations()) == 1
 
 

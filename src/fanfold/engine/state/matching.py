@@ -162,7 +162,7 @@ def _fit_at(known: Known, newest: int, items: Sequence[Item], at: int, caller: b
     identity, end = known.identity, known.end
     stop = next((p for p in range(at + 1, len(items)) if items[p].role == "assistant"), len(items))
     asked, question = end[newest + 1 :], items[at + 1 : stop]
-    held = set(map(fingerprint, items[max(0, at - 2 * NEAR) : stop]))
+    held = set(map(fingerprint, items[max(0, at - 2 * NEAR) : stop + NEAR]))
     # A client may restate its settings in another form for another model.
     kept = [item.role == "system" or fingerprint(item) in held for item in end]
     repeats = not asked or any(_repeats(item, asked) for item in question)

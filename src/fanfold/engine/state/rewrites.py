@@ -6,6 +6,7 @@ from fanfold.archive.records import Rewrites
 from fanfold.engine.request.sizes import count_items
 from fanfold.engine.request.transient import lasting_length
 from fanfold.engine.state.history import History
+from fanfold.items import Item
 
 _SHALLOW = 8  # messages; a deeper rewrite may be a person's one edit, so it has to happen twice
 _REMEMBERED = 4
@@ -27,6 +28,8 @@ def find_volatile(history: History, seen: Rewrites | None, window: int) -> Volat
     if not (depth := volatile_depth(seen, len(history))):
         return Volatile(end)
     start, most = end - depth, round(window * _MOST_OF_WINDOW)
+    while start > 0 and _is_within_a_step(*history.items[start - 1 : start + 1]):
+        start -= 1
     if start < 1 or history.weights[start - 1] < history.weights[end - 1] * _LEAST_STABLE:
         return Volatile(end, churns=True)
     tokens = count_items(history.items[start:end], most)
@@ -46,3 +49,8 @@ def volatile_depth(seen: Rewrites | None, length: int) -> int:
         return 0
     *others, deepest = sorted(seen.depths)
     return deepest if deepest <= _SHALLOW else max(others, default=0)
+
+
+def _is_within_a_step(before: Item, after: Item) -> bool:
+    """A view that ended between these could not be sent to ask for a narrative."""
+    return after.has("result") or before.role == after.role == "assistant"
