@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 
 import fanfold
 from fanfold.fleets import add_fleets
@@ -67,8 +68,17 @@ def team(database, provider, monkeypatch):
         yield SimpleNamespace(context=context, **facts, **callers)
 
 
-def test_a_teams_archive_opens_whole(team):
+def format_of(context):
+    with context.core.archive.reading() as db:
+        return db.scalar(sa.text("SELECT version FROM schema"))
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_a_teams_archive_opens_whole(team, migrated):
     context, owner = team.context, team.owner
+    if migrated:
+        context.prepare([{"role": "user", "content": "Hello"}], owner="someone else")
+        context.conversations(owner="someone else")
     assert team.admin.api("GET", "/people") == team.people
     assert team.fleet.items() <= team.admin.api("GET", "/fleets/triage").items()
     assert "50" in json.dumps(team.member.api("GET", "/spend"))
@@ -80,6 +90,7 @@ def test_a_teams_archive_opens_whole(team):
         assert context.usage(id, owner=owner).total.calls == then["calls"]
         assert context.preview(id, owner=owner).fold.text == then["folds"][-1]
         assert context.search("never delete", id, owner=owner)[0].ref == "m1"
+    assert format_of(context) == (2 if migrated else 1)
 
 
 def test_its_conversations_go_on_with_the_same_bytes_and_their_pins(team, provider):

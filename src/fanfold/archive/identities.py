@@ -1,4 +1,4 @@
-"""Whose each conversation is, and how it ends. An archive gains this table at its next filing."""
+"""Whose each conversation is, and how it ends. An archive gains this table in `migrate`."""
 
 from collections.abc import Sequence
 

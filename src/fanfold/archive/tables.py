@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 from fanfold.archive.columns import Number, Text
 
-VERSION = 1
+VERSION = 2
 
 _TALLIED = ("input", "cache_read", "cache_write", "output", "baseline")
 

@@ -13,10 +13,10 @@ from typing import TypeVar
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive import activity, identities
-from fanfold.archive.additions import Addition
+from fanfold.archive import activity
 from fanfold.archive.database import Archive
 from fanfold.archive.filing import MANY, file_history, is_side_call, packed_ahead, stored_length
+from fanfold.archive.migrations import migrate
 from fanfold.archive.records import Filing, Route
 from fanfold.archive.statements import lock_owners
 from fanfold.archive.tables import conversations
@@ -58,7 +58,7 @@ def still_stored(db: sa.Connection, thread: Thread | None) -> str | None:
 class Journal:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
-        self._with_identities = Addition(archive, identities.metadata)
+        self._migrated = False
         self._written = False
         self._changes = 0
         self._waiting: dict[Thread | None, _Waiting] = {}
@@ -209,7 +209,10 @@ class Journal:
         if not taken:
             return
         self._written = True
-        with self._with_identities.writing() as db:
+        if not self._migrated:
+            migrate(self.archive)
+            self._migrated = True
+        with self.archive.writing() as db:
             lock_owners(db, [thread.owner for thread in filings])
             filed = {
                 thread: conversation
