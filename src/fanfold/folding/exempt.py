@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from fanfold.folding.analysis.client_patterns.wordings import ATTACHED_FILE
 from fanfold.folding.analysis.speakers import spans_of, user_words
 from fanfold.items import Item
 from fanfold.models.tokens import count_item, count_text
 
 FEWEST_PAIRS = 2  # exchanges in a row without a tool; a single one amid the work is a step of it
-_ATTACHED_AS_TEXT = "<path>"  # how opencode sends a file that the user named
 
 
 class Tally(NamedTuple):
@@ -86,7 +86,7 @@ def has_attachment(items: Sequence[Item], position: int) -> bool:
     return any(
         part.name != "agent_message"
         if part.kind == "opaque"
-        else part.text.startswith(_ATTACHED_AS_TEXT)
+        else part.text.startswith(ATTACHED_FILE)
         for part in item.parts
     )
 

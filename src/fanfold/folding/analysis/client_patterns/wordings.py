@@ -77,6 +77,8 @@ BLOCKS = (
             'ship.md">\nTag it.\n</explicit_instructions>', at_start(rf'{_NAME}">'), "skill:{}"),
 )
 
+ATTACHED_FILE = "<path>"  # opens a file that opencode's user named
+
 # Whole texts in the user role. Output can hold anything, a closing tag too, so it has no end.
 MESSAGES = (
     Wording("fanfold", "record", MARKER, " A record of this conversation.",
@@ -142,7 +144,7 @@ MESSAGES = (
     Wording("opencode", "notice", "The previous request exceeded the provider's size limit", "…"),
     Wording("opencode", "notice", "The following tool was executed by the user", "", _ENDS),
     Wording("opencode", "notice", "Called the Read tool with the following input: {", "}"),
-    Wording("opencode", "notice", "<path>", "/a.py</path>\n<type>file</type>\n<content>",
+    Wording("opencode", "notice", ATTACHED_FILE, "/a.py</path>\n<type>file</type>\n<content>",
             at_start(r"[^\n]{1,500}</path>\n<type>(?:file|directory)</type>")),
     Wording("mini-swe-agent", "notice", "Please always provide EXACTLY ONE action in triple", "…"),
     Wording("mini-swe-agent", "notice", "Tool call error:\n\n<error>\n", "No tool calls found."),
