@@ -81,7 +81,8 @@ def pdf(client, rng):
 
 
 def chat(client, rng):
-    client.talk(500, rng.randint(230, 280))
+    for _ in range(700):
+        client.user(text(rng, 20, 100)).assistant(text(rng, 60, 200))
     yield from turns(client, rng, 4)
 
 
