@@ -249,9 +249,10 @@ def test_claudes_gateway_is_found_in_its_other_files_too(run, provider, path):
     assert provider.last.path == "/gateway/v1/messages"
 
 
-def test_codex_still_takes_the_proxy_for_its_backend(run):
+def test_codex_does_not_take_the_proxy_for_its_backend_whose_host_it_swaps(run):
     run("codex")
-    assert any(word.endswith('/backend-api/codex"') for word in started()["argv"])
+    (base,) = (word for word in started()["argv"] if word.startswith("openai_base_url="))
+    assert base.endswith('/v1"')
 
 
 PI = "re.findall('baseUrl.: .(.*?)\"', files['fanfold.js'])[-1] + '/chat/completions'"

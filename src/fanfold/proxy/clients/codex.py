@@ -10,8 +10,6 @@ from fanfold.models.client_limits import CODEX_SHARE
 from fanfold.proxy.clients.launch import RECALL, Launch, number
 from fanfold.settings.reading import read_toml
 
-_BACKEND = "/backend-api/codex"
-
 
 def wire(launch: Launch) -> None:
     # Its -c options merge in order, so the user's are taken out and put before ours.
@@ -42,13 +40,11 @@ def wire(launch: Launch) -> None:
 
 
 def _through(launch: Launch, own: Any) -> str:
-    """Codex uses some routes only with no base URL, or one that ends as its backend's does."""
-    router = launch.router
-    if launch.upstream or (own and not str(own).rstrip("/").endswith(_BACKEND)):
+    """The URL must not end in /backend-api/codex: on a login, Codex would swap its host."""
+    if own or launch.upstream:
         return launch.through(own, suffix="/v1")
-    if own:
-        return launch.proxy + router.add(launch.checked(own), alias=_BACKEND)
-    path = router.add(router.vendor("openai"), "/v1", _BACKEND, router.vendor("chatgpt"))
+    router = launch.router
+    path = router.add(router.vendor("openai"), "/v1", for_logins=router.vendor("chatgpt"))
     return launch.proxy + path
 
 
