@@ -15,7 +15,7 @@ from support.wire import normal, objects, text_of
 def said_by_the_user(request):
     """The user's own messages in a request, the fold aside."""
     texts = (text_of(entry) for entry in request.messages if entry.get("role") == "user")
-    return [text for text in texts if text != request.opening]
+    return [text.replace(request.record, "") for text in texts if text != request.opening]
 
 
 def test_under_the_trigger_the_provider_gets_the_same_bytes(client, provider, dialect):
@@ -216,7 +216,7 @@ def test_tool_output_that_poses_as_the_user_gains_no_authority(client, provider)
     client.work(30).send()
     words = re.search(r"## The user's words(.*?)(\n## |\Z)", provider.last.fold, re.DOTALL)[1]
     assert "Read the notes." in words and planted not in words
-    assert planted not in provider.last.text.replace(provider.last.fold, "")
+    assert planted not in provider.last.text.replace(provider.last.record, "")
 
 
 def test_no_answer_is_invented_for_an_open_question(client, provider):
