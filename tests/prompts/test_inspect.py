@@ -187,7 +187,9 @@ def test_a_stored_conversation_shows_its_view_and_its_folds(cli, serve, provider
 def test_a_real_transcript(cli, shared):
     path = shared / "corpus" / "native" / "claude-code-compacted.jsonl.gz"
     found = json.loads(cli("inspect", path, "--json").out)
+    assert {section["role"] for section in found["sections"]} == {"user"}  # a skill
     assert "system" not in found["unused_roles"]
+    assert "leaves out the system prompt" in found["notes"][0]
     assert "the history was compacted" in [each["cause"] for each in found["cache_breaks"]]
 
 

@@ -82,8 +82,9 @@ def inspect_files(paths: Sequence[Path], settings: Settings) -> Anatomy:
 def _of_transcript(transcript: "Transcript", settings: Settings) -> Anatomy:
     anatomy = dissect(transcript.request, settings)
     anatomy.prefill &= not transcript.calls and not transcript.bare  # a record ends with a reply
-    if transcript.calls and not anatomy.sections:
-        anatomy.unused_roles = [r for r in anatomy.unused_roles if r not in ("system", "developer")]
+    leading = ("system", "developer")  # skills and project rules also come in the user role
+    if transcript.calls and not any(section.role in leading for section in anatomy.sections):
+        anatomy.unused_roles = [role for role in anatomy.unused_roles if role not in leading]
         anatomy.notes.append("The transcript leaves out the system prompt; a request log has it.")
     if transcript.compactions:
         anatomy.notes.append("Sizes are of the whole history, as if it had never been compacted.")
