@@ -85,7 +85,8 @@ def test_show_has_the_history_the_folds_and_what_was_sent(cli, serve, provider, 
     assert "History: 25 messages" in overview
     assert overview.count("Auto-compacted context") == len(provider.folds)
     assert json.loads(cli("show", "last", "--view", "--json").out) == provider.last.json
-    assert provider.last.fold in cli("show", "last", "--view").out
+    view = cli("show", "last", "--view").out
+    assert view.index(provider.last.opening) < view.index(provider.last.record)
     assert cli("show", "last", "--fold", 1).out == provider.folds[0] + "\n"
     everything = json.loads(cli("show", "last", "--json").out)
     assert everything["history"] == talk.history[:25]

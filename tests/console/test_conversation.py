@@ -29,7 +29,8 @@ def test_the_switch_shows_what_the_provider_got(signed_in, provider, dialect, pa
     page.goto(server.address())
     page.get_by_role("link", name="What the model gets").click()
     expect(page.locator(".system", has_text=client.system)).to_have_count(1)
-    assert page.locator(".fold-text").text_content() == provider.last.fold
+    halves = [provider.last.opening, provider.last.record.lstrip()]
+    assert page.locator(".fold-text").all_text_contents() == halves
     expect(page.locator(".message:not(.system)")).to_have_count(len(provider.last.messages))
     with page.expect_download() as download:
         page.get_by_role("link", name="JSON").click()

@@ -186,12 +186,23 @@ SCHEMA = {"type": "configuration_update", "text": {"format": {"type": "json_sche
 HOSTED = {"type": "additional_tools", "role": "developer", "tools": [{"type": "mcp"}]}
 
 
-def test_a_summary_request_undoes_what_the_history_orders(connect, provider):
-    client = connect("responses").talk(1).add(SCHEMA, HOSTED).talk(19).user("Go on.")
-    client.add({"type": "compaction_trigger"}).send()
+def summary_after(order, client, provider):
+    client.ask("Hello.")  # a one-off request gets no summary
+    client.add(order).talk(20).user("Go on.").add({"type": "compaction_trigger"}).send()
     (summary,) = wait_for(lambda: provider.summaries)
+    assert {"type": "compaction_trigger"} not in summary.entries
+    return summary
+
+
+def test_a_summary_request_undoes_the_format_that_the_history_orders(connect, provider):
+    summary = summary_after(SCHEMA, connect("responses"), provider)
     formats = [found["format"] for found in objects(summary.entries) if "format" in found]
-    assert formats[-1] == {"type": "text"} and summary.json["tool_choice"] == "none"
+    assert formats == [SCHEMA["text"]["format"], {"type": "text"}]
+
+
+def test_a_summary_request_lacks_the_hosted_tools_that_the_history_adds(connect, provider):
+    summary = summary_after(HOSTED, connect("responses"), provider)
+    assert not any("tools" in found for found in objects(summary.json))
 
 
 @pytest.mark.parametrize(("detail", "least", "most"), [("low", 85, 400), ("original", 14e3, 16e3)])

@@ -70,8 +70,8 @@ def test_an_item_costs_its_framing_text_names_and_media():
         ("claude-haiku-5-5@20261001", 1.5, True),
         ("claude-opus-6", 1.5, True),
         ("claude-mythos-preview", 1.5, True),
-        ("gpt-5.6", 1.0, True),
-        ("my-deployment", 1.1, True),
+        ("gpt-5.6", 1.0, False),
+        ("my-deployment", 1.1, False),
     ],
 )
 def test_a_name_tells_the_tokenizer_and_whether_thinking_is_bound(model, scale, binds):

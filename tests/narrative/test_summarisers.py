@@ -97,7 +97,8 @@ class TestInTheLibrary:
             for end in range(1, len(history) + 1, 2):
                 view = context.prepare(history[:end])
                 settle()
-        assert SUMMARY in view.messages[0]["content"]
+        assert SUMMARY in view.fold.text
+        assert [m["role"] for m in view.messages if SUMMARY in str(m["content"])] == ["tool"]
         assert "Write notes for whoever carries on" in prompts[0]
         assert "[assistant calls read]\nsrc/file_1.txt" in prompts[0]
         assert SECRET not in "".join(prompts)

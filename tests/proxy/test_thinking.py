@@ -91,6 +91,16 @@ def test_another_model_under_claudes_name_costs_one_refusal(connect, provider):
     assert len(provider.folds) >= 3 and len(provider.requests) == 61
 
 
+def test_claude_under_another_name_costs_one_refusal(connect, provider):
+    client = connect("messages")
+    client.fields["model"] = "my-deployment"
+    client.user("Go.").loop(provider, 50, thinking="Let me see.")
+    assert len(provider.folds) >= 2 and len(provider.requests) == 51
+    (refusal,) = provider.invalid
+    assert rules.UNBOUND in refusal
+    provider.invalid.clear()
+
+
 def test_a_cut_inside_an_open_turn_of_200_calls(client, provider):
     client.user("Go.").tool("read", {"path": "a"}, "text", thinking="A long plan.").work(200, 40)
     assert client.send() == "Done."

@@ -17,7 +17,7 @@ def test_each_source_beats_those_below_it(file, monkeypatch):
         settings = load_settings(**given)
         return settings.summary.words, settings.source("summary.words")
 
-    assert words() == (400, "default")
+    assert words() == (1200, "default")
     file.write_text('preset = "rousseau"\n')
     assert words() == (200, "preset rousseau")
     file.write_text('preset = "rousseau"\n[summary]\nwords = 300\n')
