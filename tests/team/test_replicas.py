@@ -97,10 +97,7 @@ def test_only_one_replica_pays_for_a_summary(serve_team, provider, home):
             narrator.claim,
             lambda turn: answers.append(claim(turn)) or answers[-1],
         )
-        for url in (second, talk.url):  # each sees that the conversation goes on
-            opening = talk.fork(1)
-            opening.url = url
-            opening.send()
+        talk.fork(1).send()  # the second replica learns from the archive that this one goes on
         talk.send()
         assert gate.reached.wait(60)
         talk.url = second

@@ -268,7 +268,7 @@ def _goes_on(turn: "Turn", answered: int) -> bool:
 
     A history's length alone doesn't show that: a one-off request may bring many messages.
     """
-    earlier = answered or (turn.fold.length if turn.fold else 0)
+    earlier = answered or (turn.fold.length if turn.fold else turn.thread.resumed_at)
     since = turn.history.items[earlier : turn.lasting] if earlier else ()
     return any(item.role == "assistant" for item in since)
 

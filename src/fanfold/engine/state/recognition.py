@@ -99,6 +99,7 @@ def follow(
             thread = Thread(owner, history, front, identity)
             if lead.known:
                 thread.conversation, thread.filed = lead.known.conversation, lead.known.head
+                thread.resumed_at = lead.reach
             else:
                 recalls = bool(offered_as(request, front.lead))
                 thread.outdated = search.inherited(lead, upstream, recalls)

@@ -45,6 +45,7 @@ class Thread:
     outdated: Fold | None = None  # one that a rewrite made void, but whose pins still hold
     conversation: str | None = None  # known once it has been filed
     filed: bytes = b""  # the last link that it filed
+    resumed_at: int = 0  # how much of its history another program, or an earlier run, had sent
     named: bool = False  # someone has asked for its id, so it is stored even as a side call
     notes: dict[int, Note] = field(default_factory=dict)  # found since the fold was made
     looked_up: int = 0  # the history's length when the archive was last asked
