@@ -105,7 +105,9 @@ class LedgerBuilder:
         if spec.floor < spec.cut:
             self._choose_what_binds()
             self.limit = min(self.limit, self._used - framing + spec.room)
-            self._add_the_rest(self._add_narrative(self._rest, self._left // 2))
+            # In a small room, a model's overlong notes must not push out the ids.
+            share = 2 if spec.narrative and spec.narrative.own else 3
+            self._add_the_rest(self._add_narrative(self._rest, self._left // share))
         elif not spec.cut:
             self._add_narrative(self._own, self._left)
 
