@@ -23,9 +23,9 @@ from ledger.recordings import Recording, load
 
 from fanfold.dialects import CHAT
 from fanfold.dialects.request import read_item, to_json
-from fanfold.engine.context import Context
-from fanfold.engine.recall.answering import Recall
+from fanfold.engine import Context
 from fanfold.folding.analysis.tool_calls import action_of
+from fanfold.recall.answering import Recall
 
 # An identifier that isn't a plain word.
 NAME = re.compile(r"(?a)\b(?=\w*(?:[^\W_]_[^\W_]|[a-z][A-Z]|\d))[A-Za-z_]\w{5,79}\b")
@@ -98,7 +98,9 @@ def lines(folder: Path, budget: int | None) -> None:
         with Context(context_limit=1_000_000, **given) as context:
             pages: Pages = {}
             for lacked in list(lacked_lines(context, recording)):
-                recall = Recall.of_handle(context.core, lacked.handle, recording.name)
+                recall = Recall.of_handle(
+                    context.archive, lacked.handle, recording.name, "conversation"
+                )
                 for how, found in score_line(recall, lacked, pages).items():
                     scores[how].append(found)
             sizes += [len(page.encode()) for (*_, number), page in pages.items() if number == 1]
@@ -111,7 +113,7 @@ def questions(folder: Path) -> None:
     for file in sorted(folder.glob("*.json.gz")):
         record = json.loads(gzip.decompress(file.read_bytes()))
         with Context() as context:
-            recall = Recall.of_turn(context.prepare(record["messages"]).turn)
+            recall = context.prepare(record["messages"])._past()
             for asked in record["questions"]:
                 if asked["category"] <= 4 and (evidence := set(asked["evidence"])):
                     found = {hit.index for hit in recall.search(asked["question"])}

@@ -10,12 +10,12 @@ from suite import inputs, timer
 from suite.table import Row
 
 from fanfold import Context
-from fanfold.archive.filing import file_history
-from fanfold.archive.records import Filing, Gauge
+from fanfold.archive.filing import save_history
+from fanfold.archive.records import Gauge, HistoryRecord
 from fanfold.archive.search.indexing import catch_up
 from fanfold.dialects.request import to_json
-from fanfold.engine.recall.answering import Recall
 from fanfold.items import Item
+from fanfold.recall.answering import Recall
 
 LENGTH = 250  # of each conversation in an archive
 QUERIES = 6  # of each kind
@@ -43,7 +43,7 @@ def searches(*sizes):
         for size in sizes:
             for seed in range(filed // LENGTH, size // LENGTH):
                 file_conversation(context, seed)
-            indexing = timer.once(catch_up, context.core.archive) / (size - filed)
+            indexing = timer.once(catch_up, context.archive) / (size - filed)
             filed, label = size, f"{size:,} messages"
             asked = [query for pattern in KINDS.values() for query in queries(context, pattern)]
             within = [timer.once(find, context, query, id) for query, id in asked]
@@ -59,7 +59,7 @@ def answers():
             messages = inputs.history("chat", length)
             view = context.prepare(inputs.request("chat", messages))
             context.search("build", view)  # which indexes it
-            tool = Recall.of_handle(context.core, view.fold.handle, "local")
+            tool = Recall.of_handle(context.archive, view.fold.handle, "local", "conversation")
             for kind in ("name", "path"):
                 asked = queries(context, KINDS[kind])
                 times = [timer.once(tool.answer, {"query": query}) for query, _ in asked]
@@ -87,7 +87,7 @@ def queries(context, pattern):
 def file_conversation(context, seed):
     """Straight into the archive: sending a million messages through the engine takes long."""
     raws = list(map(to_json, inputs.history("chat", LENGTH, seed)[:LENGTH]))
-    filing = Filing(
+    filing = HistoryRecord(
         owner="local",
         items=[Item("user", (), raw) for raw in raws],
         links=[hashlib.sha256(b"%d %d" % (seed, at)).digest()[:16] for at in range(len(raws))],
@@ -100,5 +100,5 @@ def file_conversation(context, seed):
         gauge=Gauge(0, 128_000, 100_000),
         at=time.time(),
     )
-    with context.core.archive.writing() as db:
-        file_history(db, filing)
+    with context.archive.writing() as db:
+        save_history(db, filing)

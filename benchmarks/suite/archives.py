@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fanfold import Context
 from fanfold.archive.activity import save_calls
-from fanfold.engine.state import records
+from fanfold.engine import records
 from fanfold.events import Usage
 from suite import inputs
 
@@ -23,7 +23,7 @@ def add_short(context: Context, count: int) -> None:
     bill = records.priced(context.settings, used, owner="local", model=inputs.MODELS["chat"])()
     call = replace(bill.call, baseline=used.input)
     added = [found.id for found in context.conversations() if found.id not in known]
-    with context.core.archive.writing() as db:
+    with context.archive.writing() as db:
         for number, id in enumerate(added):
             at = time.time() - _DAYS * 86_400 * number / len(added)
             save_calls(db, id, [replace(call, at=at - 30 * step) for step in range(_CALLS_EACH)])

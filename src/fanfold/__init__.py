@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fanfold.engine.context import Context
-    from fanfold.engine.view import View
+    from fanfold.engine import Context, View
     from fanfold.errors import FanfoldError, InputError
     from fanfold.prompts import Composer, Prompt
     from fanfold.sdk.clients import async_http_client, http_client
@@ -25,8 +24,8 @@ __all__ = [
 
 # Each name is imported when first used, so that `import fanfold` costs next to nothing.
 _HOMES = {
-    "Context": "engine.context",
-    "View": "engine.view",
+    "Context": "engine",
+    "View": "engine",
     "FanfoldError": "errors",
     "InputError": "errors",
     "Prompt": "prompts",

@@ -6,7 +6,7 @@ from fanfold.agent.events import Calling, Measured, Text, ToolEnded
 from fanfold.agent.failures import ProviderError
 from fanfold.agent.questions import Unattended
 from fanfold.agent.tools import Tool
-from fanfold.engine.costs.accounts import SpendingRefused
+from fanfold.costs.accounts import SpendingRefused
 from fanfold.events import Compacted, Interrupted, Notice, Summarizing
 from fanfold.prompts import Hooks
 from support import Call, Gate, Raw, Reply, Usage, error, prose

@@ -16,7 +16,6 @@ from fanfold.archive import tables
 from fanfold.archive.erasure import Erasure
 from fanfold.archive.folds import save_note
 from fanfold.archive.records import Deleted
-from fanfold.engine.deletion import delete
 from support import Conversation
 
 
@@ -82,7 +81,7 @@ def test_nothing_deleted_stays_in_the_bytes_of_the_files(tmp_path):
     with Context(archive=tmp_path / "archive.db") as context:
         words = [f"zq{number}qz" for number in range(30)]
         ids = {w: context.prepare([{"role": "user", "content": w}]).conversation for w in words}
-        with context.core.archive.writing() as db:
+        with context.archive.writing() as db:
             for word in chance.choices(words, k=2500):
                 save_note(db, ids[word], b"", 1, "pin", word + "x" * chance.randrange(20, 600))
         assert context.search(words[0])
@@ -154,14 +153,14 @@ def test_every_step_of_a_large_deletion_leaves_a_whole_archive(context):
     erasure, lengths = Erasure([root]), []
     *steps, last = context.read(lambda db: list(erasure.steps(db, 100_000)))
     for step in steps:
-        context.core.journal.change(step)
+        context.write(step)
         lengths.append(length := context.conversation(root).length)
         assert originals(context, root) == client.history[:length]
         assert originals(context, kept) == fork.history
         assert all(fold.length <= length for fold in context.folds(root))
         assert context.search("quokka", root) and context.preview(root).messages
     assert len(set(lengths)) > 4
-    context.core.journal.change(last)
+    context.write(last)
     assert erasure.deleted == Deleted([root], [kept])
     assert originals(context, kept) == fork.history
 
@@ -172,7 +171,7 @@ def test_prune_spares_a_conversation_that_is_used_while_it_runs(context):
     erasure = Erasure([id], idle_since=time.time())
     assert context.prepare(client.assistant("Hi.").user("Back.").body()).conversation == id
     assert context.conversation(id).length == 3
-    assert not delete(context.core, erasure).conversations and context.conversation(id)
+    assert not context._core.delete(erasure).conversations and context.conversation(id)
 
 
 def test_a_reply_that_ends_after_another_program_s_deletion_stores_nothing(context, open_context):

@@ -83,7 +83,7 @@ def test_servers_that_file_many_owners_and_forks_at_once_lose_nothing(open_conte
     def serve(number):
         for owner in ["ann", "bob", "cy"][:: 1 if number % 2 else -1]:
             servers[number].prepare(start.fork().user(f"Branch {number}.").body(), owner=owner)
-        servers[number].core.journal.flush()
+        servers[number].flush()
 
     at_once(3, serve)
     for owner in ("ann", "bob", "cy"):
@@ -133,7 +133,7 @@ def test_the_commands_work_on_either_database(context, database, cli, monkeypatc
 
 
 def test_a_newer_archive_is_refused_by_name(context, database):
-    with context.core.archive.writing() as db:
+    with context.archive.writing() as db:
         db.execute(tables.schema.update().values(version=99))
     with pytest.raises(NewerArchiveError, match="version 99"):
         Context(archive=database)

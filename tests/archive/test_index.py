@@ -44,9 +44,9 @@ def test_searching_after_every_message_keeps_segments_few(context):
 def test_catching_up_can_stop_and_go_on(context):
     context.conversation(context.prepare(said(*(f"word{n}x" for n in range(601)))))
     stops = iter([False, True])
-    assert not catch_up(context.core.archive, stop=lambda: next(stops))
+    assert not catch_up(context.archive, stop=lambda: next(stops))
     assert segments(context) == [(0, 255)]
-    assert catch_up(context.core.archive)
+    assert catch_up(context.archive)
     assert sorted(segments(context)) == [(0, 255), (255, 510), (510, 601)]
     for position in (0, 254, 255, 600):
         assert [hit.index for hit in context.search(f"word{position}x")] == [position]

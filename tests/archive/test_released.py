@@ -69,7 +69,7 @@ def team(database, provider, monkeypatch):
 
 
 def format_of(context):
-    with context.core.archive.reading() as db:
+    with context.archive.reading() as db:
         return db.scalar(sa.text("SELECT version FROM schema"))
 
 

@@ -56,7 +56,7 @@ def test_what_slid_out_can_be_searched_and_goes_with_its_conversation(context, d
     assert context.prune(3600).conversations == []
     assert context.delete("last").conversations == [views[-1].conversation]
     assert context.read(lambda db: db.execute(tables.originals.select()).all()) == []
-    if context.core.archive.path:
+    if context.archive.path:
         files = Path(database).parent.iterdir()
         assert not any(b"quokka" in path.read_bytes() for path in files)
 

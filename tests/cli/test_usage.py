@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from fanfold.engine.costs.baseline import Baseline
+from fanfold.costs.baseline import Baseline
 from fanfold.events import Usage as Used
 from fanfold.models.tokens import count_text
 from support import Conversation, Raw, Reply, Usage, wait_for

@@ -27,8 +27,8 @@ def test_no_page_has_a_serious_finding_or_scrolls_sideways(folded, provider, pag
     page.get_by_role("button", name="Compact", exact=True).click()
     check(page)
 
-    (server.context.core.archive.path.parent / "fanfold.toml").write_text("max_turns = 1")
-    server.context.core.reload()
+    (server.context.archive.path.parent / "fanfold.toml").write_text("max_turns = 1")
+    server.context.reload()
     provider.script(Reply("Let me **look**.", [Call("recall", {"query": "paper"})]))
     page.goto(f"{server.root}/chat")
     check(page)

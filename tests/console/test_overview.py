@@ -3,8 +3,8 @@ import re
 from playwright.sync_api import expect
 
 from fanfold.console.pages.overview import PER_PAGE
-from fanfold.engine.context import Context
-from fanfold.engine.phrases import dollars
+from fanfold.engine import Context
+from fanfold.phrases import dollars
 from support import Conversation, Reply, Usage
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import httpx2
 
 from fanfold import Context
-from fanfold.engine.recall.answering import Recall
+from fanfold.recall.answering import Recall
 from support import DIALECTS, Call, Conversation, Reply, prose, wait_for
 
 FLAGS = ("--context-limit", 6000)
@@ -67,7 +67,7 @@ class Load:
         if not handle:
             assert not refs
             return
-        recall = Recall.of_handle(context.core, handle[0], "local")
+        recall = Recall.of_handle(context.archive, handle[0], "local", "conversation")
         for ref in refs:
             original, found = str(history[int(ref[1:]) - 1]), recall.answer({"ref": ref})
             assert set(re.findall(r"mark_\d+", original)) == set(re.findall(r"mark_\d+", found))

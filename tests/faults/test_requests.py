@@ -12,8 +12,8 @@ from faults.sizes import rounds
 from fanfold import Context
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.endpoints import Endpoint
-from fanfold.engine.upstream import Upstream
 from fanfold.errors import InputError
+from fanfold.upstream import Upstream
 from support import Conversation, png
 
 USAGE = b'{"usage":{"prompt_tokens":900,"input_tokens":900,"completion_tokens":1}}'

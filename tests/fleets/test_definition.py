@@ -127,6 +127,6 @@ def test_an_admin_gets_only_the_servers_that_the_operator_offers_the_workspace(
     server.define(by=server.outsider, tools=["souths", "common"])
     server.define(tools=["common"])
 
-    server.context.core.settings = override(server.context.settings, mcp_servers={"x": touch})
+    server.context._core.settings = override(server.context.settings, mcp_servers={"x": touch})
     assert "no MCP server 'common'; it has none" in server.run()["outcome"]
     assert (trace.exists(), provider.probes) == (False, [])

@@ -68,7 +68,7 @@ def scene(serve_fleets, provider, database):
 
     def state():
         paths = ("/fleets/triage", "/runs", "/memory", "/fleets/triage/memory")
-        server.context.core.limit_spending().flush()
+        server.context._core.limit_spending().flush()
         return [server.admin.api("GET", path) for path in paths]
 
     return SimpleNamespace(**locals())

@@ -7,7 +7,7 @@ import pytest
 
 from fanfold.folding.analysis.speakers import MARKER
 from fanfold.folding.ledger.writer import Ledger
-from fanfold.folding.plain import write_plain
+from fanfold.folding.plain import PlainWriter
 from fanfold.folding.types import FoldSpec, Narrative
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
@@ -146,7 +146,7 @@ def test_the_users_words_outlive_the_bound_on_what_is_analysed(history):
 def test_a_plain_fold(history):
     history.user(f"Log in with {SECRET} please.").assistant("Done.")
     spec = FoldSpec(cut=2, room=300, pins=("Be brief.",), narrative=Narrative("It logged in.", 2))
-    text = write_plain(history, spec, "[rousseau-compressed]").text
+    text = PlainWriter("[rousseau-compressed]").write(history, spec).text
     assert text.startswith("[rousseau-compressed] (summary of prior 2 messages): It logged in.")
     assert SECRET in text
     assert "Be brief." in text

@@ -245,7 +245,7 @@ def test_search_stays_with_its_owner():
 @pytest.mark.parametrize("evicted", [False, True])
 def test_deleting_an_owner_erases_all_of_theirs(tmp_path, evicted):
     context = Context(budget=2000, archive=tmp_path / "archive.db")
-    context.core.threads.most_bytes = 0 if evicted else 10**9
+    context._core.conversations.most_bytes = 0 if evicted else 10**9
     body = Conversation("chat").user("My word is XYLOPHONE.").work(30).body()
     view = context.prepare(body, owner="ada-lovelace")
     assert view.recall("xylophone")

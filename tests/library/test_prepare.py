@@ -142,7 +142,7 @@ def test_a_replaced_prefill_keeps_what_was_learned():
     first = context.prepare([*conversation.history, prefill])
     conversation.assistant('{"a": 1}').user("And now?")
     second = context.prepare([*conversation.history, prefill])
-    assert second.turn.thread is first.turn.thread
+    assert second._pipeline.live is first._pipeline.live
 
 
 def test_a_second_worker_builds_a_valid_view(dialect):
@@ -177,24 +177,24 @@ def test_a_bare_context_writes_nothing_and_calls_nobody(home, provider, tmp_path
 
 
 def test_idle_conversations_leave_memory(monkeypatch):
-    monkeypatch.setattr("fanfold.engine.core.MEMORY_ARCHIVE", 600_000)
+    monkeypatch.setattr("fanfold.engine.services.MEMORY_ARCHIVE", 600_000)
     context = Context(budget=2000)
-    context.core.threads.most_bytes = 100_000
+    context._core.conversations.most_bytes = 100_000
     first = Conversation("chat").user(RULE).work(10).history
-    held = weakref.ref(context.prepare(first).turn.thread)
+    held = weakref.ref(context.prepare(first)._pipeline.live)
     for customer in range(60):
         context.prepare(Conversation("chat").user(prose(3000, customer)).work(10).history)
     gc.collect()
     assert held() is None
-    assert context.core.archive.size() < 800_000
+    assert context.archive.size() < 800_000
     assert len(context.conversations()) < 60
     assert context.prepare(first).recall("vault")[0].text == RULE
 
 
 def test_a_pin_outlasts_the_conversations_that_have_none(monkeypatch):
-    monkeypatch.setattr("fanfold.engine.core.MEMORY_ARCHIVE", 600_000)
+    monkeypatch.setattr("fanfold.engine.services.MEMORY_ARCHIVE", 600_000)
     context = Context(budget=2000)
-    context.core.threads.most_bytes = 100_000
+    context._core.conversations.most_bytes = 100_000
     first = Conversation("chat").user(RULE).work(10)
     context.pin(context.prepare(first.history), "Refunds need a manager.")
     for customer in range(60):

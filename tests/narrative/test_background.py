@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fanfold.engine.narration import draft, narrator
+from fanfold.engine.summaries import request as summary_request
+from fanfold.engine.summaries import scheduler
 from fanfold.events import Notice, Status
 from support import Call, Conversation, Gate, Raw, Reply, Usage, error, prose, wait_for
 from support.conversation import KEY, http
@@ -119,7 +120,7 @@ def test_a_rejected_narrative_is_left_out_and_not_asked_for_again(
 def test_a_failing_summariser_is_left_alone_for_a_while(
     answer, proxied, provider, grow, monkeypatch
 ):
-    monkeypatch.setattr(narrator, "REST", 600)
+    monkeypatch.setattr(scheduler, "BACKOFF", 600)
     provider.default_summary = answer
     grow(proxied()[1], lambda: len(provider.folds) == 2)
     assert len(provider.summaries) == 1
@@ -127,7 +128,7 @@ def test_a_failing_summariser_is_left_alone_for_a_while(
 
 
 def test_after_its_rest_the_summariser_is_asked_again(proxied, provider, grow, monkeypatch):
-    monkeypatch.setattr(narrator, "REST", 0)
+    monkeypatch.setattr(scheduler, "BACKOFF", 0)
     provider.script_summary(error("chat", 500, "overloaded"))
     grow(proxied()[1])
     assert SUMMARY in provider.last.fold
@@ -151,8 +152,8 @@ def test_a_late_narrative_waits_for_the_next_fold(proxied, provider, grow, settl
 
 
 def test_a_call_that_never_answers_is_closed_at_its_deadline(proxied, provider, grow, monkeypatch):
-    monkeypatch.setattr(draft, "DEADLINE", 1.5)
-    monkeypatch.setattr(narrator, "REST", 0)
+    monkeypatch.setattr(summary_request, "DEADLINE", 1.5)
+    monkeypatch.setattr(scheduler, "BACKOFF", 0)
     provider.default_summary = Reply(SUMMARY, gate=Gate())
     grow(proxied()[1], lambda: provider.summaries and provider.folds, patient=False)
     assert provider.summaries[0].abandoned.wait(60)
@@ -326,7 +327,7 @@ class TestOnALocalServer:
     @pytest.fixture(autouse=True)
     def local(self, provider, monkeypatch):
         provider.routes["/props"] = Raw(200, {"default_generation_settings": {"n_ctx": 8000}})
-        monkeypatch.setattr(narrator, "QUIET", 0)
+        monkeypatch.setattr(scheduler, "QUIET", 0)
 
     def test_a_real_request_cancels_the_call(self, proxied, provider, grow):
         provider.script_summary(Reply(SUMMARY, gate=Gate()))

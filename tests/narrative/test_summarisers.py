@@ -168,7 +168,7 @@ class TestByHand:
         monkeypatch.setenv(f"{self.prefix}_BASE_URL", provider.url)
         provider.script_summary(f"{SUMMARY} See lib/zebra.py.")
         assert stored.compact("last").fold.narrative.text == SUMMARY
-        assert "See lib/zebra.py." in str(stored.events("last")[-1])
+        assert any("See lib/zebra.py." in str(event) for event in stored.events("last"))
 
     def test_a_failure_is_reported(self, stored, provider, monkeypatch):
         monkeypatch.setenv(f"{self.prefix}_BASE_URL", provider.url)

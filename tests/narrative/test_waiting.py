@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fanfold import Context
-from fanfold.engine.narration import current_status
 from fanfold.events import Compacted, Notice, Summarized, Summarizing
-from fanfold.folding.plain import write_plain
+from fanfold.folding.plain import PlainWriter
 from fanfold.folding.types import FoldSpec, Narrative
 from fanfold.items import Item
+from fanfold.summary_status import current_status
 from support import Conversation, Gate, Reply, error, prose, wait_for
 from support.provider import SUMMARY
 
@@ -201,4 +201,4 @@ def test_a_narrative_without_a_ledger_arrives_inside_a_result(dialect, proxied, 
 
 def test_without_a_carrier_safeguards_keep_a_narrative_from_the_user_role():
     spec = FoldSpec(cut=1, room=500, narrative=Narrative(SUMMARY, 1), quotes_tools=False)
-    assert SUMMARY not in write_plain([Item("user", ())], spec, "[fanfold]").text
+    assert SUMMARY not in PlainWriter("[fanfold]").write([Item("user", ())], spec).text

@@ -2,8 +2,8 @@ import json
 import re
 import stat
 
-from fanfold.engine.state import request_log
-from fanfold.engine.state.request_log import log_path, log_request
+from fanfold.archive import request_log
+from fanfold.archive.request_log import log_path, log_request
 from support import Conversation
 
 

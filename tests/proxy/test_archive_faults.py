@@ -13,7 +13,7 @@ import httpx2
 import pytest
 
 from fanfold.archive import database
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.folding.ledger.writer import Ledger
 from fanfold.folding.types import Narrative
 from support import Conversation, Gate, Reply, wait_for
@@ -22,7 +22,7 @@ from support import Conversation, Gate, Reply, wait_for
 DYING = """
 import itertools, json, os, signal, sys
 import sqlalchemy as sa
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.models.tokens import count_text
 
 def step(statement="COMMIT"):
@@ -161,8 +161,10 @@ def test_a_pin_after_a_narrative_that_could_not_be_saved(tmp_path, monkeypatch, 
         id = view.conversation
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            view.turn.keep_narrative(Narrative("The importer is half done.", 3))
-        context.core.journal.wake()
+            view._pipeline.recorder.save_narrative(
+                view._pipeline.snapshot.history, Narrative("The importer is half done.", 3)
+            )
+        context.archive_works()
         if folds_first:
             assert "half done" in context.prepare(client.work(20).body()).fold.text
         person.pin(id, "The deadline is Friday.")

@@ -4,7 +4,7 @@ import pytest
 from openai import OpenAI
 
 import fanfold
-from fanfold.engine.upstream import Upstream
+from fanfold.upstream import Upstream
 from support import Conversation, Reply, Usage, wait_for
 
 # A thousand tokens of either kind cost a dollar.

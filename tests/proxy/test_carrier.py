@@ -269,7 +269,7 @@ def test_a_view_is_measured_with_its_record_once(dialect, provider):
         view = context.prepare(client.body(), dialect=dialect)
     client.post(**view.request)
     assert provider.last.fold == view.fold.text
-    assert view.tokens == pytest.approx(provider.last.tokens * view.turn.route.scale, rel=0.1)
+    assert view.tokens == pytest.approx(provider.last.tokens * view.scale, rel=0.1)
 
 
 def deferring(client, *names):

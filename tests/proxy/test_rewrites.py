@@ -7,7 +7,6 @@ from contextlib import closing
 
 import pytest
 
-from fanfold.engine.recall.answering import Recall
 from support import Conversation, prose, rewriters
 from support.doors import wait_for
 from support.rewriters import REWRITES, Rewriter, clearing, retrieved, sliding
@@ -28,7 +27,7 @@ def chat(client, provider, turns, tokens=200):
 
 
 def recalled(proxy, request, **arguments):
-    return Recall.of_handle(proxy.context.core, request.text, "local").answer(arguments)
+    return proxy.context.recall(request.text, arguments, owner="local")
 
 
 @pytest.mark.parametrize("restarts", [False, True])

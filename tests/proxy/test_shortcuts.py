@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from fanfold import Context
-from fanfold.engine.request import sizes
-from fanfold.engine.state import journal, studies
+from fanfold.engine import ledgers, writer
 from fanfold.folding.ledger.writer import Ledger
+from fanfold.models import tokens
 from support import Conversation, Gate, Reply, prose, wait_for
 
 
@@ -54,7 +54,7 @@ def test_a_fold_is_found_in_a_history_of_many_messages(connect, provider, dialec
 
 
 def test_a_request_that_takes_long_to_count_holds_up_no_other(serve, provider, monkeypatch):
-    gate, count_item, stuck = Gate(), sizes.count_item, threading.Lock()
+    gate, count_item, stuck = Gate(), tokens.count_item, threading.Lock()
 
     def slowly(item):
         if "SLOW" in item.plain() and stuck.acquire(blocking=False):
@@ -62,7 +62,7 @@ def test_a_request_that_takes_long_to_count_holds_up_no_other(serve, provider, m
             gate.wait()
         return count_item(item)
 
-    monkeypatch.setattr(sizes, "count_item", slowly)
+    monkeypatch.setattr(tokens, "count_item", slowly)
     url = serve(context_limit=8000).url
     slow = Conversation("chat", url).talk(30).user("SLOW")
     with ThreadPoolExecutor() as pool:
@@ -77,9 +77,9 @@ def test_a_request_that_takes_long_to_count_holds_up_no_other(serve, provider, m
 
 
 def test_a_crowd_keeps_few_ledgers_and_loses_nothing_by_it(serve, provider, monkeypatch):
-    monkeypatch.setattr(studies, "MOST_LEDGERS", 1)
-    forgotten = []
-    monkeypatch.setattr(studies, "Ledger", lambda: forgotten.append(True) or Ledger())
+    monkeypatch.setattr(ledgers, "MOST_LEDGERS", 1)
+    forgotten, clear = [], ledgers.LedgerSlot.clear
+    monkeypatch.setattr(ledgers.LedgerSlot, "clear", lambda slot: forgotten.append(clear(slot)))
     url = serve(context_limit=8000, summary_enabled=False).url
     clients = [Conversation("chat", url).user(f"Always use port {n}.") for n in (7001, 7002)]
     for client in clients:
@@ -93,7 +93,7 @@ def test_a_crowd_keeps_few_ledgers_and_loses_nothing_by_it(serve, provider, monk
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_long_history_is_filed_whole_before_its_fold_is_sent(serve, provider, monkeypatch, fails):
     """It is filed on another thread, and here that is the slower of the two."""
-    written, write, file = threading.Event(), Ledger.write, journal.file_history
+    written, write, file = threading.Event(), Ledger.write, writer.save_history
 
     def late(db, filing):
         assert written.wait(60)
@@ -106,7 +106,7 @@ def test_a_long_history_is_filed_whole_before_its_fold_is_sent(serve, provider, 
             return Reply(str(db.execute("SELECT count(*) FROM messages").fetchone()[0]))
 
     monkeypatch.setattr(Ledger, "write", lambda *given: (write(*given), written.set())[0])
-    monkeypatch.setattr(journal, "file_history", late)
+    monkeypatch.setattr(writer, "save_history", late)
     proxy = serve(context_limit=8000, summary_enabled=False)
     provider.script(count_filed)
     filed = Conversation("chat", proxy.url).talk(400, tokens=40).ask("Go on.")

@@ -74,7 +74,7 @@ class ConsoleServer(contextlib.ExitStack):
 
     def __init__(self, authenticate=None, **settings):
         from fanfold.console import local_console
-        from fanfold.engine.context import Context
+        from fanfold.engine import Context
         from fanfold.proxy.server import running
 
         super().__init__()

@@ -58,7 +58,7 @@ class Proxy:
     """A proxy in this process. `archive` is a path or None; the rest are settings."""
 
     def __init__(self, archive, **settings):
-        from fanfold.engine.context import Context
+        from fanfold.engine import Context
         from fanfold.proxy.server import running
 
         self.archive = archive

@@ -64,7 +64,7 @@ class TeamServer:
     """In this process. Each of `PEOPLE` is an attribute; `parts` go to `serving_team`."""
 
     def __init__(self, database, *parts, **settings):
-        from fanfold.engine.context import Context
+        from fanfold.engine import Context
         from fanfold.team.server import serving_team
 
         self.context = Context(archive=database, **settings)

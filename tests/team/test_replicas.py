@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.team.server import serving_team
 from support import Gate, Reply, wait_for
 from support.doors import on_thread
@@ -92,10 +92,10 @@ def test_only_one_replica_pays_for_a_summary(serve_team, provider, home):
         Context(archive=home / "archive.db", settings=first.context.settings) as context,
         on_thread(serving_team(context)) as second,
     ):
-        narrator, answers = context.core.narrator, []
-        claim, narrator.claim = (
-            narrator.claim,
-            lambda turn: answers.append(claim(turn)) or answers[-1],
+        summaries, answers = context._core.summaries, []
+        claim, summaries.lease = (
+            summaries.lease,
+            lambda work: answers.append(claim(work)) or answers[-1],
         )
         talk.fork(1).send()  # the second replica learns from the archive that this one goes on
         talk.send()

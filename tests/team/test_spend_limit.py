@@ -161,7 +161,7 @@ def test_without_a_limit_nothing_of_this_is_loaded_or_stored(provider, home):
     program = f"""
 import asyncio, sys, aiohttp
 from fanfold.cli.app import build
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.proxy.server import running
 
 async def main():

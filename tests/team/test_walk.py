@@ -55,7 +55,7 @@ class Victim:
 
     def state(self):
         context = self.server.context
-        context.core.limit_spending().flush()
+        context._core.limit_spending().flush()
         return (
             [self.caller.api("GET", path) for path in ("/me", "/keys", "/spend")],
             context.preview(self.id, owner=self.owner).messages,

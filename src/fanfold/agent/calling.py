@@ -12,20 +12,19 @@ from fanfold.agent.connection import Connection
 from fanfold.agent.failures import ProviderError, message_of, refused, unreachable
 from fanfold.agent.questions import Choice, Questions
 from fanfold.agent.streams import STREAMS, Stream
+from fanfold.concurrency import off_loop
+from fanfold.costs.accounts import Account, SpendingRefused
 from fanfold.dialects import CHAT, DIALECTS, Json
 from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
-from fanfold.engine.context import Context
-from fanfold.engine.costs.accounts import Account, SpendingRefused
-from fanfold.engine.request.exchange import Exchange
-from fanfold.engine.upstream import Upstream
-from fanfold.engine.waiting import off_loop
+from fanfold.engine import Context, Exchange
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Event
 from fanfold.settings import Settings, without_secrets
 from fanfold.settings.network import find_proxy
+from fanfold.upstream import Upstream
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,7 +35,7 @@ _TIMEOUT = httpx2.Timeout(600, connect=10)
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-async def to_its_end(
+async def run_to_completion(
     stop: Callable[[], object], work: Callable[P, T], /, *arguments: P.args, **named: P.kwargs
 ) -> T:
     """Blocking work on a thread. If cancelled, it is told to `stop`, and is waited for."""
@@ -113,7 +112,7 @@ class Caller:
         request = Request.of(body, dialect)
         options = {"settings": self._settings, "listener": hear, "choose": choose}
         try:
-            await to_its_end(stop, exchange.prepare, request, **options)
+            await run_to_completion(stop, exchange.prepare, request, **options)
             return await self._send(connection, exchange, request, on_text, stop)
         finally:
             exchange.close()
@@ -137,7 +136,7 @@ class Caller:
                 if error.pause is None or (pause := next(pauses, None)) is None:
                     raise
                 await asyncio.sleep(min(error.pause or pause, _LONGEST_PAUSE))
-                await to_its_end(stop, exchange.again)
+                await run_to_completion(stop, exchange.again)
         status, said = exchange.answer[0], message_of(exchange.answer[1]).removeprefix("fanfold: ")
         raise SummaryError(said) if status == 424 else SpendingRefused(said, status=status)
 
@@ -162,7 +161,9 @@ class Caller:
                     for text in stream.feed(reply.feed(chunk)):
                         on_text(text)
             rest = reply.end()
-            retries = exchange.may_retry(reply) and await to_its_end(stop, exchange.retry, reply)
+            retries = exchange.may_retry(reply) and await run_to_completion(
+                stop, exchange.retry, reply
+            )
             if not retries:
                 _finish(response, reply, rest, stream, on_text)
         except httpx2.HTTPError as error:

@@ -5,12 +5,14 @@ import os
 import secrets
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, Self, cast
 
 import msgspec
 
-from fanfold.agent.calling import Caller, to_its_end
+from fanfold.agent.calling import Caller, run_to_completion
 from fanfold.agent.connection import Connection
 from fanfold.agent.events import (
     AgentEvent,
@@ -29,23 +31,20 @@ from fanfold.agent.roles import Roles
 from fanfold.agent.shown import Shown
 from fanfold.agent.tools import Tool, ToolError
 from fanfold.archive.records import Gauge
+from fanfold.concurrency import off_loop
+from fanfold.costs.accounts import Account
 from fanfold.dialects import DIALECTS, Json
 from fanfold.dialects.request import Request
-from fanfold.engine import controls
-from fanfold.engine.context import Context
-from fanfold.engine.costs.accounts import Account
-from fanfold.engine.costs.usage import by_conversation
-from fanfold.engine.recall import tool as recall_tool
-from fanfold.engine.recall.answering import Recall
-from fanfold.engine.upstream import LOCAL_OWNER
-from fanfold.engine.waiting import off_loop
-from fanfold.errors import InputError
-from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing
+from fanfold.engine import Compaction, Context
+from fanfold.errors import ArchiveError, InputError
+from fanfold.events import Event, Notice
 from fanfold.items import Part
 from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolResult
 from fanfold.prompts.messages import assistant_messages, result_messages
+from fanfold.recall import tool as recall_tool
 from fanfold.settings import Settings, override
 from fanfold.settings.schema import DialectName
+from fanfold.upstream import LOCAL_OWNER
 
 _PLAN = "Make a plan for this, step by step, and ask about what is unclear. Call no tools yet."
 
@@ -160,31 +159,21 @@ class Agent:
         self._roles = Roles(override(self.settings, lead_model="", worker_model=""))
         self._model = ""
 
-    async def compact(self, focus: str = "") -> controls.Outcome | None:
+    async def compact(self, focus: str = "") -> Compaction | None:
         """Fold now, with a narrative from the agent's own model. None if that frees nothing."""
         await self._begin(plan=False)
         assert self.connection
-        core, upstream, cancelled = (
-            self.context.core,
-            self._caller.upstream(self.connection),
-            threading.Event(),
+        upstream, cancelled = self._caller.upstream(self.connection), threading.Event()
+        compact = partial(
+            self.context.compact,
+            self._id(),
+            focus,
+            owner=self.owner,
+            upstream=upstream,
+            listener=self._emit,
+            cancelled=cancelled,
         )
-        found = await off_loop(self.context.conversation, self._id(), owner=self.owner)
-
-        def work() -> controls.Outcome | None:
-            turn = controls.preview(core, found, follow_orders=False)
-            turn.upstream, turn.cancelled = upstream, cancelled
-            turn.server = core.servers.look(upstream.base, turn.request.model, upstream.headers)
-            return controls.compact(core, found, focus, turn)
-
-        self._emit(Summarizing(conversation=found.id))
-        try:
-            outcome = await to_its_end(cancelled.set, work)
-        except BaseException:
-            self._emit(Interrupted(conversation=found.id))
-            raise
-        self._emit(Resumed(conversation=found.id))
-        return outcome
+        return await run_to_completion(cancelled.set, compact)
 
     async def measure(self) -> Measured:
         """The gauge for the view that the next call will get, with any order that waits."""
@@ -214,8 +203,8 @@ class Agent:
     async def _aim(self, composer: Composer, model: str) -> None:
         assert self.connection
         if model != self._model:
-            upstream, look = self._caller.upstream(self.connection), self.context.core.servers.look
-            server = await off_loop(look, upstream.base, model, upstream.headers)
+            upstream = self._caller.upstream(self.connection)
+            server = await off_loop(self.context.local_server, upstream, model)
             composer.target = Target.of(
                 model, self.connection.dialect, server.kind if server else None
             )
@@ -236,8 +225,8 @@ class Agent:
                 raise
             results = await self._run_tools(composer, calls, plan) if calls else []
             self._roles.note(role, failed=any(result.failed for result in results))
-            if self.listener and self.record.turn:
-                self._emit(await off_loop(self._measured, self.record.turn.gauge))
+            if self.listener and self.record.view:
+                self._emit(await off_loop(self._measured, self.record.view.gauge))
             if not calls:
                 return Outcome("done", text)
         return Outcome("max_turns", text)
@@ -348,21 +337,19 @@ class Agent:
         assert self._composer
         assert self.connection
         request = Request.of(self._body(self._composer), DIALECTS[self.record.dialect])
-        await to_its_end(
-            lambda: None, self.record.save, request, self._caller.upstream(self.connection)
-        )
-        if self.record.turn:
-            self.conversation = self.record.turn.thread.conversation or self.conversation
+        upstream = self._caller.upstream(self.connection)
+        saved = await run_to_completion(lambda: None, self.record.save, request, upstream)
+        self.conversation = saved or self.conversation
 
     async def _recall(self, arguments: dict[str, Any]) -> str:
-        turn = self.record.turn
-        assert turn
-        return await off_loop(lambda: Recall.of_turn(turn).answer(arguments))
+        assert self.record.view
+        return await self.context.arecall(self.record.view, arguments)
 
     def _measured(self, gauge: Gauge) -> Measured:
-        id, journal = self.conversation, self.context.core.journal
-        totals = id and journal.attempt(lambda: by_conversation(self.context, [id]), writes=False)
-        cost = totals[id].cost_text if id and totals and id in totals else ""
+        cost = ""
+        with suppress(ArchiveError):
+            if id := self.conversation:
+                cost = self.context.totals([id])[id].cost_text
         return Measured(gauge.tokens, gauge.window, gauge.due, cost)
 
     def _id(self) -> str:

@@ -8,13 +8,12 @@ from msgspec import Raw
 
 from fanfold.dialects import DIALECTS, Json
 from fanfold.dialects.request import Request, read_item, to_json
-from fanfold.engine.context import Context
-from fanfold.engine.request.turn import Turn
-from fanfold.engine.upstream import Upstream
+from fanfold.engine import Context, View
 from fanfold.items import Item, Part
 from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages
 from fanfold.settings import Settings
 from fanfold.settings.schema import DialectName
+from fanfold.upstream import Upstream
 
 UNKNOWN = (
     "The program stopped before this call's result was saved, so it is unknown whether it ran. "
@@ -27,7 +26,7 @@ class Record:
     def __init__(self, context: Context, owner: str, settings: Settings) -> None:
         self.entries: list[Raw] = []
         self.dialect: DialectName = "chat"
-        self.turn: Turn | None = None  # the history as last saved
+        self.view: View | None = None  # the history as last saved
         self._context, self._owner, self._settings = context, owner, settings
         self._saving = threading.Lock()
 
@@ -46,19 +45,14 @@ class Record:
     def items(self) -> Iterator[Item]:
         return map(self.item, range(len(self.entries)))
 
-    def save(self, request: Request, upstream: Upstream) -> None:
-        """Blocks until the archive has the whole history, or has failed."""
+    def save(self, request: Request, upstream: Upstream) -> str | None:
+        """Stores the whole history. Returns its conversation, or None if the archive has failed."""
         with self._saving:
-            core = self._context.core
-            turn = Turn(core, request, self._owner, upstream, settings=self._settings)
-            # Not a request on its way: nothing at its end is provisional, and no server is busy.
-            turn.upstream, turn.server = Upstream(single_user=True), None
-            turn.prepare(may_fold=False)
-            core.journal.attempt(lambda: core.journal.flush(turn.thread))
-            self.turn = turn
+            self.view = self._context.save(request, upstream, self._owner, self._settings)
             # The engine's own copies, which it then recognises by identity, without comparing.
-            if len(turn.history.snapshots) == len(self.entries):
-                self.entries = list(turn.history.snapshots)
+            if len(originals := self.view.originals) == len(self.entries):
+                self.entries = originals
+            return self.view.conversation
 
     def unanswered(self) -> list[ToolResult]:
         """Results for the last reply's open calls. They run in order, so one at most had begun."""

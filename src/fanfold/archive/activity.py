@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from fanfold.archive import tables
-from fanfold.archive.records import Call, Route
+from fanfold.archive.records import Call, ModelLimits
 from fanfold.archive.statements import records, upsert
 from fanfold.archive.tallies import add_to_tallies
 from fanfold.events import Event
@@ -59,12 +59,12 @@ def read_events(db: sa.Connection, conversation: str) -> list[Event]:
     return [msgspec.structs.replace(event, conversation=conversation) for event in stored]
 
 
-def save_routes(db: sa.Connection, routes: Iterable[Route]) -> None:
+def save_routes(db: sa.Connection, routes: Iterable[ModelLimits]) -> None:
     rows = {(route.owner, route.upstream, route.model): asdict(route) for route in routes}
     learned = ("scale", "accepted", "limit", "learned")
     upsert(db, tables.routes, list(rows.values()), replacing=learned)
 
 
-def read_route(db: sa.Connection, owner: str, upstream: str, model: str) -> Route | None:
+def read_route(db: sa.Connection, owner: str, upstream: str, model: str) -> ModelLimits | None:
     query = tables.routes.select().filter_by(owner=owner, upstream=upstream, model=model)
-    return next(iter(records(Route, db.execute(query))), None)
+    return next(iter(records(ModelLimits, db.execute(query))), None)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fanfold.archive.compression import decompress
 from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.archive.statements import records
-from fanfold.archive.tables import conversations, messages, originals
+from fanfold.archive.tables import calls, conversations, messages, originals
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request, read_item
 from fanfold.dialects.translation import translated
@@ -170,3 +170,10 @@ def read_request(db: sa.Connection, conversation: Conversation) -> Request:
     )
     request.entries = [*request.entries, *map(msgspec.Raw, history)]
     return request
+
+
+def is_served(db: sa.Connection, id: str) -> bool:
+    """Whether a client has sent this conversation, so that it is not only a file's."""
+    sent = sa.exists().where(conversations.c.id == id, conversations.c.upstream != "")
+    answered = sa.exists().where(calls.c.conversation_id == id, calls.c.purpose == "reply")
+    return bool(db.scalar(sa.select(sent | answered)))

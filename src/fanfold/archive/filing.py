@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fanfold.archive.compression import compress
 from fanfold.archive.erasure import drop_messages, drop_unused_originals
 from fanfold.archive.identities import ends_with, save_identity
-from fanfold.archive.records import Filing, Packed
+from fanfold.archive.records import HistoryRecord, Packed
 from fanfold.archive.rewriting import drop_index, make_way
 from fanfold.archive.statements import batches, insert_plain, lock_owners, more_cache
 from fanfold.archive.tables import conversations, messages
@@ -42,7 +42,7 @@ _INSERT = conversations.insert()
 _UPDATE = conversations.update().where(conversations.c.id == sa.bindparam("conversation"))
 
 
-def file_history(db: sa.Connection, filing: Filing) -> str:
+def save_history(db: sa.Connection, filing: HistoryRecord) -> str:
     """Store what is new in a history, and return the id of its conversation."""
     lock_owners(db, [filing.owner])
     last = _last_known(db, filing.links)
@@ -69,7 +69,7 @@ def file_history(db: sa.Connection, filing: Filing) -> str:
     return conversation
 
 
-def is_side_call(db: sa.Connection, filing: Filing) -> bool:
+def is_side_call(db: sa.Connection, filing: HistoryRecord) -> bool:
     """Whether a history is no conversation, and so is not to be stored."""
     if filing.side_call is None:
         return bool(_in_session(db, filing.owner, filing.session.own))
@@ -112,7 +112,7 @@ def find_compacted(
     return holders[0][0] if holders else None
 
 
-def packed_ahead(filing: Filing, new: Iterable[int]) -> Filing:
+def packed_ahead(filing: HistoryRecord, new: Iterable[int]) -> HistoryRecord:
     """With its new messages compressed, so that what is left to do is the database's work."""
     return replace(filing, packed={at: _pack(filing, filing.items[at].raw) for at in new})
 
@@ -136,7 +136,7 @@ def _last_known(db: sa.Connection, links: Sequence[bytes]) -> sa.Row[Any] | None
     return _newest_of(db, [links[known - 1]]) if known else None
 
 
-def _grown(db: sa.Connection, filing: Filing, position: int) -> sa.Row[Any] | None:
+def _grown(db: sa.Connection, filing: HistoryRecord, position: int) -> sa.Row[Any] | None:
     """The branch whose last message has since gained a block. It makes way for the longer one."""
     row = _newest_of(db, filing.earlier_links(position))
     if not row or row.length != position + 1:
@@ -146,7 +146,7 @@ def _grown(db: sa.Connection, filing: Filing, position: int) -> sa.Row[Any] | No
     return row
 
 
-def _revised(db: sa.Connection, filing: Filing, id: str, head: bytes) -> sa.Row[Any] | None:
+def _revised(db: sa.Connection, filing: HistoryRecord, id: str, head: bytes) -> sa.Row[Any] | None:
     """The conversation that this history rewrites, unless that has gone another way meanwhile."""
     row = db.execute(conversations.select().filter_by(id=id)).first()
     return row if row and (row.head == head or ends_with(db, id, filing.earlier_keys())) else None
@@ -161,7 +161,7 @@ def _builds_on(db: sa.Connection, last: sa.Row[Any] | None, branch: sa.Row[Any])
 
 
 def _rewind(
-    db: sa.Connection, branch: sa.Row[Any], last: sa.Row[Any] | None, filing: Filing
+    db: sa.Connection, branch: sa.Row[Any], last: sa.Row[Any] | None, filing: HistoryRecord
 ) -> list[bytes]:
     """Cut a conversation back to the stored start of its new history. Returns what it let go."""
     known = last.position + 1 if last else 0
@@ -173,7 +173,7 @@ def _rewind(
     return replaced
 
 
-def _latest(filing: Filing) -> dict[str, Any]:
+def _latest(filing: HistoryRecord) -> dict[str, Any]:
     return {
         "length": len(filing.links),
         "head": filing.links[-1],
@@ -188,7 +188,7 @@ def _latest(filing: Filing) -> dict[str, Any]:
     }
 
 
-def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
+def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: HistoryRecord) -> None:
     values = _latest(filing)
     db.execute(_UPDATE, {"conversation": branch.id, **values})
     if filing.identity:
@@ -200,7 +200,7 @@ def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: Filing) -> None:
         drop_unused_originals(db, [branch.envelope])
 
 
-def _start(db: sa.Connection, filing: Filing, last: sa.Row[Any] | None) -> str:
+def _start(db: sa.Connection, filing: HistoryRecord, last: sa.Row[Any] | None) -> str:
     shared = last.position + 1 if last else 0
     # Unrelated conversations open alike, with a greeting or a project's instructions.
     answered = is_answered(filing.items[:shared]) and not _is_greeting(filing.items[:shared])
@@ -252,7 +252,7 @@ def _in_session(db: sa.Connection, owner: str, session: str | None) -> str | Non
 
 
 def _add_messages(
-    db: sa.Connection, conversation: str, filing: Filing, positions: Sequence[int]
+    db: sa.Connection, conversation: str, filing: HistoryRecord, positions: Sequence[int]
 ) -> None:
     packed = [filing.packed.get(at) or _pack(filing, filing.items[at].raw) for at in positions]
     _store(db, packed)
@@ -263,7 +263,7 @@ def _add_messages(
     insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
 
 
-def _pack(filing: Filing, raw: bytes) -> Packed:
+def _pack(filing: HistoryRecord, raw: bytes) -> Packed:
     return digest_of(filing.owner, raw), filing.dialect, compress(raw)
 
 

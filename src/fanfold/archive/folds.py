@@ -45,6 +45,11 @@ def save_fold(db: sa.Connection, conversation: str, fold: Fold) -> Fold:
     return _decoded(db.execute(sa.select(folds.c.data).where(*same)).scalar_one())
 
 
+def last_number(db: sa.Connection, anchor: bytes) -> int:
+    """The number of the newest fold at an anchor, or 0."""
+    return db.scalar(sa.select(sa.func.max(folds.c.number)).where(folds.c.anchor == anchor)) or 0
+
+
 def read_fold(db: sa.Connection, handle: str) -> Fold | None:
     data = db.scalar(sa.select(folds.c.data).where(folds.c.handle == handle))
     return _decoded(data) if data else None

@@ -36,7 +36,7 @@ class Identity(msgspec.Struct, frozen=True):
     rewrites: Rewrites | None = None
 
 
-class Filing(msgspec.Struct, frozen=True, kw_only=True):
+class HistoryRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A history, as one request had it."""
 
     owner: str
@@ -128,7 +128,7 @@ class Call(msgspec.Struct, frozen=True, kw_only=True):
     baseline_cost: float | None = None
 
 
-class Route(msgspec.Struct):
+class ModelLimits(msgspec.Struct):
     """What has been learned about one model behind one upstream, for one owner."""
 
     owner: str

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fanfold.archive.conversations import pick_items
-from fanfold.archive.records import Filing
+from fanfold.archive.records import HistoryRecord
 from fanfold.archive.statements import batches, insert_plain
 from fanfold.archive.tables import conversations, messages, segments
 from fanfold.items import Item
@@ -15,7 +15,9 @@ from fanfold.items import Item
 _C = conversations.c
 
 
-def make_way(db: sa.Connection, branch: sa.Row[Any], start: int, filing: Filing) -> list[bytes]:
+def make_way(
+    db: sa.Connection, branch: sa.Row[Any], start: int, filing: HistoryRecord
+) -> list[bytes]:
     """Take a conversation's own messages from `start` on out of it. Returns their digests.
 
     Forks keep what they share, and what the new history lacks is set aside.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from fanfold.cli.terminal import complain, console
-from fanfold.engine.phrases import count
 from fanfold.errors import InputError
+from fanfold.phrases import count
 
 if TYPE_CHECKING:
     from fanfold.transcripts.finding import File

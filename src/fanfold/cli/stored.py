@@ -11,13 +11,13 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, harmless
-from fanfold.engine.phrases import RELATIONS, count
 from fanfold.errors import InputError
+from fanfold.phrases import RELATIONS, count
 from fanfold.settings import load_settings, replace_file
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation, Deleted
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
 NEXT_REQUEST = "It takes effect at the conversation's next request."
 
@@ -32,7 +32,7 @@ def is_id(name: str) -> bool:
 
 def existing(database: str | None = None, **given: object) -> "Context":
     """A context on the archive. Where there is none yet, looking doesn't make one."""
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
     settings = load_settings(**given, **({"database": database} if database else {}))
     place = settings.archive_place

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from fanfold.engine.upstream import LOCAL_OWNER
 from fanfold.proxy.routing import is_foreign
 from fanfold.settings import home, make_home, replace_file
+from fanfold.upstream import LOCAL_OWNER
 
 ROOT = "/fanfold"
 HEADERS = {

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
-from fanfold.engine.costs.usage import Report, Totals
-from fanfold.engine.phrases import dollars, short
+from fanfold.costs.usage import Report, Totals
+from fanfold.phrases import dollars, short
 
 DAYS = 30
 SERIES = 5  # colours; the last is for all further models

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from fanfold.archive.records import Conversation
 from fanfold.console.access import Viewer
-from fanfold.engine.context import Context
-from fanfold.engine.controls import Outcome
+from fanfold.engine import Compaction, Context
 from fanfold.errors import InputError
 from fanfold.events import Notice
 from fanfold.settings import Settings, override
@@ -64,7 +63,7 @@ class Chats:
         run = self.runs[found.id] = self._run(viewer, found, text)
         await run.begun()
 
-    async def compact(self, viewer: Viewer, found: Conversation, focus: str) -> Outcome | None:
+    async def compact(self, viewer: Viewer, found: Conversation, focus: str) -> Compaction | None:
         async with await self._resumed(viewer, found) as agent:
             return await agent.compact(focus)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fanfold.console.access import LinkAccess
 from fanfold.console.pages import add_pages
 from fanfold.console.site import Console
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 
 
 def local_console(context: Context) -> tuple[Console, Callable[[str], str]]:

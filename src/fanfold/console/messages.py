@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from fanfold.engine.phrases import speaker
 from fanfold.folding.analysis.speakers import spans_of
 from fanfold.items import Item, Part
+from fanfold.phrases import speaker
 from fanfold.secrets import mask
 from fanfold.text import one_line
 

@@ -13,9 +13,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from fanfold.archive.records import Conversation
+from fanfold.concurrency import off_loop
 from fanfold.console.access import HEADERS, ROOT, Authenticate, Viewer, is_forged
-from fanfold.engine.context import Context
-from fanfold.engine.waiting import off_loop
+from fanfold.engine import Context
 from fanfold.errors import FanfoldError, InputError
 from fanfold.proxy.routing import LOOPBACK_HOSTS
 

@@ -1,28 +1,28 @@
 """How a conversation stands, read without loading its history."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive import activity, conversations, erasure, folds, identities, tables
+from fanfold import phrases
+from fanfold.archive import activity, conversations, erasure, folds, tables
+from fanfold.archive.listing import count_folds, was_sent
 from fanfold.archive.records import Conversation, FoldEntry
+from fanfold.costs.usage import Report
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
-from fanfold.engine import controls, phrases
-from fanfold.engine.context import Context
-from fanfold.engine.costs.usage import Report, report
-from fanfold.engine.listing import count_folds
-from fanfold.engine.narration import current_status
-from fanfold.engine.request.orders import Orders, read_orders
-from fanfold.engine.request.turn import Turn
-from fanfold.events import Compacted, Event, Notice
+from fanfold.engine import Context, FoldStatus, View
+from fanfold.events import Event, Notice
 from fanfold.folding.types import Fold
 from fanfold.items import Item
+from fanfold.summary_status import current_status
+
+T = TypeVar("T")
 
 _LISTED = 4
 
@@ -53,7 +53,6 @@ class Standing:
     conversation: Conversation
 
     def __post_init__(self) -> None:
-        self._read = self.context.core.journal.read
         self._folds: dict[str, Fold | None] = {}
 
     @cached_property
@@ -93,34 +92,26 @@ class Standing:
         return self._read(lambda db: folds.list_folds(db, self.conversation))
 
     @cached_property
-    def sent(self) -> Fold | None:
-        """The fold of the latest request."""
-        stored = (self.load(entry.handle) for entry in reversed(self.entries))
-        return next((fold for fold in stored if fold and self._applies(fold)), None)
-
-    @cached_property
-    def orders(self) -> Orders:
-        found, sent = self.conversation, self.sent
-        _, notes = self._read(lambda db: folds.look_up(db, [found.head], found.id, sent))
-        return read_orders(sent, notes, self.load)
+    def folding(self) -> FoldStatus:
+        return self.context.status(self.conversation)
 
     @property
     def waiting(self) -> bool:
         """Whether the next request will make a new fold because a person asked for it."""
-        return bool(self.orders.compact or self.orders.undone or self.orders.restate)
+        return self.folding.orders.waiting
 
     @cached_property
-    def preview(self) -> Turn:
+    def preview(self) -> View:
         """This one does load the history."""
-        return controls.preview(self.context.core, self.conversation)
+        return self.context.preview(self.conversation.id, owner=self.conversation.owner)
 
     @property
     def _moves_cut(self) -> bool:
-        return bool(self.orders.compact or self.orders.undone)
+        return bool(self.folding.orders.compact or self.folding.orders.undone)
 
     @property
     def fold(self) -> Fold | None:
-        return self.preview.fold if self._moves_cut else self.sent
+        return self.preview.fold if self._moves_cut else self.folding.fold
 
     @property
     def tokens(self) -> int:
@@ -140,7 +131,7 @@ class Standing:
 
     @cached_property
     def usage(self) -> Report:
-        return report(self.context, self.conversation.id, owner=self.conversation.owner)
+        return self.context.usage(self.conversation.id, owner=self.conversation.owner)
 
     @cached_property
     def calls(self) -> list[Any]:
@@ -178,16 +169,11 @@ class Standing:
 
     def _next(self) -> list[Divider]:
         fold = self.fold if self._moves_cut else None
-        return [Divider(None, fold, phrases.happened(fold, self.sent))] if fold else []
+        return [Divider(None, fold, phrases.happened(fold, self.folding.fold))] if fold else []
 
     def _applies(self, fold: Fold) -> bool:
-        """The fold of a saved copy is kept under an anchor that no request has."""
-        identity = self._read(lambda db: identities.read_identity(db, self.conversation.id))
-        if identity and identity.rewrites and (basis := fold.basis):
-            holder = self._read(lambda db: conversations.find_history(db, basis.link))
-            return bool(holder) or not basis.length
-        return (
-            not fold.by_hand
-            or any(isinstance(e, Compacted) and e.fold == fold.handle for e in self.events)
-            or bool(self._read(lambda db: conversations.find_history(db, fold.anchor)))
-        )
+        return self._read(lambda db: was_sent(db, self.conversation, fold))
+
+    def _read(self, query: Callable[[sa.Connection], T]) -> T:
+        with self.context.archive.reading() as db:
+            return query(db)

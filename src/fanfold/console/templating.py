@@ -7,12 +7,12 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from fanfold import phrases
 from fanfold.console import text
 from fanfold.console.access import ROOT
-from fanfold.engine import phrases
-from fanfold.engine.costs.usage import BASELINE
-from fanfold.engine.phrases import dollars
+from fanfold.costs.usage import BASELINE
 from fanfold.items import ref
+from fanfold.phrases import dollars
 from fanfold.secrets import mask
 
 

@@ -1,25 +1,40 @@
-"""What a person can do to a stored conversation. Each order waits for its next request."""
+"""What a person can do to a stored conversation or a saved request.
+
+An order for a stored conversation is a note that waits for its next request.
+"""
+
+import secrets
+import threading
+from collections.abc import Callable
 
 import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
 
-from fanfold.archive.conversations import read_request
-from fanfold.archive.folds import save_note
+from fanfold.archive import folds
+from fanfold.archive.conversations import is_served, read_request
+from fanfold.archive.filing import save_history
+from fanfold.archive.listing import was_sent
 from fanfold.archive.records import Conversation, NoteKind
-from fanfold.engine.core import Core
-from fanfold.engine.request.folder import Folder
-from fanfold.engine.request.orders import Compaction
-from fanfold.engine.request.turn import Turn
-from fanfold.engine.upstream import Upstream
+from fanfold.archive.statements import lock_owners
+from fanfold.archive.tables import messages
+from fanfold.dialects.request import Request
+from fanfold.engine import policy, records
+from fanfold.engine.orders import CompactOrder, Orders, read_orders
+from fanfold.engine.pipeline import Core, Preview
+from fanfold.engine.snapshot import Snapshot
 from fanfold.errors import InputError, SummaryError
-from fanfold.events import Compacted
+from fanfold.events import Compacted, Event, Notice
 from fanfold.folding.types import Fold, Narrative
 from fanfold.models.tokens import count_text
+from fanfold.settings import override
+from fanfold.upstream import Upstream
 
 PERSONAL_SHARE = 0.3  # of the room, for all pins together and for an edited narrative
 
 
-class Outcome(msgspec.Struct, frozen=True):
-    """What a compaction will do to the conversation as it stands."""
+class Compaction(msgspec.Struct, frozen=True):
+    """What compacting by hand will do to a conversation as it stands."""
 
     sizes: Compacted
     fold: Fold
@@ -27,61 +42,124 @@ class Outcome(msgspec.Struct, frozen=True):
     problem: str | None = None  # why the summariser gave none
 
 
-def preview(core: Core, conversation: Conversation, follow_orders: bool = True) -> Turn:
+class FoldStatus(msgspec.Struct, frozen=True):
+    """A stored conversation's fold, and what waits for its next request."""
+
+    fold: Fold | None  # that of its latest request
+    orders: Orders
+
+
+def status(core: Core, conversation: Conversation) -> FoldStatus:
+    """Reads how a conversation stands, without loading its history."""
+
+    def read(db: sa.Connection) -> FoldStatus:
+        entries = reversed(folds.list_folds(db, conversation))
+        stored = (folds.read_fold(db, entry.handle) for entry in entries)
+        fold = next((f for f in stored if f and was_sent(db, conversation, f)), None)
+        _, notes = folds.look_up(db, [conversation.head], conversation.id, fold)
+        return FoldStatus(fold, read_orders(fold, notes, lambda name: folds.read_fold(db, name)))
+
+    return core.writer.read(read)
+
+
+def open_stored(
+    core: Core,
+    conversation: Conversation,
+    upstream: Upstream | None = None,
+    listener: Callable[[Event], object] | None = None,
+) -> Preview:
+    """A conversation under its last fold, with the window and budget that it last had."""
+    request = core.writer.read(lambda db: read_request(db, conversation))
+    place = core, request, conversation.owner, upstream or Upstream()
+    opened = Preview(*place, stored=conversation, listener=listener)
+    snapshot = opened.snapshot
+    settings, window = snapshot.settings, conversation.window
+    if settings.chosen("context_limit") or settings.chosen("context_cap"):
+        window = min(window, snapshot.window)
+    budget = conversation.due - snapshot.to_provider(snapshot.instructions.tokens)
+    if budget > 0 and not settings.chosen("budget"):
+        opened.refresh(settings=override(settings, budget=budget), prices=None)
+    opened.refresh(window=window)
+    with opened.live.lock:
+        opened.live.note_stored(conversation.id)
+        opened.load_fold()
+    return opened
+
+
+def preview(core: Core, conversation: Conversation) -> Preview:
     """The view that the model gets, with any order that is still waiting."""
-    request = core.journal.read(lambda db: read_request(db, conversation))
-    turn = Turn(core, request, conversation.owner, Upstream(), preview=True, stored=conversation)
-    turn.resume(conversation, follow_orders)
-    return turn
+    opened = open_stored(core, conversation)
+    opened.carry_out(policy.on_orders(opened.snapshot))
+    return opened
 
 
 def compact(
-    core: Core, conversation: Conversation, focus: str = "", narrator: Turn | None = None
-) -> Outcome | None:
-    """None if a fold would free nothing. `narrator` is a turn whose upstream may be asked."""
+    opened: Preview, conversation: Conversation, focus: str, cancelled: threading.Event | None
+) -> Compaction | None:
+    """Orders a fold, with a fresh narrative if one can be had. None if it would free nothing."""
     _check_text("the focus", focus)
-    if not preview(core, conversation, follow_orders=False).compact(focus):
+    core, snapshot = opened.core, opened.snapshot
+    if not _fold_now(opened, focus):
         return None
-    turn = narrator or preview(core, conversation, follow_orders=False)
-    narrative, problem = None, None
-    try:
-        narrative = core.narrator.narrate(turn, focus) if core.settings.summary.enabled else None
-    except SummaryError as error:
-        if core.settings.summary.on_failure == "stop":
-            raise
-        problem = str(error)
+    narrative, problem = _narrate(opened, snapshot, focus, cancelled)
     if narrative:
-        turn.keep_narrative(narrative)
+        opened.recorder.save_narrative(snapshot.history, narrative)
+    if problem:
+        opened.recorder.emit(Notice(f"{problem} The next request will try again."))
     # The program that serves the next request may not know of a smaller window given here.
-    room = int(turn.limits.due / turn.route.scale) - turn.instructions.tokens
-    order = msgspec.json.encode(Compaction(conversation.length, focus, max(0, room))).decode()
-    _note(core, conversation, "compact", order)
-    if not (fold := preview(core, conversation).fold):
+    order = CompactOrder(conversation.length, focus, max(0, snapshot.room(snapshot.limits.due)))
+    _note(core, conversation, "compact", msgspec.json.encode(order).decode())
+    core.writer.flush_if_room(opened.live)
+    if not (fold := preview(core, conversation).snapshot.fold):
         return None
-    return Outcome(Compacted(fold.before, fold.after, by_hand=True), fold, bool(narrative), problem)
+    return Compaction(
+        Compacted(fold.before, fold.after, by_hand=True), fold, bool(narrative), problem
+    )
 
 
-def summary(core: Core, conversation: Conversation) -> Narrative | None:
-    """The newest narrative: the one in the fold, or one that waits for the next."""
-    return preview(core, conversation, follow_orders=False).orders().narrative
+def compact_request(
+    core: Core, request: Request, owner: str, focus: str
+) -> tuple[Preview, str | None]:
+    """Folds a saved request afresh, and archives its originals so that the fold's refs resolve.
+
+    The text goes to no model but a summariser that is named in the settings. Returns the view,
+    which has no fold if that would free nothing, and why the summariser gave no narrative.
+    """
+
+    def fresh() -> Preview:
+        return Preview(core, request, owner, Upstream(single_user=True))
+
+    if not _fold_now(folded := fresh(), focus):
+        return folded, None
+    folded.live.note_stored(conversation := _store_request(core, folded.snapshot))
+    problem = None
+    if core.settings.summary.model:
+        folded = fresh()
+        narrative, problem = _narrate(folded, folded.snapshot, focus, None)
+        _fold_now(folded, focus, narrative)
+        _store_request(core, folded.snapshot)  # for the view's new size
+    fold = folded.snapshot.fold
+    assert fold
+    core.writer.transaction(lambda db: _store_copy(db, conversation, fold))
+    return folded, problem
 
 
 def edit_summary(core: Core, conversation: Conversation, text: str) -> None:
-    _check_room(preview(core, conversation, follow_orders=False), [text], "the summary")
+    _check_room(open_stored(core, conversation).snapshot, [text], "the summary")
     _note(core, conversation, "edited", text.strip())
 
 
 def pin(core: Core, conversation: Conversation, text: str) -> None:
     if not text.strip():
         raise InputError("there is nothing to pin: the text is empty")
-    turn = preview(core, conversation, follow_orders=False)
-    _check_room(turn, [*turn.orders().pins, text], "the pins")
+    snapshot = open_stored(core, conversation).snapshot
+    _check_room(snapshot, [*snapshot.orders.pins, text], "the pins")
     _note(core, conversation, "pin", text.strip())
 
 
 def unpin(core: Core, conversation: Conversation, text: str) -> str:
     """Removes the pin that has this text, or the only one that starts with it. Returns it."""
-    pins, start = preview(core, conversation, follow_orders=False).orders().pins, text.strip()
+    pins, start = open_stored(core, conversation).snapshot.orders.pins, text.strip()
     found = [start] if start in pins else [pin for pin in pins if start and pin.startswith(start)]
     if len(found) != 1:
         raise InputError(
@@ -91,20 +169,63 @@ def unpin(core: Core, conversation: Conversation, text: str) -> str:
     return found[0]
 
 
-def undo(core: Core, conversation: Conversation) -> Turn:
-    """Go back one fold, and suspend the budget. Returns the view that results."""
-    turn = preview(core, conversation, follow_orders=False)
-    orders = turn.orders()
+def undo(core: Core, conversation: Conversation) -> Preview:
+    """Goes back one fold, and suspends the budget. Returns the view that results."""
+    opened = open_stored(core, conversation)
+    orders = replace(opened.snapshot.orders)
     if not orders.compact and not (orders.base and (orders.base.cut or orders.base.clips)):
         raise InputError("there is no fold to undo")
-    orders.undo(turn.load_fold)
-    size, fits = Folder(turn, orders).restate(refs=True).after, turn.limits.fits
+    orders.undo(core.load_fold)
+    decision = policy.SameCut(orders)
+    size, fits = opened.builder(decision).restate(decision, True).after, opened.snapshot.limits.fits
     if size > fits:
         raise InputError(
             f"the fold can't be undone: the view would take {size:,} tokens, and {fits:,} fit"
         )
     _note(core, conversation, "undo")
     return preview(core, conversation)
+
+
+def _fold_now(opened: Preview, focus: str, narrative: Narrative | None = None) -> bool:
+    snapshot = opened.snapshot
+    orders = snapshot.orders.compacting(len(snapshot.history), focus)
+    orders.narrative = narrative or orders.narrative
+    return opened.carry_out(policy.by_hand(snapshot, orders))
+
+
+def _narrate(
+    opened: Preview, snapshot: Snapshot, focus: str, cancelled: threading.Event | None
+) -> tuple[Narrative | None, str | None]:
+    """A fresh narrative, or why the summariser gave none."""
+    try:
+        return opened.core.summaries.by_hand(snapshot, opened.recorder, focus, cancelled), None
+    except SummaryError as error:
+        if snapshot.settings.summary.on_failure == "stop":
+            raise
+        return None, str(error)
+    finally:
+        opened.core.writer.flush_if_room(opened.live)
+
+
+def _store_request(core: Core, snapshot: Snapshot) -> str:
+    """Returns the id of the conversation that holds it."""
+    record, fold = records.file_record(snapshot), snapshot.fold
+    assert fold
+    query = sa.select(messages.c.conversation_id).where(messages.c.link == fold.anchor)
+
+    def write(db: sa.Connection) -> str:
+        lock_owners(db, [snapshot.owner])
+        holder: str | None = db.scalar(query)
+        return holder if holder and is_served(db, holder) else save_history(db, record)
+
+    return core.writer.transaction(write)
+
+
+def _store_copy(db: sa.Connection, conversation: str, fold: Fold) -> None:
+    if is_served(db, conversation):
+        # Folding a copy must not change what a running client's model sees.
+        fold = replace(fold, anchor=secrets.token_bytes(len(fold.anchor)), basis=None)
+    folds.save_fold(db, conversation, replace(fold, number=folds.last_number(db, fold.anchor) + 1))
 
 
 def _check_text(what: str, text: str) -> None:
@@ -114,13 +235,13 @@ def _check_text(what: str, text: str) -> None:
         raise InputError(f"{what} must be text in UTF-8, not {text[error.start]!r}") from error
 
 
-def _check_room(turn: Turn, texts: list[str], what: str) -> None:
+def _check_room(snapshot: Snapshot, texts: list[str], what: str) -> None:
     _check_text(what, texts[-1])
-    most = int((turn.limits.due / turn.route.scale - turn.instructions.tokens) * PERSONAL_SHARE)
+    most = int(snapshot.room(snapshot.limits.due) * PERSONAL_SHARE)
     if (size := sum(map(count_text, texts))) > most:
         raise InputError(f"{what} would take {size:,} tokens, and a fold has room for {most:,}")
 
 
 def _note(core: Core, conversation: Conversation, kind: NoteKind, text: str = "") -> None:
     place = conversation.id, conversation.head, conversation.length
-    core.journal.change(lambda db: save_note(db, *place, kind, text))
+    core.writer.transaction(lambda db: folds.save_note(db, *place, kind, text))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from aiohttp import web
 
 from fanfold.archive.spending import set_limit
-from fanfold.engine.waiting import off_loop
+from fanfold.concurrency import off_loop
 from fanfold.errors import InputError
 from fanfold.fleets import catalog, equipment, memory, runs
 from fanfold.fleets.definition import read_definition

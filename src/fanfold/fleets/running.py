@@ -14,14 +14,14 @@ from fanfold.agent.questions import Unattended
 from fanfold.agent.servers import mcp_tools
 from fanfold.agent.tools import Tool
 from fanfold.archive.spending import Limit
-from fanfold.engine.costs.accounts import Account, SpendingRefused
-from fanfold.engine.phrases import count
-from fanfold.engine.waiting import off_loop
+from fanfold.concurrency import off_loop
+from fanfold.costs.accounts import Account, SpendingRefused
 from fanfold.errors import ArchiveError, FanfoldError
 from fanfold.events import Notice
 from fanfold.fleets import catalog, equipment, runs
 from fanfold.fleets.memory_tools import Memories
 from fanfold.models.windows import find_window
+from fanfold.phrases import count
 from fanfold.prompts import Prompt, ToolCall
 from fanfold.secrets import mask
 from fanfold.settings import override
@@ -162,9 +162,9 @@ class _Job(Unattended):
 
     def _checkpoint(self) -> bool:
         """Whether to go on. Unlike the agent's own saving, this fails if the archive does."""
-        if self._agent and (turn := self._agent.record.turn):
-            self._team.context.core.journal.flush(turn.thread)
-            self._conversation = turn.thread.conversation or self._conversation
+        if self._agent and (view := self._agent.record.view):
+            self._team.context.flush(view)
+            self._conversation = view.conversation or self._conversation
         with self._team.store.writing() as db:
             seconds = time.monotonic() - self._began
             return runs.note(

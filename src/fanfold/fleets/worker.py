@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 import sqlalchemy as sa
 
 from fanfold.archive.statements import insert
-from fanfold.engine.waiting import off_loop
+from fanfold.concurrency import off_loop
 from fanfold.errors import ArchiveError
 from fanfold.fleets import queue
 from fanfold.fleets.running import carry_out

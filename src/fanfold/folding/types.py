@@ -1,8 +1,11 @@
 """A fold, what its writer is asked for, and what the writer returns."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import msgspec
+
+from fanfold.items import Item
 
 
 class Narrative(msgspec.Struct, frozen=True):
@@ -30,6 +33,7 @@ class FoldSpec(msgspec.Struct, frozen=True, kw_only=True):
     carried: frozenset[int] = frozenset()  # positions before the cut that go out whole
     ahead: frozenset[int] = frozenset()  # those of them that stand before the fold
     attachments: int = 0  # how many of the user's the view has lost
+    has_carrier: bool = False  # what draws on tool output will go out in a tool's result
     quotes_tools: bool = True  # False leaves out tool output, and the narrative drawn from it
 
 
@@ -41,6 +45,15 @@ class FoldText(msgspec.Struct, frozen=True):
     tokens: int  # a little too many for a long text, which is not counted again as a whole
     kept: dict[str, int]  # an account for people, such as {"user messages": 12}
     binding: int = 0  # of the tokens, those of the user's words and of instructions
+
+
+class FoldWriter(Protocol):
+    """Writes the text of folds from the originals."""
+
+    def observe(self, items: Sequence[Item]) -> None:
+        """Does any work on a history that can be done ahead of its next fold."""
+
+    def write(self, items: Sequence[Item], spec: FoldSpec) -> FoldText: ...
 
 
 class Carrier(NamedTuple):

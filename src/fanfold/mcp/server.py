@@ -9,11 +9,11 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from fanfold.engine.recall import tool as recall_tool
 from fanfold.errors import FanfoldError, InputError
+from fanfold.recall import tool as recall_tool
 
 if TYPE_CHECKING:
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
 
 class RecallServer:
@@ -49,13 +49,11 @@ class RecallServer:
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     def _answer(self, call: types.CallToolRequestParams) -> str:
-        from fanfold.engine.context import Context
-        from fanfold.engine.recall.answering import Recall
+        from fanfold.engine import Context
 
         if call.name != recall_tool.NAME:
             raise InputError(f"the only tool here is {recall_tool.NAME}")
         with self._opening:
             self._context = self._context or Context.stored(**self._given)
         arguments = call.arguments or {}
-        recall = Recall.of_handle(self._context.core, arguments.get("handle"), self._owner)
-        return recall.answer(arguments)
+        return self._context.recall(arguments.get("handle", ""), arguments, owner=self._owner)

@@ -3,7 +3,7 @@
 import re
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 VOCABULARY = Path(__file__).with_name("data") / "o200k.msgpack.z"
 FRAMING = 4  # what a provider wraps around each part
+SCALES = (0.5, 2.5)  # of o200k; outside these, a provider counted something other than the request
 
 # How o200k splits text before it merges bytes; part of the encoding (see data/NOTICE).
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -34,6 +35,8 @@ _SLICE = 12_000
 _SEAM_REACH = 4_000
 _MOST_COUNTED = 4_000_000  # characters; a longer text is judged by slices from all through it
 _SEAM = re.compile(r'\S(?= )|[^\W_](?=[\n\t,.;:"/+，。])')
+
+_FAR, _SAMPLE = 8, 50_000  # past so many bytes for each token that matters, a sample will do
 
 _loading = threading.Lock()
 _loaded: "tiktoken.Encoding | None" = None
@@ -60,11 +63,37 @@ def count_item(item: Item) -> int:
     return item.tokens
 
 
+def count_items(items: Sequence[Item], enough: int) -> int:
+    """The size of messages: exact up to `enough` tokens from the end, and projected from there."""
+    far = enough > _SAMPLE and sum([len(item.raw) for item in items]) > _FAR * enough
+    if far and (rough := _projected(items, _SAMPLE)) > 2 * enough:
+        return rough
+    return _projected(items, enough)
+
+
 def prior_scale(model: str) -> float:
     """Provider tokens for each o200k token, until the provider's own usage says better."""
     if release := claude_release(model):
         return 1.5 if release.version >= (4, 7) else 1.2
     return 1.0 if re.search(r"gpt-(?:4o|4\.|[5-9]|oss)|\bo[1-9]\b", model.lower()) else 1.1
+
+
+def _projected(items: Sequence[Item], enough: int) -> int:
+    counted, at = 0, len(items)
+    while at and counted <= enough:
+        at -= 1
+        counted += count_item(items[at])
+    if not at:
+        return counted
+    text, fixed = _measure(items[at:])
+    rest_text, rest_fixed = _measure([item for item in items[:at] if item.tokens is None])
+    known = sum(item.tokens or 0 for item in items[:at])
+    return counted + known + rest_fixed + round(rest_text * (counted - fixed) / max(1, text))
+
+
+def _measure(items: Sequence[Item]) -> tuple[int, int]:
+    parts = [part for item in items for part in item.parts]
+    return sum(len(part.text) for part in parts), sum(FRAMING + part.tokens for part in parts)
 
 
 def _slices(text: str) -> Iterator[str]:

@@ -18,13 +18,12 @@ from yarl import URL
 from fanfold.dialects import CHAT, Dialect, Json
 from fanfold.dialects.bodies import TooLargeError, decode_body
 from fanfold.dialects.endpoints import find_endpoint
-from fanfold.engine.context import Context
-from fanfold.engine.request.exchange import Exchange
-from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.engine import Context, Exchange
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
 from fanfold.proxy.sessions import Sessions
 from fanfold.proxy.streams import read_body, read_opening, rest_of, stream_back
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 T = TypeVar("T")
 Send = Callable[..., Any]  # one call to the request's upstream, given its headers and data

@@ -9,9 +9,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from yarl import URL
 
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.errors import InputError
-from fanfold.models.tokens import count_text
 from fanfold.proxy.relay import SILENCE, Observer, Relay, refuse
 from fanfold.proxy.routing import LOOPBACK_HOSTS, Router, is_foreign
 
@@ -54,7 +53,7 @@ async def running(
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
             raise InputError(f"can't listen on port {port} of {host}: {error.strerror}") from error
-        context.core.chores.add("warm up", lambda: count_text("load the vocabulary"))
+        context.warm_up()
         yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
     finally:
         await runner.cleanup()

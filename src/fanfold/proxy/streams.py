@@ -10,7 +10,7 @@ from multidict import CIMultiDict
 
 from fanfold.dialects.bodies import MOST_BYTES, TooLargeError
 from fanfold.dialects.replies import Reply
-from fanfold.engine.request.exchange import Exchange
+from fanfold.engine import Exchange
 
 HOLD = 2.0  # seconds that a stream's opening events may wait for a refusal
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import httpx2
 
-from fanfold.engine.arguments import expect
-from fanfold.engine.context import Context
+from fanfold.engine import Context, expect
 from fanfold.errors import InputError
 
 # Sends a summary request the way that the conversation's own went: see `Upstream.post`.

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import httpx2
 
+from fanfold.concurrency import off_loop
 from fanfold.dialects.replies import Reply
-from fanfold.engine.request.exchange import Exchange
-from fanfold.engine.waiting import off_loop
+from fanfold.engine import Exchange
 
 # Sends the request with another body, or as it came if that is None. The response may be unread.
 Send = Callable[[bytes | None], httpx2.Response]

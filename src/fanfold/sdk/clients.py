@@ -13,13 +13,11 @@ import httpx2
 from fanfold.dialects import MESSAGES
 from fanfold.dialects.endpoints import Endpoint, find_endpoint
 from fanfold.dialects.headers import is_signed
-from fanfold.engine.arguments import expect, read_owner
-from fanfold.engine.context import Context
-from fanfold.engine.request.exchange import Exchange
-from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.engine import Context, Exchange, expect, read_owner
 from fanfold.errors import InputError
 from fanfold.sdk.calls import Post, context_of, on_this_loop, with_body
 from fanfold.sdk.carrier import acarry, carry
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 # What both SDKs give the client that they make themselves.
 _SDK_DEFAULTS = {
@@ -83,7 +81,7 @@ class _Folding:
             )
         endpoint = find_endpoint(request.method, request.url.path)
         if not endpoint and _BEDROCK.search(request.url.path):
-            self.context.core.tell_once(
+            self.context.tell_once(
                 "An HTTP client can't fold this Bedrock request. For Claude, give the Anthropic "
                 "SDK middleware=[fanfold.middleware()] instead."
             )

@@ -10,13 +10,11 @@ from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, 
 
 from fanfold.dialects.endpoints import find_endpoint
 from fanfold.dialects.request import to_json
-from fanfold.engine.arguments import read_owner
-from fanfold.engine.context import Context
-from fanfold.engine.request.exchange import Exchange
-from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.engine import Context, Exchange, read_owner
 from fanfold.errors import InputError
 from fanfold.sdk.calls import Post, context_of, on_this_loop
 from fanfold.sdk.carrier import acarry, carry
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 
 def middleware(

@@ -5,8 +5,6 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from fanfold.engine.recall.answering import Recall
-from fanfold.engine.waiting import off_loop
 from fanfold.team import actions, keys, people
 from fanfold.team.people import Role
 from fanfold.team.rules import Rule
@@ -97,9 +95,5 @@ async def _spend(call: Call) -> Any:
 
 
 async def _recall(call: Call) -> Any:
-    arguments, core = await call.body(dict[str, Any]), call.team.context.core
-
-    def answer() -> str:
-        return Recall.of_handle(core, arguments.get("handle"), call.person.owner).answer(arguments)
-
-    return {"text": await off_loop(answer)}
+    arguments, recall = await call.body(dict[str, Any]), call.team.context.arecall
+    return {"text": await recall(arguments.get("handle", ""), arguments, owner=call.person.owner)}

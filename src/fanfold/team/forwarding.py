@@ -8,11 +8,11 @@ from multidict import CIMultiDict
 from fanfold.dialects import CHAT, MESSAGES, Dialect
 from fanfold.dialects.asking import key_headers
 from fanfold.dialects.endpoints import find_endpoint
-from fanfold.engine.upstream import OWNER_HEADER
 from fanfold.proxy.relay import LENT_KEY
 from fanfold.proxy.routing import Router
 from fanfold.settings import Settings
 from fanfold.team.providers import provider_key
+from fanfold.upstream import OWNER_HEADER
 
 # Whatever else a provider offers is not metered, and its files and batches have no owner here.
 _PREFIX = r"(?:/(?P<upstream>(?!v1/)[\w-]+))?"

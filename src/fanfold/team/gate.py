@@ -6,9 +6,9 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from fanfold.concurrency import off_loop
 from fanfold.console import ROOT
 from fanfold.console.access import HEADERS, is_forged
-from fanfold.engine.waiting import off_loop
 from fanfold.errors import ArchiveError, InputError
 from fanfold.team import keys
 from fanfold.team.forwarding import on_the_servers_key, presented_key
@@ -79,7 +79,7 @@ class Gate:
         except TimeoutError:
             raise ArchiveError("the database is too slow to check a key") from None
         # Or this replica would go on folding in memory, where the others can't see it.
-        self._team.context.core.journal.wake()
+        self._team.context.archive_works()
         if not person:
             raise web.HTTPUnauthorized(text="this fanfold key is wrong, or was revoked.")
         return person

@@ -5,8 +5,8 @@ import asyncio
 import sqlalchemy as sa
 from aiohttp import web
 
-from fanfold.engine.context import Context
-from fanfold.engine.waiting import off_loop
+from fanfold.concurrency import off_loop
+from fanfold.engine import Context
 from fanfold.errors import ArchiveError
 
 _PATIENCE = 3.0  # seconds
@@ -19,7 +19,12 @@ async def alive(_: web.Request) -> web.Response:
 async def ready(context: Context, _: web.Request) -> web.Response:
     try:
         async with asyncio.timeout(_PATIENCE):
-            await off_loop(context.core.journal.read, lambda db: db.scalar(sa.select(1)))
+            await off_loop(_ask, context)
     except (ArchiveError, TimeoutError):
         return web.json_response({"ready": False}, status=503)
     return web.json_response({"ready": True})
+
+
+def _ask(context: Context) -> None:
+    with context.archive.reading() as db:
+        db.scalar(sa.select(1))

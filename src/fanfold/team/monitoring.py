@@ -15,7 +15,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.events import Compacted, Event
 from fanfold.team.rules import PERSON, address_of
 from fanfold.team.team import PROXY

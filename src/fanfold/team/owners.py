@@ -1,6 +1,6 @@
 """How a team names the owners of conversations, and the accounts that pay for their calls."""
 
-from fanfold.engine.costs.accounts import Account, SpendingRefused
+from fanfold.costs.accounts import Account, SpendingRefused
 
 
 def person_owner(workspace: str, person: str) -> str:

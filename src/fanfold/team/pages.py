@@ -7,8 +7,8 @@ from typing import Any, TypeVar, get_args
 import sqlalchemy as sa
 from aiohttp import web
 
+from fanfold.concurrency import off_loop
 from fanfold.console import ROOT, Link, Visit
-from fanfold.engine.waiting import off_loop
 from fanfold.errors import ArchiveError
 from fanfold.settings import values
 from fanfold.settings.reading import read_value

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from fanfold.console import ROOT, Console, LinkAccess, add_pages
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.errors import InputError, require_extra
 from fanfold.proxy.routing import LOOPBACK_HOSTS
 from fanfold.proxy.server import running

@@ -18,15 +18,15 @@ from fanfold.archive.additions import Addition
 from fanfold.console import ROOT, Console, Viewer, add_pages
 from fanfold.console.chats import Chats
 from fanfold.console.site import Page
-from fanfold.engine.context import Context
+from fanfold.engine import Context
 from fanfold.errors import InputError
 from fanfold.settings import Settings, override
 from fanfold.team import tables
-from fanfold.team.claims import Claims
 from fanfold.team.owners import accounts_of
 from fanfold.team.people import Person
 from fanfold.team.providers import key_variable
 from fanfold.team.rules import PERSON, Rule, address_of, caller
+from fanfold.team.summary_lease import SummaryLease
 
 if TYPE_CHECKING:
     from fanfold.agent.loop import Agent
@@ -67,7 +67,7 @@ class Team:
 
     def __init__(self, context: Context, hosts: frozenset[str]) -> None:
         self.context = context
-        self.store = Addition(context.core.archive, tables.metadata, spending.metadata)
+        self.store = Addition(context.archive, tables.metadata, spending.metadata)
         self.rules: dict[tuple[str, str], Rule] = {PROXY: Rule.MEMBER}
         self.services: list[AbstractAsyncContextManager[Any]] = []  # open while it serves
         self.console = Console(context, _viewer, hosts)
@@ -75,8 +75,7 @@ class Team:
         self.chats = _Chats(context)
         self._routes: list[web.RouteDef] = []
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold-team")
-        context.core.limit_spending().accounts_of = accounts_of
-        context.core.narrator.claim = Claims(self.store).take
+        context.join_team(accounts_of, SummaryLease(self.store).take)
 
         # The console's own pages show only what belongs to the viewer's owner.
         add_pages(self.console, self.chats)

@@ -5,10 +5,10 @@ from aiohttp.typedefs import Handler
 from multidict import CIMultiDict
 
 from fanfold.console import ROOT
-from fanfold.engine.context import Context
-from fanfold.engine.upstream import LOCAL_OWNER, OWNER_HEADER
+from fanfold.engine import Context
 from fanfold.team.forwarding import on_the_servers_key, presented_key
 from fanfold.team.refusals import check_host, is_token, refusal
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER
 
 TOKEN_HEADER = "x-fanfold-token"
 

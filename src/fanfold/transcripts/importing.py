@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive.filing import file_history
+from fanfold.archive.filing import save_history
+from fanfold.archive.records import HistoryRecord
 from fanfold.archive.search.indexing import catch_up
 from fanfold.archive.tables import conversations, messages
 from fanfold.dialects.headers import Session, find_session
-from fanfold.engine.context import Context
-from fanfold.engine.request.turn import Turn
-from fanfold.engine.state import records
-from fanfold.engine.upstream import Upstream
+from fanfold.engine import Context
 from fanfold.transcripts.finding import File
 from fanfold.transcripts.transcript import Transcript
 
@@ -30,7 +28,7 @@ class Imported:
 class Importer:
     def __init__(self, context: Context, owner: str) -> None:
         self.imported = Imported()
-        self._core = context.core
+        self._context = context
         self._owner = owner
         self._orphans: list[tuple[str, Session, str]] = []
 
@@ -41,34 +39,30 @@ class Importer:
 
     def _add(self, transcript: Transcript) -> None:
         self.imported.skipped += transcript.skipped
-        turn = Turn(
-            self._core, transcript.request, self._owner, Upstream(single_user=True), preview=True
-        )
-        head = turn.history.links[-1]
-        if self._core.journal.read(lambda db: _holds(db, head)):
-            self.imported.unchanged += 1
+        if record := self._context.record_of(transcript.request, self._owner):
+            self._context.write(lambda db: self._store(db, record, transcript))
         else:
-            self._core.journal.change(lambda db: self._file(db, turn, transcript))
+            self.imported.unchanged += 1
 
     def finish(self) -> Imported:
         """Link each to its parent, whichever came first, and index them for search."""
-        self._core.journal.change(self._adopt)
-        catch_up(self._core.archive, self._owner)
+        self._context.write(self._adopt)
+        catch_up(self._context.archive, self._owner)
         return self.imported
 
-    def _file(self, db: sa.Connection, turn: Turn, transcript: Transcript) -> None:
+    def _store(self, db: sa.Connection, record: HistoryRecord, transcript: Transcript) -> None:
         times, parent = transcript.times.values(), transcript.parent
         ids = {"x-session-id": transcript.id, "x-parent-session-id": parent.id if parent else ""}
         session = find_session(ids)
         spawned = parent is not None and parent.relation == "sub-agent"
-        filing = replace(
-            records.filing(turn)(),
+        record = replace(
+            record,
             title=transcript.heading,
             at=max(times),
             session=session if spawned else Session(session.own),
         )
         latest = db.scalar(sa.select(sa.func.max(messages.c.id))) or 0
-        id = file_history(db, filing)
+        id = save_history(db, record)
         own = messages.c.conversation_id == id
         added = db.execute(sa.select(sa.func.count()).where(own, messages.c.id > latest))
         self.imported.messages += added.scalar_one()
@@ -89,10 +83,6 @@ class Importer:
             if parent and id not in _ancestry(db, parent):
                 unlinked = conversations.update().where(c.id == id, c.parent_id.is_(None))
                 db.execute(unlinked.values(parent_id=parent, relation=relation))
-
-
-def _holds(db: sa.Connection, link: bytes) -> bool:
-    return bool(db.scalar(sa.select(sa.exists().where(messages.c.link == link))))
 
 
 def _ancestry(db: sa.Connection, id: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""Keeps the stored segments up with the messages. Filing never waits for it."""
+"""Keeps the stored segments up with the messages. HistoryRecord never waits for it."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

@@ -13,12 +13,12 @@ from fanfold.agent.questions import Choice
 from fanfold.cli.chat import opening, slash
 from fanfold.cli.chat.keyboard import Keyboard
 from fanfold.cli.chat.screen import Screen
-from fanfold.engine.phrases import count
-from fanfold.engine.waiting import off_loop
+from fanfold.concurrency import off_loop
 from fanfold.errors import FanfoldError
 from fanfold.events import Notice
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.models.tokens import count_text
+from fanfold.phrases import count
 from fanfold.prompts import ToolCall
 from fanfold.settings import Settings
 

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from fanfold.agent.events import Measured
-from fanfold.engine.phrases import short
+from fanfold.phrases import short
 
 ORANGE_FROM = 0.8
 

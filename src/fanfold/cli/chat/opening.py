@@ -10,9 +10,9 @@ from fanfold.agent.loop import Agent
 from fanfold.agent.questions import Questions
 from fanfold.agent.record import is_chat
 from fanfold.agent.servers import mcp_tools
+from fanfold.concurrency import off_loop
 from fanfold.dialects.request import Request
-from fanfold.engine.context import Context
-from fanfold.engine.waiting import off_loop
+from fanfold.engine import Context
 from fanfold.events import Event, Notice
 from fanfold.prompts import Prompt
 from fanfold.secrets import mask

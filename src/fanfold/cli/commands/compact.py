@@ -18,14 +18,13 @@ from fanfold.cli.stored import (
     write_json,
 )
 from fanfold.cli.terminal import complain, say
-from fanfold.engine.phrases import count
 from fanfold.errors import InputError
 from fanfold.events import Compacted, Notice
+from fanfold.phrases import count
 
 if TYPE_CHECKING:
     from fanfold.dialects.request import Request
-    from fanfold.engine.context import Context
-    from fanfold.engine.request.turn import Turn
+    from fanfold.engine import Context, View
     from fanfold.transcripts import Transcript
 
 
@@ -53,7 +52,7 @@ def command(
     """Fold a file or a stored conversation now, whatever its size. A file is never changed."""
     import msgspec
 
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
     path = Path("/dev/stdin" if what == "-" else what)
     stored = is_id(what)
@@ -62,14 +61,14 @@ def command(
     with redirect_stdout(sys.stderr) if as_json or piped else nullcontext():
         if stored:
             with existing(**given) as context:
-                refuse_overwriting(output, "the archive", context.core.archive.path)
-                body = _body(_compact_stored(context, what, owner, focus, yes))
+                refuse_overwriting(output, "the archive", context.archive.path)
+                body = _compact_stored(context, what, owner, focus, yes).encode()
         else:
             transcript = _read(path)
             with Context.stored(**given) as context, _naming(path):
-                refuse_overwriting(output, "the archive", context.core.archive.path)
-                turn = _compact_saved(context, transcript.request, owner, focus)
-                body = _body(turn, transcript.bare)
+                refuse_overwriting(output, "the archive", context.archive.path)
+                view = _compact_saved(context, transcript.request, owner, focus)
+                body = view.encode(transcript.bare)
         if output and not piped:
             write_json(msgspec.json.format(body), output)
             paragraph(f"Wrote the request to {output}.")
@@ -98,39 +97,34 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def _compact_saved(context: "Context", request: "Request", owner: str, focus: str) -> "Turn":
-    from fanfold.engine.saved import fold_saved
-
+def _compact_saved(context: "Context", request: "Request", owner: str, focus: str) -> "View":
     request.model = request.model or context.settings.model or ""
-    folded = fold_saved(context.core, request, owner, focus)
-    turn = folded.turn
-    if not _print_account(turn, bool(turn.fold)):
-        return turn
-    if folded.problem:
-        paragraph(f"{folded.problem} The fold has no narrative.")
+    view, problem = context.compact_request(request, focus, owner=owner)
+    if not _print_account(view, bool(view.fold)):
+        return view
+    if problem:
+        paragraph(f"{problem} The fold has no narrative.")
     elif not context.settings.summary.model and (focus or not context.settings.ledger):
         paragraph("The fold has no narrative: for a file, that needs the setting summary.model.")
-    id = folded.conversation
-    paragraph(f"So that the refs resolve, the originals are now in {context.core.archive.name}")
+    id = view.conversation
+    paragraph(f"So that the refs resolve, the originals are now in {context.archive.name}")
     _suggest(
         (f"show {id} --view", "read what the model would get"),
         (f"show {id} m1", "read an original"),
         (f"delete {id}", "erase them"),
     )
-    return turn
+    return view
 
 
-def _compact_stored(context: "Context", id: str, owner: str, focus: str, yes: bool) -> "Turn":
-    from fanfold.engine import controls
-
+def _compact_stored(context: "Context", id: str, owner: str, focus: str, yes: bool) -> "View":
     found = context.conversation(id, owner=owner)
     if not yes:
         size = f"{count(found.length, 'message')}, {found.tokens:,} tokens in view"
         confirm(f'{found.id} "{found.title}"\nFold it ({size})? The originals stay.')
-    outcome = controls.compact(context.core, found, focus)
-    turn = controls.preview(context.core, found)
-    if not _print_account(turn, outcome is not None) or not outcome:
-        return turn
+    outcome = context.compact(found.id, focus, owner=owner)
+    view = context.preview(found.id, owner=owner)
+    if not _print_account(view, outcome is not None) or not outcome:
+        return view
     if outcome.problem:
         paragraph(f"{outcome.problem} The next request will try again.")
     elif not outcome.narrated and context.settings.summary.enabled:
@@ -142,27 +136,21 @@ def _compact_stored(context: "Context", id: str, owner: str, focus: str, yes: bo
     _suggest(
         (f"show {found.id} --view", "read what the model gets"), (f"undo {found.id}", "go back")
     )
-    return turn
+    return view
 
 
 def _suggest(*commands: tuple[str, str]) -> None:
     table([(f"  fanfold {words}", effect) for words, effect in commands], "<~", header=False)
 
 
-def _print_account(turn: "Turn", folded: bool) -> bool:
-    if not (folded and turn.fold):
-        notices = (str(event) for event in turn.events if isinstance(event, Notice))
+def _print_account(view: "View", folded: bool) -> bool:
+    if not (folded and view.fold):
+        notices = (str(event) for event in view.events if isinstance(event, Notice))
         why = next(notices, "No fold was made: it would free nothing.")
-        paragraph(f"{why} The request stays at {turn.tokens:,} tokens.")
+        paragraph(f"{why} The request stays at {view.tokens:,} tokens.")
         return False
-    heading(str(Compacted(turn.fold.before, turn.fold.after, by_hand=True)))
+    heading(str(Compacted(view.fold.before, view.fold.after, by_hand=True)))
     say()
-    print_view(turn)
+    print_view(view)
     say()
     return True
-
-
-def _body(turn: "Turn", bare: bool = False) -> bytes:
-    from fanfold.dialects.request import to_json
-
-    return to_json(turn.entries()) if bare else turn.request.encode(turn.entries())

@@ -1,7 +1,7 @@
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner, Yes
 from fanfold.cli.stored import confirm, existing, named, report_deleted
 from fanfold.cli.terminal import print_json
-from fanfold.engine.phrases import count
+from fanfold.phrases import count
 
 
 def command(

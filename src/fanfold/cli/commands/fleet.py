@@ -15,13 +15,13 @@ from fanfold.cli.layout import table
 from fanfold.cli.options import AsJson, Database, Yes
 from fanfold.cli.stored import confirm, existing
 from fanfold.cli.terminal import complain, print_json, say
-from fanfold.engine.phrases import ago
 from fanfold.errors import InputError, require_extra
+from fanfold.phrases import ago
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
     from fanfold.fleets.runs import Run
 
 app = typer.Typer(help="Define fleets, send them events and follow runs.", no_args_is_help=True)
@@ -207,7 +207,7 @@ class _Desk:
         from fanfold.fleets.tables import metadata
         from fanfold.team import people, tables
 
-        store = Addition(context.core.archive, tables.metadata, spending.metadata, metadata)
+        store = Addition(context.archive, tables.metadata, spending.metadata, metadata)
         self.context, self.reading, self.writing = context, store.reading, store.writing
         self.operator = people.Person("", workspace, "the operator", "admin")
         with self.reading() as db:

@@ -7,8 +7,8 @@ from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.reading import files_in, finish, progress, skipped_text
 from fanfold.cli.terminal import print_json
-from fanfold.engine.phrases import count
 from fanfold.errors import InputError
+from fanfold.phrases import count
 
 if TYPE_CHECKING:
     from fanfold.transcripts.importing import Imported
@@ -23,8 +23,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Copy transcripts into the archive, where they can be searched."""
-    from fanfold.engine.arguments import read_owner
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context, read_owner
     from fanfold.transcripts.importing import Importer
 
     files, errors = files_in(paths), {}

@@ -7,7 +7,7 @@ from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing, is_id
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import count, dollars
+from fanfold.phrases import count, dollars
 from fanfold.settings import load_settings
 
 if TYPE_CHECKING:

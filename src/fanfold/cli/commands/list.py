@@ -6,7 +6,7 @@ from fanfold.cli.layout import paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json
-from fanfold.engine.phrases import RELATIONS, ago, short
+from fanfold.phrases import RELATIONS, ago, short
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
@@ -24,7 +24,7 @@ def command(
     database: Database = None,
 ) -> None:
     """List conversations, with sub-agents and forks under their parent."""
-    from fanfold.engine.listing import count_folds, in_families
+    from fanfold.archive.listing import count_folds, in_families
 
     with existing(database) as context:
         listed = list(in_families(context.conversations(owner=owner)))

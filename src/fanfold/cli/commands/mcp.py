@@ -12,8 +12,8 @@ def command(
     owner: Annotated[str | None, typer.Option(help="Whose folds, if not your own.")] = None,
 ) -> None:
     """Serve the recall tool to an agent, over MCP on standard input and output."""
-    from fanfold.engine.upstream import LOCAL_OWNER
     from fanfold.mcp.server import RecallServer
+    from fanfold.upstream import LOCAL_OWNER
 
     load_settings(**given)  # a wrong one is refused now, not at the first call
     RecallServer(owner or LOCAL_OWNER, given).run()

@@ -18,13 +18,11 @@ def command(
     database: Database = None,
 ) -> None:
     """Keep a text, word for word, in every later fold."""
-    from fanfold.engine import controls
-
     with existing(database) as context:
         found = context.conversation(id, owner=owner)
         if words:
-            controls.pin(context.core, found, " ".join(words))
+            context.pin(found.id, " ".join(words), owner=owner)
             paragraph(f"Pinned in {found.id}. {NEXT_REQUEST}")
         else:
-            pins = controls.preview(context.core, found, follow_orders=False).orders().pins
+            pins = context.preview(found.id, owner=owner).pins
             say("\n".join(f"- {pin}" for pin in pins) or "Nothing is pinned.")

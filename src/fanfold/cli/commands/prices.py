@@ -5,7 +5,7 @@ import typer
 
 from fanfold.cli.options import AsJson, with_settings
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import ago
+from fanfold.phrases import ago
 from fanfold.settings import load_settings
 
 app = typer.Typer()

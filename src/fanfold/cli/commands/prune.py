@@ -9,8 +9,8 @@ from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner, Yes
 from fanfold.cli.stored import confirm, existing, named, report_deleted
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import count
 from fanfold.errors import InputError
+from fanfold.phrases import count
 
 _DAY = 86_400
 _SECONDS = {

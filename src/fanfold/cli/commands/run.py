@@ -14,7 +14,7 @@ from fanfold.cli.terminal import complain
 from fanfold.errors import InputError
 
 if TYPE_CHECKING:
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
 # From the client's name on, every word is the client's.
 OPTIONS = {"context_settings": {"allow_interspersed_args": False}}
@@ -41,13 +41,13 @@ def command(
         raise typer.Exit(NOT_EXECUTABLE if exists else NOT_FOUND)
 
     from fanfold.cli.serving import run
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
     log = log_to_home(verbose)
     with Context.stored(**given) as context:
-        if context.core.archive.created:
+        if context.archive.created:
             complain(
-                f"conversations are kept in {context.core.archive.name}, without their headers. "
+                f"conversations are kept in {context.archive.name}, without their headers. "
                 "`fanfold delete` and `fanfold prune` remove them."
             )
         # An upstream in the settings is for other commands: this client's key isn't meant for it.

@@ -6,10 +6,10 @@ from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import harmless, print_json
-from fanfold.engine.phrases import ago
+from fanfold.phrases import ago
 
 if TYPE_CHECKING:
-    from fanfold.engine.recall.answering import Hit
+    from fanfold.recall.answering import Hit
 
 # A query may start with a dash, as the name of a flag does.
 OPTIONS = {"context_settings": {"ignore_unknown_options": True}}
@@ -28,10 +28,8 @@ def command(
     database: Database = None,
 ) -> None:
     """Search the originals of all conversations, folded or not."""
-    from fanfold.engine.recall.answering import search
-
     with existing(database) as context:
-        hits = search(context.core, " ".join(words), owner, conversation, limit)
+        hits = context.search(" ".join(words), conversation, owner=owner, limit=limit)
         ids = {hit.conversation for hit in hits if hit.conversation}
         holders = {id: context.conversation(id, owner=owner) for id in ids}
     if as_json:

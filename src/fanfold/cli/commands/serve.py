@@ -10,7 +10,7 @@ from fanfold.cli.options import with_settings
 from fanfold.settings import load_settings, without_secrets
 
 if TYPE_CHECKING:
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
 DEFAULT_PORT = 8787
 
@@ -37,7 +37,7 @@ def command(
 
 
 async def _open(given: dict[str, Any], port: int) -> None:
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
 
     with Context.stored(**given) as context:
         await _serve(context, port)

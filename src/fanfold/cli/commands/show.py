@@ -10,13 +10,13 @@ from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import count, happened, short, span, speaker, stamp
 from fanfold.errors import InputError
 from fanfold.items import Item, position_of, ref
+from fanfold.phrases import count, happened, short, span, speaker, stamp
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
-    from fanfold.engine.request.turn import Turn
+    from fanfold.engine import View
     from fanfold.folding.types import Fold
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
@@ -41,15 +41,13 @@ def command(
     """Show a conversation's history, its folds and the view that the model gets."""
     import msgspec
 
-    from fanfold.engine import controls
-
     if sum(map(bool, (refs, view, fold, full))) > 1:
         raise InputError("choose one of refs, --view, --fold and --full")
     with existing(database) as context:
         found = context.conversation(id, owner=owner)
-        turn = controls.preview(context.core, found)
+        preview = context.preview(found.id, owner=owner)
         folds = context.folds(found.id, owner=owner)
-    items = turn.history.items
+    items = preview.items
     if refs or full:
         chosen = [at for text in refs or () for at in _positions(text, len(items))]
         originals = [(ref(at), items[at]) for at in chosen or range(len(items))]
@@ -58,9 +56,9 @@ def command(
         else:
             _print_in_full(originals)
     elif view and as_json:
-        print_json(msgspec.Raw(turn.request.encode(turn.entries())))
+        print_json(msgspec.Raw(preview.encode()))
     elif view:
-        _print_in_full(_viewed(turn))
+        _print_in_full(_viewed(preview))
     elif fold:
         if fold > len(folds):
             raise InputError(f"there is no fold {fold}: {found.id} has {count(len(folds), 'fold')}")
@@ -71,14 +69,14 @@ def command(
                 **describe(found),
                 "history": [msgspec.Raw(item.raw) for item in items],
                 "folds": [_describe_fold(made) for made in folds],
-                "view": msgspec.Raw(turn.request.encode(turn.entries())),
+                "view": msgspec.Raw(preview.encode()),
             }
         )
     else:
-        _print_overview(found, turn, folds)
+        _print_overview(found, preview, folds)
 
 
-def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]) -> None:
+def _print_overview(found: "Conversation", preview: "View", folds: Sequence["Fold"]) -> None:
     heading(aligned([[found.title or "(untitled)"]], "~")[0])
     about = [found.id, found.model, found.dialect, f"last used {stamp(found.updated)}"]
     paragraph(" · ".join(filter(None, about)), dim=True)
@@ -91,8 +89,8 @@ def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]
         paragraph(f"{kin or 'Continues, after its client compacted,'} {found.parent_id}", dim=True)
 
     say()
-    heading(f"History: {count(len(turn.history), 'message')}")
-    _print_history(turn)
+    heading(f"History: {count(len(preview.items), 'message')}")
+    _print_history(preview)
     if folds:
         say()
         heading("Folds")
@@ -103,19 +101,19 @@ def _print_overview(found: "Conversation", turn: "Turn", folds: Sequence["Fold"]
         table(rows, "><~", header=False)
 
     say()
-    share = round(100 * turn.tokens / max(1, turn.window))
-    heading(f"What the model gets: {turn.tokens:,} tokens, {share}% of {turn.window:,}")
-    print_view(turn)
-    if turn.fold and all(made.handle != turn.fold.handle for made in folds):
+    share = round(100 * preview.tokens / max(1, preview.gauge.window))
+    heading(f"What the model gets: {preview.tokens:,} tokens, {share}% of {preview.gauge.window:,}")
+    print_view(preview)
+    if preview.fold and all(made.handle != preview.fold.handle for made in folds):
         paragraph("This includes a change that waits for the conversation's next request.")
     say()
     paragraph("In full: add --view, --fold N, --full, or refs such as m1 or m1-m5.", dim=True)
 
 
-def _print_history(turn: "Turn") -> None:
+def _print_history(preview: "View") -> None:
     from fanfold.models.tokens import count_item
 
-    items, cut = turn.history.items, turn.fold.cut if turn.fold else 0
+    items, cut = preview.items, preview.fold.cut if preview.fold else 0
     shown = list(range(len(items)))
     if width() and len(items) > 2 * (FIRST + LAST):
         del shown[FIRST:-LAST]
@@ -157,17 +155,16 @@ def _positions(text: str, length: int) -> range:
     return range(first, last + 1)
 
 
-def _viewed(turn: "Turn") -> list[tuple[str, Item]]:
-    from fanfold.dialects.request import instruction_text, read_item, to_json
+def _viewed(preview: "View") -> list[tuple[str, Item]]:
     from fanfold.items import Part
 
-    request = turn.request
-    fields = [name for name in request.dialect.instruction_fields if name in request.fields]
-    texts = [(name, instruction_text(request.fields.raw[name])) for name in fields]
-    return [
-        *((f"({name})", Item("system", (Part("text", text),))) for name, text in texts),
-        *(("", read_item(request.dialect, to_json(entry))) for entry in turn.entries()),
-    ]
+    def labelled(item: Item) -> tuple[str, Item]:
+        if item.raw:
+            return "", item
+        (field,) = item.parts
+        return f"({field.name})", Item("system", (Part("text", field.text),))
+
+    return list(map(labelled, preview.sent()))
 
 
 def _print_in_full(messages: Sequence[tuple[str, Item]]) -> None:

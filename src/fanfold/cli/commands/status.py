@@ -5,7 +5,7 @@ import typer
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import ago, is_compaction, short
+from fanfold.phrases import ago, is_compaction, short
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation

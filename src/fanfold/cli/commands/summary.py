@@ -20,14 +20,12 @@ def command(
     database: Database = None,
 ) -> None:
     """Show or edit a conversation's narrative."""
-    from fanfold.engine import controls
-
     with existing(database) as context:
         found = context.conversation(id, owner=owner)
-        narrative = controls.summary(context.core, found)
+        narrative = context.summary(found.id, owner=owner)
         if edit:
             old = narrative.text.strip() if narrative else ""
-            if editor.edit(old, lambda text: controls.edit_summary(context.core, found, text)):
+            if editor.edit(old, lambda text: context.edit_summary(found.id, text, owner=owner)):
                 paragraph(f"Saved. {NEXT_REQUEST} Later narratives keep what you wrote.")
             else:
                 paragraph("Nothing was changed.")

@@ -123,7 +123,7 @@ def limit(
 
 
 def report_limit(who: str, new: "Limit | None") -> None:
-    from fanfold.engine.costs.spending import describe
+    from fanfold.costs.spending import describe
 
     say(f"{who} may spend {describe(new) if new else 'without a limit'}.")
 

@@ -18,7 +18,7 @@ def command(
 
     from fanfold.cli.serving import run
     from fanfold.console import local_console
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
     from fanfold.proxy.server import running, until_stopped
 
     async def serve(context: Context) -> None:

@@ -7,15 +7,13 @@ from fanfold.cli.terminal import say
 
 def command(id: Id, owner: Owner = LOCAL, database: Database = None) -> None:
     """Go back one fold and suspend the budget, unless the view wouldn't fit."""
-    from fanfold.engine import controls
-
     with existing(database) as context:
         found = context.conversation(id, owner=owner)
-        before = controls.preview(context.core, found).tokens
-        turn = controls.undo(context.core, found)
-    heading(f"Undid the last fold: {before:,} → {turn.tokens:,} tokens")
+        before = context.preview(found.id, owner=owner).tokens
+        view = context.undo(found.id, owner=owner)
+    heading(f"Undid the last fold: {before:,} → {view.tokens:,} tokens")
     say()
-    print_view(turn)
+    print_view(view)
     say()
-    suspended = turn.fold and turn.fold.undone
+    suspended = view.fold and view.fold.undone
     paragraph(NEXT_REQUEST + " The budget is suspended until the next fold." * bool(suspended))

@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import asdict
 
-from fanfold.cli.layout import heading, paragraph, table
+from fanfold.cli.layout import heading, paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli.reports.usage import print_totals
 from fanfold.cli.stored import existing
 from fanfold.cli.terminal import print_json, say
-from fanfold.engine.phrases import count, dollars, short
+from fanfold.phrases import count, dollars, short
 
 if TYPE_CHECKING:
-    from fanfold.engine.costs.usage import Totals
+    from fanfold.costs.usage import Totals
 
 
 def command(
@@ -27,11 +28,9 @@ def command(
     database: Database = None,
 ) -> None:
     """Show tokens, estimated cost and what folding saved."""
-    from fanfold.engine.costs import usage
-
     with existing(database) as context:
         since = time.time() - days * 86_400 if days else 0
-        report = usage.report(context, id, owner=owner, since=since)
+        report = context.usage(id, owner=owner, since=since)
         found = None if id is None else context.conversation(id, owner=owner)
         with_costs = context.settings.cost_tracking
     if as_json:
@@ -55,17 +54,8 @@ def command(
         _print_costs(report.total)
 
 
-def print_totals(title: str, rows: list[tuple[str, "Totals"]], with_costs: bool) -> None:
-    lines = [[title, "Calls", "Input", "Cached", "Written", "Output", "Cost"]]
-    for name, totals in rows:
-        tokens = totals.fresh, totals.cache_read, totals.cache_write, totals.output
-        cost, *others = totals.cost_text.split(" + ")
-        lines.append([name, f"{totals.calls:,}", *map(short, tokens), cost + "*" * bool(others)])
-    table([line if with_costs else line[:-1] for line in lines], "~>>>>>>")
-
-
 def _print_costs(total: "Totals") -> None:
-    from fanfold.engine.costs.usage import BASELINE
+    from fanfold.costs.usage import BASELINE
 
     left_out = [f"{count(total.unpriced, 'call')} whose price is unknown"] * bool(total.unpriced)
     left_out += [f"{count(total.subscription, 'call')} on a subscription"] * bool(

@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import typer
 
-from fanfold.engine.phrases import short
+from fanfold.phrases import short
 
 AREA, DOT = "█", "•"
 

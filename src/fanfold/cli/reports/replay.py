@@ -10,7 +10,7 @@ from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.reading import skipped_text
 from fanfold.cli.reports.chart import AREA, DOT, chart, coloured
 from fanfold.cli.terminal import say
-from fanfold.engine.phrases import count, dollars, short
+from fanfold.phrases import count, dollars, short
 
 if TYPE_CHECKING:
     from fanfold.transcripts.replay.batch import Replayed

@@ -2,14 +2,14 @@
 
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from fanfold.engine.context import Context
-from fanfold.engine.costs import usage
-from fanfold.engine.phrases import count
-from fanfold.engine.request.exchange import Exchange
-from fanfold.engine.state.threads import Thread
+from fanfold.costs import usage
+from fanfold.engine import Context, Exchange, Identified
+from fanfold.errors import ArchiveError
 from fanfold.events import Compacted, Event, Notice
+from fanfold.phrases import count
 from fanfold.proxy.clients import Launch
 
 _MOST_NOTICES = 3
@@ -22,15 +22,15 @@ class Tally:
         self._under_a_fold = self._subscription = False
         self._notices: dict[str, None] = {}
         self._conversations: set[str] = set()
-        self._unfiled: set[Thread] = set()
+        self._unstored: set[Identified] = set()
         context.subscribe(self._hear)
 
     def add(self, exchange: Exchange) -> None:
         self._requests += 1
-        if turn := exchange.turn:
-            self._unfiled.add(turn.thread)
-            self._under_a_fold |= turn.fold is not None
-            self._subscription |= turn.upstream.subscription
+        if conversation := exchange.conversation:
+            self._unstored.add(conversation)
+            self._under_a_fold |= exchange.fold is not None
+            self._subscription |= exchange.upstream.subscription
         self._collect()
 
     def lines(self, launch: Launch) -> Iterator[str]:
@@ -59,13 +59,14 @@ class Tally:
 
     def _spent(self) -> list[str]:
         """On this client's conversations, in earlier runs too."""
-        context, journal = self._context, self._context.core.journal
-        journal.attempt(journal.flush)
-        self._collect()
-        each = journal.attempt(lambda: usage.by_conversation(context, list(self._conversations)))
+        each: dict[str, usage.Totals] = {}
+        with suppress(ArchiveError):
+            self._context.flush()
+            self._collect()
+            each = self._context.totals(list(self._conversations))
         sums: dict[str, Any] = {}
         for name in ("unpriced", "subscription", "cost", "saved", "saved_tokens"):
-            values = (getattr(totals, name) for totals in (each or {}).values())
+            values = (getattr(totals, name) for totals in each.values())
             if known := [value for value in values if value is not None]:
                 sums[name] = sum(known)
         if not (total := usage.Totals(**sums)).cost_text:
@@ -78,6 +79,6 @@ class Tally:
             self._notices[event.text] = None
 
     def _collect(self) -> None:
-        """Only ids are kept: a thread holds a whole history."""
-        self._conversations |= {t.conversation for t in self._unfiled if t.conversation}
-        self._unfiled = {t for t in self._unfiled if t.conversation not in self._conversations}
+        """Only ids are kept: a live conversation holds a whole history."""
+        self._conversations |= {t.id for t in self._unstored if t.id}
+        self._unstored = {t for t in self._unstored if t.id not in self._conversations}

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from fanfold.archive.spending import Limit
 from fanfold.cli.layout import table
 from fanfold.cli.terminal import say
-from fanfold.engine.costs.spending import describe
-from fanfold.engine.phrases import dollars
+from fanfold.costs.spending import describe
+from fanfold.phrases import dollars
 from fanfold.team import keys, people
 from fanfold.team.spend import read_spend
 

@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fanfold.cli.layout import table
-from fanfold.engine.phrases import kept_by, span
 from fanfold.items import ref
+from fanfold.phrases import kept_by, span
 
 if TYPE_CHECKING:
-    from fanfold.engine.request.turn import Turn
+    from fanfold.engine import View
     from fanfold.folding.types import Fold
 
 
-def print_view(turn: "Turn") -> None:
-    table([(f"  {part}", size, text) for part, size, text in _parts(turn)], "<>~", header=False)
+def print_view(view: "View") -> None:
+    table([(f"  {part}", size, text) for part, size, text in _parts(view)], "<>~", header=False)
 
 
-def _parts(turn: "Turn") -> Iterator[tuple[str, str, str]]:
+def _parts(view: "View") -> Iterator[tuple[str, str, str]]:
     from fanfold.models.tokens import count_text
 
-    fold, length, scale = turn.fold, len(turn.history), turn.route.scale
-    rest = turn.tokens
-    if instructions := round(turn.instructions.tokens * scale):
+    fold, length, scale = view.fold, len(view.items), view.scale
+    rest = view.tokens
+    if instructions := view.instruction_tokens:
         rest -= instructions
         yield "Instructions", f"{instructions:,}", "unchanged"
     cut = fold.cut if fold else 0

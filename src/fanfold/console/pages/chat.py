@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
+from fanfold.concurrency import off_loop
 from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
 from fanfold.console.site import Visit
 from fanfold.console.standing import Standing
-from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
 from fanfold.folding.analysis.speakers import user_words
 

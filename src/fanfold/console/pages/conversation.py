@@ -11,10 +11,9 @@ from fanfold.console import charts
 from fanfold.console.messages import show
 from fanfold.console.site import Visit
 from fanfold.console.standing import Standing
-from fanfold.dialects.request import instruction_text, read_item, to_json
-from fanfold.engine.request.turn import Turn
+from fanfold.engine import View
 from fanfold.errors import InputError
-from fanfold.items import Item, Part
+from fanfold.items import Item
 
 PER_PAGE = 100
 _STEP = 20  # the newest page moves on by this many messages at once
@@ -53,10 +52,10 @@ def view(visit: Visit) -> web.Response:
     standing = find(visit)
     if visit.unchanged(standing.stamp):
         return web.Response(status=204)
-    turn = standing.preview
-    viewed = list(_viewed(turn))
+    preview = standing.preview
+    viewed = list(_viewed(preview))
     start, end = _page(visit, len(viewed), default=1)
-    fold = turn.fold.halves if turn.fold else ("", "")
+    fold = preview.fold.halves if preview.fold else ("", "")
     messages = [show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]]
     return _render(visit, standing, "view.html", messages=messages, page=(start, end, len(viewed)))
 
@@ -99,8 +98,8 @@ def export(visit: Visit) -> web.Response:
 
 def export_view(visit: Visit) -> web.Response:
     standing = find(visit)
-    turn, name = standing.preview, f"fanfold-{standing.conversation.id}-view.json"
-    return _download(turn.request.encode(turn.entries()), name)
+    preview, name = standing.preview, f"fanfold-{standing.conversation.id}-view.json"
+    return _download(preview.encode(), name)
 
 
 def _render(visit: Visit, standing: Standing, template: str, **values: Any) -> web.Response:
@@ -121,18 +120,15 @@ def _page(visit: Visit, length: int, default: int = 0) -> tuple[int, int]:
     return start, min(start + PER_PAGE, length)
 
 
-def _viewed(turn: Turn) -> Iterator[tuple[int | None, Item]]:
-    request, items, fold = turn.request, turn.history.items, turn.fold
-    for name in request.dialect.instruction_fields:
-        if name in request.fields:
-            text = instruction_text(request.fields.raw[name])
-            yield None, Item("system", (Part("opaque", text, name=name),))
+def _viewed(view: View) -> Iterator[tuple[int | None, Item]]:
+    """What the model reads, each with its position if it is an original."""
+    items, fold = view.items, view.fold
     places: defaultdict[bytes, deque[int]] = defaultdict(deque)
     for position in (*fold.carried, *range(fold.cut, len(items))) if fold else range(len(items)):
         places[items[position].raw].append(position)
-    for raw in map(to_json, turn.entries()):
-        found = places[raw].popleft() if places.get(raw) else None
-        yield found, read_item(request.dialect, raw) if found is None else items[found]
+    for item in view.sent():
+        found = places[item.raw].popleft() if places.get(item.raw) else None
+        yield found, item if found is None else items[found]
 
 
 def _download(body: bytes, name: str) -> web.Response:

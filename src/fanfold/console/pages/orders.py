@@ -1,21 +1,15 @@
 """What a person does to a conversation. Each order reaches whichever program serves it."""
 
 import asyncio
-import time
 
 from aiohttp import web
 
-from fanfold.archive.activity import save_events
+from fanfold.concurrency import off_loop
 from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
 from fanfold.console.site import Visit
 from fanfold.console.text import digest
-from fanfold.engine.narration.status import Presence
-from fanfold.engine.waiting import off_loop
 from fanfold.errors import InputError
-from fanfold.events import Event, Interrupted, Notice, Resumed, Summarizing
-
-_PRESENCE = Presence()
 
 
 async def compact(chats: Chats, visit: Visit) -> web.Response:
@@ -25,25 +19,11 @@ async def compact(chats: Chats, visit: Visit) -> web.Response:
 
 async def _compact(chats: Chats, visit: Visit) -> web.Response:
     standing, focus = await off_loop(find, visit), visit.form.get("focus", "")
-    context, found, process = visit.context, standing.conversation, _PRESENCE.sign()
-
-    async def record(*events: Event) -> None:
-        await off_loop(context.core.journal.change, lambda db: save_events(db, found.id, events))
-
-    await record(Summarizing(at=time.time(), process=process))
-    try:
-        if await off_loop(lambda: standing.is_chat):
-            outcome = await chats.compact(visit.viewer, found, focus)
-        else:
-            outcome = await context.acompact(found.id, focus, owner=found.owner)
-    except Exception:
-        await record(Interrupted(at=time.time(), process=process))
-        raise
-    if outcome and outcome.problem:
-        notice = Notice(f"{outcome.problem} The next request will try again.", at=time.time())
-        await record(Interrupted(at=time.time(), process=process), notice)
+    found = standing.conversation
+    if await off_loop(lambda: standing.is_chat):
+        outcome = await chats.compact(visit.viewer, found, focus)
     else:
-        await record(Resumed(at=time.time()))
+        outcome = await visit.context.acompact(found.id, focus, owner=found.owner)
     if not outcome:
         raise InputError("the conversation is so short that a fold would free nothing")
     return visit.redirect(f"/c/{found.id}/summary")
@@ -72,7 +52,7 @@ def pin(visit: Visit) -> web.Response:
 def unpin(visit: Visit) -> web.Response:
     standing = find(visit)
     found = standing.conversation
-    for text in standing.orders.pins:
+    for text in standing.folding.orders.pins:
         if digest(text) == visit.form.get("pin"):
             visit.context.unpin(found.id, text, owner=found.owner)
     return visit.redirect(f"/c/{found.id}/summary")

@@ -8,12 +8,11 @@ from aiohttp import web
 
 from fanfold.archive import tables
 from fanfold.archive.conversations import LISTED
+from fanfold.archive.listing import count_folds, in_families
 from fanfold.archive.records import Conversation
 from fanfold.archive.statements import records
 from fanfold.console import charts
 from fanfold.console.site import Visit
-from fanfold.engine.costs.usage import by_conversation
-from fanfold.engine.listing import count_folds, in_families
 
 PER_PAGE = 30
 MOST_HITS = 50
@@ -48,7 +47,7 @@ def overview(visit: Visit) -> web.Response:
         pages=pages,
         listed=list(in_families(listed)),
         folds=context.read(lambda db: count_folds(db, ids)),
-        totals=by_conversation(context, ids),
+        totals=context.totals(ids),
         usage=usage,
         days=charts.DAYS,
         series=charts.SERIES,

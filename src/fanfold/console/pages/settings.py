@@ -69,7 +69,7 @@ class Field(NamedTuple):
 
 def show(visit: Visit) -> web.Response:
     _check(visit)
-    visit.context.core.reload()
+    visit.context.reload()
     return _page(visit, {}, {})
 
 
@@ -93,7 +93,7 @@ def save(visit: Visit) -> web.Response:
         problems = {_NEW_LIMIT if n == added else n: text for n, text in error.problems.items()}
     if problems:
         return _page(visit, form, problems)
-    visit.context.core.reload()
+    visit.context.reload()
     return visit.redirect("/settings?saved=1")
 
 

@@ -22,7 +22,7 @@ from fanfold.prompts.anatomy.report import Anatomy
 from fanfold.settings import Settings
 
 if TYPE_CHECKING:
-    from fanfold.engine.context import Context
+    from fanfold.engine import Context
     from fanfold.transcripts import Transcript
 
 _ROTATED = re.compile(r"(?:llm_request|requests)\.(\d{1,6})\.jsonl")
@@ -41,10 +41,8 @@ def inspect_stored(context: "Context", id: str, owner: str | None = None) -> Ana
     from fanfold.archive.activity import read_calls
 
     found = context.conversation(id, owner=owner)
-    turn = context.preview(found.id, owner=found.owner).turn
-    request = Request.parse(
-        turn.request.encode(turn.entries()), turn.request.dialect, turn.request.model
-    )
+    view = context.preview(found.id, owner=found.owner)
+    request = Request.parse(view.encode(), view.dialect, view.model)
     anatomy = dissect(request, context.settings)
     calls = context.read(lambda db: read_calls(db, found.owner, found.id))
     calls = [call for call in calls if call.purpose == "reply"]

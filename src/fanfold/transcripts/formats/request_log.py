@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from fanfold.dialects.request import Request
-from fanfold.engine.state.history import History
+from fanfold.identity.history import History
 from fanfold.transcripts.formats.plain import has_history
 from fanfold.transcripts.records import UNKNOWN, Record, Records
 from fanfold.transcripts.transcript import Parent, Transcript

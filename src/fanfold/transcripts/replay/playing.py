@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from functools import cache
 
-from fanfold.dialects.request import Request, instruction_text
-from fanfold.engine.context import Context
-from fanfold.engine.costs.baseline import Baseline, resized
-from fanfold.engine.view import View
+from fanfold.costs.baseline import Baseline, resized
+from fanfold.engine import Context, View
 from fanfold.events import Compacted, Usage
 from fanfold.folding.types import Fold
 from fanfold.models.client_limits import find_client_limit
@@ -16,7 +14,6 @@ from fanfold.settings import Settings, override
 from fanfold.transcripts.formats import claude_code, codex, goose, pi
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
 from fanfold.transcripts.replay.tally import Tally
-from fanfold.transcripts.transcript import Transcript
 
 _ASKING = 300  # tokens that ask for a narrative
 _TOKENS_PER_WORD = 1.4
@@ -55,7 +52,7 @@ class Player:
             if parent and step.index < parent.shared:
                 continue
             view = context.prepare(recording.request(step), owner=owner)
-            shown = round(recording.scale * view.turn.estimate.tokens)
+            shown = round(recording.scale * view.o200k_tokens)
             fresh = view.fold is not None and view.fold != fold
             made = any(isinstance(event, Compacted) for event in view.events)
             if fresh:
@@ -81,7 +78,7 @@ class Player:
                 *summaries, recorded = *step.summaries, step.usage
             else:
                 saved = step.usage.prompt - usage.prompt if fresh else saved
-                limit = min(view.gauge.window, view.turn.client_limit or view.gauge.window)
+                limit = min(view.gauge.window, view.client_limit or view.gauge.window)
                 limits = limit, recording.instructions
                 *summaries, recorded = baseline.step(usage, saved, *limits)
             was = Tally.of(recorded, prices)
@@ -135,7 +132,6 @@ def _cached(recording: Recording, step: Step, size: int, previous: int, folded: 
 
 
 def _text_of(view: View) -> str:
-    request = view.turn.request
-    sent = Transcript(Request(request.dialect, {}, view.turn.entries(), ""))
-    fields = map(instruction_text, request.instructions())
-    return "\n".join([*fields, *(item.plain() for item in sent.items())])
+    return "\n".join(
+        part.plain() for item in view.sent() for part in item.parts if part.kind != "thinking"
+    )

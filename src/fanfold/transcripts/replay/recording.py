@@ -9,12 +9,11 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from fanfold.dialects.request import Request, read_item, to_json
-from fanfold.engine.costs.baseline import SUMMARY, resized
-from fanfold.engine.request.sizes import SCALES, Instructions
+from fanfold.costs.baseline import SUMMARY, resized
+from fanfold.dialects.request import Request, instruction_text, read_item, to_json
 from fanfold.events import Usage
 from fanfold.items import Item
-from fanfold.models.tokens import count_item, count_text, prior_scale
+from fanfold.models.tokens import FRAMING, SCALES, count_item, count_text, prior_scale
 from fanfold.transcripts.replay.reuse import Needs
 from fanfold.transcripts.transcript import Call, Compaction, Transcript
 
@@ -46,7 +45,8 @@ class Recording:
         self._items = items = transcript.items()
         self._calls = {} if from_text else dict(transcript.calls)
         self._compactions = [] if from_text else transcript.compactions
-        fields = Instructions(transcript.request, []).tokens
+        texts = map(instruction_text, transcript.request.instructions())
+        fields = sum(FRAMING + count_text(text) for text in texts)
         self._sizes = list(accumulate(map(count_item, items), initial=fields))
         self._replies = _replies(items, self._calls)
         starts = {reply.start for reply in self._replies}

@@ -1,1 +1,0 @@
-"""Getting folded originals back."""

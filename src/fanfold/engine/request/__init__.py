@@ -1,1 +1,0 @@
-"""One request's way from history to view to usage."""

@@ -1,1 +1,0 @@
-"""What outlives a request: in memory, and on its way to the archive."""

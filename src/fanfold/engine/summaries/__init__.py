@@ -1,0 +1,1 @@
+"""Has a model write the narrative of a fold, without making anyone wait for it."""

@@ -1,0 +1,1 @@
+"""What makes two requests one conversation: the hash chain, callers and rewrites. No I/O."""

@@ -1,0 +1,72 @@
+"""Tells the people who share an owner apart, by what their requests say about them."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Sequence
+
+import xxhash
+from cachetools import LRUCache, cached
+from msgspec import Raw
+
+from fanfold.dialects.request import Request, instruction_text
+from fanfold.dialects.values import nested
+from fanfold.items import Item
+from fanfold.upstream import Upstream
+
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_KEY_IN_URL = re.compile(r"//[^/@]{1,2000}@|[?&](?:api[_-]?)?key=[^&]*")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"20[2-4]\d"  # an older date may be someone's birthday
+_CLOCK = re.compile(
+    rf"\b{_YEAR}[-/.]\d\d?[-/.]\d\d?T?|\b\d\d?[-/.]\d\d?[-/.]{_YEAR}\b"
+    rf"|\b(?:{_MONTH} {{1,2}}{_DAY}|{_DAY} {_MONTH}),? {_YEAR}\b"
+    r"|\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?: ?[ap]m\b)?"
+    r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
+    r"|\b(?:time|timestamp|now)(?: is)?\W{1,4}\d{10,19}(?:\.\d{1,9})?"
+    r"|^x-anthropic-billing-header:.*",
+    re.IGNORECASE,
+)
+
+
+def caller_of(owner: str, request: Request, lead: Sequence[Item], upstream: Upstream) -> bytes:
+    """A hash of the key, the end user and the instructions, salted with the owner."""
+    headers, fields = upstream.headers, request.fields
+    # A login's token is renewed, and its account stays.
+    key = headers.get("chatgpt-account-id") or [
+        next(filter(None, map(headers.get, _KEY_HEADERS)), "").removeprefix("Bearer "),
+        *_KEY_IN_URL.findall(upstream.url),
+    ]
+    user = [
+        fields.get("user"),
+        fields.get("safety_identifier"),
+        nested(fields, "metadata", "user_id"),
+        headers.get("x-openwebui-user-id"),
+    ]
+    said = ascii(("fanfold caller", owner, key, fields.get("api_key"), user)).encode()
+    return hashlib.sha256(said + _instructions(request, lead)).digest()[:16]
+
+
+def instructions_text(request: Request, lead: Sequence[Item]) -> str:
+    """The system prompt, wherever the dialect has it."""
+    fields = map(instruction_text, _prompts(request))
+    return "\n".join([*fields, *(p.text for item in lead for p in item.parts if p.kind == "text")])
+
+
+def _quick_hash(request: Request, lead: Sequence[Item]) -> int:
+    quick = xxhash.xxh3_128()
+    for raw in (*_prompts(request), *(item.raw for item in lead)):
+        quick.update(raw)
+    return quick.intdigest()
+
+
+@cached(LRUCache(4_096), _quick_hash, threading.Lock())
+def _instructions(request: Request, lead: Sequence[Item]) -> bytes:
+    """A digest of the instructions without any date or time in them."""
+    timeless = _CLOCK.sub("", instructions_text(request, lead)).strip()
+    return hashlib.sha256(timeless.encode()).digest()
+
+
+def _prompts(request: Request) -> list[Raw]:
+    raw = request.fields.raw
+    return [raw[name] for name in ("system", "instructions") if name in raw]
