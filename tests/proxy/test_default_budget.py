@@ -283,3 +283,12 @@ def test_at_the_threshold_the_users_words_keep_their_share_of_the_window(serve, 
         client.user(prose(900, -at)).assistant(prose(1_100, at))
     sent = sent_folded(client.user("And?"), provider)
     assert all(prose(900, -at) in sent.text for at in range(110)) and sent.tokens < 140_000
+
+
+@pytest.mark.parametrize("window", [400_000, 150_000])
+def test_an_unknown_models_window_is_learned_and_not_guessed(start, provider, window):
+    provider.window, client = window, start(summary_enabled=False)
+    client.fields["model"] = "a-model-that-no-table-lists"
+    client.user(clauses(1_500)).assistant("Read.").ask("What does clause 750 say?")
+    assert provider.last.status == 200
+    assert (clauses(1_500) in provider.last.text) == (window == 400_000)

@@ -33,6 +33,7 @@ from fanfold.events import Compacted, Event, Folding, Notice, Resumed, Summarize
 from fanfold.folding.losses import loss_notice
 from fanfold.folding.plan import follows_prices
 from fanfold.folding.types import Fold, Narrative
+from fanfold.models.windows import LARGEST_USUAL_WINDOW
 from fanfold.settings import Settings, Strategy
 from fanfold.upstream import Upstream
 
@@ -94,6 +95,8 @@ class Pipeline:
         server, window = core.window(request, upstream, settings, self.model)
         if window.notice:
             self._tell_once(window.notice)
+        # Only where the provider's refusal comes back here can it correct a guess.
+        self._window_guessed = window.guessed and bool(upstream.url or upstream.post)
         instructions = Instructions(request, lead)
         self.snapshot = Snapshot(
             owner=owner,
@@ -167,6 +170,10 @@ class Pipeline:
         snapshot = self.snapshot
         if policy.is_far_off(snapshot):
             return
+        if self._window_guessed and policy.outgrows_a_guess(snapshot):
+            self.refresh(window=LARGEST_USUAL_WINDOW)
+            self._use(snapshot.fold)
+            snapshot = self.snapshot
         if snapshot.tokens > snapshot.window:
             self.fold_at_the_limit()
         elif snapshot.settings.threshold:

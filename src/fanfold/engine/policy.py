@@ -109,6 +109,13 @@ def is_far_off(snapshot: Snapshot) -> bool:
     return most < snapshot.soonest_due * timing.EARLY and not _too_many_messages(snapshot)
 
 
+def outgrows_a_guess(snapshot: Snapshot) -> bool:
+    """Whether a window that is only a guess would soon cut what the default budget spares."""
+    if not follows_prices(snapshot.settings) or snapshot.settings.chosen("threshold"):
+        return False
+    return snapshot.to_provider(snapshot.estimate.exempt) > snapshot.limits.threshold // 2
+
+
 def messages_until_due(snapshot: Snapshot) -> int | None:
     """How many more messages the view may take, if their number is a trigger."""
     settings, fold, history = snapshot.settings, snapshot.fold, snapshot.history

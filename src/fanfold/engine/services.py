@@ -123,8 +123,8 @@ class Services:
         if asked := request.dialect.window(request.fields):
             reported = asked, False
         window = find_window(model, settings, *reported)
-        if (learned := learned_limit(limits)) and learned < window.tokens:
-            window = replace(window, tokens=learned)
+        if (learned := learned_limit(limits)) and (learned < window.tokens or window.guessed):
+            window = replace(window, tokens=learned, guessed=False)
         return server, window
 
     def prices(self, model: str, settings: Settings, local: bool) -> Prices | None:

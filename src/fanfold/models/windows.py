@@ -12,6 +12,7 @@ from fanfold.models.traits import claude_release
 from fanfold.settings import Settings
 
 DEFAULT_WINDOW = 128_000
+LARGEST_USUAL_WINDOW = 1_048_576
 _ROLES = ("lead", "worker", "planner")
 
 # For releases newer than the table. The first match wins.
@@ -32,6 +33,7 @@ class Window(msgspec.Struct, frozen=True):
     tokens: int
     source: str
     notice: str | None = None  # something that the user should be told, once
+    guessed: bool = False
 
 
 def find_window(
@@ -79,7 +81,7 @@ def _known(model: str) -> Window:
         return Window(row.window, "bundled table")
     if tokens := _by_family(model):
         return Window(tokens, "bundled table, by family")
-    return Window(DEFAULT_WINDOW, "default for unknown models")
+    return Window(DEFAULT_WINDOW, "default for unknown models", guessed=True)
 
 
 def _by_family(model: str) -> int | None:
