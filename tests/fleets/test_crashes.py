@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from fanfold.agent.record import UNKNOWN
+from fanfold.agent.history import UNKNOWN
 from fanfold.archive.database import Archive
 from fanfold.fleets.tables import workers
 from fanfold.fleets.worker import MOST_MISSED

@@ -48,7 +48,7 @@ async def run_to_completion(
         raise
 
 
-class Caller:
+class ModelCaller:
     def __init__(
         self, context: Context, owner: str, settings: Settings, accounts: tuple[Account, ...]
     ) -> None:

@@ -56,7 +56,7 @@ class Measured(_AgentEvent, frozen=True):
 AgentEvent = Event | Calling | Text | Replied | ToolAsked | ToolEnded | Measured
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class TurnOutcome(msgspec.Struct, frozen=True):
     """How a turn ended. After `max_turns`, `Agent.carry_on` continues it."""
 
     reason: Literal["done", "max_turns"]

@@ -12,23 +12,23 @@ from typing import Any, Self, cast
 
 import msgspec
 
-from fanfold.agent.calling import Caller, run_to_completion
+from fanfold.agent.calling import ModelCaller, run_to_completion
 from fanfold.agent.connection import Connection
 from fanfold.agent.events import (
     AgentEvent,
     Calling,
     Measured,
-    Outcome,
     Replied,
     ToolAsked,
     ToolEnded,
+    TurnOutcome,
 )
 from fanfold.agent.failures import ProviderError
 from fanfold.agent.fields import request_fields
+from fanfold.agent.history import NOT_RUN, AgentHistory, call_of, words_of
 from fanfold.agent.questions import Questions, Unattended
-from fanfold.agent.record import NOT_RUN, Record, call_of, words_of
 from fanfold.agent.roles import Roles
-from fanfold.agent.shown import Shown
+from fanfold.agent.streamed_text import StreamedText
 from fanfold.agent.tools import Tool, ToolError
 from fanfold.archive.records import Gauge
 from fanfold.concurrency import off_loop
@@ -78,12 +78,12 @@ class Agent:
         self.listener = listener
         self.connection = connection  # found at the first turn, if not given
         self.conversation: str | None = None  # its id, from the first message on
-        self.record = Record(context, owner, self.settings)
+        self.history = AgentHistory(context, owner, self.settings)
         about = recall_tool.NAME, recall_tool.DESCRIPTION, recall_tool.schema()
         self.tools = {tool.name: tool for tool in (*tools, Tool(*about, self._recall, True))}
         self._prompt = _prompt_of(instructions, self.settings)
         self._hooks = hooks or Hooks.from_settings(self.settings)
-        self._caller = Caller(context, owner, self.settings, accounts)
+        self._caller = ModelCaller(context, owner, self.settings, accounts)
         self._roles = Roles(self.settings)
         self._composer: Composer | None = None
         self._folds = 0  # before the composer was made
@@ -106,7 +106,7 @@ class Agent:
         found = await off_loop(context.conversation, which, owner=self.owner)
         request = await off_loop(context.history, found.id, owner=self.owner)
         dialect = cast(DialectName, "chat" if found.dialect == "ollama" else found.dialect)
-        await off_loop(self.record.load, request, dialect)
+        await off_loop(self.history.load, request, dialect)
         if not self.connection:
             usable = found.upstream and "***" not in found.upstream
             earlier = Connection(found.upstream, dialect, None, found.model) if usable else None
@@ -114,31 +114,31 @@ class Agent:
             self.connection = Connection.find(self.settings, model, earlier)
         self.conversation = found.id
         self._folds = len(await off_loop(context.folds, found.id, owner=self.owner))
-        replies = sum(item.role == "assistant" for item in self.record.items())
+        replies = sum(item.role == "assistant" for item in self.history.items())
         self._roles = Roles(self.settings, replies)
 
-    async def send(self, text: str, *, plan: bool = False) -> Outcome:
+    async def send(self, text: str, *, plan: bool = False) -> TurnOutcome:
         """A user's turn, to its end. With `plan`, the planner answers and runs no tool."""
         if not text.strip():
             raise InputError("there is nothing to send: the message is empty")
         composer, model = await self._begin(plan)
         # Two chats that open with the same words in the same minute are still two.
-        facts = {} if self.record.entries else {"chat": secrets.token_hex(4)}
+        facts = {} if self.history.entries else {"chat": secrets.token_hex(4)}
         await self._aim(composer, model)
         message = await off_loop(
             composer.user, text, folder=self.folder, facts=facts, note=_PLAN * plan
         )
-        self.record.add([message])
+        self.history.add([message])
         await self._save()
         return await self._run(composer, plan)
 
-    async def carry_on(self) -> Outcome:
+    async def carry_on(self) -> TurnOutcome:
         """Finish a turn that a crash, an error or `max_turns` ended. A finished one stays so."""
-        if not self.record.entries:
+        if not self.history.entries:
             raise InputError("there is no turn to carry on with")
         composer, _ = await self._begin(plan=False)
-        if (last := self.record.item(-1)).role == "assistant":
-            return Outcome("done", words_of([last]))
+        if (last := self.history.item(-1)).role == "assistant":
+            return TurnOutcome("done", words_of([last]))
         return await self._run(composer, plan=False)
 
     async def connect(self) -> Connection:
@@ -185,8 +185,8 @@ class Agent:
     async def _begin(self, plan: bool) -> tuple[Composer, str]:
         self._loop = asyncio.get_running_loop()
         connection = await self.connect()
-        self.record.add(result_messages(self.record.dialect, self.record.unanswered()))
-        self.record.translate(connection.dialect)
+        self.history.add(result_messages(self.history.dialect, self.history.unanswered()))
+        self.history.translate(connection.dialect)
         _, model = self._roles.peek(connection.model, plan)
         if not self._composer:
             self._composer = await off_loop(
@@ -210,7 +210,7 @@ class Agent:
             )
             self._model = model
 
-    async def _run(self, composer: Composer, plan: bool) -> Outcome:
+    async def _run(self, composer: Composer, plan: bool) -> TurnOutcome:
         assert self.connection
         left, text = self.settings.max_turns, ""
         while left or await self.questions.go_on(self.settings.max_turns):
@@ -225,33 +225,33 @@ class Agent:
                 raise
             results = await self._run_tools(composer, calls, plan) if calls else []
             self._roles.note(role, failed=any(result.failed for result in results))
-            if self.listener and self.record.view:
-                self._emit(await off_loop(self._measured, self.record.view.gauge))
+            if self.listener and self.history.view:
+                self._emit(await off_loop(self._measured, self.history.view.gauge))
             if not calls:
-                return Outcome("done", text)
-        return Outcome("max_turns", text)
+                return TurnOutcome("done", text)
+        return TurnOutcome("max_turns", text)
 
     async def _reply(self, composer: Composer, plan: bool) -> tuple[str, list[Part]]:
         """The reply's text and calls. What was streamed of it is saved, however it ends."""
-        shown, dialect = Shown(composer.opening, self._emit), self.record.dialect
+        streamed, dialect = StreamedText(composer.opening, self._emit), self.history.dialect
         try:
-            messages = await self._call(composer, plan, shown.add)
+            messages = await self._call(composer, plan, streamed.add)
         except BaseException:
             composer.opening = ""
-            if shown.text.strip():
-                self.record.add(assistant_messages(dialect, shown.text, []))
+            if streamed.text.strip():
+                self.history.add(assistant_messages(dialect, streamed.text, []))
                 await self._save()
-                self._emit(Replied(shown.text))
+                self._emit(Replied(streamed.text))
             raise
-        start, seeded = len(self.record.entries), bool(composer.opening)
-        self.record.add(messages)
-        items = [self.record.item(at) for at in range(start, len(self.record.entries))]
+        start, seeded = len(self.history.entries), bool(composer.opening)
+        self.history.add(messages)
+        items = [self.history.item(at) for at in range(start, len(self.history.entries))]
         calls = [part for item in items for part in item.parts if part.kind == "call"]
-        text = composer.reply(words_of(items) or shown.text)
+        text = composer.reply(words_of(items) or streamed.text)
         if seeded:
-            del self.record.entries[start:]
-            self.record.add(assistant_messages(dialect, text, list(map(call_of, calls))))
-        shown.finish(text)
+            del self.history.entries[start:]
+            self.history.add(assistant_messages(dialect, text, list(map(call_of, calls))))
+        streamed.finish(text)
         await self._save()
         self._emit(Replied(text))
         if not (text.strip() or calls):
@@ -283,21 +283,21 @@ class Agent:
     def _body(self, composer: Composer, plan: bool = False) -> Json:
         tools = () if composer.target.model in self._without_tools else self.tools.values()
         fields = request_fields(composer.target, self.settings, tools, may_call=not plan)
-        return composer.request(self.record.entries, **fields)
+        return composer.request(self.history.entries, **fields)
 
     async def _run_tools(
         self, composer: Composer, calls: list[Part], plan: bool
     ) -> list[ToolResult]:
         """In order, each saved before the next begins."""
-        start, results = len(self.record.entries), list[ToolResult]()
+        start, results = len(self.history.entries), list[ToolResult]()
 
         async def keep(*ended: ToolResult) -> None:
             results.extend(ended)
-            del self.record.entries[start:]
+            del self.history.entries[start:]
             if len(results) == len(calls):
-                self.record.add(composer.results(results))
+                self.history.add(composer.results(results))
             else:
-                self.record.add(result_messages(self.record.dialect, results))
+                self.history.add(result_messages(self.history.dialect, results))
             await self._save()
 
         for at, part in enumerate(calls):
@@ -336,14 +336,14 @@ class Agent:
     async def _save(self) -> None:
         assert self._composer
         assert self.connection
-        request = Request.of(self._body(self._composer), DIALECTS[self.record.dialect])
+        request = Request.of(self._body(self._composer), DIALECTS[self.history.dialect])
         upstream = self._caller.upstream(self.connection)
-        saved = await run_to_completion(lambda: None, self.record.save, request, upstream)
+        saved = await run_to_completion(lambda: None, self.history.save, request, upstream)
         self.conversation = saved or self.conversation
 
     async def _recall(self, arguments: dict[str, Any]) -> str:
-        assert self.record.view
-        return await self.context.arecall(self.record.view, arguments)
+        assert self.history.view
+        return await self.context.arecall(self.history.view, arguments)
 
     def _measured(self, gauge: Gauge) -> Measured:
         cost = ""

@@ -69,7 +69,7 @@ class Run:
                 self.draft += text
             case Calling() if self.agent:
                 self.conversation = self.agent.conversation
-                self.draft, self.position = "", len(self.agent.record.entries)
+                self.draft, self.position = "", len(self.agent.history.entries)
             case ToolAsked(call=call):
                 self.tool = call.name
             case ToolEnded():

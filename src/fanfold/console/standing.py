@@ -120,7 +120,7 @@ class Standing:
     @cached_property
     def is_chat(self) -> bool:
         """Whether fanfold's own agent began it. Any other belongs to its client."""
-        from fanfold.agent.record import is_chat
+        from fanfold.agent.history import is_chat
 
         dialect = DIALECTS[self.conversation.dialect]
         return is_chat(Request.of([msgspec.Raw(self.item(0).raw)], dialect))

@@ -55,4 +55,4 @@ def _warm_up(templates: Environment) -> None:
     for name in templates.list_templates():
         templates.get_template(name)
     text.markdown("")
-    importlib.import_module("fanfold.agent.record")
+    importlib.import_module("fanfold.agent.history")

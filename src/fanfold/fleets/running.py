@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from fanfold.agent.events import AgentEvent, Calling, Outcome
+from fanfold.agent.events import AgentEvent, Calling, TurnOutcome
 from fanfold.agent.loop import Agent
 from fanfold.agent.questions import Unattended
 from fanfold.agent.servers import mcp_tools
@@ -116,12 +116,12 @@ class _Job(Unattended):
             raise FanfoldError(f"it reached its limit of {count(limit, 'turn')}")
         return outcome.text
 
-    async def _converse(self, tools: list[Tool]) -> Outcome:
+    async def _converse(self, tools: list[Tool]) -> TurnOutcome:
         if not await off_loop(self._checkpoint):
             raise _Halted
         context, wanted = self._team.context, self._definition
         if (turns := wanted.limits.turns - self._turns) <= 0:
-            return Outcome("max_turns", "")
+            return TurnOutcome("max_turns", "")
         agent = Agent(
             context,
             instructions=self._prompt,
@@ -140,8 +140,8 @@ class _Job(Unattended):
             if not self._conversation:
                 return await agent.send(self._held.run.event)
             await agent.resume(self._conversation)
-            last = agent.record.item(-1)
-            if last.role == "assistant" and not agent.record.unanswered():  # it may be cut short
+            last = agent.history.item(-1)
+            if last.role == "assistant" and not agent.history.unanswered():  # it may be cut short
                 return await agent.send(GO_ON)
             return await agent.carry_on()
 
@@ -162,7 +162,7 @@ class _Job(Unattended):
 
     def _checkpoint(self) -> bool:
         """Whether to go on. Unlike the agent's own saving, this fails if the archive does."""
-        if self._agent and (view := self._agent.record.view):
+        if self._agent and (view := self._agent.history.view):
             self._team.context.flush(view)
             self._conversation = view.conversation or self._conversation
         with self._team.store.writing() as db:

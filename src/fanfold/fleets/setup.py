@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from aiohttp import web
 from msgspec.structs import replace
 
+from fanfold.agent.history import call_of
 from fanfold.agent.loop import Agent
-from fanfold.agent.record import call_of
 from fanfold.agent.tools import Tool
 from fanfold.archive import conversations
 from fanfold.archive.records import Conversation

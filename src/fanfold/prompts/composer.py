@@ -14,7 +14,7 @@ from fanfold.dialects import Json
 from fanfold.errors import FanfoldError
 from fanfold.events import Compacted, Event, Folding, Notice
 from fanfold.prompts.canary import Canary
-from fanfold.prompts.hooks import Answer, Failure, Hooks, Point
+from fanfold.prompts.hooks import HookAnswer, HookFailure, Hooks, Point
 from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages
 from fanfold.prompts.outline import is_emphatic, rules
 from fanfold.prompts.prompt import Prompt, Section, request_body
@@ -115,7 +115,7 @@ class Composer:
         for answer in self.hooks.run(
             "before_tool", {"tool": call.name, "arguments": call.arguments}
         ):
-            if isinstance(answer, Failure):
+            if isinstance(answer, HookFailure):
                 self._tell(answer.text)
                 return "The tool was blocked, because a hook that checks it failed."
             if answer.block:
@@ -143,9 +143,9 @@ class Composer:
             sizes = {"before": event.before, "after": event.after}
             list(self._ask("after_fold", {**sizes, "conversation": event.conversation}))
 
-    def _ask(self, point: Point, facts: dict[str, Any]) -> Iterator[Answer]:
+    def _ask(self, point: Point, facts: dict[str, Any]) -> Iterator[HookAnswer]:
         for answer in self.hooks.run(point, facts):
-            if isinstance(answer, Failure):
+            if isinstance(answer, HookFailure):
                 self._tell(answer.text)
             else:
                 yield answer
@@ -219,5 +219,5 @@ def _reminder(notes: Iterable[str]) -> str:
     return f"<system-reminder>\n{text}\n</system-reminder>" if text else ""
 
 
-def _because(answer: Answer) -> str:
+def _because(answer: HookAnswer) -> str:
     return f": {answer.block}" if isinstance(answer.block, str) else "."

@@ -27,7 +27,7 @@ _BLOCKING_EXIT = 2
 _MOST_OUTPUT = 1_000_000
 
 
-class Answer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class HookAnswer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a hook may say. Plain text stands for `add`."""
 
     add: str = ""
@@ -36,7 +36,7 @@ class Answer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     block: str | bool = False  # true, or the reason
 
 
-class Failure(msgspec.Struct, frozen=True):
+class HookFailure(msgspec.Struct, frozen=True):
     text: str
 
 
@@ -64,7 +64,7 @@ class Hooks:
         self._hooks[point].append(hook)
         return self
 
-    def run(self, point: Point, facts: dict[str, Any]) -> Iterator[Answer | Failure]:
+    def run(self, point: Point, facts: dict[str, Any]) -> Iterator[HookAnswer | HookFailure]:
         """Each hook's answer in turn. The next one gets `facts` as the caller has left them."""
         for hook in self._hooks[point]:
             given = {"hook": point, **facts}
@@ -83,22 +83,22 @@ class Hooks:
                 yield answer
 
 
-def _failure(point: Point, hook: Hook, what: str) -> Failure:
+def _failure(point: Point, hook: Hook, what: str) -> HookFailure:
     # Only a command's first word: its arguments may hold a key.
     if callable(hook):
         name = getattr(hook, "__name__", type(hook).__name__)
     else:
         words = hook.split() if isinstance(hook, str) else hook
         name = next((word for word in map(str, words) if "=" not in word), "")
-    return Failure(f"The {point} hook {name} {what}")
+    return HookFailure(f"The {point} hook {name} {what}")
 
 
-def _read(point: Point, said: Any) -> Answer:
+def _read(point: Point, said: Any) -> HookAnswer:
     if said is None or isinstance(said, bool):
-        return Answer(block=said is False)
+        return HookAnswer(block=said is False)
     if isinstance(said, str):
-        return Answer(block=said) if point == "before_tool" else Answer(add=said)
-    return msgspec.convert(msgspec.to_builtins(said), Answer)
+        return HookAnswer(block=said) if point == "before_tool" else HookAnswer(add=said)
+    return msgspec.convert(msgspec.to_builtins(said), HookAnswer)
 
 
 def _call(hook: Callable[[dict[str, Any]], Any], given: dict[str, Any], timeout: float) -> Any:
@@ -124,15 +124,17 @@ def _wait(awaitable: Awaitable[Any]) -> Any:
     return asyncio.run(asyncio.wait_for(awaitable, None))
 
 
-def _command(point: Point, command: str | Sequence[str], given: bytes, timeout: float) -> Answer:
+def _command(
+    point: Point, command: str | Sequence[str], given: bytes, timeout: float
+) -> HookAnswer:
     status, output, errors = _run(command, given, timeout)
     if status == _BLOCKING_EXIT and point in ("user_prompt", "before_tool"):
-        return Answer(block=errors[:1000] or True)
+        return HookAnswer(block=errors[:1000] or True)
     if status:
         raise _CommandError(f"exited with {status}: {errors[-300:]}".removesuffix(": "))
     if output.startswith("{") and (output.endswith("}") or point != "prefill"):
-        return msgspec.json.decode(output, type=Answer)
-    return Answer(add=output)
+        return msgspec.json.decode(output, type=HookAnswer)
+    return HookAnswer(add=output)
 
 
 def _run(command: str | Sequence[str], given: bytes, timeout: float) -> tuple[int, str, str]:

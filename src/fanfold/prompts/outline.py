@@ -25,7 +25,7 @@ _TAG_LEVEL = 0
 _INTRODUCTION = 300  # characters
 
 
-class Stretch(NamedTuple):
+class OutlineSection(NamedTuple):
     name: str
     start: int
     end: int
@@ -33,7 +33,7 @@ class Stretch(NamedTuple):
     project: bool  # it comes from a project's or a user's own instructions
 
 
-def outline(text: str) -> list[Stretch]:
+def outline(text: str) -> list[OutlineSection]:
     """The text cut at its headings, or at its paragraphs if it has none. Nothing is left out."""
     marks = list(_headings(text))
     if not marks:
@@ -52,7 +52,9 @@ def outline(text: str) -> list[Stretch]:
             introduces = end - start < _INTRODUCTION and not any(rules(text[start:end]))
             if introduces and number + 1 < len(marks):
                 inside = min(level, marks[number + 1][1] - 1)
-        stretches.append(Stretch(name, start if number else 0, end, level, inside is not None))
+        stretches.append(
+            OutlineSection(name, start if number else 0, end, level, inside is not None)
+        )
     return stretches
 
 

@@ -52,7 +52,7 @@ class Desk:
 
     async def resume(self, which: str) -> None:
         await opening.resume(self.agent, which)
-        record = self.agent.record
+        record = self.agent.history
         if hidden := max(0, len(record.entries) - _REPLAYED):
             self.screen.note(
                 f"… {count(hidden, 'earlier message')}: fanfold show {self.agent.conversation}\n"

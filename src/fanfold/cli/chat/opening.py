@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from fanfold.agent.events import AgentEvent
+from fanfold.agent.history import is_chat
 from fanfold.agent.loop import Agent
 from fanfold.agent.questions import Questions
-from fanfold.agent.record import is_chat
 from fanfold.agent.servers import mcp_tools
 from fanfold.concurrency import off_loop
 from fanfold.dialects.request import Request

@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from fanfold.agent import events
-from fanfold.agent.record import call_of, words_of
+from fanfold.agent.history import call_of, words_of
 from fanfold.cli.chat.gauge import gauge
 from fanfold.cli.terminal import console, harmless
 from fanfold.events import Compacted, Interrupted, Notice, Resumed, Summarized, Summarizing

@@ -10,7 +10,7 @@ from fanfold.models.tokens import count_text
 from fanfold.prompts.anatomy.pieces import (
     RECORD,
     SCHEMA,
-    Piece,
+    RequestPiece,
     Sizes,
     excerpt,
     field_pieces,
@@ -26,7 +26,7 @@ _CACHEABLE = 2_048
 _LEAD_IN = 30  # characters shown before a change
 
 
-class Reading(NamedTuple):
+class CacheUsage(NamedTuple):
     """What a provider reported for one call."""
 
     tokens: int
@@ -48,7 +48,7 @@ def breaks_between(requests: Sequence[Request]) -> Iterator[CacheBreak]:
             yield _locate(number, pieces_of(earlier), pieces_of(later), sizes)
 
 
-def breaks_in(readings: Sequence[Reading]) -> Iterator[CacheBreak]:
+def breaks_in(readings: Sequence[CacheUsage]) -> Iterator[CacheBreak]:
     """By the usage that was reported, for when the requests themselves weren't kept."""
     caches = any(reading.cached for reading in readings)
     for number, (earlier, later) in enumerate(pairwise(readings), 2):
@@ -60,7 +60,7 @@ def breaks_in(readings: Sequence[Reading]) -> Iterator[CacheBreak]:
             yield CacheBreak(number, "usage", cause, later.cached, lost, expected=expected)
 
 
-def _reported_cause(earlier: Reading, later: Reading) -> tuple[str, bool]:
+def _reported_cause(earlier: CacheUsage, later: CacheUsage) -> tuple[str, bool]:
     if later.compacted:
         return "the history was compacted", True
     if earlier.model != later.model:
@@ -89,12 +89,14 @@ def _extends(earlier: Request, later: Request) -> bool:
     return _first_change(old, new) is None
 
 
-def _first_change(old: list[Piece], new: list[Piece]) -> int | None:
+def _first_change(old: list[RequestPiece], new: list[RequestPiece]) -> int | None:
     pairs = enumerate(zip(old, new, strict=False))
     return next((at for at, (was, now) in pairs if was[1:] != now[1:]), None)
 
 
-def _locate(number: int, old: list[Piece], new: list[Piece], sizes: Sizes) -> CacheBreak:
+def _locate(
+    number: int, old: list[RequestPiece], new: list[RequestPiece], sizes: Sizes
+) -> CacheBreak:
     at = _first_change(old, new) or 0
     was, now = old[at], new[at]
     common = shared_start(was.text, now.text)
@@ -115,5 +117,5 @@ def _locate(number: int, old: list[Piece], new: list[Piece], sizes: Sizes) -> Ca
     return CacheBreak(number, was.place, cause, kept, lost, before, after, now.kind == RECORD)
 
 
-def _tools(pieces: list[Piece]) -> set[str]:
+def _tools(pieces: list[RequestPiece]) -> set[str]:
     return {piece.text for piece in pieces if piece.kind == SCHEMA}

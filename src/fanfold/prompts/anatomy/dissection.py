@@ -12,7 +12,7 @@ from fanfold.prompts.anatomy.pieces import (
     INSTRUCTIONS,
     PROJECT,
     SCHEMA,
-    Piece,
+    RequestPiece,
     Sizes,
     excerpt,
     pieces_of,
@@ -23,7 +23,7 @@ from fanfold.prompts.anatomy.report import (
     Assembled,
     Duplicate,
     RoleUse,
-    Rule,
+    RuleUse,
     SectionUse,
     ToolUse,
 )
@@ -66,7 +66,7 @@ def dissect(request: Request, settings: Settings) -> Anatomy:
     return anatomy
 
 
-def _roles(pieces: list[Piece], sizes: Sizes, order: list[str]) -> list[RoleUse]:
+def _roles(pieces: list[RequestPiece], sizes: Sizes, order: list[str]) -> list[RoleUse]:
     uses = []
     for role in dict.fromkeys((*order, *(piece.role for piece in pieces))):
         own, carries = [piece for piece in pieces if piece.role == role], Counter[str]()
@@ -81,10 +81,10 @@ def _roles(pieces: list[Piece], sizes: Sizes, order: list[str]) -> list[RoleUse]
 class _Layout:
     """The sections and rules of every piece that instructs, wherever in the request it is."""
 
-    def __init__(self, pieces: list[Piece], sizes: Sizes) -> None:
+    def __init__(self, pieces: list[RequestPiece], sizes: Sizes) -> None:
         self.sections: list[SectionUse] = []
-        self.rules: list[Rule] = []
-        self._names: dict[int, list[outline.Stretch]] = {}
+        self.rules: list[RuleUse] = []
+        self._names: dict[int, list[outline.OutlineSection]] = {}
         offset, seen = 0, set()
         for index, piece in enumerate(pieces):
             # A notice that a client repeats every turn is listed once, and then as a duplicate.
@@ -98,7 +98,7 @@ class _Layout:
                 self._add(piece, self._names[index], offset)
             offset += sizes.of(piece)
 
-    def place(self, piece: Piece, span: Span) -> str:
+    def place(self, piece: RequestPiece, span: Span) -> str:
         if not (stretches := self._names.get(span.text)):
             return piece.place
         at = bisect_right(stretches, span.start, key=lambda stretch: stretch.start) - 1
@@ -106,7 +106,9 @@ class _Layout:
             at -= stretches[at - 1].project  # a copy's own heading is the same in both places
         return f"{mask(stretches[at].name)} ({piece.place})"
 
-    def _add(self, piece: Piece, stretches: list[outline.Stretch], offset: int) -> None:
+    def _add(
+        self, piece: RequestPiece, stretches: list[outline.OutlineSection], offset: int
+    ) -> None:
         for stretch in stretches:
             text, name = piece.text[stretch.start : stretch.end], mask(stretch.name)
             project, size = stretch.project or piece.kind == PROJECT, count_text(text)
@@ -116,7 +118,7 @@ class _Layout:
                 at, counted = at + count_text(text[counted:start]), start
                 buried = at > BURIED and (project or stressed)
                 shown = excerpt(sentence, length=300)
-                self.rules.append(Rule(shown, name, piece.role, at, project, stressed, buried))
+                self.rules.append(RuleUse(shown, name, piece.role, at, project, stressed, buried))
             offset += size
 
 
@@ -132,7 +134,7 @@ def _rules(text: str) -> list[tuple[int, str, bool]]:
     return [(start, *found[start]) for start in sorted(found)]
 
 
-def _duplicates(pieces: list[Piece], layout: _Layout) -> list[Duplicate]:
+def _duplicates(pieces: list[RequestPiece], layout: _Layout) -> list[Duplicate]:
     """Instructions are compared word by word, so a copy may be wrapped differently."""
     instructs = [piece.kind in (INSTRUCTIONS, PROJECT) for piece in pieces]
     lead = [piece.text * flag for piece, flag in zip(pieces, instructs, strict=True)]
@@ -156,7 +158,7 @@ def _duplicates(pieces: list[Piece], layout: _Layout) -> list[Duplicate]:
     return [*gather(lead, True), *in_history[:_MOST_IN_HISTORY]]
 
 
-def _tools(pieces: list[Piece], sizes: Sizes) -> list[ToolUse]:
+def _tools(pieces: list[RequestPiece], sizes: Sizes) -> list[ToolUse]:
     calls = Counter(piece.name for piece in pieces if piece.kind != SCHEMA)
     schemas = (piece for piece in pieces if piece.kind == SCHEMA)
     uses = (ToolUse(piece.name, sizes.of(piece), calls[piece.name]) for piece in schemas)
@@ -171,7 +173,7 @@ def _price(anatomy: Anatomy, settings: Settings) -> None:
             duplicate.cost_uncached = round(millions * prices.rates().input, 4)
 
 
-def _assembled(pieces: list[Piece], anatomy: Anatomy) -> Assembled | None:
+def _assembled(pieces: list[RequestPiece], anatomy: Anatomy) -> Assembled | None:
     lead = next((at for at, piece in enumerate(pieces) if piece.kind != INSTRUCTIONS), len(pieces))
     flat = "\n\n".join(piece.text for piece in pieces[:lead])
     if not (blocks := Prompt.from_text(flat).blocks(Target())):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fanfold.dialects.request import Request
 from fanfold.prompts.anatomy.advice import advise
-from fanfold.prompts.anatomy.cache import Reading, breaks_between, breaks_in
+from fanfold.prompts.anatomy.cache import CacheUsage, breaks_between, breaks_in
 from fanfold.prompts.anatomy.dissection import dissect
 from fanfold.prompts.anatomy.pieces import (
     INSTRUCTIONS,
     RECORD,
     SCHEMA,
-    Piece,
+    RequestPiece,
     field_pieces,
     message_pieces,
 )
@@ -47,7 +47,7 @@ def inspect_stored(context: "Context", id: str, owner: str | None = None) -> Ana
     calls = context.read(lambda db: read_calls(db, found.owner, found.id))
     calls = [call for call in calls if call.purpose == "reply"]
     readings = [
-        Reading(call.input, call.cache_read, call.model, call.at, call.fold != earlier.fold)
+        CacheUsage(call.input, call.cache_read, call.model, call.at, call.fold != earlier.fold)
         for earlier, call in zip([*calls[:1], *calls], calls, strict=False)
     ]
     return _with_readings(anatomy, readings)
@@ -92,12 +92,12 @@ def _of_transcript(transcript: "Transcript", settings: Settings) -> Anatomy:
         when, last = transcript.times.get(index), index
         if not call.size_only:
             readings.append(
-                Reading(call.usage.prompt, call.usage.cache_read, call.model, when, compacted)
+                CacheUsage(call.usage.prompt, call.usage.cache_read, call.model, when, compacted)
             )
     return _with_readings(anatomy, readings)
 
 
-def _with_readings(anatomy: Anatomy, readings: list[Reading]) -> Anatomy:
+def _with_readings(anatomy: Anatomy, readings: list[CacheUsage]) -> Anatomy:
     anatomy.requests, anatomy.cache_breaks = max(1, len(readings)), list(breaks_in(readings))
     if len(readings) > 1 and not any(reading.cached for reading in readings):
         anatomy.notes.append("The provider reported no cache reads at all.")
@@ -145,7 +145,7 @@ def _has_tools(request: Request) -> bool:
     return any(piece.kind == SCHEMA for piece in field_pieces(request))
 
 
-def _opening(request: Request) -> list[Piece]:
+def _opening(request: Request) -> list[RequestPiece]:
     """The first message after the instructions."""
     spoken = (p for p in message_pieces(request) if p.kind not in (INSTRUCTIONS, SCHEMA))
     return next((list(pieces) for _, pieces in groupby(spoken, lambda piece: piece.place)), [])

@@ -31,7 +31,7 @@ _KINDS = {
 }
 
 
-class Piece(NamedTuple):
+class RequestPiece(NamedTuple):
     place: str
     role: str
     kind: str
@@ -47,26 +47,26 @@ class Sizes(dict[str, int]):
     def __missing__(self, text: str) -> int:
         return self.setdefault(text, count_text(text))
 
-    def of(self, piece: Piece) -> int:
+    def of(self, piece: RequestPiece) -> int:
         return self[piece.text] + piece.extra
 
 
-def pieces_of(request: Request) -> list[Piece]:
+def pieces_of(request: Request) -> list[RequestPiece]:
     messages = list(message_pieces(request))  # first, since reading them settles the dialect
     return [*field_pieces(request), *messages]
 
 
-def field_pieces(request: Request) -> Iterator[Piece]:
+def field_pieces(request: Request) -> Iterator[RequestPiece]:
     for field in ("tools", "functions"):
         yield from _schemas(request.fields.get(field), "tools")
     for field in ("system", "instructions"):
         blocks = blocks_of(request.fields.get(field))
         for number, block in enumerate(blocks, 1):
             place = f"{field} block {number}" if len(blocks) > 1 else field
-            yield Piece(place, "system", INSTRUCTIONS, read_block(block).text)
+            yield RequestPiece(place, "system", INSTRUCTIONS, read_block(block).text)
 
 
-def message_pieces(request: Request, start: int = 0) -> Iterator[Piece]:
+def message_pieces(request: Request, start: int = 0) -> Iterator[RequestPiece]:
     for index in range(start, len(request.entries)):
         item, place = request.read(index)[0], f"message {index + 1}"
         message = msgspec.json.decode(item.raw) if item.role == "system" else {}
@@ -77,7 +77,7 @@ def message_pieces(request: Request, start: int = 0) -> Iterator[Piece]:
         for part in item.parts:
             for kind, text in _kinds(item, part):
                 name = part.name if part.kind == "call" else ""
-                yield Piece(place, role, kind, text, name, part.id, part.tokens)
+                yield RequestPiece(place, role, kind, text, name, part.id, part.tokens)
 
 
 def excerpt(text: str, start: int = 0, length: int = 160) -> str:
@@ -107,7 +107,7 @@ def _kinds(item: Item, part: Part) -> list[tuple[str, str]]:
     return [(_KINDS.get(part.kind, part.kind), part.text)]
 
 
-def _schemas(tools: Any, place: str) -> Iterator[Piece]:
+def _schemas(tools: Any, place: str) -> Iterator[RequestPiece]:
     for tool in tools if isinstance(tools, list) else ():
         if not isinstance(tool, dict) or tool.get("defer_loading"):
             continue  # the model doesn't see a deferred tool until it is searched for
@@ -118,6 +118,6 @@ def _schemas(tools: Any, place: str) -> Iterator[Piece]:
             (tool[k] for k in ("function", "custom") if isinstance(tool.get(k), dict)), tool
         )
         schema = msgspec.json.encode({k: v for k, v in tool.items() if k != "cache_control"})
-        yield Piece(
+        yield RequestPiece(
             place, "tools", SCHEMA, schema.decode(), str(inner.get("name") or tool.get("type"))
         )

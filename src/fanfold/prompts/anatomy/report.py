@@ -21,7 +21,7 @@ class SectionUse(msgspec.Struct):
     project: bool
 
 
-class Rule(msgspec.Struct):
+class RuleUse(msgspec.Struct):
     text: str
     section: str
     role: str
@@ -75,7 +75,7 @@ class Anatomy(msgspec.Struct):
     unused_roles: list[str]
     prefill: bool
     sections: list[SectionUse]
-    rules: list[Rule]
+    rules: list[RuleUse]
     duplicates: list[Duplicate]
     tools: list[ToolUse]
     cache_breaks: list[CacheBreak]
@@ -83,6 +83,6 @@ class Anatomy(msgspec.Struct):
     advice: list[str] = []
     notes: list[str] = []  # about what was and wasn't read
 
-    def chief_rules(self) -> list[Rule]:
+    def chief_rules(self) -> list[RuleUse]:
         """The rules, those that most deserve a good place first."""
         return sorted(self.rules, key=lambda r: (not r.project, not r.stressed, r.offset))

@@ -22,7 +22,7 @@ UNKNOWN = (
 NOT_RUN = "This call was not run: the turn ended first."
 
 
-class Record:
+class AgentHistory:
     def __init__(self, context: Context, owner: str, settings: Settings) -> None:
         self.entries: list[Raw] = []
         self.dialect: DialectName = "chat"

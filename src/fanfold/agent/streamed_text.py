@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fanfold.agent.events import Text
 
 
-class Shown:
+class StreamedText:
     """The text as it is streamed, with a prefill shown once whether or not it is sent back."""
 
     def __init__(self, opening: str, emit: Callable[[Text], None]) -> None:
