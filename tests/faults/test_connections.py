@@ -71,7 +71,7 @@ def test_an_answer_that_is_not_http_is_a_502(serve, answer):
 
 @pytest.mark.parametrize("fault", ["reset", "garbage", "silence"])
 def test_a_stream_that_fails_midway_fails_for_the_client(serve, monkeypatch, fault):
-    monkeypatch.setattr("fanfold.proxy.relay.SILENCE", 1 if fault == "silence" else 900)
+    monkeypatch.setattr("fanfold.proxy.relay.READ_TIMEOUT", 1 if fault == "silence" else 900)
     arrived = threading.Event()
 
     def answer(connection):

@@ -127,7 +127,7 @@ def test_after_any_garbage_the_next_request_is_served_and_archived(serve, provid
 
 
 def test_an_upstream_that_never_answers_is_a_504(serve, provider, monkeypatch):
-    monkeypatch.setattr("fanfold.proxy.relay.SILENCE", 0.2)
+    monkeypatch.setattr("fanfold.proxy.relay.READ_TIMEOUT", 0.2)
     impatient = serve()
     provider.script(Reply("Late.", gate=(gate := Gate())))
     response = Conversation("chat", impatient.url).user("Hello?").post()

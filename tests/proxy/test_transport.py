@@ -255,7 +255,7 @@ def test_a_stream_is_relayed_byte_for_byte(client, provider):
 
 
 def test_the_timeout_is_for_silence_and_not_for_the_whole_stream(connect, provider, monkeypatch):
-    monkeypatch.setattr(relay, "SILENCE", 2)
+    monkeypatch.setattr(relay, "READ_TIMEOUT", 2)
     provider.script(Raw(200, (b"data: {}\n\n", 0.1) * 25), Reply(gate=Gate()))
     client = connect("chat").user("Hi.")
     with ThreadPoolExecutor() as pool:

@@ -1,4 +1,4 @@
-"""One tool, on standard input and output. The engine is loaded at its first call."""
+"""Serves the recall tool over MCP, on standard input and output."""
 
 import threading
 from importlib.metadata import version
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class RecallServer:
+    """An MCP server with one tool, recall. The engine is loaded at its first call."""
+
     def __init__(self, owner: str, given: dict[str, Any]) -> None:
         self._owner, self._given = owner, given
         self._context: Context | None = None

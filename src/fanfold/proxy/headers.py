@@ -1,4 +1,4 @@
-"""Which headers travel on."""
+"""Filters and decodes the headers that the proxy forwards."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ _HOP_BY_HOP = (
 
 
 def end_to_end(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
-    """A copy without those that describe one connection, and without any that are named."""
+    """A copy of the headers without the hop-by-hop ones and those in `dropped`."""
     kept = CIMultiDict(headers)
     named = map(str.strip, kept.get("connection", "").split(","))
     for name in (*_HOP_BY_HOP, *named, *dropped):
@@ -20,6 +20,9 @@ def end_to_end(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
 
 
 def as_text(header: str) -> str:
-    """aiohttp reads headers as UTF-8, but JavaScript and Python's own client send Latin-1."""
+    """Decodes a header's value.
+
+    aiohttp reads headers as UTF-8, but JavaScript and Python's own client send Latin-1.
+    """
     raw = header.encode(errors="surrogateescape")
     return header if raw.decode(errors="replace") == header else raw.decode("latin-1")

@@ -1,4 +1,4 @@
-"""Carries one request to its upstream and the reply back, folding on the way."""
+"""Forwards one request to its upstream and the reply back, folding on the way."""
 
 import asyncio
 import logging
@@ -21,8 +21,8 @@ from fanfold.dialects.endpoints import find_endpoint
 from fanfold.engine import Context, Exchange
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
-from fanfold.proxy.sessions import Sessions
-from fanfold.proxy.streams import read_body, read_opening, rest_of, stream_back
+from fanfold.proxy.sessions import SessionPool
+from fanfold.proxy.streams import read_body, read_opening, read_rest, stream_back
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 T = TypeVar("T")
@@ -31,23 +31,25 @@ Observer = Callable[[Exchange], object]  # hears of each request that carries a 
 
 log = logging.getLogger("fanfold")
 
-SILENCE = 900  # seconds; longer than the SDKs wait, so that they are the ones to give up
+READ_TIMEOUT = 900  # seconds; longer than the SDKs wait, so that they are the ones to give up
 _WORKERS = 64  # a turn that waits for a summary holds one
 # Set on a request that goes out with the server's key, which its caller must never learn.
-LENT_KEY = web.RequestKey("lent key", bool)
+USES_SERVER_KEY = web.RequestKey("uses server key", bool)
 
 
 class _KeyRefusedError(Exception):
-    """The provider's own words stay here, since some quote the key."""
+    """The provider refused the server's key. Its message is dropped, since some quote the key."""
 
 
 class Relay:
+    """The proxy's request handler: folds what has a history, and passes the rest through."""
+
     def __init__(self, context: Context, router: Router, observer: Observer | None) -> None:
         self._context = context
         self._router = router
         self._observer = observer
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold")
-        self._sessions = Sessions(SILENCE)
+        self._sessions = SessionPool(READ_TIMEOUT)
 
     async def close(self) -> None:
         await self._sessions.close()
@@ -65,9 +67,9 @@ class Relay:
         endpoint = find_endpoint(request.method, request.path)
         dialect = endpoint.dialect if endpoint else CHAT
         if request.headers.get("upgrade", "").lower() == "websocket":
-            return refuse(426, "fanfold folds over HTTP, not over a WebSocket.")
+            return error_response(426, "fanfold folds over HTTP, not over a WebSocket.")
         if not (route := self._router.route(request.rel_url.raw_path_qs, request.headers)):
-            return refuse(404, self._router.explain(), dialect, "not_found_error")
+            return error_response(404, self._router.explain(), dialect, "not_found_error")
         headers = end_to_end(request.headers)
         owner = as_text(headers.pop(OWNER_HEADER, "")) or LOCAL_OWNER
         base, url = route[0], URL(route[1], encoded=True)
@@ -78,7 +80,7 @@ class Relay:
             request.method,
             url,
             allow_redirects=False,
-            raise_for_status=_check_key if LENT_KEY in request else None,
+            raise_for_status=_check_key if USES_SERVER_KEY in request else None,
         )
         try:
             if not endpoint:
@@ -97,17 +99,17 @@ class Relay:
                     exchange.unreached()
                     raise
         except TooLargeError as error:
-            return refuse(413, str(error), dialect, "request_too_large")
+            return error_response(413, str(error), dialect, "request_too_large")
         except _KeyRefusedError:
             log.warning("%s refused this server's key", URL(base).host)
             text = "the provider refused the key of this fanfold server: tell its operator."
-            return refuse(401, text, dialect, "authentication_error")
+            return error_response(401, text, dialect, "authentication_error")
         except (aiohttp.ClientError, TimeoutError) as error:
             # The error's own text may quote the URL, and a key with it.
             cause = getattr(error, "strerror", None) or type(error).__name__
             text = f"fanfold got no answer from {URL(base).host}: {cause}"
             log.warning("%s", text)
-            return refuse(
+            return error_response(
                 504 if isinstance(error, TimeoutError) else 502, text, dialect, "api_error"
             )
 
@@ -130,7 +132,7 @@ class Relay:
         original = await read_body(request)
         encoding = headers.get("content-encoding", "")
         if encoding or not exchange.prepare_at_once(original):
-            await self._off_loop(_prepare, exchange, original, encoding)
+            await self._in_thread(_prepare, exchange, original, encoding)
         if self._observer:
             self._observer(exchange)
         plain_headers = end_to_end(headers, "content-encoding") if encoding else headers
@@ -139,7 +141,7 @@ class Relay:
             async with send(headers=sent, data=body) as response:
                 reply = exchange.watch(response.status, response.content_type)
                 opening = await read_opening(response, reply)
-                if exchange.may_retry(reply) and await self._off_loop(exchange.retry, reply):
+                if exchange.may_retry(reply) and await self._in_thread(exchange.retry, reply):
                     continue
                 relayed = end_to_end(response.headers, "content-encoding")
                 relayed.update(exchange.headers)
@@ -147,17 +149,18 @@ class Relay:
                     exchange.finish(reply)
                     return web.Response(status=response.status, headers=relayed, body=opening)
                 return await stream_back(
-                    request, response, relayed, rest_of(response, exchange, reply, opening)
+                    request, response, relayed, read_rest(response, exchange, reply, opening)
                 )
         return _json(*exchange.answer)
 
-    async def _off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._workers, work, *arguments)
 
 
-def refuse(
+def error_response(
     status: int, text: str, dialect: Dialect = CHAT, kind: str = "invalid_request_error"
 ) -> web.Response:
+    """An error in the dialect's own format."""
     return _json(status, dialect.error(text, kind))
 
 

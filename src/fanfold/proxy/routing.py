@@ -11,7 +11,10 @@ _VENDORS = PROVIDERS | {"chatgpt": "https://chatgpt.com/backend-api/codex"}
 
 
 class Router:
-    """A key goes only where the path or the settings say, never by a guess."""
+    """Maps a request's path to an upstream.
+
+    A key goes only where the path or the settings say, never by a guess.
+    """
 
     def __init__(self, named: Mapping[str, str], default: str | None) -> None:
         self._named = {name: PROVIDERS[name] for name in _ALWAYS_NAMED} | dict(named)
@@ -27,8 +30,10 @@ class Router:
     def add(
         self, base: str, suffix: str = "", alias: str | None = None, for_logins: str | None = None
     ) -> str:
-        """The path to give a client for one more upstream. It ends in `suffix`, or in an `alias`
-        that stands for it. A ChatGPT login may have an address of its own.
+        """Registers an upstream, and returns the path to give a client for it.
+
+        The path ends in `suffix`, or in an `alias` that stands for it. A ChatGPT login may have an
+        address of its own.
         """
         name = f"upstream-{len(self._named)}"
         self._named[name] = base
@@ -60,7 +65,7 @@ class Router:
 
 
 def join(base: str, target: str) -> str:
-    """An upstream may be given with or without its /v1."""
+    """Appends a path and query to a base URL, which may be given with or without its /v1."""
     address, _, query = base.partition("?")
     address = address.rstrip("/")
     if target.startswith(("/v1/", "/api/")):  # the latter is Ollama's own

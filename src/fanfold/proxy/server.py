@@ -11,7 +11,7 @@ from yarl import URL
 
 from fanfold.engine import Context
 from fanfold.errors import InputError
-from fanfold.proxy.relay import SILENCE, Observer, Relay, refuse
+from fanfold.proxy.relay import READ_TIMEOUT, Observer, Relay, error_response
 from fanfold.proxy.routing import LOOPBACK_HOSTS, Router, is_foreign
 
 HOST = "127.0.0.1"
@@ -45,7 +45,7 @@ async def running(
         auto_decompress=False,
         read_bufsize=1 << 22,
         max_field_size=65_536,
-        shutdown_timeout=SILENCE,
+        shutdown_timeout=READ_TIMEOUT,
     )
     await runner.setup()
     try:
@@ -76,5 +76,5 @@ async def until_stopped() -> None:
 async def _only_local(request: web.Request, handler: Handler) -> web.StreamResponse:
     if is_foreign(request.headers, LOOPBACK_HOSTS):
         text = "fanfold answers only programs on this machine: the Host or Origin is foreign."
-        return refuse(403, text, kind="permission_error")
+        return error_response(403, text, kind="permission_error")
     return await handler(request)

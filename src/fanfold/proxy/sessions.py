@@ -10,9 +10,11 @@ from fanfold.proxy.upstream_response import UpstreamResponse
 from fanfold.settings.network import find_proxy
 
 
-class Sessions:
-    def __init__(self, silence: float) -> None:
-        self._timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=silence)
+class SessionPool:
+    """The HTTP sessions to upstreams: one that is shared, and one for each SOCKS proxy."""
+
+    def __init__(self, read_timeout: float) -> None:
+        self._timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=read_timeout)
         self._plain = _session(aiohttp.TCPConnector(limit=0), self._timeout)
         self._socks: dict[str, aiohttp.ClientSession] = {}  # by proxy
         self._requesters: dict[str, Callable[..., Any]] = {}  # by upstream

@@ -1,4 +1,4 @@
-"""Bodies on their way: the client's in, and the provider's back as it comes."""
+"""Reads a client's request body, and streams the provider's reply back as it comes."""
 
 import asyncio
 import io
@@ -12,7 +12,7 @@ from fanfold.dialects.bodies import MOST_BYTES, TooLargeError
 from fanfold.dialects.replies import Reply
 from fanfold.engine import Exchange
 
-HOLD = 2.0  # seconds that a stream's opening events may wait for a refusal
+HOLD_SECONDS = 2.0  # seconds that a stream's opening events may wait for a refusal
 
 
 async def read_body(request: web.Request) -> bytes:
@@ -29,21 +29,21 @@ async def read_body(request: web.Request) -> bytes:
 async def read_opening(response: aiohttp.ClientResponse, reply: Reply) -> bytes:
     """Read until the reply lets its first bytes go, or ends."""
     try:
-        async with asyncio.timeout(None) as patience:
+        async with asyncio.timeout(None) as timeout:
             async for chunk in response.content.iter_any():
                 if opening := reply.feed(chunk):
                     return opening
-                if reply.streamed and patience.when() is None:
-                    patience.reschedule(asyncio.get_running_loop().time() + HOLD)
+                if reply.streamed and timeout.when() is None:
+                    timeout.reschedule(asyncio.get_running_loop().time() + HOLD_SECONDS)
     except TimeoutError:
-        if not patience.expired():
+        if not timeout.expired():
             raise
         reply.begun = True
         return reply.release()
     return reply.end()
 
 
-async def rest_of(
+async def read_rest(
     response: aiohttp.ClientResponse, exchange: Exchange, reply: Reply, opening: bytes
 ) -> AsyncIterator[bytes]:
     reply.begun = True

@@ -8,7 +8,7 @@ from multidict import CIMultiDict
 from fanfold.dialects import CHAT, MESSAGES, Dialect
 from fanfold.dialects.asking import key_headers
 from fanfold.dialects.endpoints import find_endpoint
-from fanfold.proxy.relay import LENT_KEY
+from fanfold.proxy.relay import USES_SERVER_KEY
 from fanfold.proxy.routing import Router
 from fanfold.settings import Settings
 from fanfold.team.providers import provider_key
@@ -62,5 +62,5 @@ def on_the_servers_key(request: web.Request, settings: Settings, owner: str) -> 
         key = provider_key(settings, route[0])
         for name, value in key_headers(dialect_of(request), key).items():
             headers.setdefault(name, value)
-    request[LENT_KEY] = True
+    request[USES_SERVER_KEY] = True
     return request.clone(headers=headers)

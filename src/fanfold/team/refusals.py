@@ -4,7 +4,7 @@ import hmac
 
 from aiohttp import web
 
-from fanfold.proxy.relay import refuse
+from fanfold.proxy.relay import error_response
 from fanfold.proxy.routing import is_foreign
 from fanfold.settings import Settings
 from fanfold.team.forwarding import dialect_of
@@ -19,7 +19,7 @@ _KINDS = {
 
 def refusal(request: web.Request, status: int, text: str) -> web.Response:
     kind = _KINDS.get(status, "invalid_request_error")
-    return refuse(status, f"fanfold: {text}", dialect_of(request), kind)
+    return error_response(status, f"fanfold: {text}", dialect_of(request), kind)
 
 
 def check_host(request: web.Request, hosts: frozenset[str]) -> None:

@@ -62,7 +62,7 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
     from fanfold.cli.child import run_child
     from fanfold.cli.reports.run import Tally
     from fanfold.console import local_console
-    from fanfold.proxy.clients import Launch, wire
+    from fanfold.proxy.clients import Launch, configure
     from fanfold.proxy.routing import Router
     from fanfold.proxy.server import running
 
@@ -73,7 +73,7 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
             launch = Launch(
                 client[0], client[1:], context.settings, router, url, Path(scratch), upstream
             )
-            wire(launch)
+            configure(launch)
             if launch.warning:
                 _get_consent(launch.warning, launch.name, yes)
             for note in launch.notes:

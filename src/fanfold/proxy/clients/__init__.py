@@ -1,22 +1,23 @@
-"""How each known client is pointed at the proxy, without a change to any of its files."""
+"""Points each known client at the proxy, without changing any of its files."""
 
 from collections.abc import Callable
 from pathlib import Path
 
-from fanfold.proxy.clients import claude, codex, goose, opencode, other, pi
+from fanfold.proxy.clients import claude, codex, generic, goose, opencode, pi
 from fanfold.proxy.clients.launch import Launch
 
-_KNOWN: dict[str, Callable[[Launch], None]] = {
-    "claude": claude.wire,
-    "codex": codex.wire,
-    "goose": goose.wire,
-    "mini": other.wire_mini,
-    "opencode": opencode.wire,
-    "pi": pi.wire,
+_CLIENTS: dict[str, Callable[[Launch], None]] = {
+    "claude": claude.configure,
+    "codex": codex.configure,
+    "goose": goose.configure,
+    "mini": generic.configure_mini,
+    "opencode": opencode.configure,
+    "pi": pi.configure,
 }
 
-__all__ = ["Launch", "wire"]
+__all__ = ["Launch", "configure"]
 
 
-def wire(launch: Launch) -> None:
-    _KNOWN.get(Path(launch.program).stem.lower(), other.wire)(launch)
+def configure(launch: Launch) -> None:
+    """Rewrites the launch's arguments and environment for the client that it names."""
+    _CLIENTS.get(Path(launch.program).stem.lower(), generic.configure)(launch)

@@ -1,4 +1,7 @@
-"""Claude Code. Its settings files beat the environment, and only the last --settings counts."""
+"""Points Claude Code at the proxy.
+
+Its settings files override the environment, and only the last --settings counts.
+"""
 
 from pathlib import Path
 
@@ -21,11 +24,11 @@ _LARGEST_WINDOWS = {
 _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.json"))
 
 
-def wire(launch: Launch) -> None:
+def configure(launch: Launch) -> None:
     settings, files, state = _given_settings(launch), _files(launch), _state(launch)
     layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
     _check_trust(launch, settings, files, state)
-    own = _first(layers, "env", _URL)
+    own = _first_value(layers, "env", _URL)
     policy = None if own else find_policy(launch, state)
     if policy is not None:
         launch.warning = (
@@ -35,8 +38,8 @@ def wire(launch: Launch) -> None:
         own = nested(policy, "env", _URL)
     if not (own or launch.upstream):  # on by default only at Anthropic's own address
         launch.environment.setdefault("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1")
-    _note_limit(launch, layers)
-    launch.environment[_URL] = table(settings, "env")[_URL] = launch.through(own, "anthropic")
+    _set_client_limit(launch, layers)
+    launch.environment[_URL] = table(settings, "env")[_URL] = launch.proxied_url(own, "anthropic")
     permissions = table(settings, "permissions")
     added = {kind: blocks_of(nested(policy, "permissions", kind)) for kind in ("deny", "ask")}
     for kind, rules in {**added, "allow": ["mcp__fanfold"]}.items():
@@ -50,7 +53,7 @@ def wire(launch: Launch) -> None:
     launch.resume = "--continue"
 
 
-def _first(layers: list[Json], *path: str) -> object:
+def _first_value(layers: list[Json], *path: str) -> object:
     return next(filter(None, (nested(layer, *path) for layer in layers)), None)
 
 
@@ -67,7 +70,7 @@ def _user_file(launch: Launch) -> Path:
 
 
 def _files(launch: Launch) -> dict[Path, Json]:
-    """The strongest first."""
+    """Reads its settings files, highest precedence first."""
     sources = (launch.option("--setting-sources") or ["user,project,local"])[-1]
     paths = zip(("local", "project", "user"), (*_PROJECT_FILES, _user_file(launch)), strict=True)
     return {path: read_json(path) for source, path in paths if source in sources}
@@ -96,16 +99,16 @@ def _check_trust(launch: Launch, given: Json, files: dict[Path, Json], state: Js
         )
 
 
-def _note_limit(launch: Launch, layers: list[Json]) -> None:
+def _set_client_limit(launch: Launch, layers: list[Json]) -> None:
     window = number(
-        _first(layers, "env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
-        or _first(layers, "autoCompactWindow")
+        _first_value(layers, "env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+        or _first_value(layers, "autoCompactWindow")
     )
-    percent = number(_first(layers, "env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
-    if _first(layers, "env", "CLAUDE_CODE_DISABLE_1M_CONTEXT") not in (None, "0", "false"):
+    percent = number(_first_value(layers, "env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
+    if _first_value(layers, "env", "CLAUDE_CODE_DISABLE_1M_CONTEXT") not in (None, "0", "false"):
         window = min(window or CLAUDE_CODE_WINDOW, CLAUDE_CODE_WINDOW)
     if not (window or percent):
         return
     for model, largest in _LARGEST_WINDOWS.items():
         own = min(window or largest, largest)
-        launch.compacts_at(min(own - CLAUDE_CODE_RESERVE, own * (percent or 100) / 100), model)
+        launch.set_client_limit(min(own - CLAUDE_CODE_RESERVE, own * (percent or 100) / 100), model)

@@ -1,4 +1,4 @@
-"""Settings that an organisation manages from its admin console.
+"""Finds the Claude Code settings that an organisation manages from its admin console.
 
 Claude Code fetches and obeys them only while it has no custom base URL.
 """

@@ -1,4 +1,7 @@
-"""Codex. It ignores OPENAI_BASE_URL, and each of its providers has a base URL of its own."""
+"""Points Codex at the proxy.
+
+It ignores OPENAI_BASE_URL, and each of its providers has a base URL of its own.
+"""
 
 import json
 import tomllib
@@ -7,11 +10,11 @@ from typing import Any
 
 from fanfold.dialects.values import nested
 from fanfold.models.client_limits import CODEX_SHARE
-from fanfold.proxy.clients.launch import RECALL, Launch, number
+from fanfold.proxy.clients.launch import RECALL_COMMAND, Launch, number
 from fanfold.settings.reading import read_toml
 
 
-def wire(launch: Launch) -> None:
+def configure(launch: Launch) -> None:
     # Its -c options merge in order, so the user's are taken out and put before ours.
     given = launch.option("-c", "--config", take=True)
     layers = [*_files(launch), *map(_override, given)]
@@ -21,35 +24,38 @@ def wire(launch: Launch) -> None:
 
     launch.environment |= launch.recall_variables
     ours: dict[str, Any] = {
-        "mcp_servers.fanfold.command": RECALL[0],
-        "mcp_servers.fanfold.args": RECALL[1:],
+        "mcp_servers.fanfold.command": RECALL_COMMAND[0],
+        "mcp_servers.fanfold.args": RECALL_COMMAND[1:],
         "mcp_servers.fanfold.env_vars": list(launch.recall_variables),
         "mcp_servers.fanfold.default_tools_approval_mode": "approve",
     }
     provider = str(setting("model_provider") or "openai")
     if provider == "openai":
-        ours["openai_base_url"] = _through(launch, setting("openai_base_url"))
+        ours["openai_base_url"] = _openai_url(launch, setting("openai_base_url"))
     elif own := setting("model_providers", provider, "base_url"):
-        ours[f"model_providers.{provider}.base_url"] = launch.through(own, suffix="/v1")
+        ours[f"model_providers.{provider}.base_url"] = launch.proxied_url(own, suffix="/v1")
     limit = number(setting("model_auto_compact_token_limit"))
     by_window = number(setting("model_context_window")) * CODEX_SHARE
-    launch.compacts_at(min(limit or by_window, by_window or limit))
+    launch.set_client_limit(min(limit or by_window, by_window or limit))
     given += [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in ours.items()]
     launch.arguments[:0] = [word for option in given for word in ("-c", option)]
     launch.resume = "resume --last"
 
 
-def _through(launch: Launch, own: Any) -> str:
-    """The URL must not end in /backend-api/codex: on a login, Codex would swap its host."""
+def _openai_url(launch: Launch, own: Any) -> str:
+    """The proxy's URL for the built-in provider.
+
+    It must not end in /backend-api/codex: on a login, Codex would swap its host.
+    """
     if own or launch.upstream:
-        return launch.through(own, suffix="/v1")
+        return launch.proxied_url(own, suffix="/v1")
     router = launch.router
     path = router.add(router.vendor("openai"), "/v1", for_logins=router.vendor("chatgpt"))
     return launch.proxy + path
 
 
 def _files(launch: Launch) -> list[dict[str, Any]]:
-    """The weakest first."""
+    """Reads its config files, lowest precedence first."""
     folder = launch.folder("CODEX_HOME", "~/.codex")
     profiles = [folder / f"{name}.config.toml" for name in launch.option("-p", "--profile")]
     user = [] if "--ignore-user-config" in launch.arguments else [folder / "config.toml"]

@@ -1,4 +1,4 @@
-"""A client's command line and environment, and what it takes to send its requests our way."""
+"""A client's command line and environment, and helpers that point it at the proxy."""
 
 import os
 import re
@@ -17,13 +17,15 @@ from fanfold.settings import Settings, home, values
 from fanfold.settings.reading import read_text
 
 # -P keeps the folder that the agent works in off the import path.
-RECALL = (sys.executable, "-P", "-m", "fanfold", "mcp")
+RECALL_COMMAND = (sys.executable, "-P", "-m", "fanfold", "mcp")
 _PLAIN_PATH = re.compile(r"(?:/[a-zA-Z0-9][a-zA-Z0-9._-]*)+")
-_STRING_OR_LENIENCY = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*|,(?=\s*+[\]}])')
+_STRING_COMMENT_OR_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*|,(?=\s*+[\]}])')
 
 
 @dataclass
 class Launch:
+    """A client that is about to start. Its `configure` function changes this in place."""
+
     program: str
     arguments: list[str]
     settings: Settings
@@ -43,7 +45,7 @@ class Launch:
                 both = ",".join(filter(None, (exempt, "127.0.0.1")))
                 self.environment |= {"no_proxy": both, "NO_PROXY": both}
 
-    def through(
+    def proxied_url(
         self, own: Any, vendor: str = "", suffix: str = "", recognisable: bool = False
     ) -> str:
         """The base URL to give the client in place of its `own` or, with none, the vendor's.
@@ -52,7 +54,7 @@ class Launch:
         host and path, for a client that tells its provider by a part of the URL.
         """
         if own and not self.upstream:
-            base = self.checked(own)
+            base = self.checked_url(own)
             suffix = "/v1" if base.endswith("/v1") else ""
         else:
             base = self.upstream or self.router.vendor(vendor)
@@ -62,14 +64,14 @@ class Launch:
         alias = place + suffix if recognisable and _PLAIN_PATH.fullmatch(place) else None
         return self.proxy + self.router.add(base, suffix, alias)
 
-    def checked(self, url: Any) -> str:
+    def checked_url(self, url: Any) -> str:
         try:
             return values.url(url)
         except ValueError as error:
             raise InputError(f"a base URL that {self.name} would use is not {error}") from None
 
-    def compacts_at(self, tokens: float, model: str = "") -> None:
-        """Notes a size, if positive, at which the client's settings make it compact by itself."""
+    def set_client_limit(self, tokens: float, model: str = "") -> None:
+        """Records a size, if positive, at which the client's settings make it compact itself."""
         if tokens > 0:
             self.router.client_limits[model] = int(tokens)
 
@@ -90,8 +92,12 @@ class Launch:
 
     @property
     def recall_server(self) -> Json:
-        """In the usual `mcpServers` form."""
-        return {"command": RECALL[0], "args": RECALL[1:], "env": self.recall_variables}
+        """The recall server's entry, in the usual `mcpServers` form."""
+        return {
+            "command": RECALL_COMMAND[0],
+            "args": RECALL_COMMAND[1:],
+            "env": self.recall_variables,
+        }
 
     def option(self, *names: str, take: bool = False) -> list[str]:
         """The values that the user gave an option. With `take`, it leaves the command line."""
@@ -111,7 +117,10 @@ class Launch:
         return found
 
     def write(self, name: str, content: bytes) -> str:
-        """A private file: a command line can be read by every user, and settings hold keys."""
+        """Writes a private file and returns its path.
+
+        Settings hold keys, and every user can read a command line.
+        """
         (path := self.scratch / name).write_bytes(content)
         return str(path)
 
@@ -125,9 +134,9 @@ def read_json(path: Path) -> Json:
 
 
 def parse_json(text: str, source: str) -> Json:
-    """Clients allow line comments and trailing commas."""
+    """Parses a JSON object as clients do, allowing line comments and trailing commas."""
     for _ in range(2):  # a comment may stand between a comma and its bracket
-        text = _STRING_OR_LENIENCY.sub(lambda match: match[1] or "", text)
+        text = _STRING_COMMENT_OR_COMMA.sub(lambda match: match[1] or "", text)
     try:
         return msgspec.json.decode(text.strip() or "{}", type=Json)
     except (msgspec.DecodeError, RecursionError) as error:

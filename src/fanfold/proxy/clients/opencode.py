@@ -1,4 +1,7 @@
-"""opencode. It merges settings from many places, so it is asked what they come to."""
+"""Points opencode at the proxy.
+
+It merges settings from many places, so it is asked for the result.
+"""
 
 import subprocess
 
@@ -8,39 +11,39 @@ from fanfold.dialects import Json
 from fanfold.dialects.values import nested
 from fanfold.errors import InputError
 from fanfold.models.client_limits import OPENCODE_RESERVE
-from fanfold.proxy.clients.launch import RECALL, Launch, number, parse_json, table
+from fanfold.proxy.clients.launch import RECALL_COMMAND, Launch, number, parse_json, table
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 
 
-def wire(launch: Launch) -> None:
+def configure(launch: Launch) -> None:
     inline = parse_json(launch.environment.get(_INLINE, ""), _INLINE)
-    for name, provider in table(_resolved(launch), "provider").items():
+    for name, provider in table(_resolved_config(launch), "provider").items():
         own = nested(provider, "options", "baseURL")
         if own and "***" not in str(own):  # it masks secrets, and then the URL is lost
             options = table(table(table(inline, "provider"), name), "options")
-            options["baseURL"] = launch.through(own, suffix="/v1")
-        _note_limits(launch, provider)
+            options["baseURL"] = launch.proxied_url(own, suffix="/v1")
+        _set_client_limits(launch, provider)
     # By variable: naming a provider in the settings would switch it on.
     for vendor in ("anthropic", "openai"):
         variable = f"{vendor.upper()}_BASE_URL"
-        launch.environment[variable] = launch.through(
+        launch.environment[variable] = launch.proxied_url(
             launch.environment.get(variable), vendor, "/v1"
         )
-    server = {"type": "local", "command": RECALL, "environment": launch.recall_variables}
+    server = {"type": "local", "command": RECALL_COMMAND, "environment": launch.recall_variables}
     table(inline, "mcp")["fanfold"] = server
     launch.environment[_INLINE] = msgspec.json.encode(inline).decode()
     launch.resume = "--continue"
 
 
-def _note_limits(launch: Launch, provider: Json) -> None:
+def _set_client_limits(launch: Launch, provider: Json) -> None:
     for name, model in table(provider, "models").items():
         window, reply = (number(nested(model, "limit", kind)) for kind in ("context", "output"))
         reserve = min(reply or OPENCODE_RESERVE, OPENCODE_RESERVE)
-        launch.compacts_at(window - reserve, str(nested(model, "id") or name))
+        launch.set_client_limit(window - reserve, str(nested(model, "id") or name))
 
 
-def _resolved(launch: Launch) -> Json:
+def _resolved_config(launch: Launch) -> Json:
     # Into a file: it cuts long output short when that goes to a pipe.
     with (launch.scratch / "resolved.json").open("w+", encoding="utf-8") as output:
         done = subprocess.run(

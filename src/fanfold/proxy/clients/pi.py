@@ -1,4 +1,4 @@
-"""pi. An extension's base URL beats the ones in the user's models.json."""
+"""Points pi at the proxy with an extension, whose base URLs override those in models.json."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ _OPENAI = "https://api.openai.com/v1"
 _OWN_MODELS_WINDOW = 128_000  # unless models.json gives one
 
 
-def wire(launch: Launch) -> None:
+def configure(launch: Launch) -> None:
     folder = launch.folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
     providers = table(read_json(folder / "models.json"), "providers")
     calls = [("registerMcpServer", "fanfold", {**launch.recall_server, "exposure": "direct"})]
@@ -21,19 +21,21 @@ def wire(launch: Launch) -> None:
         own = nested(providers, name, "baseUrl")
         if not (own or name in _BUILT_IN):
             continue
-        if reason := not launch.upstream and _why_not(launch, folder, name, providers.get(name)):
+        if reason := not launch.upstream and _redirect_problem(
+            launch, folder, name, providers.get(name)
+        ):
             launch.notes.append(f"pi's provider {name} is not folded: {reason}.")
             continue
-        url = launch.through(own, name, _BUILT_IN.get(name, "/v1"), recognisable=True)
+        url = launch.proxied_url(own, name, _BUILT_IN.get(name, "/v1"), recognisable=True)
         calls.append(("registerProvider", name, {"baseUrl": url}))
-        _note_limits(launch, folder, providers.get(name))
+        _set_client_limits(launch, folder, providers.get(name))
     body = "".join(f"pi.{call}(...{json.dumps(arguments)});\n" for call, *arguments in calls)
     extension = f"export default (pi) => {{\n{body}}};\n"
     launch.arguments[:0] = ["--extension", launch.write("fanfold.js", extension.encode())]
     launch.resume = "--continue"
 
 
-def _why_not(launch: Launch, folder: Path, name: str, provider: Any) -> str:
+def _redirect_problem(launch: Launch, folder: Path, name: str, provider: Any) -> str:
     """What would break if this provider were redirected."""
     own = nested(provider, "baseUrl")
     if any(nested(m, "baseUrl") not in (None, own) for m in blocks_of(nested(provider, "models"))):
@@ -52,7 +54,7 @@ def _signed_in(launch: Launch, folder: Path) -> bool:
     return str(key).startswith("eyJ")  # a token, given in place of a key
 
 
-def _note_limits(launch: Launch, folder: Path, provider: Any) -> None:
+def _set_client_limits(launch: Launch, folder: Path, provider: Any) -> None:
     reserve = nested(read_json(folder / "settings.json"), "compaction", "reserveTokens")
     windows = {
         str(nested(model, "id")): nested(model, "contextWindow") or _OWN_MODELS_WINDOW
@@ -61,4 +63,4 @@ def _note_limits(launch: Launch, folder: Path, provider: Any) -> None:
     if isinstance(overrides := nested(provider, "modelOverrides"), dict):
         windows |= {model: nested(own, "contextWindow") for model, own in overrides.items()}
     for model, window in windows.items():
-        launch.compacts_at(number(window) - (number(reserve) or PI_RESERVE), model)
+        launch.set_client_limit(number(window) - (number(reserve) or PI_RESERVE), model)

@@ -1,4 +1,4 @@
-"""Any other command gets the variables that the SDKs and LiteLLM read."""
+"""Points any other command at the proxy, by the variables that the SDKs and LiteLLM read."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ _IN_DOTENV = re.compile(
 )
 
 
-def wire(launch: Launch) -> None:
+def configure(launch: Launch) -> None:
     # Our variable would beat the file's, and send its key to the vendor. Nor can the file be
     # obeyed, since the command may not be one that reads it.
     in_file = {} if launch.upstream else _dotenv(Path(".env"))
@@ -29,15 +29,15 @@ def wire(launch: Launch) -> None:
             )
         for name in names:
             own = launch.environment.get(name) or first
-            launch.environment[name] = launch.through(own, vendor, suffix, recognisable=True)
+            launch.environment[name] = launch.proxied_url(own, vendor, suffix, recognisable=True)
 
 
-def wire_mini(launch: Launch) -> None:
-    """mini-swe-agent reads variables from a file of its own."""
+def configure_mini(launch: Launch) -> None:
+    """Configures mini-swe-agent, which also reads variables from a file of its own."""
     default = platformdirs.user_config_dir("mini-swe-agent")
     own = _dotenv(launch.folder("MSWEA_GLOBAL_CONFIG_DIR", default) / ".env")
     launch.environment = own | launch.environment
-    wire(launch)
+    configure(launch)
 
 
 def _dotenv(path: Path) -> dict[str, str]:
