@@ -1,7 +1,7 @@
 """Finds credentials in text. Hashes, UUIDs and order ids are not credentials."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 MASK = "[credential]"
 
@@ -122,6 +122,13 @@ def mask(text: str) -> str:
         pieces += [text[done:start], MASK]
         done = end
     return "".join([*pieces, text[done:]])
+
+
+def mask_known(text: str, known: Iterable[str]) -> str:
+    """Masks credentials that were recognised elsewhere, and may stand here unlabelled."""
+    for credential in known:
+        text = text.replace(credential, MASK)
+    return text
 
 
 def _find(text: str) -> Iterator[tuple[int, int]]:

@@ -37,7 +37,7 @@ from fanfold.models.listings import LocalServer
 from fanfold.models.tokens import count_item, count_text
 from fanfold.models.traits import keeps_old_thinking
 from fanfold.models.windows import find_window
-from fanfold.secrets import MASK, credentials, mask
+from fanfold.secrets import credentials, mask, mask_known
 from fanfold.settings import without_secrets
 from fanfold.text import one_line
 
@@ -341,9 +341,7 @@ class SummaryRequest:
         return sorted(found, key=len, reverse=True)
 
     def _masked(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return mask(text)
+        return mask(mask_known(text, self._secrets))
 
     def _accepted(self, answer: Answer) -> str:
         text = bare(answer.text)

@@ -8,7 +8,7 @@ from string import punctuation
 from fanfold.folding.analysis.passages import Passage, lines_in
 from fanfold.folding.types import FoldSpec
 from fanfold.items import ref
-from fanfold.secrets import MASK, mask
+from fanfold.secrets import mask, mask_known
 from fanfold.text import size
 
 _NEW_SHARE = 0.3  # of a text's pairs of words; with fewer new ones it is a repeat
@@ -80,10 +80,7 @@ class SectionContext:
         return self.without_known(mask(text))
 
     def without_known(self, text: str) -> str:
-        """Masks the credentials that were recognised elsewhere and stand here unlabelled."""
-        for credential in self.credentials:
-            text = text.replace(credential, MASK)
-        return text
+        return mask_known(text, self.credentials)
 
 
 def _words(text: str) -> list[bytes]:
