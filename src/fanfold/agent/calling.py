@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 from collections.abc import Callable
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 import httpx2
@@ -17,20 +18,20 @@ from fanfold.costs.accounts import Account, SpendingRefused
 from fanfold.dialects import CHAT, DIALECTS, Json
 from fanfold.dialects.asking import address, key_headers
 from fanfold.dialects.endpoints import Endpoint
-from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
-from fanfold.engine import Context, Exchange
+from fanfold.engine import Context
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Event
 from fanfold.settings import Settings, without_secrets
 from fanfold.settings.network import find_proxy
+from fanfold.transport import WatchedResponse, open_with_retries
 from fanfold.upstream import Upstream
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PAUSES = (0.5, 2.0)  # seconds before each further try
-_LONGEST_PAUSE = 30.0
+_BACKOFF = (0.5, 2.0)  # seconds before each retry
+_LONGEST_BACKOFF = 30.0
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -38,7 +39,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 async def run_to_completion(
     stop: Callable[[], object], work: Callable[P, T], /, *arguments: P.args, **named: P.kwargs
 ) -> T:
-    """Blocking work on a thread. If cancelled, it is told to `stop`, and is waited for."""
+    """Runs blocking work on a thread. If cancelled, calls `stop` and waits for the work to end."""
     running = asyncio.ensure_future(off_loop(work, *arguments, **named))
     try:
         return await asyncio.shield(running)
@@ -49,6 +50,8 @@ async def run_to_completion(
 
 
 class ModelCaller:
+    """Makes an agent's model calls, and owns their HTTP clients."""
+
     def __init__(
         self, context: Context, owner: str, settings: Settings, accounts: tuple[Account, ...]
     ) -> None:
@@ -73,6 +76,7 @@ class ModelCaller:
         return Upstream(connection.base, url, headers, accounts=self._accounts, single_user=True)
 
     async def first_model(self, connection: Connection) -> str:
+        """Asks the server for its models, and returns the first that is not for embeddings."""
         url = address(connection.base, CHAT).replace(CHAT.path, "/models")
         try:
             response = await self._client(url).get(url, headers=self.upstream(connection).headers)
@@ -89,12 +93,33 @@ class ModelCaller:
         connection: Connection,
         body: Json,
         on_text: Callable[[str], None],
-        hear: Callable[[Event], None],
+        on_event: Callable[[Event], None],
         questions: Questions,
     ) -> Stream:
-        """Fold if need be, and send. `hear` is called on a worker thread."""
-        dialect, loop = DIALECTS[connection.dialect], asyncio.get_running_loop()
-        exchange = self._context.exchange(Endpoint(dialect), self.upstream(connection), self._owner)
+        """Folds if need be, sends, and retries transient failures with backoff.
+
+        `on_event` is called on a worker thread.
+        """
+        request, delays = Request.of(body, DIALECTS[connection.dialect]), iter(_BACKOFF)
+        while True:
+            try:
+                return await self._attempt(connection, request, on_text, on_event, questions)
+            except ProviderError as error:
+                if error.retry_after is None or (delay := next(delays, None)) is None:
+                    raise
+                await asyncio.sleep(min(error.retry_after or delay, _LONGEST_BACKOFF))
+
+    async def _attempt(
+        self,
+        connection: Connection,
+        request: Request,
+        on_text: Callable[[str], None],
+        on_event: Callable[[Event], None],
+        questions: Questions,
+    ) -> Stream:
+        """Runs one exchange, which includes any retries after an overflow."""
+        loop, upstream = asyncio.get_running_loop(), self.upstream(connection)
+        exchange = self._context.exchange(Endpoint(request.dialect), upstream, self._owner)
         asked: list[concurrent.futures.Future[Choice]] = []
 
         def choose() -> Choice:
@@ -109,94 +134,61 @@ class ModelCaller:
             for question in asked:
                 question.cancel()
 
-        request = Request.of(body, dialect)
-        options = {"settings": self._settings, "listener": hear, "choose": choose}
+        async def send(body: bytes | None) -> httpx2.Response:
+            client, content = self._client(connection.base), body or request.encode(request.entries)
+            post = client.build_request(
+                "POST", upstream.url, content=content, headers=upstream.headers
+            )
+            return await client.send(post, stream=True)
+
+        options = {"settings": self._settings, "listener": on_event, "choose": choose}
+        in_thread, watched = partial(run_to_completion, stop), None
         try:
             await run_to_completion(stop, exchange.prepare, request, **options)
-            return await self._send(connection, exchange, request, on_text, stop)
+            if watched := await open_with_retries(exchange, send, in_thread=in_thread):
+                return await _read_reply(connection, watched, on_text)
+        except httpx2.HTTPError as error:
+            raise unreachable(connection, error, begun=bool(watched)) from error
         finally:
             exchange.close()
-
-    async def _send(
-        self,
-        connection: Connection,
-        exchange: Exchange,
-        request: Request,
-        on_text: Callable[[str], None],
-        stop: Callable[[], object],
-    ) -> Stream:
-        """Again after an overflow or a passing failure."""
-        pauses = iter(_PAUSES)
-        while not exchange.answer:
-            body = exchange.body or request.encode(request.entries)
-            try:
-                if stream := await self._attempt(connection, exchange, body, on_text, stop):
-                    return stream
-            except ProviderError as error:
-                if error.pause is None or (pause := next(pauses, None)) is None:
-                    raise
-                await asyncio.sleep(min(error.pause or pause, _LONGEST_PAUSE))
-                await run_to_completion(stop, exchange.again)
+        assert exchange.answer
         status, said = exchange.answer[0], message_of(exchange.answer[1]).removeprefix("fanfold: ")
         raise SummaryError(said) if status == 424 else SpendingRefused(said, status=status)
 
-    async def _attempt(
-        self,
-        connection: Connection,
-        exchange: Exchange,
-        body: bytes,
-        on_text: Callable[[str], None],
-        stop: Callable[[], object],
-    ) -> Stream | None:
-        """None if there is another view to try."""
-        upstream, stream = self.upstream(connection), STREAMS[connection.dialect]()
-        reply, retries = None, False
-        try:
-            async with self._client(connection.base).stream(
-                "POST", upstream.url, content=body, headers=upstream.headers
-            ) as response:
-                kind = response.headers.get("content-type", "")
-                reply = exchange.watch(response.status_code, kind)
-                async for chunk in response.aiter_bytes():
-                    for text in stream.feed(reply.feed(chunk)):
-                        on_text(text)
-            rest = reply.end()
-            retries = exchange.may_retry(reply) and await run_to_completion(
-                stop, exchange.retry, reply
-            )
-            if not retries:
-                _finish(response, reply, rest, stream, on_text)
-        except httpx2.HTTPError as error:
-            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-                exchange.unreached()
-            raise unreachable(connection, error, begun=bool(reply and reply.begun)) from error
-        except _MALFORMED as error:
-            cause = f"the server's reply is not in the {connection.dialect} dialect"
-            raise ProviderError(f"{cause} (see --dialect)") from error
-        finally:
-            if reply and not retries and (reply.usage or not stream.error):
-                exchange.finish(reply)
-        return None if retries else stream
 
-
-def _finish(
-    response: httpx2.Response,
-    reply: Reply,
-    rest: bytes,
-    stream: Stream,
-    on_text: Callable[[str], None],
-) -> None:
-    if not response.is_success:
-        raise refused(response, rest)
-    if reply.streamed:
-        for text in stream.feed(rest):
-            on_text(text)
-    elif (whole := msgspec.json.decode(rest)).get("error"):
-        stream.error = whole
-    else:
-        stream.take_whole(whole)
-        stream.ended = True
+async def _read_reply(
+    connection: Connection, watched: WatchedResponse, on_text: Callable[[str], None]
+) -> Stream:
+    """Assembles the final response and closes it. Raises `ProviderError` unless it is whole."""
+    stream, whole = STREAMS[connection.dialect](), b""
+    try:
+        async for chunk in watched:
+            if watched.reply.streamed and watched.response.is_success:
+                for text in stream.feed(chunk):
+                    on_text(text)
+            else:
+                whole += chunk
+        if not watched.response.is_success:
+            raise refused(watched.response, whole)
+        if not watched.reply.streamed:
+            _take_whole(stream, msgspec.json.decode(whole))
+    except _MALFORMED as error:
+        cause = f"the server's reply is not in the {connection.dialect} dialect"
+        raise ProviderError(f"{cause} (see --dialect)") from error
+    finally:
+        # An error without usage is no sign that the view was accepted, and is not billed.
+        unserved = stream.error and not watched.reply.usage
+        await (watched.response if unserved else watched).aclose()
     if stream.error:
         raise ProviderError(f"the provider failed: {message_of(stream.error)}")
     if not stream.ended:
         raise ProviderError("the reply broke off")
+    return stream
+
+
+def _take_whole(stream: Stream, reply: Json) -> None:
+    if reply.get("error"):
+        stream.error = reply
+    else:
+        stream.take_whole(reply)
+        stream.ended = True

@@ -1,4 +1,4 @@
-"""A provider's failures, each as one line."""
+"""Turns a provider's failures into one-line errors."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ import msgspec
 
 from fanfold.agent.connection import Connection
 from fanfold.errors import FanfoldError
-from fanfold.secrets import MASK, mask
+from fanfold.secrets import mask, mask_known
 from fanfold.settings import without_secrets
 
 _SHORTEST_KEY = 16
@@ -23,10 +23,10 @@ _NO_TOOLS = re.compile(
 class ProviderError(FanfoldError):
     """The provider gave no usable reply. The conversation is saved, and can go on."""
 
-    def __init__(self, text: str, status: int = 0, pause: float | None = None) -> None:
+    def __init__(self, text: str, status: int = 0, retry_after: float | None = None) -> None:
         super().__init__(text)
         self.status = status
-        self.pause = pause  # set if trying again may help
+        self.retry_after = retry_after  # seconds; 0 for the usual backoff, None for no retry
 
     @property
     def refuses_tools(self) -> bool:
@@ -34,6 +34,7 @@ class ProviderError(FanfoldError):
 
 
 def refused(response: httpx2.Response, body: bytes) -> ProviderError:
+    """Builds the error for a response with a failing status."""
     status = response.status_code
     try:
         said = message_of(msgspec.json.decode(body))
@@ -42,26 +43,28 @@ def refused(response: httpx2.Response, body: bytes) -> ProviderError:
     # Some servers quote the key or the URL, and not every key looks like one.
     headers = response.request.headers
     keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
-    for key in (*keys, *response.url.params.values()):
-        said = said.replace(key, MASK) if len(key) >= _SHORTEST_KEY else said
+    sent = (*keys, *response.url.params.values())
+    said = mask_known(said, [key for key in sent if len(key) >= _SHORTEST_KEY])
     hint = " (key_variable names the variable that holds the key)" * (status == 401)
     error = ProviderError(f"the provider answered {status}: {said}{hint}", status)
-    passing = status in (408, 409, 429) or status >= 500
-    if passing and not error.refuses_tools and response.headers.get("x-should-retry") != "false":
+    transient = status in (408, 409, 429) or status >= 500
+    if transient and not error.refuses_tools and response.headers.get("x-should-retry") != "false":
         wait = response.headers.get("retry-after", "")
-        error.pause = float(wait) if re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", wait) else 0
+        error.retry_after = float(wait) if re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", wait) else 0
     return error
 
 
 def unreachable(connection: Connection, error: Exception, begun: bool = False) -> ProviderError:
+    """Builds the error for a connection that failed, before the reply or during it."""
     cause = str(error) or type(error).__name__
     if begun:
         return ProviderError(f"the reply broke off: {cause}")
     text = f"can't reach {without_secrets(connection.base)}: {cause}"
-    return ProviderError(text, pause=None if isinstance(error, httpx2.ReadTimeout) else 0)
+    return ProviderError(text, retry_after=None if isinstance(error, httpx2.ReadTimeout) else 0)
 
 
 def message_of(error: Any) -> str:
+    """Finds the message in a provider's error, and returns it masked and on one line."""
     while isinstance(error, list | dict) and error:
         if isinstance(error, list):
             error = error[0]

@@ -138,12 +138,6 @@ class Exchange:
         self._settle(reply)
         self._guarded(lambda: self._finish(reply))
 
-    def again(self) -> None:
-        """Before a door sends the same body once more: that is a new call, and may be refused."""
-        if self._meter:
-            self._meter.settle(None)
-            self._reserve()
-
     def unreached(self) -> None:
         """No connection could be made, so the call cost nothing."""
         if self._meter:

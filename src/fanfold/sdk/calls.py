@@ -15,6 +15,7 @@ AsyncPost = Callable[[bytes, Mapping[str, str], float], Coroutine[Any, Any, tupl
 
 
 def context_of(context: Context | None, settings: Mapping[str, Any]) -> Context:
+    """Returns the given context, or a new one with these settings."""
     if context is None:
         return Context(**settings)
     if settings:
@@ -23,7 +24,7 @@ def context_of(context: Context | None, settings: Mapping[str, Any]) -> Context:
 
 
 def on_this_loop(post: AsyncPost) -> Post | None:
-    """For another thread to call. None if the running loop isn't asyncio's."""
+    """Wraps `post` so that another thread can run it on this loop. None if that isn't asyncio's."""
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
@@ -47,6 +48,7 @@ def with_body(
     more: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> httpx2.Request:
+    """Copies a request with another body, or returns it unchanged if `body` is None."""
     if body is None:
         return request
     headers, extensions = request.headers.copy(), dict(request.extensions)

@@ -16,7 +16,7 @@ from fanfold.dialects.headers import is_signed
 from fanfold.engine import Context, Exchange, expect, read_owner
 from fanfold.errors import InputError
 from fanfold.sdk.calls import Post, context_of, on_this_loop, with_body
-from fanfold.sdk.carrier import acarry, carry
+from fanfold.transport import asend_with_retries, send_with_retries
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 # What both SDKs give the client that they make themselves.
@@ -35,10 +35,10 @@ def http_client(
     http: dict[str, Any] | None = None,
     **settings: Any,
 ) -> "Client":
-    """For `OpenAI(http_client=...)` and `Anthropic(http_client=...)`.
+    """Makes a folding client for `OpenAI(http_client=...)` and `Anthropic(http_client=...)`.
 
-    It takes a `context`, or the arguments for a new one. `owner` stands for requests that have
-    no `x-fanfold-owner` header, and `http` holds arguments for `httpx2.Client`.
+    It takes a `context`, or the arguments for a new one. `owner` stands for requests that have no
+    `x-fanfold-owner` header, and `http` holds arguments for `httpx2.Client`.
     """
     return Client(context_of(context, settings), owner, http)
 
@@ -50,11 +50,13 @@ def async_http_client(
     http: dict[str, Any] | None = None,
     **settings: Any,
 ) -> "AsyncClient":
-    """`http_client` for `AsyncOpenAI` and `AsyncAnthropic`."""
+    """Makes the async form of `http_client`, for `AsyncOpenAI` and `AsyncAnthropic`."""
     return AsyncClient(context_of(context, settings), owner, http)
 
 
-class _Folding:
+class _FoldingClient:
+    """What the sync and the async client share."""
+
     def __init__(self, context: Context, owner: str, http: dict[str, Any] | None) -> None:
         self.context = context
         self._owner = read_owner(owner)
@@ -65,8 +67,8 @@ class _Folding:
         except TypeError as error:
             raise InputError(f"http must hold arguments for an httpx2 client: {error}") from error
 
-    def _sort(self, request: httpx2.Request) -> tuple[httpx2.Request, Endpoint | None, str]:
-        """The request without its owner's name, the model call that it is, and the owner."""
+    def _classify(self, request: httpx2.Request) -> tuple[httpx2.Request, Endpoint | None, str]:
+        """Returns the request without its owner header, its model endpoint, and the owner."""
         owner, headers = request.headers.get(OWNER_HEADER), request.headers
         # Taking out a header that was signed would break the signature.
         if owner is not None and not (
@@ -102,11 +104,13 @@ class _Folding:
         return self.context.exchange(endpoint, upstream, owner)
 
 
-class Client(_Folding, httpx2.Client):
+class Client(_FoldingClient, httpx2.Client):
+    """An `httpx2.Client` that folds model calls."""
+
     def send(
         self, request: httpx2.Request, *, stream: bool = False, **options: Any
     ) -> httpx2.Response:
-        request, endpoint, owner = self._sort(request)
+        request, endpoint, owner = self._classify(request)
         send = super().send
         if not endpoint:
             return send(request, stream=stream, **options)
@@ -116,7 +120,7 @@ class Client(_Folding, httpx2.Client):
             return response.status_code, response.content
 
         request.read()
-        response = carry(
+        response = send_with_retries(
             self._exchange(request, endpoint, owner, post, options.get("auth")),
             request,
             lambda body: send(with_body(request, body), stream=True, **options),
@@ -130,11 +134,13 @@ class Client(_Folding, httpx2.Client):
         return response
 
 
-class AsyncClient(_Folding, httpx2.AsyncClient):
+class AsyncClient(_FoldingClient, httpx2.AsyncClient):
+    """An `httpx2.AsyncClient` that folds model calls."""
+
     async def send(
         self, request: httpx2.Request, *, stream: bool = False, **options: Any
     ) -> httpx2.Response:
-        request, endpoint, owner = self._sort(request)
+        request, endpoint, owner = self._classify(request)
         send = super().send
         if not endpoint:
             return await send(request, stream=stream, **options)
@@ -147,7 +153,7 @@ class AsyncClient(_Folding, httpx2.AsyncClient):
 
         await request.aread()
         self.context.use_running_loop()
-        response = await acarry(
+        response = await asend_with_retries(
             self._exchange(request, endpoint, owner, on_this_loop(post), options.get("auth")),
             request,
             lambda body: send(with_body(request, body), stream=True, **options),
@@ -162,6 +168,9 @@ class AsyncClient(_Folding, httpx2.AsyncClient):
 
 
 def _may_peek(endpoint: Endpoint) -> bool:
-    """Anthropic's SDK sets a stream's idle timeout once `send` has returned, and it holds only
-    if nothing has been read by then. Its API refuses by status, so no retry is lost."""
+    """Whether a stream's first events may be read before the SDK gets the response.
+
+    Anthropic's SDK sets a stream's idle timeout once `send` has returned, and it holds only if
+    nothing has been read by then. Its API refuses by status, so no retry is lost.
+    """
     return endpoint.dialect is not MESSAGES

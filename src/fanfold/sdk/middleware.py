@@ -13,28 +13,30 @@ from fanfold.dialects.request import to_json
 from fanfold.engine import Context, Exchange, read_owner
 from fanfold.errors import InputError
 from fanfold.sdk.calls import Post, context_of, on_this_loop
-from fanfold.sdk.carrier import acarry, carry
+from fanfold.transport import asend_with_retries, send_with_retries
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 
 def middleware(
     *, context: Context | None = None, owner: str = LOCAL_OWNER, **settings: Any
 ) -> "Middleware":
-    """For `AnthropicBedrock(middleware=[...])` and the SDK's other clients, sync or async.
+    """Makes middleware for `AnthropicBedrock(middleware=[...])` and the SDK's other clients.
 
-    It takes a `context`, or the arguments for a new one. `owner` stands for requests that have
-    no `x-fanfold-owner` header.
+    It takes a `context`, or the arguments for a new one. `owner` stands for requests that have no
+    `x-fanfold-owner` header.
     """
     return Middleware(context_of(context, settings), read_owner(owner))
 
 
 class Middleware(anthropic.Middleware):
+    """Folds the model calls of an Anthropic client, sync or async."""
+
     def __init__(self, context: Context, owner: str) -> None:
         self.context = context
         self._owner = owner
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
-        call = _Call(request, self._owner)
+        call = _SdkCall(request, self._owner)
 
         def send(body: bytes | None) -> httpx2.Response:
             return call.keep(call_next(call.with_body(body)))
@@ -45,13 +47,13 @@ class Middleware(anthropic.Middleware):
 
         if not (opened := call.open(self.context, post)):
             return call_next(call.request)
-        answer: APIResponse[Any] = call.answer(carry(*opened, send))
+        answer: APIResponse[Any] = call.answer(send_with_retries(*opened, send))
         return answer
 
     async def handle_async(
         self, request: APIRequest, call_next: AsyncCallNext
     ) -> AsyncAPIResponse[Any]:
-        call = _Call(request, self._owner)
+        call = _SdkCall(request, self._owner)
 
         async def send(body: bytes | None) -> httpx2.Response:
             return call.keep(await call_next(call.with_body(body)))
@@ -65,11 +67,11 @@ class Middleware(anthropic.Middleware):
         self.context.use_running_loop()
         if not (opened := call.open(self.context, on_this_loop(post))):
             return await call_next(call.request)
-        answer: AsyncAPIResponse[Any] = call.answer(await acarry(*opened, send))
+        answer: AsyncAPIResponse[Any] = call.answer(await asend_with_retries(*opened, send))
         return answer
 
 
-class _Call:
+class _SdkCall:
     """Translates between the SDK's requests and responses and those of httpx2."""
 
     def __init__(self, request: APIRequest, owner: str) -> None:
@@ -81,7 +83,7 @@ class _Call:
         self._last: Any = None
 
     def open(self, context: Context, post: Post | None) -> tuple[Exchange, httpx2.Request] | None:
-        """None unless this is a model call."""
+        """Starts an exchange for the request. None unless it is a model call."""
         request = self.request
         if not (endpoint := find_endpoint(request.method.upper(), request.path)):
             return None

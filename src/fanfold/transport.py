@@ -1,4 +1,4 @@
-"""Drives an `Exchange` with httpx2 responses, for the HTTP clients and the middleware alike."""
+"""Sends an `Exchange` over httpx2 and retries it, for the SDK door and the agent."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from datetime import timedelta
@@ -16,22 +16,25 @@ AsyncSend = Callable[[bytes | None], Awaitable[httpx2.Response]]
 _UNREACHED = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
-def carry(
+def send_with_retries(
     exchange: Exchange, request: httpx2.Request, send: Send, peek: bool = True
 ) -> httpx2.Response:
-    """The response to give the SDK. With `peek`, a stream's first events may cause a retry."""
+    """Prepares and sends a request, and returns the final response.
+
+    With `peek`, a stream's first events may cause a retry.
+    """
     try:
         exchange.prepare(request.content)
         while not exchange.answer:
-            passage = _Passage(exchange, send(exchange.body), peek)
+            watched = WatchedResponse(exchange, send(exchange.body), peek)
             try:
-                passage.open()
-                if not exchange.retry(passage.reply):
-                    return passage.hand_over()
+                watched.open()
+                if not exchange.retry(watched.reply):
+                    return watched.for_client()
             except BaseException:
-                passage.close()
+                watched.close()
                 raise
-            passage.response.close()
+            watched.response.close()
     except BaseException as error:
         if isinstance(error, _UNREACHED):
             exchange.unreached()
@@ -40,28 +43,45 @@ def carry(
     return _own_answer(exchange, request)
 
 
-async def acarry(
+async def asend_with_retries(
     exchange: Exchange, request: httpx2.Request, send: AsyncSend, peek: bool = True
 ) -> httpx2.Response:
+    """The async form of `send_with_retries`."""
     try:
         await off_loop(exchange.prepare, request.content)
-        while not exchange.answer:
-            passage = _Passage(exchange, await send(exchange.body), peek)
-            try:
-                await passage.aopen()
-                reply = passage.reply
-                if not (exchange.may_retry(reply) and await off_loop(exchange.retry, reply)):
-                    return passage.hand_over()
-            except BaseException:
-                await passage.aclose()
-                raise
-            await passage.response.aclose()
-    except BaseException as error:
-        if isinstance(error, _UNREACHED):
-            exchange.unreached()
+        watched = await open_with_retries(exchange, send, peek)
+    except BaseException:
         exchange.close()
         raise
-    return _own_answer(exchange, request)
+    return watched.for_client() if watched else _own_answer(exchange, request)
+
+
+async def open_with_retries(
+    exchange: Exchange,
+    send: AsyncSend,
+    peek: bool = True,
+    in_thread: Callable[..., Awaitable[bool]] = off_loop,
+) -> "WatchedResponse | None":
+    """Sends a prepared exchange until a response is final. None if fanfold answers instead.
+
+    `in_thread` runs the decision to retry, which may fold and so block.
+    """
+    while not exchange.answer:
+        try:
+            watched = WatchedResponse(exchange, await send(exchange.body), peek)
+        except _UNREACHED:
+            exchange.unreached()
+            raise
+        try:
+            await watched.aopen()
+            reply = watched.reply
+            if not (exchange.may_retry(reply) and await in_thread(exchange.retry, reply)):
+                return watched
+        except BaseException:
+            await watched.aclose()
+            raise
+        await watched.response.aclose()
+    return None
 
 
 def _own_answer(exchange: Exchange, request: httpx2.Request) -> httpx2.Response:
@@ -71,8 +91,8 @@ def _own_answer(exchange: Exchange, request: httpx2.Request) -> httpx2.Response:
     return httpx2.Response(status, json=body, request=request)
 
 
-class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
-    """One response on its way past the exchange. For a stream, the body that the SDK gets."""
+class WatchedResponse(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """A response that the exchange reads as it goes by. Iterating it yields the client's bytes."""
 
     def __init__(self, exchange: Exchange, response: httpx2.Response, peek: bool) -> None:
         self.response = response
@@ -81,38 +101,39 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         self.reply.begun = self.reply.streamed and not peek
         self._exchange = exchange
         self._opening = b""
-        self._ended = False
+        self._finished = False
         self._read_whole = not self.reply.streamed and ("json" in kind or not response.is_success)
         self._chunks = response.iter_bytes()
         self._achunks = response.aiter_bytes()
 
     @property
     def elapsed(self) -> timedelta:
-        """httpx2 asks a response's stream for this."""
+        """The response's duration, which httpx2 asks its stream for."""
         return self.response.elapsed
 
     def open(self) -> None:
-        """Read until the reply lets its first bytes go, or ends."""
+        """Reads until the reply releases its first bytes, or ends."""
         if self._read_whole:
-            self._take(self.response.read())
-            self._take(None)
+            self._feed(self.response.read())
+            self._feed(None)
         else:
-            while not self.reply.begun and self._take(next(self._chunks, None)):
+            while not self.reply.begun and self._feed(next(self._chunks, None)):
                 pass
 
     async def aopen(self) -> None:
         if self._read_whole:
-            self._take(await self.response.aread())
-            self._take(None)
+            self._feed(await self.response.aread())
+            self._feed(None)
         else:
-            while not self.reply.begun and self._take(await anext(self._achunks, None)):
+            while not self.reply.begun and self._feed(await anext(self._achunks, None)):
                 pass
 
-    def hand_over(self) -> httpx2.Response:
+    def for_client(self) -> httpx2.Response:
+        """Builds the response that the client gets. Closing it finishes the exchange."""
         response = self.response
         response.headers.update(self._exchange.headers)
         if self._read_whole and not self.reply.streamed:
-            self._end()
+            self._finish()
             return response
         self.reply.begun = True
         stale = (b"content-encoding", b"content-length")
@@ -140,20 +161,20 @@ class _Passage(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             yield self.reply.end()
 
     def close(self) -> None:
-        self._end()
+        self._finish()
         self.response.close()
 
     async def aclose(self) -> None:
-        self._end()
+        self._finish()
         await self.response.aclose()
 
-    def _take(self, chunk: bytes | None) -> bool:
-        """Whether more may come."""
+    def _feed(self, chunk: bytes | None) -> bool:
+        """Buffers a chunk, or ends the body at None. Returns whether more may come."""
         self._opening += self.reply.end() if chunk is None else self.reply.feed(chunk)
         return chunk is not None
 
-    def _end(self) -> None:
-        if not self._ended:
-            self._ended = True
+    def _finish(self) -> None:
+        if not self._finished:
+            self._finished = True
             self._exchange.finish(self.reply)
             self._exchange.close()
