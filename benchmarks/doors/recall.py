@@ -10,7 +10,7 @@ from suite import inputs, timer
 from suite.table import Row
 
 from fanfold import Context
-from fanfold.archive.filing import save_history
+from fanfold.archive.histories import save_history
 from fanfold.archive.records import Gauge, HistoryRecord
 from fanfold.archive.search.indexing import catch_up
 from fanfold.dialects.request import to_json

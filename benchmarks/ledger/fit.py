@@ -21,7 +21,7 @@ from replay import replay, summary
 from fanfold.folding.analysis.passages import lines_in
 from fanfold.folding.analysis.reader import HistoryReader
 from fanfold.folding.ranking import weights
-from fanfold.folding.ranking.features import Signal, Signals, looks_of
+from fanfold.folding.ranking.features import Signal, Signals, static_signals
 from fanfold.folding.ranking.scorer import is_ranked
 from fanfold.models.prices import find_prices
 from fanfold.models.tokens import count_item
@@ -63,7 +63,7 @@ def examples(recording: Recording) -> Iterator[tuple[str, Row]]:
         for source in filter(is_ranked, signals.sources):
             shared = signals.of_source(source)
             for passage, signal in signals.of_passages(source):
-                signal |= looks_of(passage)
+                signal |= static_signals(passage)
                 for line in passage.lines:
                     if count := sampled(line):
                         row = (

@@ -7,7 +7,7 @@ from fanfold.models.tokens import count_text
 
 GAP = "[…]"
 _BACKTICKS = re.compile(r"```+")
-_MOST_CHARACTERS_PER_TOKEN = 16
+_MAX_CHARACTERS_PER_TOKEN = 16
 
 
 def fenced(text: str) -> str:
@@ -25,7 +25,7 @@ def one_line(text: str, characters: int) -> str:
 
 def size(text: str, limit: int) -> int:
     """The tokens of a text on a line of its own; a text far over the limit isn't counted."""
-    if len(text) > _MOST_CHARACTERS_PER_TOKEN * max(limit, 1):
+    if len(text) > _MAX_CHARACTERS_PER_TOKEN * max(limit, 1):
         return max(limit, 0) + 1
     return count_text(text) + 1
 

@@ -28,7 +28,7 @@ class Files(PassageStore):
     def call(self, tool, output="Done.", /, **arguments):
         call = Part("call", json.dumps(arguments), "1", tool)
         for step in steps_of(call, Part("result", output, "1")):
-            self.apply(len(self.uses) + len(self.sources), *step)
+            self.apply(len(self.mentions) + len(self.sources), *step)
         return self
 
     def fresh(self, path=PATH):

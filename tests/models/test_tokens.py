@@ -81,5 +81,5 @@ def test_a_name_tells_the_tokenizer_and_whether_thinking_is_bound(model, scale, 
 def test_a_text_longer_than_any_window_is_judged_by_all_its_parts(monkeypatch):
     text = "plain words go here. " * 30_000 + "9f3a 07bc ZQx1 " * 30_000
     exact = count_text(text)
-    monkeypatch.setattr(tokens, "_MOST_COUNTED", 400_000)
+    monkeypatch.setattr(tokens, "_MAX_COUNTED", 400_000)
     assert count_text(text) == pytest.approx(exact, rel=0.03)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fanfold.folding.summary_checks import bare, objection
+from fanfold.folding.summary_checks import bare, rejection_reason
 from fanfold.folding.summary_claims import ground, sentences
 from fanfold.folding.summary_prompt import edited, in_parts, newer
 from fanfold.folding.types import Narrative
@@ -36,7 +36,7 @@ ORIGINALS = [
     ],
 )
 def test_plain_prose_is_accepted(text):
-    assert objection(text, 1000, "What is the capital of France?") is None
+    assert rejection_reason(text, 1000, "What is the capital of France?") is None
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_plain_prose_is_accepted(text):
     ],
 )
 def test_other_answers_are_rejected(text, reason):
-    assert objection(text, 1000, "What is the capital of France?") == reason
+    assert rejection_reason(text, 1000, "What is the capital of France?") == reason
 
 
 @pytest.mark.parametrize(

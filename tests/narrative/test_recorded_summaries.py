@@ -9,7 +9,7 @@ import pytest
 
 from fanfold.dialects import CHAT
 from fanfold.dialects.request import read_item
-from fanfold.folding.summary_checks import objection
+from fanfold.folding.summary_checks import rejection_reason
 from fanfold.folding.summary_claims import ground, sentences
 
 FORMS = [
@@ -51,9 +51,9 @@ def test_most_sentences_of_real_summaries_are_kept(recorded):
 
 
 def test_no_real_summary_is_rejected(recorded):
-    assert [objection(summary, 50_000, texts[0]) for summary, texts in recorded] == [None] * len(
-        recorded
-    )
+    assert [rejection_reason(summary, 50_000, texts[0]) for summary, texts in recorded] == [
+        None
+    ] * len(recorded)
 
 
 def test_sentences_with_a_planted_name_are_removed(recorded):

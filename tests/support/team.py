@@ -45,13 +45,13 @@ class Caller:
 
 def populate(database, url=""):
     """Makes the workspaces, and returns a `Caller` for each of `PEOPLE`."""
-    from fanfold.archive.additions import Addition
     from fanfold.archive.database import Archive
+    from fanfold.archive.optional_tables import OptionalTables
     from fanfold.team import keys, people, tables
 
     callers = {}
     with contextlib.closing(Archive(database)) as archive:  # noqa: SIM117
-        with Addition(archive, tables.metadata).writing() as db:
+        with OptionalTables(archive, tables.metadata).writing() as db:
             for workspace in ("north", "south"):
                 people.add_workspace(db, workspace)
             for name, (workspace, role) in PEOPLE.items():

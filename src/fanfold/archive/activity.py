@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 from fanfold.archive import tables
 from fanfold.archive.records import Call, ModelLimits
 from fanfold.archive.statements import records, upsert
-from fanfold.archive.tallies import add_to_tallies
 from fanfold.events import Event
 
 _NEW_CALL = tables.calls.insert()
@@ -21,6 +20,11 @@ _REPLIES = (
 )
 _BASE = sa.select(tables.conversations.c.base_id).filter_by(id=sa.bindparam("conversation"))
 _EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+PERIOD = 1_800  # seconds; nearly every time zone starts its day on a half hour
+TOKENS = ("input", "cache_read", "cache_write", "output")
+SUMMED = (*TOKENS, "baseline", "baseline_cost", *(f"{kind}_cost" for kind in TOKENS))
+_LABELS = ("owner", "model", "purpose", "local", "subscription")
 
 
 def save_calls(db: sa.Connection, conversation: str | None, calls: Sequence[Call]) -> None:
@@ -59,12 +63,29 @@ def read_events(db: sa.Connection, conversation: str) -> list[Event]:
     return [msgspec.structs.replace(event, conversation=conversation) for event in stored]
 
 
-def save_routes(db: sa.Connection, routes: Iterable[ModelLimits]) -> None:
-    rows = {(route.owner, route.upstream, route.model): asdict(route) for route in routes}
+def save_model_limits(db: sa.Connection, limits: Iterable[ModelLimits]) -> None:
+    rows = {(each.owner, each.upstream, each.model): asdict(each) for each in limits}
     learned = ("scale", "accepted", "limit", "learned")
     upsert(db, tables.routes, list(rows.values()), replacing=learned)
 
 
-def read_route(db: sa.Connection, owner: str, upstream: str, model: str) -> ModelLimits | None:
+def read_model_limits(
+    db: sa.Connection, owner: str, upstream: str, model: str
+) -> ModelLimits | None:
     query = tables.routes.select().filter_by(owner=owner, upstream=upstream, model=model)
     return next(iter(records(ModelLimits, db.execute(query))), None)
+
+
+def add_to_tallies(db: sa.Connection, conversation: str | None, calls: Sequence[Call]) -> None:
+    rows = [
+        {
+            "conversation_id": conversation or "",
+            "at": int(call.at // PERIOD * PERIOD),
+            "calls": 1,
+            "priced": int(call.input_cost is not None),
+            **{name: getattr(call, name) for name in _LABELS},
+            **{name: getattr(call, name) or 0 for name in SUMMED},
+        }
+        for call in calls
+    ]
+    upsert(db, tables.tallies, rows, adding=("calls", "priced", *SUMMED))

@@ -40,7 +40,7 @@ _UP_TO = (
 )
 
 
-class Stretch(NamedTuple):
+class StoredRange(NamedTuple):
     """The positions of a history that one conversation, itself or an ancestor, stored."""
 
     conversation: str
@@ -94,13 +94,13 @@ def compacted_before(db: sa.Connection, conversation: Conversation) -> list[Conv
     return found
 
 
-def lineage(db: sa.Connection, conversation: Conversation) -> list[Stretch]:
+def lineage(db: sa.Connection, conversation: Conversation) -> list[StoredRange]:
     """Where a conversation's messages are, oldest first."""
-    stretches = [Stretch(conversation.id, conversation.shared, conversation.length)]
+    stretches = [StoredRange(conversation.id, conversation.shared, conversation.length)]
     base = conversation.base_id
     while base:
         shared, below = db.execute(_BASE, {"conversation": base}).one()
-        stretches.append(Stretch(base, shared, stretches[-1].start))
+        stretches.append(StoredRange(base, shared, stretches[-1].start))
         base = below
     return stretches[::-1]
 

@@ -24,7 +24,7 @@ _SHARED = (
     f"journal_size_limit={_LOG_LIMIT}",  # or the log would stay as large as the largest history
     "wal_autocheckpoint=0",  # see `checkpoint`
 )
-_ALONE = ("locking_mode=EXCLUSIVE", "journal_mode=MEMORY", "cache_spill=OFF")
+_EXCLUSIVE = ("locking_mode=EXCLUSIVE", "journal_mode=MEMORY", "cache_spill=OFF")
 _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 _READERS_WAIT = 100  # milliseconds; while a checkpoint waits for them, nobody can write
 
@@ -43,9 +43,9 @@ class Archive:
         self._engine = _sqlite(url, single) if self.is_sqlite else _postgresql(url)
         self._lock = threading.RLock()
         self._ready = False
-        self._glancer: sqlite3.Connection | None = None
-        self._glancing = threading.Lock()
-        self._alone = False
+        self._probe_connection: sqlite3.Connection | None = None
+        self._probe_lock = threading.Lock()
+        self._exclusive = False
         self._writer: int | None = None  # the thread that is in `writing`
 
     def open(self) -> None:
@@ -75,16 +75,16 @@ class Archive:
         if not self._ready:
             self.open()
         # In memory there is only one connection.
-        turn = self._lock if self.in_memory else nullcontext()
-        with turn, self._errors(), self._engine.connect() as db:
+        lock = self._lock if self.in_memory else nullcontext()
+        with lock, self._errors(), self._engine.connect() as db:
             yield db
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         if not self._ready:
             self.open()
-        turn = self._lock if self.is_sqlite else nullcontext()
-        with turn:
+        lock = self._lock if self.is_sqlite else nullcontext()
+        with lock:
             with self._errors(), self._transaction() as db:
                 self._writer = threading.get_ident()
                 try:
@@ -102,15 +102,15 @@ class Archive:
         """
         if not (self.path and self._ready):
             return False
-        with self._glancing:
+        with self._probe_lock:
             try:
-                self._glancer = self._glancer or sqlite3.connect(
+                self._probe_connection = self._probe_connection or sqlite3.connect(
                     f"{self.path.absolute().as_uri()}?mode=rw",
                     uri=True,
                     timeout=0,
                     check_same_thread=False,
                 )
-                return not self._glancer.execute(sql, values).fetchall()
+                return not self._probe_connection.execute(sql, values).fetchall()
             except sqlite3.Error:
                 return False
 
@@ -120,7 +120,7 @@ class Archive:
         It holds the write lock: before 3.51.3, SQLite can lose a commit that falls within another
         connection's checkpoint. One that truncates takes that lock by itself.
         """
-        if not self.path or self._alone:
+        if not self.path or self._exclusive:
             return True
         locked = truncate or self._writer == threading.get_ident()
         with self._lock, self.reading() as db, nullcontext() if locked else self._transaction():
@@ -140,17 +140,20 @@ class Archive:
         """
         with self._lock:
             self.close()
-            alone = Archive(self.path)
-            alone._engine, alone._alone = _sqlite(alone._engine.url, single=_ALONE), True
+            exclusive = Archive(self.path)
+            exclusive._engine, exclusive._exclusive = (
+                _sqlite(exclusive._engine.url, single=_EXCLUSIVE),
+                True,
+            )
             try:
-                alone.open()
+                exclusive.open()
                 try:
-                    yield alone
+                    yield exclusive
                 finally:
-                    with alone.reading() as db:
+                    with exclusive.reading() as db:
                         db.exec_driver_sql("PRAGMA journal_mode=WAL")
             finally:
-                alone.close()
+                exclusive.close()
 
     def size(self) -> int:
         """The bytes in use."""
@@ -164,10 +167,10 @@ class Archive:
         return int((pages - free) * size)
 
     def close(self) -> None:
-        with self._glancing:
-            if self._glancer:
-                self._glancer.close()
-            self._glancer = None
+        with self._probe_lock:
+            if self._probe_connection:
+                self._probe_connection.close()
+            self._probe_connection = None
         if not self.in_memory:
             self._engine.dispose()
 

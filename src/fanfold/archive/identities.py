@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.columns import Text
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, Identity
 from fanfold.archive.statements import records, upsert
-from fanfold.archive.tables import calls, conversations
+from fanfold.archive.tables import Text, calls, conversations
 
-MOST_CANDIDATES = 16
+MAX_CANDIDATES = 16
 
 metadata = sa.MetaData()
 
@@ -57,7 +56,7 @@ def ending_with(db: sa.Connection, keys: Sequence[bytes]) -> list[Conversation]:
     if not (keys and has_identities(db)):
         return []
     query = conversations.select().join(identities).where(identities.c.end_key.in_(keys))
-    latest = query.order_by(conversations.c.updated.desc()).limit(MOST_CANDIDATES)
+    latest = query.order_by(conversations.c.updated.desc()).limit(MAX_CANDIDATES)
     return records(Conversation, db.execute(latest))
 
 

@@ -19,7 +19,7 @@ _INTERIOR, _LEAF = (2, 5), (10, 13)  # a page's first byte
 _HEADER = struct.Struct(">BxxHH")  # its kind, its number of cells, and where their content starts
 
 _open_files: dict[tuple[int, int], io.FileIO] = {}
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 class Pages:
@@ -63,7 +63,7 @@ class Pages:
 @contextmanager
 def open_pages(path: Path, size: int) -> Iterator[Pages]:
     """On POSIX the file then stays open: closing it would drop every lock of this process on it."""
-    with _turn:
+    with _lock:
         for key, file in list(_open_files.items()):
             if not os.fstat(file.fileno()).st_nlink:
                 _open_files.pop(key).close()

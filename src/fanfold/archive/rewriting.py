@@ -15,25 +15,25 @@ from fanfold.items import Item
 _C = conversations.c
 
 
-def make_way(
-    db: sa.Connection, branch: sa.Row[Any], start: int, filing: HistoryRecord
+def detach_messages(
+    db: sa.Connection, branch: sa.Row[Any], start: int, history: HistoryRecord
 ) -> list[bytes]:
     """Take a conversation's own messages from `start` on out of it. Returns their digests.
 
     Forks keep what they share, and what the new history lacks is set aside.
     """
     start = max(start, branch.shared)
-    _hand_to_forks(db, branch, start)
+    _move_to_forks(db, branch, start)
     own = (messages.c.conversation_id == branch.id) & (messages.c.position >= start)
     digests = {row.position: row.digest for row in db.execute(messages.select().where(own))}
-    kept = Counter(map(_content, filing.items[start if start > branch.shared else 0 :]))
+    kept = Counter(map(_content, history.items[start if start > branch.shared else 0 :]))
     removed = []
     for positions in batches(sorted(digests)):
         for position, item in sorted(pick_items(db, branch.id, positions).items()):
             kept[content := _content(item)] -= 1
             removed += [digests[position]] if kept[content] < 0 else []
     if removed:
-        _set_aside(db, branch, removed, filing.at)
+        _set_aside(db, branch, removed, history.at)
     db.execute(messages.delete().where(own))
     drop_index(db, branch.id, start)
     return list(digests.values())
@@ -50,7 +50,7 @@ def _content(item: Item) -> object:
     return item.role, *((p.id, p.text.strip()) for p in item.parts if p.kind != "thinking")
 
 
-def _hand_to_forks(db: sa.Connection, branch: sa.Row[Any], start: int) -> None:
+def _move_to_forks(db: sa.Connection, branch: sa.Row[Any], start: int) -> None:
     """The fork that shares most stores the messages from now on, and the others build on it."""
     sharers = (_C.base_id == branch.id) & (_C.shared > start)
     heir = db.execute(sa.select(_C.id, _C.shared).where(sharers).order_by(-_C.shared)).first()

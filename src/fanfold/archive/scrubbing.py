@@ -14,8 +14,8 @@ from fanfold.archive.database import Archive
 from fanfold.archive.pages import open_pages
 from fanfold.errors import ArchiveError, DiskFullError
 
-PATIENCE = 10.0  # seconds without progress
-_TURN = 0.2  # seconds with the write lock, and then without
+STALL_TIMEOUT = 10.0  # seconds without progress
+_TIME_SLICE = 0.2  # seconds with the write lock, and then without
 _OVERLAP = 8  # pages; between two turns, neighbours may swap their rows
 _SMALL = 64_000_000  # bytes that can be rewritten in a fraction of a second
 _ROOTS = "SELECT rootpage FROM sqlite_master WHERE rootpage > 1"
@@ -24,8 +24,8 @@ _ROOTS = "SELECT rootpage FROM sqlite_master WHERE rootpage > 1"
 def scrub(archive: Archive, path: Path) -> None:
     _shrink(archive)
     swept: set[int] = set()
-    _patiently(lambda: _sweep(archive, path, swept), progress=swept.__len__)
-    _patiently(lambda: archive.checkpoint(truncate=True))
+    _retry_until_done(lambda: _sweep(archive, path, swept), progress=swept.__len__)
+    _retry_until_done(lambda: archive.checkpoint(truncate=True))
 
 
 def _shrink(archive: Archive) -> None:
@@ -43,7 +43,7 @@ def _sweep(archive: Archive, path: Path, swept: set[int]) -> bool:
     """Zero the unused space of further pages, for one turn. True if none is left."""
     archive.checkpoint()  # most of it, before anyone has to wait
     with archive.writing() as db:
-        end = time.monotonic() + _TURN
+        end = time.monotonic() + _TIME_SLICE
         while not archive.checkpoint():
             if time.monotonic() > end:
                 return False
@@ -51,7 +51,7 @@ def _sweep(archive: Archive, path: Path, swept: set[int]) -> bool:
         roots = db.exec_driver_sql(_ROOTS).scalars().all()
         with open_pages(path, _pragma(db, "page_size")) as pages:
             left = [n for root in roots for n in pages.of_tree(root) if n not in swept]
-            end, done = time.monotonic() + _TURN, 0
+            end, done = time.monotonic() + _TIME_SLICE, 0
             while done < len(left) and (done <= _OVERLAP or time.monotonic() < end):
                 pages.zero_unused(left[done])
                 done += 1
@@ -62,14 +62,14 @@ def _sweep(archive: Archive, path: Path, swept: set[int]) -> bool:
     return done == len(left)
 
 
-def _patiently(finish: Callable[[], bool], progress: Callable[[], int] = int) -> None:
+def _retry_until_done(finish: Callable[[], bool], progress: Callable[[], int] = int) -> None:
     reached, since = progress(), time.monotonic()
     while not finish():
         if progress() != reached:
             reached, since = progress(), time.monotonic()
-        elif time.monotonic() - since > PATIENCE:
+        elif time.monotonic() - since > STALL_TIMEOUT:
             raise ArchiveError("another program keeps reading it")
-        time.sleep(_TURN)
+        time.sleep(_TIME_SLICE)
 
 
 def _pragma(db: sa.Connection, name: str) -> int:

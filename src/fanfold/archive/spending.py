@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from fanfold.archive.columns import Number, Text
 from fanfold.archive.statements import lock_owners
+from fanfold.archive.tables import Number, Text
 from fanfold.settings.schema import Period
 
 _UNITS = 10**9  # to the dollar; whole numbers add up exactly

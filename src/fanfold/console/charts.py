@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
-from fanfold.costs.usage import Report, Totals
+from fanfold.costs.usage import Totals, UsageReport
 from fanfold.phrases import dollars, short
 
 DAYS = 30
@@ -43,7 +43,7 @@ class Calls(NamedTuple):
     total: int
 
 
-def spending(report: Report, today: date) -> Spending:
+def spending(report: UsageReport, today: date) -> Spending:
     """By day and model: in dollars, or in tokens where nothing has a cost."""
     in_dollars = bool(report.total.cost)
 

@@ -10,10 +10,10 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold import phrases
-from fanfold.archive import activity, conversations, erasure, folds, tables
+from fanfold.archive import activity, conversations, deletion, folds, tables
 from fanfold.archive.listing import count_folds, was_sent
 from fanfold.archive.records import Conversation, FoldEntry
-from fanfold.costs.usage import Report
+from fanfold.costs.usage import UsageReport
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
 from fanfold.engine import Context, FoldStatus, View
@@ -81,7 +81,7 @@ class Standing:
 
     @cached_property
     def descendants(self) -> list[Conversation]:
-        return self._read(lambda db: erasure.descendants(db, self.conversation.id))
+        return self._read(lambda db: deletion.descendants(db, self.conversation.id))
 
     @cached_property
     def compactions(self) -> int:
@@ -130,7 +130,7 @@ class Standing:
         return self._read(lambda db: conversations.read_items(db, *place))[0][1]
 
     @cached_property
-    def usage(self) -> Report:
+    def usage(self) -> UsageReport:
         return self.context.usage(self.conversation.id, owner=self.conversation.owner)
 
     @cached_property

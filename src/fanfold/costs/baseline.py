@@ -13,13 +13,13 @@ from fanfold.archive.records import Call
 from fanfold.events import Usage
 
 SUMMARY, SUMMARY_SHARE = 2_000, 0.1  # its summary is the smaller: tokens, or of the window
-RECALLED = 8  # stored calls, from which the baseline's state is read
+REPLAYED = 8  # stored calls, from which the baseline's state is read
 _SHORTEST_LIFE = 300  # seconds, of any provider's cache
 _SURELY_CACHED = 4_096  # tokens
 _MARGIN = 1.1  # on the size of the instructions, which is an estimate
 
 
-class Folded(NamedTuple):
+class FoldedCall(NamedTuple):
     """What a call under a fold is compared by."""
 
     usage: Usage
@@ -29,7 +29,7 @@ class Folded(NamedTuple):
     expected: int  # on the fold's first call, the size that it was estimated to leave
 
 
-def instead_of(call: Call, folded: Folded, earlier: Sequence[Call]) -> list[Usage]:
+def instead_of(call: Call, folded: FoldedCall, earlier: Sequence[Call]) -> list[Usage]:
     """The baseline's calls in place of this one.
 
     Its state comes from the stored calls, so a restart or another server changes nothing.
@@ -37,7 +37,7 @@ def instead_of(call: Call, folded: Folded, earlier: Sequence[Call]) -> list[Usag
     usage, limit, instructions, text, expected = folded
     baseline = Baseline()
     for stored in earlier:
-        baseline.recall(stored, limit, instructions + text // 2 * bool(stored.fold))
+        baseline.replay(stored, limit, instructions + text // 2 * bool(stored.fold))
     # A fold leaves the instructions alone, so if they missed too, so would all of the history.
     missed = instructions >= _SURELY_CACHED and not usage.cache_read
     cold = bool(earlier) and (
@@ -60,7 +60,7 @@ class Baseline:
         # from the cache, as when a client rewrites its newest message. None for a miss.
         self._unread: deque[int | None] = deque(maxlen=3)
 
-    def recall(self, call: Call, window: int, front: int) -> None:
+    def replay(self, call: Call, window: int, front: int) -> None:
         """Take in a call that was compared earlier. `front` ends in the middle of its fold."""
         usage = Usage(call.input, cache_read=call.cache_read, context=call.tokens)
         self._follow(usage, (call.fold, call.unfolded - call.tokens), front)

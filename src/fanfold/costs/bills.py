@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fanfold.archive.activity import latest_replies, save_calls
 from fanfold.archive.records import Call
-from fanfold.costs.baseline import RECALLED, Folded, instead_of
+from fanfold.costs.baseline import REPLAYED, FoldedCall, instead_of
 from fanfold.events import Usage
 from fanfold.models.prices import Prices
 
@@ -19,16 +19,16 @@ class Bill(NamedTuple):
     call: Call
     usage: Usage
     prices: Prices | None
-    folded: Folded | None
+    folded: FoldedCall | None
 
 
 def save_bills(db: sa.Connection, conversation: str | None, bills: Sequence[Bill]) -> None:
     differs = any(bill.folded for bill in bills)
-    replies = latest_replies(db, conversation, RECALLED) if conversation and differs else []
+    replies = latest_replies(db, conversation, REPLAYED) if conversation and differs else []
     calls = []
     for call, usage, prices, folded in bills:
         is_reply = call.purpose == "reply"  # without fanfold there would have been no summary
-        instead = instead_of(call, folded, replies[-RECALLED:]) if folded else [usage] * is_reply
+        instead = instead_of(call, folded, replies[-REPLAYED:]) if folded else [usage] * is_reply
         cost = sum(map(prices.cost, instead), 0.0) if prices else None
         calls.append(replace(call, baseline=sum(u.input for u in instead), baseline_cost=cost))
         replies += calls[-1:] * is_reply

@@ -12,8 +12,7 @@ from fanfold.dialects.services import read_services
 from fanfold.dialects.values import count
 from fanfold.errors import InputError
 from fanfold.events import Usage
-from fanfold.models.prices import Prices, find_prices
-from fanfold.models.services import price_factor
+from fanfold.models.prices import Prices, find_prices, price_factor
 from fanfold.models.windows import find_window
 from fanfold.settings import Settings
 

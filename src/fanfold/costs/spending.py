@@ -8,8 +8,8 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from fanfold.archive import spending
-from fanfold.archive.additions import Addition
 from fanfold.archive.database import Archive
+from fanfold.archive.optional_tables import OptionalTables
 from fanfold.archive.spending import Balance, Limit
 from fanfold.concurrency import BackgroundWorker
 from fanfold.costs.accounts import Account, SpendingRefused
@@ -21,12 +21,12 @@ from fanfold.settings import Settings
 class Spending:
     def __init__(self, archive: Archive, worker: BackgroundWorker) -> None:
         self.accounts_of: Callable[[str], Sequence[Account]] = lambda owner: ()
-        self._store = Addition(archive, spending.metadata)
+        self._store = OptionalTables(archive, spending.metadata)
         self._worker = worker
         self._this_run = f"program {secrets.token_hex(16)}"
         self._unsettled: dict[str, float] = {}
         # Calls queue here and not in the database, where each would keep a connection.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def accounts(self, owner: str, settings: Settings) -> list[Account]:
         accounts = list(self.accounts_of(owner))
@@ -41,7 +41,7 @@ class Spending:
         """Hold `most` dollars on every account or on none. None means that the price is unknown."""
         call, ids = secrets.token_hex(16), [account.id for account in accounts]
         try:
-            with self._turn:
+            with self._lock:
                 self._settle_waiting()
                 with self._store.writing() as db:
                     _check(db, accounts, most, model)
@@ -57,7 +57,7 @@ class Spending:
         self._worker.add("settle", self.flush, within=0.02)  # other servers still see the hold
 
     def flush(self) -> None:
-        with self._turn, suppress(ArchiveError):  # the next call tries again
+        with self._lock, suppress(ArchiveError):  # the next call tries again
             self._settle_waiting()
 
     def _settle_waiting(self) -> None:
@@ -78,12 +78,12 @@ def _check(db: sa.Connection, accounts: Sequence[Account], most: float | None, m
     if not limits:
         return
     spending.lock(db, (account.id for account in limits))
-    standings: list[tuple[float, str, Balance]] = []
+    balances: list[tuple[float, str, Balance]] = []
     for account, limit in limits.items():
         balance = spending.read_balance(db, account.id, limit.period)
         name = f"the spending limit of {account.name}, {describe(limit)}"
-        standings.append((round(limit.dollars - sum(balance), 9), name, balance))
-    left, name, balance = min(standings)
+        balances.append((round(limit.dollars - sum(balance), 9), name, balance))
+    left, name, balance = min(balances)
     if most is None:
         raise SpendingRefused(
             f"the price of the model {model[:100]!r} is unknown, so it can't be called under "

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from fanfold.archive.activity import PERIOD, SUMMED, TOKENS
 from fanfold.archive.database import Archive
 from fanfold.archive.statements import batches
 from fanfold.archive.tables import calls, tallies
-from fanfold.archive.tallies import PERIOD, SUMMED, TOKENS
 from fanfold.models import price_list
 from fanfold.models.prices import Cost, is_local
 from fanfold.phrases import dollars
@@ -60,7 +60,7 @@ class Totals(msgspec.Struct, frozen=True):
         return dollars(self.saved)
 
 
-class Report(msgspec.Struct, frozen=True):
+class UsageReport(msgspec.Struct, frozen=True):
     total: Totals
     summaries: Totals  # the part of the total that went on narratives
     by_model: dict[str, Totals]  # the dearest first
@@ -70,7 +70,7 @@ class Report(msgspec.Struct, frozen=True):
 
 def report(
     archive: Archive, settings: Settings, owner: str, id: str | None, since: float
-) -> Report:
+) -> UsageReport:
     """The usage of one conversation or of all, from a moment on. Stale prices get refreshed."""
     which = {"owner": owner} if id is None else {"conversation_id": id}
 
@@ -99,7 +99,7 @@ def report(
         return _total(rows, settings.cost_tracking)
 
     days = _grouped(rows, lambda row: date(1970, 1, 1) + timedelta(row.day))
-    return Report(
+    return UsageReport(
         total(rows),
         total([row for row in rows if row.purpose == "summary"]),
         by_model(rows),

@@ -9,13 +9,13 @@ from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 
-from fanfold.archive import activity, conversations, erasure, folds
+from fanfold.archive import activity, conversations, deletion, folds
 from fanfold.archive.database import Archive
-from fanfold.archive.erasure import stored_links
+from fanfold.archive.deletion import stored_links
 from fanfold.archive.records import Conversation, Deleted, HistoryRecord
 from fanfold.concurrency import awaitable, off_loop
 from fanfold.costs.accounts import Account
-from fanfold.costs.usage import Report, Totals, by_conversation, report
+from fanfold.costs.usage import Totals, UsageReport, by_conversation, report
 from fanfold.dialects.endpoints import Endpoint
 from fanfold.dialects.request import Request
 from fanfold.engine import arguments, controls, records
@@ -284,7 +284,7 @@ class Context:
 
     def usage(
         self, which: Which | None = None, *, owner: str | None = None, since: float = 0
-    ) -> Report:
+    ) -> UsageReport:
         """Tokens, cost and saving of one conversation or all of an owner's, since a Unix time."""
         id, owner = self._scope(which, owner)
         since = read_number("since", since)
@@ -368,7 +368,7 @@ class Context:
     def descendants(self, which: Which, *, owner: str | None = None) -> list[Conversation]:
         """The forks and sub-agents that `delete` erases along with a conversation."""
         found = self.conversation(which, owner=owner)
-        return self._core.writer.read(lambda db: erasure.descendants(db, found.id))
+        return self._core.writer.read(lambda db: deletion.descendants(db, found.id))
 
     def delete(
         self, which: Which, *, owner: str | None = None, along: Collection[str] | None = None
@@ -377,15 +377,15 @@ class Context:
         found = self.conversation(which, owner=owner)
         under = [child.id for child in self.descendants(found.id, owner=found.owner)]
         chosen = [id for id in under if along is None or id in along]
-        return self._core.delete(erasure.Erasure([found.id, *chosen]))
+        return self._core.delete(deletion.Deletion([found.id, *chosen]))
 
     def delete_owner(self, owner: str) -> Deleted:
         """Erase all of an owner's conversations and usage."""
         owner = read_owner(owner)
         self._core.conversations.forget(lambda live: live.owner == owner)
         self._core.models.forget(owner)
-        ids = self.read(lambda db: erasure.owned_by(db, owner))
-        return self._core.delete(erasure.Erasure(ids, owner=owner))
+        ids = self.read(lambda db: deletion.owned_by(db, owner))
+        return self._core.delete(deletion.Deletion(ids, owner=owner))
 
     def prune(
         self, older_than: float, *, owner: str | None = None, only: Collection[str] | None = None

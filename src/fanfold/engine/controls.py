@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from fanfold.archive import folds
 from fanfold.archive.conversations import is_served, read_request
-from fanfold.archive.filing import save_history
+from fanfold.archive.histories import save_history
 from fanfold.archive.listing import was_sent
 from fanfold.archive.records import Conversation, NoteKind
 from fanfold.archive.statements import lock_owners

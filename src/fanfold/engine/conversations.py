@@ -16,8 +16,8 @@ from fanfold.engine.lookup import ArchiveReader, KnownFolds
 from fanfold.engine.sizes import Counted, ReportedSize
 from fanfold.errors import InputError
 from fanfold.identity.history import History, links_of
-from fanfold.identity.matching import NEAR, Known, end_key, end_of
-from fanfold.identity.transient import stable_length
+from fanfold.identity.matching import NEAR, KnownConversation, end_key, end_of
+from fanfold.identity.rewrites import stable_length
 from fanfold.items import Item
 
 # Bytes of JSON, which take up to three times that, and conversations. The newest always stays.
@@ -85,11 +85,11 @@ class LiveConversation:
         rewritten = bool(self.identity.rewrites)
         return self.folds.is_up_to_date(reader.archive, self.id, history, rewritten)
 
-    def known(self) -> Known:
+    def known(self) -> KnownConversation:
         history = self.history
         items = history.items[: stable_length(history.items)]
         place = history.links[len(items) - 1], len(items), end_of(items), items[:NEAR]
-        return Known(self.identity, self.id, self.session, self.model, *place, self)
+        return KnownConversation(self.identity, self.id, self.session, self.model, *place, self)
 
 
 class Front(NamedTuple):

@@ -16,10 +16,10 @@ from fanfold.folding.analysis.speakers import MARKER, user_words
 from fanfold.folding.carrier import choose_carrier
 from fanfold.folding.clips import SMALLEST_CLIP, clip_results
 from fanfold.folding.exempt import Exempt, find_exempt, has_attachment
+from fanfold.folding.kept_instructions import kept_instructions
 from fanfold.folding.losses import count_attachments, with_losses
 from fanfold.folding.plain import PlainWriter
 from fanfold.folding.plan import CARRIED_RESULT, Plan, Room, plan_fold
-from fanfold.folding.standing import keep_standing
 from fanfold.folding.types import Fold, FoldSpec, FoldWriter, Narrative
 from fanfold.models.tokens import FRAMING, count_item, count_text
 from fanfold.recall.tool import offered_as
@@ -105,7 +105,7 @@ class FoldBuilder:
     def _plan(self, strategy: Strategy, room: Room, sparing: bool) -> Plan | None:
         snapshot, base = self._snapshot, self._base
         dialect = snapshot.request.dialect
-        standing = keep_standing(dialect.state(self._items), room, self._items)
+        standing = kept_instructions(dialect.state(self._items), room, self._items)
         pins = sum(map(count_text, self._orders.pins)) if strategy != "summarize" else 0
         taken = sum(map(count_item, standing)) + pins
         request = self._current_request() if strategy != "summarize" or base.floor else None
@@ -152,7 +152,9 @@ class FoldBuilder:
             ahead=plan.ahead,
             carrier=None,
             clips=clips,
-            state=tuple(item.raw for item in keep_standing(dialect.state(folded), room, folded)),
+            state=tuple(
+                item.raw for item in kept_instructions(dialect.state(folded), room, folded)
+            ),
             drops_citations=any(p.name == "document" for item in folded for p in item.parts),
             floor=floor,
             narrative=narrative if floor < plan.cut else None,

@@ -10,8 +10,7 @@ from fanfold.archive.records import Identity
 from fanfold.folding.ledger.writer import Ledger
 from fanfold.folding.types import FoldSpec, FoldText, FoldWriter
 from fanfold.identity.history import History
-from fanfold.identity.rewrites import volatile_depth
-from fanfold.identity.transient import stable_length
+from fanfold.identity.rewrites import stable_length, volatile_depth
 from fanfold.items import Item
 
 MOST_LEDGERS = 64  # each takes more memory than the history that it has read

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from fanfold.archive import folds
 from fanfold.archive.database import Archive
-from fanfold.archive.filing import MANY, stored_length
+from fanfold.archive.histories import BULK_MESSAGES, stored_length
 from fanfold.archive.records import Identity, Note
 from fanfold.dialects import Dialect
 from fanfold.engine.orders import Orders, read_orders
@@ -87,7 +87,7 @@ class KnownFolds:
     ) -> bool:
         """Whether one quick query shows that the archive has nothing more for this history."""
         start, fold = self._unasked(history), self.current
-        if self.notes or self.outdated or len(history) - start > MANY:
+        if self.notes or self.outdated or len(history) - start > BULK_MESSAGES:
             return False
         if rewritten and not self._looked_up:
             return False
@@ -120,7 +120,9 @@ class KnownFolds:
     def _ask_by_anchors(self, id: str | None, history: History, db: sa.Connection) -> None:
         current = self.current
         start, end = self._unasked(history), len(history)
-        if end - start > MANY:  # then finding how many are stored is quicker than asking about each
+        if (
+            end - start > BULK_MESSAGES
+        ):  # then finding how many are stored is quicker than asking about each
             # An anchor is a history that was stored, though its last message may have grown since.
             end = min(end, stored_length(db, history.links) + 1)
         anchors = [*history.anchors(start, end), *([current.anchor] if current else [])]

@@ -8,7 +8,7 @@ from typing import Any
 from cachetools import FIFOCache, LRUCache
 from msgspec.structs import replace
 
-from fanfold.archive.activity import read_route
+from fanfold.archive.activity import read_model_limits
 from fanfold.archive.records import ModelLimits
 from fanfold.dialects.refusals import Overflow
 from fanfold.engine.writer import ArchiveWriter
@@ -39,7 +39,7 @@ class ModelLimitsCache:
             if found := self._limits.get(key):
                 return found
         if not self._writer.archive.in_memory:
-            found = self._writer.try_read(lambda db: read_route(db, *key))
+            found = self._writer.try_read(lambda db: read_model_limits(db, *key))
         with self._lock:
             return self._limits.setdefault(key, found or ModelLimits(*key, prior_scale(model)))
 

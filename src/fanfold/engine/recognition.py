@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from fanfold.archive import folds, identities
 from fanfold.archive.conversations import read_conversation, read_span
-from fanfold.archive.erasure import stored_links
-from fanfold.archive.filing import (
+from fanfold.archive.deletion import stored_links
+from fanfold.archive.histories import (
     digest_of,
     find_branch,
     find_compacted,
@@ -36,7 +36,7 @@ from fanfold.folding.types import Fold
 from fanfold.identity import matching
 from fanfold.identity.callers import caller_of
 from fanfold.identity.history import History, links_of
-from fanfold.identity.matching import DISTINCTIVE, NEAR, Known
+from fanfold.identity.matching import DISTINCTIVE, NEAR, KnownConversation
 from fanfold.identity.rewrites import with_rewrite
 from fanfold.items import Item
 from fanfold.recall.tool import offered_as
@@ -59,7 +59,9 @@ class Recognised(NamedTuple):
 class _Lead(NamedTuple):
     reach: int  # how many of the history's messages it explains
     identity: Identity
-    known: Known | None = None  # set if the history goes on from it, and is no fork of it
+    known: KnownConversation | None = (
+        None  # set if the history goes on from it, and is no fork of it
+    )
     shift: int = 0
     parent: str | None = None  # of a fork
 
@@ -205,7 +207,7 @@ class _Search:
 
     # Leads
 
-    def _closest(self, candidates: Iterable[Known], own: bool) -> list[_Lead]:
+    def _closest(self, candidates: Iterable[KnownConversation], own: bool) -> list[_Lead]:
         chosen = (known for known in candidates if self._is_own(known.identity) == own)
         if not (found := matching.closest(chosen, self._items, self._caller, self._session)):
             return []
@@ -258,7 +260,7 @@ class _Search:
         joins = is_answered(self._items[:known]) if root == self._own_root else inherits
         return [_Lead(known, identity)] if joins else []
 
-    def _ending_alike(self, db: sa.Connection) -> list[Known]:
+    def _ending_alike(self, db: sa.Connection) -> list[KnownConversation]:
         found = []
         for conversation in identities.ending_with(db, self._keys):
             length = conversation.length
@@ -331,7 +333,7 @@ def _reach(lead: _Lead) -> int:
     return lead.reach
 
 
-def _going_on(known: Known) -> _Lead:
+def _going_on(known: KnownConversation) -> _Lead:
     return _Lead(known.length, known.identity, known)
 
 
@@ -351,10 +353,10 @@ def _identity_of(db: sa.Connection, conversation: Conversation) -> Identity:
 
 def _known(
     db: sa.Connection, found: Conversation, identity: Identity, end: Sequence[Item]
-) -> Known:
+) -> KnownConversation:
     opening = read_span(db, found, 0, min(NEAR, found.length)) if end else []
     place = found.head, found.length, matching.end_of(end)
-    return Known(identity, found.id, found.session, found.model, *place, opening)
+    return KnownConversation(identity, found.id, found.session, found.model, *place, opening)
 
 
 def _standing(db: sa.Connection, conversation: str | None) -> Fold | None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from fanfold.archive.records import Call, HistoryRecord, Purpose
-from fanfold.costs.baseline import Folded
+from fanfold.costs.baseline import FoldedCall
 from fanfold.costs.bills import Bill
 from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import CALL_OPTION, to_json
@@ -17,8 +17,8 @@ from fanfold.folding.analysis.speakers import user_words
 from fanfold.identity.callers import instructions_text
 from fanfold.identity.history import History
 from fanfold.identity.matching import earlier_keys, end_key, summary_in, turns
+from fanfold.identity.rewrites import stable_length
 from fanfold.identity.side_calls import asks_aside, is_side_call
-from fanfold.identity.transient import stable_length
 from fanfold.models.prices import find_prices
 from fanfold.secrets import mask
 from fanfold.settings import Settings
@@ -94,7 +94,7 @@ def call(
     fold, limits, scale = snapshot.fold, snapshot.limits, snapshot.model.scale
     folded = None
     if fold and purpose == "reply":
-        folded = Folded(
+        folded = FoldedCall(
             usage,
             limit=min(limits.window, snapshot.client_limit or limits.window),
             instructions=round(snapshot.instructions.tokens * scale),
@@ -119,7 +119,7 @@ def call(
 
 
 def priced(
-    settings: Settings, usage: Usage, folded: Folded | None = None, **fields: Any
+    settings: Settings, usage: Usage, folded: FoldedCall | None = None, **fields: Any
 ) -> Callable[[], Bill]:
     at = time.time()
 

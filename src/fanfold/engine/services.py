@@ -11,10 +11,9 @@ from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
 
 from fanfold.archive.database import Archive
-from fanfold.archive.deleting import run_erasure
+from fanfold.archive.deletion import Deletion, idle_since, stored_links, to_evict
+from fanfold.archive.deletion_runner import run_deletion
 from fanfold.archive.disk import reserve_room
-from fanfold.archive.erasure import Erasure, idle_since, stored_links
-from fanfold.archive.eviction import to_evict
 from fanfold.archive.folds import read_fold
 from fanfold.archive.records import Deleted, ModelLimits
 from fanfold.archive.request_log import blank_quotes, scrubbing_log, tag
@@ -187,7 +186,7 @@ class Services:
         if not self.archive.in_memory:
             self.worker.add("write", lambda: self.writer.try_run(self._write))
 
-    def delete(self, erasure: Erasure) -> Deleted:
+    def delete(self, deletion: Deletion) -> Deleted:
         """Erases conversations from every place that has their text: memory, archive and logs."""
 
         def stored(links: Sequence[bytes]) -> set[bytes]:
@@ -196,14 +195,14 @@ class Services:
         logged = self.settings.log_requests or not self.archive.in_memory
         try:
             with scrubbing_log(tag(self.archive), stored) if logged else nullcontext():
-                run_erasure(self.archive, erasure)
+                run_deletion(self.archive, deletion)
         finally:
-            gone = set(erasure.deleted.conversations)
+            gone = set(deletion.deleted.conversations)
             self.conversations.forget(lambda live: live.id in gone)
             self.writer.note_deletion()
         if not self.archive.in_memory:
             blank_quotes()
-        return erasure.deleted
+        return deletion.deleted
 
     def prune(
         self, seconds: float, owner: str | None = None, only: Container[str] | None = None
@@ -211,12 +210,12 @@ class Services:
         self.writer.flush_if_room()
         moment = time.time() - seconds
         idle = self.writer.read(lambda db: idle_since(db, moment, owner))
-        return self.delete(Erasure([id for id in idle if only is None or id in only], moment))
+        return self.delete(Deletion([id for id in idle if only is None or id in only], moment))
 
     def trim(self) -> None:
         """Keeps an archive in memory bounded. The caller's list still has the originals."""
         if self.archive.in_memory and self.archive.size() > MEMORY_ARCHIVE:
-            run_erasure(self.archive, Erasure(self.writer.read(to_evict)))
+            run_deletion(self.archive, Deletion(self.writer.read(to_evict)))
             self.writer.note_deletion()
 
     def _index(self, stop: Callable[[], bool]) -> None:

@@ -9,11 +9,11 @@ from cachetools import LRUCache, cached
 
 from fanfold.archive.records import ModelLimits
 from fanfold.dialects.request import Request, instruction_text
-from fanfold.folding.exempt import Tally, count_exempt, count_unanswered
+from fanfold.folding.exempt import ExemptCount, count_exempt, count_unanswered
 from fanfold.folding.plan import follows_prices
 from fanfold.folding.types import Fold
 from fanfold.identity.history import History
-from fanfold.identity.transient import stable_length
+from fanfold.identity.rewrites import stable_length
 from fanfold.items import Item
 from fanfold.models.tokens import FRAMING, SCALES, count_item, count_items, count_text
 from fanfold.settings import Settings
@@ -44,11 +44,11 @@ class Counted:
 
     def __init__(self) -> None:
         self._last: tuple[int, int, Item | None, int] = 0, 0, None, 0
-        self._tallied: tuple[int, int, Item, Tally] | None = None
+        self._tallied: tuple[int, int, Item, ExemptCount] | None = None
 
     def exempt(self, items: list[Item], start: int, most: int) -> int:
         """The tokens from `start` on that the default budget doesn't count, up to about `most`."""
-        tally = Tally(start, working=bool(start))
+        tally = ExemptCount(start, working=bool(start))
         if self._tallied:
             first, cap, last, known = self._tallied
             same = (first, cap) == (start, most) and known.end <= len(items)

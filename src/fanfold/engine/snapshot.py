@@ -16,8 +16,7 @@ from fanfold.folding.plan import Limits, find_limits, follows_prices
 from fanfold.folding.timing import Growth
 from fanfold.folding.types import Fold
 from fanfold.identity.history import History
-from fanfold.identity.rewrites import Volatile, find_volatile
-from fanfold.identity.transient import stable_length
+from fanfold.identity.rewrites import Volatile, find_volatile, stable_length
 from fanfold.models.listings import LocalServer
 from fanfold.models.prices import Prices
 from fanfold.settings import Settings

@@ -15,7 +15,13 @@ from msgspec.structs import replace
 
 from fanfold.archive import activity
 from fanfold.archive.database import Archive
-from fanfold.archive.filing import MANY, is_side_call, packed_ahead, save_history, stored_length
+from fanfold.archive.histories import (
+    BULK_MESSAGES,
+    is_side_call,
+    precompressed,
+    save_history,
+    stored_length,
+)
 from fanfold.archive.migrations import migrate
 from fanfold.archive.records import HistoryRecord, ModelLimits
 from fanfold.archive.statements import lock_owners
@@ -151,12 +157,12 @@ class ArchiveWriter:
         The compressing is done first and here, since it would only get the GIL in turns.
         """
         length = len(history)
-        if length <= MANY or self.archive.in_memory or self._failed_at is not None:
+        if length <= BULK_MESSAGES or self.archive.in_memory or self._failed_at is not None:
             return
         record = make()
         known = self.try_read(lambda db: stored_length(db, record.links))
-        if known is not None and length - known > MANY:
-            packed = packed_ahead(record, with_pauses(known, len(record.items)))
+        if known is not None and length - known > BULK_MESSAGES:
+            packed = precompressed(record, with_pauses(known, len(record.items)))
             self.add(live, lambda: packed, history)
             flush = partial(self.flush, live)
             threading.Thread(target=self.try_run, args=[flush], name="fanfold-save").start()
@@ -230,7 +236,9 @@ class ArchiveWriter:
                 save_bills(db, conversation, calls[live])
                 if conversation:
                     activity.save_events(db, conversation, waiting.events)
-            activity.save_routes(db, filter(None, (waiting.model for waiting in taken.values())))
+            activity.save_model_limits(
+                db, filter(None, (waiting.model for waiting in taken.values()))
+            )
         for live, conversation in stored.items():
             last = records[live][-1]
             live.note_stored(conversation, last.links[-1])

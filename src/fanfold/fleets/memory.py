@@ -5,8 +5,8 @@ import time
 import msgspec
 import sqlalchemy as sa
 
-from fanfold.archive.search.finding import search_items
 from fanfold.archive.search.query import Query
+from fanfold.archive.search.searcher import search_items
 from fanfold.archive.statements import insert, records
 from fanfold.errors import InputError
 from fanfold.fleets import catalog

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, ForeignKey, Index, Integer, MetaData, Table, UniqueConstraint
 
-from fanfold.archive.columns import Number, Text
+from fanfold.archive.tables import Number, Text
 
 metadata = MetaData()
 

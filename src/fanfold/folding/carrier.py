@@ -15,11 +15,11 @@ from fanfold.items import Item, Part
 from fanfold.models.tokens import count_item
 
 TINY = 150  # tokens; the newest exchange of this size will do
-SMALL_SHARE, MOST_SHARE = 0.04, 0.35  # of the fold's room, for an exchange from before the cut
+SMALL_SHARE, MAX_SHARE = 0.04, 0.35  # of the fold's room, for an exchange from before the cut
 _COMPARED = 200  # exchanges
 
 
-class Exchange(NamedTuple):
+class ToolExchange(NamedTuple):
     """One run of the assistant's messages, and the results that follow it."""
 
     positions: tuple[int, ...]
@@ -57,9 +57,9 @@ def choose_carrier(
     bridge = _reply_before(items, cut) if reply_before_user else ()
     options = [_carried(items, exchange, carried, bridge) for exchange in islice(folded, _COMPARED)]
     options.sort(key=lambda carrier: max(carrier.tokens, TINY))
-    small = room * (MOST_SHARE if spare_tail else SMALL_SHARE)
+    small = room * (MAX_SHARE if spare_tail else SMALL_SHARE)
     for option in options:
-        if option.tokens > max(small, min(TINY, room * MOST_SHARE)):
+        if option.tokens > max(small, min(TINY, room * MAX_SHARE)):
             break
         adjoins_tail = option.position == cut - 1  # so nothing has happened since, out of view
         if adjoins_tail or not any(_goes_stale(items[at]) for at in option.added):
@@ -77,7 +77,7 @@ def choose_carrier(
         return carrier._replace(tokens=carrier.tokens - freed, clipped=True)
 
     # The reply is worth having in view anyway, so it may take more.
-    most = room * MOST_SHARE
+    most = room * MAX_SHARE
     for group, limit in (
         (options, most + min(most, _size(items, bridge))),
         (list(map(unbridged, options)), most),
@@ -90,7 +90,7 @@ def choose_carrier(
 
 def _exchanges(
     items: Sequence[Item], start: int, end: int, can_carry: Callable[[Item, Item, str], bool]
-) -> Iterator[Exchange]:
+) -> Iterator[ToolExchange]:
     """Those that could carry a record, newest first."""
 
     def side(position: int) -> str:
@@ -107,7 +107,7 @@ def _exchanges(
                 if result.kind == "result" and result.id in calls:
                     made_at, call = calls[result.id]
                     if _is_plain(call, result) and can_carry(items[made_at], items[at], call.id):
-                        yield Exchange(tuple(sorted(positions + results)), at, call.id)
+                        yield ToolExchange(tuple(sorted(positions + results)), at, call.id)
                         break
         results = positions if kind == "results" else []
 
@@ -125,7 +125,7 @@ def _goes_stale(item: Item) -> bool:
     return any(action.reads or action.kind in ("todo", "wait") for action in actions)
 
 
-def _opens_tail(items: Sequence[Item], cut: int, exchange: Exchange) -> bool:
+def _opens_tail(items: Sequence[Item], cut: int, exchange: ToolExchange) -> bool:
     """Whether the record would come before the user's newer words and the model's next step."""
     answered = any(item.role == "assistant" for item in items[exchange.result :])
     return answered and not any(map(user_words, items[cut : exchange.result + 1]))
@@ -164,7 +164,7 @@ def _reply_before(items: Sequence[Item], cut: int) -> tuple[int, ...]:
 
 
 def _carried(
-    items: Sequence[Item], exchange: Exchange, carried: Sequence[int], bridge: tuple[int, ...]
+    items: Sequence[Item], exchange: ToolExchange, carried: Sequence[int], bridge: tuple[int, ...]
 ) -> Carrier:
     added = tuple(at for at in (*exchange.positions, *bridge) if at not in carried)
     return Carrier(exchange.result, exchange.call_id, added, _size(items, added))

@@ -8,10 +8,10 @@ from fanfold.folding.analysis.speakers import spans_of, user_words
 from fanfold.items import Item
 from fanfold.models.tokens import count_item, count_text
 
-FEWEST_PAIRS = 2  # exchanges in a row without a tool; a single one amid the work is a step of it
+MIN_PAIRS = 2  # exchanges in a row without a tool; a single one amid the work is a step of it
 
 
-class Tally(NamedTuple):
+class ExemptCount(NamedTuple):
     """The exempt tokens of a history up to `end`, from which a longer one can be counted on."""
 
     end: int
@@ -28,7 +28,7 @@ class Exempt(NamedTuple):
     unanswered: int | None  # the first result that the model has yet to see
 
 
-def count_exempt(items: Sequence[Item], since: Tally, most: int) -> Tally:
+def count_exempt(items: Sequence[Item], since: ExemptCount, most: int) -> ExemptCount:
     """Counting stops at `most` tokens. Results that are still unanswered are not included."""
     _, working, tokens, replies = since
     for position in range(since.end, len(items)):
@@ -42,7 +42,7 @@ def count_exempt(items: Sequence[Item], since: Tally, most: int) -> Tally:
         elif not working:
             tokens += count_item(item)
             replies += count_item(item) * (item.role == "assistant")
-    return Tally(len(items), working, tokens, replies)
+    return ExemptCount(len(items), working, tokens, replies)
 
 
 def count_unanswered(items: Sequence[Item], end: int, most: int) -> int:
@@ -107,12 +107,12 @@ def _chat(items: Sequence[Item], start: int) -> Iterator[int]:
     """The runs of exchanges in which no tool is used. One that opens a history may be short."""
     run: list[int] = []
     turn: list[int] = []  # from the user's message on, until a tool is used
-    pairs, fewest, answered = 0, FEWEST_PAIRS if start else 1, False
+    pairs, fewest, answered = 0, MIN_PAIRS if start else 1, False
     for position in range(start, len(items)):
         source = _source(items, position)
         if source == "tool":
             yield from run if pairs >= fewest else ()
-            run, turn, pairs, fewest, answered = [], [], 0, FEWEST_PAIRS, False
+            run, turn, pairs, fewest, answered = [], [], 0, MIN_PAIRS, False
             continue
         if source == "user" and answered:
             # A mode that has since ended must not stay in view as if it held.

@@ -71,7 +71,7 @@ def bare(text: str) -> str:
     return (wrapped[1] or wrapped[2] or "").strip() if wrapped else text
 
 
-def objection(text: str, source_tokens: int, question: str = "") -> str | None:
+def rejection_reason(text: str, source_tokens: int, question: str = "") -> str | None:
     """Why a text is no narrative, or None. `question` is what the user said last."""
     if not any(map(str.isalnum, text)):
         return "empty"

@@ -24,7 +24,7 @@ _FOLDER = re.compile(r"(?:src|lib|bin|pkg|cmd|internal|packages|scripts)/|(?:[a-
 _LOOSE = " "  # marks a quotation, which may differ in case, spacing and punctuation
 _BATCH = 50_000  # characters of the originals that are searched at a time
 
-Reading = tuple[str, ...]  # texts that, if all occur, show a claim to be true
+Evidence = tuple[str, ...]  # texts that, if all occur, show a claim to be true
 
 
 class Grounded(NamedTuple):
@@ -58,7 +58,7 @@ def ground(text: str, originals: Iterable[str]) -> Grounded:
     return Grounded("".join(kept).strip(), removed)
 
 
-def _claims(sentence: str) -> Iterator[tuple[Reading, ...]]:
+def _claims(sentence: str) -> Iterator[tuple[Evidence, ...]]:
     """For each thing that a sentence names, the ways in which it may occur in the originals."""
     sentence = _THOUSANDS.sub("", sentence.replace(MASK, "…").replace("\\n", " "))
     sentence = _BULLET.sub("", sentence, count=1)
@@ -72,7 +72,7 @@ def _claims(sentence: str) -> Iterator[tuple[Reading, ...]]:
         yield from _names(token.rstrip("-"))
 
 
-def _names(token: str, certain: bool = False) -> Iterator[tuple[Reading, ...]]:
+def _names(token: str, certain: bool = False) -> Iterator[tuple[Evidence, ...]]:
     name = token.lower().replace("\\", "/")
     if number := _NUMBER.fullmatch(token):
         if len(number[1]) > 1:  # one digit is a count that anyone can make
@@ -88,7 +88,7 @@ def _names(token: str, certain: bool = False) -> Iterator[tuple[Reading, ...]]:
         yield (name,), (name.removesuffix("s"),), *_members(token)
 
 
-def _paths(path: str) -> Iterator[Reading]:
+def _paths(path: str) -> Iterator[Evidence]:
     """A path may be put together from a working directory and a path below it."""
     yield (path,)
     steps = path.split("/", 30)
@@ -96,7 +96,7 @@ def _paths(path: str) -> Iterator[Reading]:
         yield "/".join(steps[:at]), "/".join(steps[at:])
 
 
-def _members(token: str) -> Iterator[Reading]:
+def _members(token: str) -> Iterator[Evidence]:
     """`Parser.readLine` may be a class and its method, which no line holds together."""
     owner, _, member = token.rpartition(".")
     if owner and not re.fullmatch(r"[a-z0-9]{1,5}", member):
@@ -104,12 +104,12 @@ def _members(token: str) -> Iterator[Reading]:
 
 
 def _unfounded(
-    claims: set[tuple[Reading, ...]], originals: Iterable[str]
-) -> set[tuple[Reading, ...]]:
+    claims: set[tuple[Evidence, ...]], originals: Iterable[str]
+) -> set[tuple[Evidence, ...]]:
     found: set[str] = set()
     batches = _batches(originals)
     while claims and (batch := next(batches, None)):
-        wanted = {text for claim in claims for reading in claim for text in reading} - found
+        wanted = {text for claim in claims for evidence in claim for text in evidence} - found
         quoted = {text for text in wanted if text.startswith(_LOOSE)}
         letters = _letters(batch) if quoted else ""
         found.update(text for text in quoted if text.removeprefix(_LOOSE) in letters)

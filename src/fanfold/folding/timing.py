@@ -12,7 +12,7 @@ FIRST_FOLD = 0.3  # of the budget: how large a first fold is expected to be
 SPACING = 2.6  # the interval that costs least has √2 here, but a longer one forgets less
 USUAL_PACE, USUAL_REPLIES = 1_000, 5  # tokens to a reply, and how many replies that guess weighs
 TIER_MARGIN = 0.95  # a request's size is partly an estimate
-MOST_DELAY = 3.0  # times the size at which a fold was due
+MAX_DELAY = 3.0  # times the size at which a fold was due
 EARLY = 0.8  # of that size, from where a fold is taken if it is free
 AT_A_REQUEST = 12_000  # tokens early; fewer than the narrative starts ahead, so that it is ready
 SUMMARY_TOKENS = 700
@@ -54,7 +54,7 @@ def is_due(growth: Growth, due: int, prices: Prices | None, expired: bool, asked
         return tokens >= due * EARLY
     if asked:  # no reasoning is under way, and the ledger can tell what the work will be about
         due -= AT_A_REQUEST
-    if tokens < due or not last or tokens >= due * MOST_DELAY:
+    if tokens < due or not last or tokens >= due * MAX_DELAY:
         return tokens >= due
     if due <= _before_tier(prices) <= tokens:
         return True

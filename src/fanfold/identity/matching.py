@@ -23,7 +23,7 @@ _NO_DIGITS = str.maketrans("", "", "0123456789")
 _OPENCODE_SUMMARY = "What did we do so far?"
 
 
-class Known(NamedTuple):
+class KnownConversation(NamedTuple):
     """A conversation as it was last seen, in memory or in the archive."""
 
     identity: Identity
@@ -37,7 +37,7 @@ class Known(NamedTuple):
     live: Any = None  # the engine's own object, if it is in memory
 
 
-class Fit(NamedTuple):
+class HistoryMatch(NamedTuple):
     """How a history goes on from a conversation. The greater is the closer."""
 
     answered: bool  # it has a reply to the conversation's last request
@@ -48,8 +48,11 @@ class Fit(NamedTuple):
 
 
 def closest(
-    candidates: Iterable[Known], items: Sequence[Item], caller: bytes, session: str | None
-) -> tuple[Known, Fit] | None:
+    candidates: Iterable[KnownConversation],
+    items: Sequence[Item],
+    caller: bytes,
+    session: str | None,
+) -> tuple[KnownConversation, HistoryMatch] | None:
     """The conversation that a history goes on from. None if two are as likely."""
     fits = [
         (known, found)
@@ -141,7 +144,7 @@ def summary_in(items: Sequence[Item]) -> str:
     return items[1].plain() if asks else ""
 
 
-def _fit(known: Known, items: Sequence[Item], caller: bytes) -> Fit | None:
+def _fit(known: KnownConversation, items: Sequence[Item], caller: bytes) -> HistoryMatch | None:
     newest = next(replies(known.end), -1)
     if newest < 0:
         return _fit_at(known, newest, items, -1, caller)
@@ -157,7 +160,9 @@ def _fit(known: Known, items: Sequence[Item], caller: bytes) -> Fit | None:
     )
 
 
-def _fit_at(known: Known, newest: int, items: Sequence[Item], at: int, caller: bytes) -> Fit | None:
+def _fit_at(
+    known: KnownConversation, newest: int, items: Sequence[Item], at: int, caller: bytes
+) -> HistoryMatch | None:
     """`newest` is the reply's place in the conversation's end, and `at` its place in `items`."""
     identity, end = known.identity, known.end
     stop = next((p for p in range(at + 1, len(items)) if items[p].role == "assistant"), len(items))
@@ -194,7 +199,7 @@ def _fit_at(known: Known, newest: int, items: Sequence[Item], at: int, caller: b
         goes_on = not caller or (unchanged and end[-1].has("result"))
     # A transcript, or fanfold's own agent, never rewrites what is stored.
     may_rewrite = bool(caller) and (drawn or answered)
-    return Fit(answered, at, alike, at - first - newest, may_rewrite) if goes_on else None
+    return HistoryMatch(answered, at, alike, at - first - newest, may_rewrite) if goes_on else None
 
 
 def _repeats(item: Item, asked: Sequence[Item]) -> bool:

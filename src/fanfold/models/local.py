@@ -24,9 +24,9 @@ _NOT_LOCAL_FOR = 3_600.0
 _SILENT_FOR = 30.0
 
 
-class _Upstream:
+class _ServerState:
     def __init__(self) -> None:
-        self.asking = threading.Lock()
+        self.lock = threading.Lock()
         self.path: str | None = None  # the route that answered last time
         self.listing: Listing | None = None
         self.fresh_until = -1.0
@@ -46,16 +46,16 @@ class LocalServers:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._upstreams: dict[str, _Upstream] = {}
+        self._upstreams: dict[str, _ServerState] = {}
 
     def look(self, upstream: str, model: str, headers: Mapping[str, str]) -> LocalServer | None:
         """The local server behind an upstream, if it is one. Blocks only when it has to ask."""
         root = _local_root(upstream)
         if root is None:
             return None
-        known = self._upstreams.get(root) or self._upstreams.setdefault(root, _Upstream())
+        known = self._upstreams.get(root) or self._upstreams.setdefault(root, _ServerState())
         if self._must_ask(known, model):
-            with known.asking:
+            with known.lock:
                 if self._must_ask(known, model):
                     self._ask(root, known, headers)
         return known.listing.describe(model) if known.listing else None
@@ -67,14 +67,14 @@ class LocalServers:
         known = self._upstreams.get(root)
         return known is not None and not self._must_ask(known, model)
 
-    def _must_ask(self, known: _Upstream, model: str) -> bool:
+    def _must_ask(self, known: _ServerState, model: str) -> bool:
         now = self._clock()
         if now < known.silent_until:
             return False
         server = known.listing.describe(model) if known.listing else None
         return now >= known.fresh_until or bool(server and (server.assumed or not server.window))
 
-    def _ask(self, root: str, known: _Upstream, headers: Mapping[str, str]) -> None:
+    def _ask(self, root: str, known: _ServerState, headers: Mapping[str, str]) -> None:
         credentials = {name: text for name, text in headers.items() if name.lower() in _CREDENTIALS}
         try:
             known.path, listing = _identify(root, known.path, credentials)

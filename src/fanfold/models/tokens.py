@@ -33,7 +33,7 @@ _PIECE = (
 # tiktoken panics on very long runs, so it gets slices. No token spans a seam, so the sum is exact.
 _SLICE = 12_000
 _SEAM_REACH = 4_000
-_MOST_COUNTED = 4_000_000  # characters; a longer text is judged by slices from all through it
+_MAX_COUNTED = 4_000_000  # characters; a longer text is judged by slices from all through it
 _SEAM = re.compile(r'\S(?= )|[^\W_](?=[\n\t,.;:"/+，。])')
 
 _FAR, _SAMPLE = 8, 50_000  # past so many bytes for each token that matters, a sample will do
@@ -49,7 +49,7 @@ def count_text(text: str) -> int:
     encode = (_loaded or _load()).encode_ordinary
     if len(text) <= _SLICE:
         return len(encode(text))
-    sample = list(islice(_slices(text), 0, None, 1 + len(text) // _MOST_COUNTED))
+    sample = list(islice(_slices(text), 0, None, 1 + len(text) // _MAX_COUNTED))
     return round(sum(len(encode(piece)) for piece in sample) * len(text) / sum(map(len, sample)))
 
 

@@ -13,15 +13,15 @@ from fanfold.archive.folds import find_fold, read_fold
 from fanfold.archive.records import Conversation
 from fanfold.archive.search.excerpts import best_lines, find_marks
 from fanfold.archive.search.files import names_file
-from fanfold.archive.search.finding import (
-    Found,
-    Results,
+from fanfold.archive.search.query import Query
+from fanfold.archive.search.searcher import (
+    SearchMatch,
+    SearchResults,
     search_histories,
     search_items,
     search_owner,
 )
-from fanfold.archive.search.query import Query
-from fanfold.archive.search.texts import Section, readable
+from fanfold.archive.search.texts import SourcedText, readable
 from fanfold.errors import InputError
 from fanfold.folding.types import Fold
 from fanfold.identity.history import History
@@ -35,8 +35,8 @@ from fanfold.recall.pages import (
 )
 from fanfold.secrets import mask
 
-MOST_HITS = 10_000
-_MOST_OF_A_FILE = 300  # messages, calls and their results alike
+MAX_HITS = 10_000
+_MAX_OF_A_FILE = 300  # messages, calls and their results alike
 _HANDLE = re.compile(r"fold-[0-9a-f]+")
 
 
@@ -98,7 +98,7 @@ class Recall:
         results = self._search(query, _checked(limit))
         own, stored_index = self._own(), _stored_indexes(self._archive, self._owner)
 
-        def hit(found: Found) -> Hit:
+        def hit(found: SearchMatch) -> Hit:
             if not own(found):
                 return _hit(results, found, found.conversation, stored_index(found))
             conversation = self._stored.id if self._stored else None
@@ -124,13 +124,13 @@ class Recall:
         return self._look_up(query, page)
 
     def _look_up(self, query: str, page: int) -> str:
-        results = self._search(query, min(page * hits_per_page(self._size) + 1, MOST_HITS))
+        results = self._search(query, min(page * hits_per_page(self._size) + 1, MAX_HITS))
         if of_file := names_file(results):
-            results = self._search(query, _MOST_OF_A_FILE)
+            results = self._search(query, _MAX_OF_A_FILE)
         own = self._own()
         found = [one if own(one) else _masked(one) for one in results.found]
 
-        def name_of(one: Found) -> str:
+        def name_of(one: SearchMatch) -> str:
             return ref(one.position) if own(one) else f"{one.conversation}:{ref(one.position)}"
 
         if of_file:  # newest first, and other conversations last
@@ -151,7 +151,7 @@ class Recall:
         whole = (item for at, item in enumerate(tail, fold.cut) if at not in fold.clips)
         return "\n".join([fold.text, *map(readable, whole)])
 
-    def _search(self, text: str, limit: int) -> Results:
+    def _search(self, text: str, limit: int) -> SearchResults:
         query, archive = Query(text), self._archive
         if self._everything:
             return search_owner(archive, self._owner, query, limit)
@@ -172,7 +172,7 @@ class Recall:
         with self._archive.reading() as db:
             return position < conversations.stored_ends(db, self._earlier).get(other, 0)
 
-    def _own(self) -> Callable[[Found], bool]:
+    def _own(self) -> Callable[[SearchMatch], bool]:
         if not (self._stored and (self._everything or self._earlier)):
             return lambda _: True
         with self._archive.reading() as db:
@@ -221,16 +221,16 @@ def search(
 
 
 def _checked(limit: int) -> int:
-    if not isinstance(limit, int) or not 1 <= limit <= MOST_HITS:
-        raise InputError(f"limit must be a whole number from 1 to {MOST_HITS:,}, not {limit!r}")
+    if not isinstance(limit, int) or not 1 <= limit <= MAX_HITS:
+        raise InputError(f"limit must be a whole number from 1 to {MAX_HITS:,}, not {limit!r}")
     return limit
 
 
-def _stored_indexes(archive: Archive, owner: str) -> Callable[[Found], int]:
+def _stored_indexes(archive: Archive, owner: str) -> Callable[[SearchMatch], int]:
     """A message's index in its conversation as it is exported."""
     leads: dict[str, int] = {}
 
-    def index(found: Found) -> int:
+    def index(found: SearchMatch) -> int:
         if found.conversation not in leads:
             with archive.reading() as db:
                 stored = conversations.find_conversation(db, owner, found.conversation)
@@ -240,7 +240,7 @@ def _stored_indexes(archive: Archive, owner: str) -> Callable[[Found], int]:
     return index
 
 
-def _hit(results: Results, found: Found, conversation: str | None, index: int) -> Hit:
+def _hit(results: SearchResults, found: SearchMatch, conversation: str | None, index: int) -> Hit:
     source, excerpt = map(mask, best_lines(results, found))
     return Hit(
         ref=ref(found.position),
@@ -255,7 +255,7 @@ def _hit(results: Results, found: Found, conversation: str | None, index: int) -
     )
 
 
-def _masked(found: Found) -> Found:
+def _masked(found: SearchMatch) -> SearchMatch:
     """Of its text, only the masked sections are left."""
-    sections = [Section(*map(mask, section)) for section in found.sections]
+    sections = [SourcedText(*map(mask, section)) for section in found.sections]
     return found._replace(item=Item(found.item.role, ()), sections=sections)

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 
 from fanfold.archive.search.excerpts import weigh_lines
 from fanfold.archive.search.files import weigh_file
-from fanfold.archive.search.finding import Found, Results
-from fanfold.archive.search.sheets import Sheet
+from fanfold.archive.search.searcher import SearchMatch, SearchResults
+from fanfold.archive.search.snippets import SnippetPacker
 from fanfold.archive.search.texts import RECALL_MARKER
 from fanfold.errors import InputError
 from fanfold.text import one_line
 
 SMALLEST, LARGEST = 1_000, 24_000
 _FRAME = 200  # bytes for a page's first and last lines
-_MOST_HITS = 40
+_MAX_HITS = 40
 
 
 def page_size(room: int) -> int:
@@ -21,7 +21,7 @@ def page_size(room: int) -> int:
 
 
 def hits_per_page(size: int) -> int:
-    return min(max(size // 400, 3), _MOST_HITS)
+    return min(max(size // 400, 3), _MAX_HITS)
 
 
 def original_page(name: str, role: str, text: str, page: int, size: int) -> str:
@@ -37,15 +37,15 @@ def original_page(name: str, role: str, text: str, page: int, size: int) -> str:
 
 
 def results_page(
-    results: Results, name: Callable[[Found], str], page: int, size: int, in_view: str
+    results: SearchResults, name: Callable[[SearchMatch], str], page: int, size: int, in_view: str
 ) -> str:
     """The page's hits share its room: the best lines of the best hits go in first."""
     count = hits_per_page(size)
     hits = results.found[(page - 1) * count : page * count]
     if not hits:
         return _no_page(page)
-    sheet = Sheet(hits, [weigh_lines(results, hit) for hit in hits], name, in_view)
-    blocks = sheet.fill(size - _FRAME)
+    packer = SnippetPacker(hits, [weigh_lines(results, hit) for hit in hits], name, in_view)
+    blocks = packer.fill(size - _FRAME)
     others = [name(hit) for hit, block in zip(hits, blocks, strict=True) if not block]
     ending = [f"Also in {one_line(', '.join(others), 60)}."] if others else []
     ending += [f"More: page {page + 1}."] if len(results.found) > page * count else []
@@ -53,16 +53,16 @@ def results_page(
 
 
 def file_page(
-    results: Results, name: Callable[[Found], str], page: int, size: int, in_view: str
+    results: SearchResults, name: Callable[[SearchMatch], str], page: int, size: int, in_view: str
 ) -> str:
     """Each line that was seen of a file, once. What one page has no room for goes on the next."""
     hits, lines = zip(*weigh_file(results), strict=True)
-    sheet = Sheet(hits, lines, name, in_view)
+    packer = SnippetPacker(hits, lines, name, in_view)
     for _ in range(page):
-        if not any(blocks := sheet.fill(size - _FRAME)):
+        if not any(blocks := packer.fill(size - _FRAME)):
             return _no_page(page)
     order = "newest first; what your context lacks comes before what it has"
-    return _page(order, blocks, f"More: page {page + 1}." if sheet.offers else "")
+    return _page(order, blocks, f"More: page {page + 1}." if packer.offers else "")
 
 
 def _page(order: str, blocks: list[str], ending: str) -> str:

@@ -49,11 +49,11 @@ DEFAULT = Source(Layer.DEFAULT, "default")
 GIVEN = Source(Layer.GIVEN, "flag or argument")
 
 
-class Section(msgspec.Struct, frozen=True, kw_only=True):
+class SettingsTable(msgspec.Struct, frozen=True, kw_only=True):
     pass
 
 
-class Summary(Section, frozen=True):
+class SummarySettings(SettingsTable, frozen=True):
     enabled: Annotated[bool, About(v.switch, "Add a model-written narrative to each fold.")] = True
     prompt: Annotated[
         str, About(v.text, "What to ask the summariser. Empty means the default.")
@@ -80,26 +80,26 @@ class Summary(Section, frozen=True):
     ] = "continue"
 
 
-class Archiving(Section, frozen=True):
+class ArchiveSettings(SettingsTable, frozen=True):
     keep_days: Annotated[
         int | None, About(v.count, "Delete conversations that have been idle for this many days.")
     ] = None
 
 
-class Pricing(Section, frozen=True):
+class PriceSettings(SettingsTable, frozen=True):
     url: Annotated[
         str, About(v.url, "A model list in OpenRouter's form, to refresh prices from.")
     ] = "https://openrouter.ai/api/v1/models"
 
 
-class Recall(Section, frozen=True):
+class RecallSettings(SettingsTable, frozen=True):
     scope: Annotated[
         Scope,
         About(_choice(Scope), "What recall may read: this conversation, or all of its owner's."),
     ] = "conversation"
 
 
-class HookCommands(Section, frozen=True):
+class HookCommands(SettingsTable, frozen=True):
     user_prompt: Annotated[
         str | None, About(v.name, "A command that may change or block what the user typed.")
     ] = None
@@ -117,7 +117,7 @@ class HookCommands(Section, frozen=True):
     timeout: Annotated[int, About(v.count, "The seconds that a hook may take.")] = 10
 
 
-class ModelSettings(Section, frozen=True):
+class ModelSettings(SettingsTable, frozen=True):
     """What the user knows better about one model, or about all that match a pattern."""
 
     context_limit: Annotated[int | None, About(v.tokens, "This model's window.")] = None
@@ -135,7 +135,7 @@ class ModelSettings(Section, frozen=True):
     ] = None
 
 
-class Settings(Section, frozen=True, dict=True):
+class Settings(SettingsTable, frozen=True, dict=True):
     """The effective settings. `load_settings` gathers and checks them."""
 
     preset: Annotated[
@@ -285,10 +285,10 @@ class Settings(Section, frozen=True, dict=True):
         LogFormat, About(_choice(LogFormat), "The server's log: text or json.")
     ] = "text"
 
-    summary: Summary = Summary()
-    archive: Archiving = Archiving()
-    prices: Pricing = Pricing()
-    recall: Recall = Recall()
+    summary: SummarySettings = SummarySettings()
+    archive: ArchiveSettings = ArchiveSettings()
+    prices: PriceSettings = PriceSettings()
+    recall: RecallSettings = RecallSettings()
     hooks: HookCommands = HookCommands()
 
     sources: dict[str, Source] = {}
@@ -347,7 +347,7 @@ class Field(NamedTuple):
 
 
 @cache
-def fields(section: type[Section] = Settings) -> dict[str, Field]:
+def fields(section: type[SettingsTable] = Settings) -> dict[str, Field]:
     """The settings with fixed names, by dotted name."""
     return {field.name: field for field in _walk(section, "")}
 
@@ -356,9 +356,9 @@ def variable_for(name: str) -> str:
     return "FANFOLD_" + name.upper().replace(".", "_").replace("-", "_")
 
 
-def _walk(section: type[Section], prefix: str) -> Iterator[Field]:
+def _walk(section: type[SettingsTable], prefix: str) -> Iterator[Field]:
     for field in msgspec.structs.fields(section):
-        if isinstance(field.default, Section):
+        if isinstance(field.default, SettingsTable):
             yield from _walk(type(field.default), f"{prefix}{field.name}.")
         for about in getattr(field.type, "__metadata__", ()):
             yield Field(prefix + field.name, field.default, *about)

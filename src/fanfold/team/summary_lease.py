@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from fanfold.archive.additions import Addition
+from fanfold.archive.optional_tables import OptionalTables
 from fanfold.archive.statements import insert
 from fanfold.errors import ArchiveError
 from fanfold.team.tables import claims
@@ -14,7 +14,7 @@ LASTS = 180.0  # seconds, which is as long as a summary may take
 class SummaryLease:
     """A lock between replicas that lapses by itself."""
 
-    def __init__(self, store: Addition) -> None:
+    def __init__(self, store: OptionalTables) -> None:
         self._store = store
         self._replica = secrets.token_hex(8)
 

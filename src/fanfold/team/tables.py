@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, ForeignKey, MetaData, Table, UniqueConstraint
 
-from fanfold.archive.columns import Text
+from fanfold.archive.tables import Text
 
 metadata = MetaData()
 

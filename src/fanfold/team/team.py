@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from fanfold.archive import spending
-from fanfold.archive.additions import Addition
+from fanfold.archive.optional_tables import OptionalTables
 from fanfold.console import ROOT, Console, Viewer, add_pages
 from fanfold.console.chats import Chats
 from fanfold.console.site import Page
@@ -67,7 +67,7 @@ class Team:
 
     def __init__(self, context: Context, hosts: frozenset[str]) -> None:
         self.context = context
-        self.store = Addition(context.archive, tables.metadata, spending.metadata)
+        self.store = OptionalTables(context.archive, tables.metadata, spending.metadata)
         self.rules: dict[tuple[str, str], Rule] = {PROXY: Rule.MEMBER}
         self.services: list[AbstractAsyncContextManager[Any]] = []  # open while it serves
         self.console = Console(context, _viewer, hosts)

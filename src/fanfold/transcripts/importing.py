@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive.filing import save_history
+from fanfold.archive.histories import save_history
 from fanfold.archive.records import HistoryRecord
 from fanfold.archive.search.indexing import catch_up
 from fanfold.archive.tables import conversations, messages

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from fanfold.archive.search.finding import Found, Results
 from fanfold.archive.search.query import Query
+from fanfold.archive.search.searcher import SearchMatch, SearchResults
 from fanfold.archive.search.words import TOKEN, WORD, plain
 
 # A long line is taken in pieces, which end at a space where there is one.
@@ -14,7 +14,7 @@ _FADING = 0.7  # for each line away from it
 _BY_SOURCE = 0.3  # for all of an output whose command or path has the words
 
 
-class Line(NamedTuple):
+class ScoredLine(NamedTuple):
     section: int
     text: str  # with its line break, if it has one
     match: float  # the share of the query that it has, from 0 to 1
@@ -25,7 +25,7 @@ def pieces_of(text: str) -> list[str]:
     return [piece for piece in _PIECE.findall(text) if piece]
 
 
-def weigh_lines(results: Results, found: Found) -> list[Line]:
+def weigh_lines(results: SearchResults, found: SearchMatch) -> list[ScoredLine]:
     lines = []
     for number, (source, text) in enumerate(found.sections):
         pieces = pieces_of(text)
@@ -35,12 +35,15 @@ def weigh_lines(results: Results, found: Found) -> list[Line]:
             for near in range(max(0, at - _CONTEXT), min(len(pieces), at + _CONTEXT + 1)):
                 worths[near] = max(worths[near], match * _FADING ** abs(near - at))
         lines += [
-            Line(number, piece, matches.get(at, 0.0), worths[at]) for at, piece in enumerate(pieces)
+            ScoredLine(number, piece, matches.get(at, 0.0), worths[at])
+            for at, piece in enumerate(pieces)
         ]
     return lines
 
 
-def best_lines(results: Results, found: Found, characters: int = 400) -> tuple[str, str]:
+def best_lines(
+    results: SearchResults, found: SearchMatch, characters: int = 400
+) -> tuple[str, str]:
     """A short stretch around the best match, after its source."""
     sections = [(source, pieces_of(text)) for source, text in found.sections]
     matches = [
@@ -83,7 +86,7 @@ def find_marks(query: Query, text: str) -> list[tuple[int, int]]:
     return merged
 
 
-def _matches(results: Results, pieces: list[str]) -> dict[int, float]:
+def _matches(results: SearchResults, pieces: list[str]) -> dict[int, float]:
     query, whole = results.query, sum(results.weights.values())
     plains = list(map(plain, pieces))
     shares: dict[int, float] = {}

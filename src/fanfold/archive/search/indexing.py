@@ -10,15 +10,15 @@ from fanfold.archive.compression import compress, decompress
 from fanfold.archive.conversations import read_items
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation
-from fanfold.archive.search.segments import MOST_MESSAGES, Draft, Segment, drafts
-from fanfold.archive.search.sieves import make_sieve
+from fanfold.archive.search.bloom import make_bloom_filter
+from fanfold.archive.search.segments import MAX_MESSAGES, Segment, SegmentBuilder, segment_builders
 from fanfold.archive.statements import lock_owners, records
 from fanfold.archive.tables import BEHIND, conversations, messages, segments
 from fanfold.errors import ArchiveError
 from fanfold.items import Item
 
 _LOOK_BACK = 40  # messages, for the calls that a segment's first results answer
-_MOST_OPEN = 6  # small segments at a conversation's end, before they are made one
+_MAX_OPEN = 6  # small segments at a conversation's end, before they are made one
 _SEGMENT = msgspec.msgpack.Decoder(Segment)
 
 _ID = sa.bindparam("conversation", type_=conversations.c.id.type)
@@ -27,7 +27,7 @@ _LAST_SEGMENTS = (
     sa.select(segments.c.start, segments.c.full)
     .where(segments.c.conversation_id == _ID)
     .order_by(segments.c.start.desc())
-    .limit(_MOST_OPEN)
+    .limit(_MAX_OPEN)
 )
 _ADVANCE_IF_UNCHANGED = (
     conversations.update()
@@ -46,8 +46,8 @@ _DROP_FROM = segments.delete().where(
 )
 
 
-class _Piece(NamedTuple):
-    draft: Draft
+class _PendingSegment(NamedTuple):
+    builder: SegmentBuilder
     segment: Segment
     link: bytes  # of its last message
     follows: int  # how far the stored index must reach for this to fit on
@@ -56,10 +56,10 @@ class _Piece(NamedTuple):
 def catch_up(archive: Archive, owner: str | None = None, stop: Callable[[], bool] = bool) -> bool:
     """Index what is new, a segment at a time. False if `stop` ended it early."""
     for conversation in _behind(archive, conversations.c.owner == owner if owner else sa.true()):
-        for piece in _missing(archive, conversation):
+        for pending in _missing(archive, conversation):
             if stop():
                 return False
-            if not _save(archive, conversation, piece):
+            if not _save(archive, conversation, pending):
                 break
     return True
 
@@ -68,17 +68,17 @@ def index_now(archive: Archive, which: sa.ColumnElement[bool]) -> list[tuple[str
     """Index these conversations for a search, and return the segments that couldn't be stored."""
     left, writable = [], True
     for conversation in _behind(archive, which):
-        for piece in _missing(archive, conversation):
+        for pending in _missing(archive, conversation):
             try:
-                if writable and _save(archive, conversation, piece):
+                if writable and _save(archive, conversation, pending):
                     continue
             except ArchiveError:  # a full disk or a lock doesn't stop a search
                 writable = False
-            left.append((conversation.id, piece.segment))
+            left.append((conversation.id, pending.segment))
     return left
 
 
-def unpack(data: bytes) -> Segment:
+def decode_segment(data: bytes) -> Segment:
     return _SEGMENT.decode(decompress(data))
 
 
@@ -92,18 +92,18 @@ def _behind(archive: Archive, which: sa.ColumnElement[bool]) -> Iterator[Convers
         yield from found
 
 
-def _missing(archive: Archive, conversation: Conversation) -> Iterator[_Piece]:
+def _missing(archive: Archive, conversation: Conversation) -> Iterator[_PendingSegment]:
     follows = start = conversation.indexed
     with archive.reading() as db:
         last = db.execute(_LAST_SEGMENTS, {"conversation": conversation.id}).all()
-    if len(last) == _MOST_OPEN and not any(row.full for row in last):
+    if len(last) == _MAX_OPEN and not any(row.full for row in last):
         start = last[-1].start
     first = max(0, start - _LOOK_BACK)
     links: list[bytes] = []
 
     def items() -> Iterator[Item]:
-        for at in range(first, conversation.length, MOST_MESSAGES):
-            end = min(at + MOST_MESSAGES, conversation.length)
+        for at in range(first, conversation.length, MAX_MESSAGES):
+            end = min(at + MAX_MESSAGES, conversation.length)
             with archive.reading() as db:
                 stored = read_items(db, conversation, at, end)
             for link, item in stored:
@@ -112,21 +112,21 @@ def _missing(archive: Archive, conversation: Conversation) -> Iterator[_Piece]:
             if len(stored) < end - at:  # deleted meanwhile
                 return
 
-    for draft in drafts(items(), first, start):
-        yield _Piece(draft, draft.finish(), links[-1], follows)
+    for builder in segment_builders(items(), first, start):
+        yield _PendingSegment(builder, builder.finish(), links[-1], follows)
         follows = first + len(links)
 
 
-def _save(archive: Archive, conversation: Conversation, piece: _Piece) -> bool:
+def _save(archive: Archive, conversation: Conversation, pending: _PendingSegment) -> bool:
     """False if the messages were indexed, changed or deleted since they were read."""
-    draft, segment, link, follows = piece
+    builder, segment, link, follows = pending
     row = {
         "conversation_id": conversation.id,
         "owner": conversation.owner,
         "start": segment.start,
         "end": segment.end,
-        "full": draft.full,
-        "sieve": make_sieve(segment, draft.pairs),
+        "full": builder.full,
+        "sieve": make_bloom_filter(segment, builder.pairs),
         "data": compress(msgspec.msgpack.encode(segment)),
     }
     own = {"conversation": conversation.id}

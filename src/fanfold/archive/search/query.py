@@ -13,7 +13,7 @@ else:
     from Stemmer import Stemmer as stemmer  # type: ignore[import-not-found]
 
 LONGEST = 10_000  # characters
-_MOST_TERMS = 48
+_MAX_TERMS = 48
 _SCRIPTS = re.compile(f"([{UNSPACED}]+)|([^{UNSPACED}]+)")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _AROUND = f"{string.punctuation}“”‘’«»「」。？ "
@@ -98,7 +98,7 @@ class Query:
 def _terms(texts: list[str]) -> list[Term]:
     """The longest words of a long query are the ones that tell."""
     distinct = list(dict.fromkeys(texts))
-    kept = set(sorted(distinct, key=len, reverse=True)[:_MOST_TERMS])
+    kept = set(sorted(distinct, key=len, reverse=True)[:_MAX_TERMS])
     return [Term(text) for text in distinct if text in kept]
 
 

@@ -13,10 +13,10 @@ from fanfold.folding.analysis.tool_calls import action_in
 from fanfold.items import Item
 from fanfold.text import one_line
 
-MOST_MESSAGES = 255  # an offset is one byte, and the last value is the separator
-MOST_TEXT = 600_000  # characters, after which a segment takes no further message
+MAX_MESSAGES = 255  # an offset is one byte, and the last value is the separator
+MAX_TEXT = 600_000  # characters, after which a segment takes no further message
 _SEPARATOR = b"\xff"
-_MOST_COUNTED = 4  # repeats of a word in one message
+_MAX_COUNTED = 4  # repeats of a word in one message
 _SLICE = 100_000  # characters split at a time, so that other threads get their turn
 
 
@@ -89,7 +89,7 @@ class Segment(msgspec.Struct, array_like=True, dict=True):
         return msgspec.msgpack.decode(self.sources, type=dict[int, list[str]])
 
 
-class Draft:
+class SegmentBuilder:
     """A segment that is still taking messages."""
 
     def __init__(self, start: int) -> None:
@@ -103,7 +103,7 @@ class Draft:
 
     @property
     def full(self) -> bool:
-        return len(self._lengths) == MOST_MESSAGES or self._size >= MOST_TEXT
+        return len(self._lengths) == MAX_MESSAGES or self._size >= MAX_TEXT
 
     def add(self, item: Item, sources: list[str]) -> None:
         offset, parts = len(self._lengths), sections(item, sources)
@@ -113,10 +113,10 @@ class Draft:
             tokens = TOKEN.findall(plain(piece))
             counts.update(tokens)
             self.pairs.update(pairs(tokens))
-        marks = [bytes([offset] * times) for times in range(_MOST_COUNTED + 1)]
+        marks = [bytes([offset] * times) for times in range(_MAX_COUNTED + 1)]
         postings = self._in_text
         for token, times in counts.items():
-            postings[token] += marks[times if times < _MOST_COUNTED else -1]
+            postings[token] += marks[times if times < _MAX_COUNTED else -1]
         self._lengths.append(counts.total())
         self._size += len(text)
         if any(sources):
@@ -130,18 +130,18 @@ class Draft:
         return Segment(self.start, self._lengths, *indexes, sources)
 
 
-def drafts(items: Iterable[Item], first: int, start: int) -> Iterator[Draft]:
+def segment_builders(items: Iterable[Item], first: int, start: int) -> Iterator[SegmentBuilder]:
     """The items begin at position `first`. Those before `start` only lend their calls."""
-    draft = None
+    builder = None
     for position, (item, sources) in enumerate(_with_sources(items), first):
         if position >= start:
-            draft = draft or Draft(position)
-            draft.add(item, sources)
-            if draft.full:
-                yield draft
-                draft = None
-    if draft:
-        yield draft
+            builder = builder or SegmentBuilder(position)
+            builder.add(item, sources)
+            if builder.full:
+                yield builder
+                builder = None
+    if builder:
+        yield builder
 
 
 def _with_sources(items: Iterable[Item]) -> Iterator[tuple[Item, list[str]]]:

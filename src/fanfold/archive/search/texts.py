@@ -13,7 +13,7 @@ RECALL_MARKER = "[fanfold recall]"
 _SOURCE = 300  # characters
 
 
-class Section(NamedTuple):
+class SourcedText(NamedTuple):
     source: str  # for a result, the call that it answers; for an edit, the file
     text: str
 
@@ -32,17 +32,17 @@ def readable(item: Item) -> str:
     return "\n".join(_readable(part) for part in item.parts if part.kind != "thinking")
 
 
-def sections(item: Item, sources: Sequence[str]) -> list[Section]:
+def sections(item: Item, sources: Sequence[str]) -> list[SourcedText]:
     """`sources` has one entry for each part. Recall's own pages would only be found twice."""
     return [
-        Section(source, _readable(part))
+        SourcedText(source, _readable(part))
         for part, source in zip(item.parts, sources or [""] * len(item.parts), strict=False)
         if part.kind != "thinking"
         and not (part.kind == "result" and part.text.startswith(RECALL_MARKER))
     ]
 
 
-def whole_text(parts: Sequence[Section]) -> str:
+def whole_text(parts: Sequence[SourcedText]) -> str:
     return "\n".join(piece for section in parts for piece in section)
 
 

@@ -203,11 +203,11 @@ class _Desk:
 
     def __init__(self, context: "Context", workspace: str) -> None:
         from fanfold.archive import spending
-        from fanfold.archive.additions import Addition
+        from fanfold.archive.optional_tables import OptionalTables
         from fanfold.fleets.tables import metadata
         from fanfold.team import people, tables
 
-        store = Addition(context.archive, tables.metadata, spending.metadata, metadata)
+        store = OptionalTables(context.archive, tables.metadata, spending.metadata, metadata)
         self.context, self.reading, self.writing = context, store.reading, store.writing
         self.operator = people.Person("", workspace, "the operator", "admin")
         with self.reading() as db:

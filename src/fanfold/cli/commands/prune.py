@@ -44,7 +44,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Erase the conversations that have been idle for some time. On a terminal, it asks first."""
-    from fanfold.archive.erasure import idle_since, read_conversations
+    from fanfold.archive.deletion import idle_since, read_conversations
     from fanfold.archive.records import Deleted
 
     with existing(database) as context:

@@ -141,13 +141,13 @@ def list_(as_json: AsJson = False, database: Database = None) -> None:
 @contextmanager
 def _changing(database: str | None) -> Iterator["sa.Connection"]:
     from fanfold.archive import spending
-    from fanfold.archive.additions import Addition
     from fanfold.archive.database import Archive
+    from fanfold.archive.optional_tables import OptionalTables
     from fanfold.team import tables
 
     archive = Archive(database or load_settings().archive_place)
     try:
-        with Addition(archive, tables.metadata, spending.metadata).writing() as db:
+        with OptionalTables(archive, tables.metadata, spending.metadata).writing() as db:
             yield db
     finally:
         archive.close()

@@ -22,7 +22,7 @@ from fanfold.engine.summaries.transport import SummaryResponse, never_connected,
 from fanfold.errors import SummaryError
 from fanfold.events import Notice
 from fanfold.folding.analysis.speakers import user_words
-from fanfold.folding.summary_checks import bare, objection
+from fanfold.folding.summary_checks import bare, rejection_reason
 from fanfold.folding.summary_claims import ground
 from fanfold.folding.summary_prompt import (
     NOTES,
@@ -351,7 +351,7 @@ class SummaryRequest:
             if (source := source + count_item(item)) > len(text.encode()):
                 break
         reason = "a tool call" if answer.calls else _STOPS.get(answer.stop)
-        if reason := reason or objection(text, source, user_words(items[self.covers - 1])):
+        if reason := reason or rejection_reason(text, source, user_words(items[self.covers - 1])):
             raise SummaryError(f"the answer was {reason}")
         return self._masked(text)
 

@@ -10,7 +10,7 @@ from fanfold.folding.analysis import shell_effects, tool_effects
 from fanfold.folding.analysis.client_patterns import Kind, tools, word_set
 from fanfold.folding.analysis.client_patterns.tools import fields_of, first_text
 from fanfold.folding.analysis.edits import PATCH, Change, changes_in, moved_by, patch_changes
-from fanfold.folding.analysis.file_text import reading_of
+from fanfold.folding.analysis.file_text import file_read_of
 from fanfold.folding.analysis.shell_syntax import Command, pipelines_of
 from fanfold.items import Part
 
@@ -87,7 +87,7 @@ def shell_action(tool: str, command: str, purpose: str = "", directory: str = ""
     commands = [simple for pipeline in pipelines for simple in pipeline]
     changes = tuple(change for simple in commands for change in shell_effects.changes_by(simple))
     writes = tuple(dict.fromkeys(path for c in commands for path in shell_effects.written_by(c)))
-    reading = reading_of(pipelines[0]) if len(pipelines) == 1 else None
+    reading = file_read_of(pipelines[0]) if len(pipelines) == 1 else None
     programs = {pipeline[0].program for pipeline in pipelines} - {"echo"}
     effect = any(map(shell_effects.has_effect, [*commands, *shell_effects.substituted(command)]))
     kind: Kind = "command"

@@ -20,7 +20,7 @@ _COMPLAINT = re.compile(r"(?:cat|sed|nl|head|tail|bash|zsh|/bin/\w+): ")
 _END = 10**8
 
 
-class Reading(NamedTuple):
+class FileRead(NamedTuple):
     """A pipeline that prints lines of one file, unchanged but for their numbers."""
 
     path: str
@@ -32,7 +32,7 @@ class Reading(NamedTuple):
         return sum(last - first + 1 for first, last in self.ranges) or _END
 
 
-def reading_of(pipeline: list[Command]) -> Reading | None:
+def file_read_of(pipeline: list[Command]) -> FileRead | None:
     path, numbered = "", False
     ranges: tuple[tuple[int, int], ...] = ((1, _END),)
     for command in pipeline:
@@ -54,16 +54,18 @@ def reading_of(pipeline: list[Command]) -> Reading | None:
             if (selected := _selection(command.program, options)) is None:
                 return None
             ranges = selected if ranges == ((1, _END),) else ()
-    return Reading(path, ranges, numbered)
+    return FileRead(path, ranges, numbered)
 
 
-def share_out(pipelines: list[list[Command]], output: str) -> tuple[list[tuple[Reading, str]], str]:
+def split_output(
+    pipelines: list[list[Command]], output: str
+) -> tuple[list[tuple[FileRead, str]], str]:
     """The files that a command printed, each with its text, and the rest of its output.
 
     Output is told apart by the headings that `echo` printed and by the number of lines asked for.
     """
     lines = output.removesuffix("\n").split("\n")
-    files: list[tuple[Reading, str]] = []
+    files: list[tuple[FileRead, str]] = []
     rest: list[str] = []
     for readings, heading, own in _sections(pipelines, lines):
         if (shares := _shares(readings, own)) is None:
@@ -95,8 +97,8 @@ def _selection(program: str, options: list[str]) -> tuple[tuple[int, int], ...] 
 
 def _sections(
     pipelines: list[list[Command]], lines: list[str]
-) -> Iterator[tuple[list[Reading | None], list[str], list[str]]]:
-    readings: list[Reading | None] = []
+) -> Iterator[tuple[list[FileRead | None], list[str], list[str]]]:
+    readings: list[FileRead | None] = []
     heading: list[str] = []
     echoed = [_echoed(pipeline) for pipeline in pipelines]
     at = 0
@@ -109,7 +111,7 @@ def _sections(
             yield readings, heading, lines[at:stop]
             readings, heading, at = [], [echo], stop + 1
         else:
-            readings.append(reading_of(pipeline))
+            readings.append(file_read_of(pipeline))
     yield readings, heading, lines[at:]
 
 
@@ -123,8 +125,8 @@ def _echoed(pipeline: list[Command]) -> str | None:
 
 
 def _shares(
-    found: list[Reading | None], lines: list[str]
-) -> list[tuple[Reading, list[str]]] | None:
+    found: list[FileRead | None], lines: list[str]
+) -> list[tuple[FileRead, list[str]]] | None:
     readings = [reading for reading in found if reading]
     if not readings or len(readings) < len(found) or not any(lines):
         return None
@@ -149,7 +151,7 @@ def _shares(
     return shares
 
 
-def _as_read(reading: Reading, shown: list[str]) -> str:
+def _as_read(reading: FileRead, shown: list[str]) -> str:
     lines = _marked("\n".join(shown) + "\n")
     starts = bool(reading.ranges) and reading.ranges[0][0] == 1
     # A client may trim blank lines off the end, so a file has surely ended only well short.

@@ -14,7 +14,7 @@ from fanfold.folding.analysis.passages import (
     HOLE,
     Origin,
     Passage,
-    Source,
+    TextSource,
     bounded,
     by_file,
     cut_file,
@@ -32,23 +32,23 @@ from fanfold.folding.analysis.tool_calls import Action, Change, Outcome
 from fanfold.text import GAP
 
 CAPACITY = 600_000  # characters
-MOST_SOURCES = 1_200
-_MOST_USES = 1_000
-_MOST_REMOVED = 5_000
-_MOST_CREDENTIALS = 100
-_MOST_COPIES = 40
-_MOST_WRITES = 50  # that one step names; with more, any file may have changed
+MAX_SOURCES = 1_200
+_MAX_MENTIONS = 1_000
+_MAX_REMOVED = 5_000
+_MAX_CREDENTIALS = 100
+_MAX_COPIES = 40
+_MAX_WRITES = 50  # that one step names; with more, any file may have changed
 _NO_TEXT = "\0" * len(HOLE.text)
 _FILE_TEXT = ("read", "written")
 LEFT_OUT = "[a line with a credential is left out here]"
 
-Manner = Literal["edit", "call", "talk", "request"]
+MentionKind = Literal["edit", "call", "talk", "request"]
 
 
-class Use(NamedTuple):
+class Mention(NamedTuple):
     """What the agent typed in one call, or what either side said in one message."""
 
-    manner: Manner
+    kind: MentionKind
     position: int
     lines: "array[int]"
     names: str
@@ -58,15 +58,15 @@ class Use(NamedTuple):
 
 class PassageStore:
     def __init__(self) -> None:
-        self.sources: deque[Source] = deque()
-        self.uses: deque[Use] = deque(maxlen=_MOST_USES)
+        self.sources: deque[TextSource] = deque()
+        self.mentions: deque[Mention] = deque(maxlen=_MAX_MENTIONS)
         self.removed: dict[int, tuple[int, str]] = {}  # a line, and when it left which file
-        self.credentials: deque[str] = deque(maxlen=_MOST_CREDENTIALS)
+        self.credentials: deque[str] = deque(maxlen=_MAX_CREDENTIALS)
         self.reaches: deque[int] = deque(maxlen=60)  # how old the text was that each edit changed
         self.changed: dict[str, int] = {}  # by path, when it last changed; the latest comes last
         self.read: dict[str, int] = {}
-        self._files: dict[str, list[Source]] = {}
-        self._runs: dict[int, Source] = {}
+        self._files: dict[str, list[TextSource]] = {}
+        self._runs: dict[int, TextSource] = {}
         self._characters = 0
         self._writing: dict[str, list[str]] = {}  # what background work may change, by its id
 
@@ -77,7 +77,7 @@ class PassageStore:
         """
         for change in action.changes:
             text = f"{change.path}\n{change.old or ''}\n{change.new}"
-            self.use("edit", position, text, change.path)
+            self.add_mention("edit", position, text, change.path)
             if outcome.failed:
                 self.add("failed", position, change.path, change.new, change.path)
             else:
@@ -90,9 +90,7 @@ class PassageStore:
         writes = [*action.writes, *(path for name in action.scripts for path in self._run(name))]
         self._mark(position, writes + self._writing.pop(action.task, []))
         if outcome.running and writes:
-            self._writing = dict(
-                [*self._writing.items(), (outcome.running, writes)][-_MOST_WRITES:]
-            )
+            self._writing = dict([*self._writing.items(), (outcome.running, writes)][-_MAX_WRITES:])
         for path, text in by_file(outcome.text) if action.command else ():
             if path:
                 self.add("diff", position, path, text, path)
@@ -114,7 +112,7 @@ class PassageStore:
         """A `command`'s output replaces that of its last run."""
         if command and (earlier := self._runs.pop(hash(command), None)):
             self._drop(earlier)
-        text = self._screened(bounded(text)).strip("\n")
+        text = self._redacted(bounded(text)).strip("\n")
         if not text.strip():
             return
         if origin in _FILE_TEXT:
@@ -123,33 +121,33 @@ class PassageStore:
             cut = (
                 cut_record(text, position) if origin == "record" else cut_up(f"{text}\n", position)
             )
-        source = Source(origin, position, title, path, cut, 0, len(text))
+        source = TextSource(origin, position, title, path, cut, 0, len(text))
         if path:
             copies = self._copies(path)
             for older in copies if origin == "read" else ():
                 if older.origin in _FILE_TEXT:
                     self._supersede(older, source, text)
-            for older in copies[:-_MOST_COPIES]:
+            for older in copies[:-_MAX_COPIES]:
                 self._drop(older)
             self._files.setdefault(file_name(path), []).append(source)
         if command:
             self._runs[hash(command)] = source
-            if len(self._runs) > _MOST_USES:
+            if len(self._runs) > _MAX_MENTIONS:
                 del self._runs[next(iter(self._runs))]
         self.sources.append(source)
-        self._weigh(source)
-        while self._characters > CAPACITY or len(self.sources) > MOST_SOURCES:
+        self._update_size(source)
+        while self._characters > CAPACITY or len(self.sources) > MAX_SOURCES:
             self._drop(self.sources.popleft())
 
-    def use(self, manner: Manner, position: int, text: str, path: str = "") -> None:
-        text = self._screened(bounded(text))
+    def add_mention(self, kind: MentionKind, position: int, text: str, path: str = "") -> None:
+        text = self._redacted(bounded(text))
         lines, names = array("q", lines_in(text)), " ".join(names_in(text))
-        self.uses.append(Use(manner, position, lines, names, words_in(text), path))
+        self.mentions.append(Mention(kind, position, lines, names, words_in(text), path))
 
     def change(self, position: int, change: Change) -> None:
         """Applies an edit to the copies of its file, so that they show the current text."""
         path, copies = change.path, self._copies(change.path)
-        new = self._screened(bounded(change.new))
+        new = self._redacted(bounded(change.new))
         if change.old and (lines := set(lines_in(change.old[:2000]))):
             held = (p for s in copies for p in s.passages if not lines.isdisjoint(p.lines))
             seen_at = max((passage.position for passage in held), default=position)
@@ -166,14 +164,14 @@ class PassageStore:
             for source in copies:
                 self._drop(source)
         else:
-            change = change._replace(old=self._screened(bounded(change.old)), new=new)
+            change = change._replace(old=self._redacted(bounded(change.old)), new=new)
             gone = lines_in(change.old or "")
             applied = self._edit(texts, position, change)
             new = f"{GAP}\n{new.strip(chr(10))}" + ("" if change.appended else f"\n{GAP}")
         still_there = set(lines_in(new))
         self.removed.update({line: (position, path) for line in gone if line not in still_there})
-        if len(self.removed) > _MOST_REMOVED:
-            self.removed = dict(list(self.removed.items())[-_MOST_REMOVED // 2 :])
+        if len(self.removed) > _MAX_REMOVED:
+            self.removed = dict(list(self.removed.items())[-_MAX_REMOVED // 2 :])
         if not applied and change.new.strip():
             self.add("written", position, path, new, path)
 
@@ -185,7 +183,7 @@ class PassageStore:
                 text = "\n".join(LEFT_OUT if credential in line else line for line in lines)
         return text
 
-    def _copies(self, path: str) -> list[Source]:
+    def _copies(self, path: str) -> list[TextSource]:
         """What is held of a file. `a.md` is not `docs/a.md`, but it may be `/app/a.md`."""
         near = [s for s in self._files.get(file_name(path), ()) if same_file(s.path, path)]
         own = path.removeprefix("./")
@@ -203,7 +201,7 @@ class PassageStore:
 
     def _mark(self, position: int, patterns: list[str]) -> None:
         """Marks what is held of the files that may have changed in unknown ways."""
-        for pattern in patterns if len(patterns) <= _MOST_WRITES else ["*"]:
+        for pattern in patterns if len(patterns) <= _MAX_WRITES else ["*"]:
             held = (source for sources in self._files.values() for source in sources)
             touched = [source for source in held if may_cover(pattern, source.path)]
             for source in touched:
@@ -213,13 +211,13 @@ class PassageStore:
             for path in named[-1:] or [pattern] * (is_file and not pattern.startswith("/tmp/")):
                 _note(self.changed, path, position)
 
-    def _edit(self, copies: list[Source], position: int, change: Change) -> bool:
+    def _edit(self, copies: list[TextSource], position: int, change: Change) -> bool:
         """Applies an edit where it fits, and takes out or marks whatever else it may have hit."""
         if change.appended:
             ending = [source for source in copies if source.passages[-1:] not in ([], [HOLE])]
             for source in ending:
                 source.passages += cut_file(change.new.rstrip("\n") + "\n", position, edited=True)
-                self._weigh(source)
+                self._update_size(source)
             return bool(ending)
         missed = [s for s in copies if not (change.old and self._splice(s, position, change))]
         applied = len(missed) < len(copies)
@@ -233,10 +231,10 @@ class PassageStore:
                 hit.update(p for p in source.passages if not removed.isdisjoint(p.lines))
             if hit:
                 source.passages = [HOLE if p in hit else p for p in source.passages]
-                self._weigh(source)
+                self._update_size(source)
         return applied
 
-    def _splice(self, source: Source, position: int, change: Change) -> bool:
+    def _splice(self, source: TextSource, position: int, change: Change) -> bool:
         passages, old = source.passages, change.old or ""
         text = "".join([_NO_TEXT if passage is HOLE else passage.text for passage in passages])
         start, stop = text.find(old), text.rfind(old) + len(old)
@@ -255,9 +253,9 @@ class PassageStore:
                 first, begin = last, end
             end += len(passages[last].text)
             last += 1
-        if text.count(old, begin, end) * len(change.new) > 2 * CAPACITY // _MOST_COPIES:
+        if text.count(old, begin, end) * len(change.new) > 2 * CAPACITY // _MAX_COPIES:
             passages[first:last] = [HOLE]
-            self._weigh(source)
+            self._update_size(source)
             return False
         patched = text[begin:end].replace(old, change.new)
         if not patched.endswith("\n") and last < len(passages):  # its last line break went
@@ -265,10 +263,10 @@ class PassageStore:
             last += passages[last] is not HOLE
         header = passages[first].header
         passages[first:last] = cut_file(patched, position, edited=True, header=header)
-        self._weigh(source)
+        self._update_size(source)
         return True
 
-    def _supersede(self, older: Source, read: Source, text: str) -> None:
+    def _supersede(self, older: TextSource, read: TextSource, text: str) -> None:
         """Takes out what a new read shows again, whether or not it has changed since."""
         if HOLE not in read.passages:
             self._drop(older)
@@ -283,23 +281,23 @@ class PassageStore:
         if not any(passage.lines or passage.names for passage in older.passages):
             self._drop(older)
         elif places:
-            self._weigh(older)
+            self._update_size(older)
 
-    def _weigh(self, source: Source) -> None:
+    def _update_size(self, source: TextSource) -> None:
         characters = sum([len(passage.text) for passage in source.passages])
         self._characters += characters - source.characters
         source.characters = characters
 
-    def _drop(self, source: Source) -> None:
+    def _drop(self, source: TextSource) -> None:
         source.passages = []
-        self._weigh(source)
+        self._update_size(source)
         copies = self._files.get(file_name(source.path), [])
         if source in copies:
             copies.remove(source)
             if not copies:
                 del self._files[file_name(source.path)]
 
-    def _screened(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         """Leaves out whole lines, because a mask could be pasted into a file."""
         pieces, done = [], 0
         for start, end in secrets.spans(text):
@@ -332,7 +330,7 @@ def _overlap(text: str, old: str, new: str) -> int:
     """How many characters at the end of a text lie in `old`, if the edit changed any of them."""
     bare = text.strip()
     last_line, end = bare.rpartition("\n")[2].strip(), len(old)
-    for _ in range(_MOST_COPIES if bare else 0):
+    for _ in range(_MAX_COPIES if bare else 0):
         if (at := old.rfind(last_line, 0, end)) < 0:
             break
         start, end = old[: at + len(last_line)], at
@@ -355,7 +353,7 @@ def _is_shown(passage: Passage, lines: set[int], text: str) -> bool:
     return not own[own.find(name) :].startswith(text[start:].partition(f"\n{GAP}")[0])
 
 
-def _mark_stale(source: Source, position: int) -> None:
+def _mark_stale(source: TextSource, position: int) -> None:
     if source.stale is None:
         source.stale = position
 
@@ -363,5 +361,5 @@ def _mark_stale(source: Source, position: int) -> None:
 def _note(paths: dict[str, int], path: str, position: int) -> None:
     paths.pop(path, None)
     paths[path] = position
-    if len(paths) > MOST_SOURCES:
+    if len(paths) > MAX_SOURCES:
         del paths[next(iter(paths))]

@@ -25,8 +25,8 @@ Origin = Literal[
 ]
 
 LONGEST_SOURCE = 96_000
-_FEWEST_LINES, _USUAL_LINES, _MOST_LINES = 4, 9, 20  # not counting blank ones
-_MOST_CHARACTERS, _LONG_LINE = 1_100, 600
+_MIN_LINES, _USUAL_LINES, _MAX_LINES = 4, 9, 20  # not counting blank ones
+_MAX_CHARACTERS, _LONG_LINE = 1_100, 600
 _LINE = re.compile(
     r"^[ \t]*+(?:\[m\d++\] |(?:[\w./-]{1,200}+[:-])?\d++[:\t→|-])?"  # a ref or a line number
     r"[ \t#$*+-]*+(?:[a-z]\w{2,30}+: (?=[A-Z]))?"  # a bullet or a diff sign, an argument's name
@@ -60,7 +60,7 @@ class Passage(msgspec.Struct, eq=False, gc=False):
     position: int  # the message as of which it holds
     edited: bool = False  # the agent's edit was applied to it
     tokens: int = 0
-    looks: float | None = None  # its score for the signals that never change
+    static_score: float | None = None  # its score for the signals that never change
     header: str = ""  # the first line of the definition that it continues
 
     def count(self) -> int:
@@ -68,7 +68,7 @@ class Passage(msgspec.Struct, eq=False, gc=False):
         return self.tokens
 
 
-class Source(msgspec.Struct, eq=False, gc=False):
+class TextSource(msgspec.Struct, eq=False, gc=False):
     """One text from one message, such as a file that was read."""
 
     origin: Origin
@@ -172,15 +172,15 @@ def _pieces(text: str) -> Iterator[str]:
         if bare := line.lstrip():
             indent = len(line) - len(bare)
             begins = indent == 0 or indent < depth
-            enough = (_FEWEST_LINES if begins else _USUAL_LINES) if after_blank else _MOST_LINES
-            full = end - start + len(line) > _MOST_CHARACTERS or len(line) > _LONG_LINE
+            enough = (_MIN_LINES if begins else _USUAL_LINES) if after_blank else _MAX_LINES
+            full = end - start + len(line) > _MAX_CHARACTERS or len(line) > _LONG_LINE
             if start < end and (count >= enough or full):
                 yield text[start:end]
                 start, count = end, 0
             count, depth = count + 1, indent
         after_blank = not bare
         end += len(line) + 1
-        while end - start > 2 * _MOST_CHARACTERS or (
+        while end - start > 2 * _MAX_CHARACTERS or (
             len(line) > _LONG_LINE and end - start > _LONG_LINE
         ):
             far = start + _LONG_LINE

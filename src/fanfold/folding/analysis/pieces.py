@@ -73,12 +73,12 @@ _OUTLINE = re.compile(
 )
 
 
-class Piece(msgspec.Struct, eq=False, gc=False):
+class TextPiece(msgspec.Struct, eq=False, gc=False):
     """A line or sentence of a text. Joined in order, a text's pieces read as the text."""
 
     text: str  # with the space or line break that follows it
     salience: float  # about 1 for an ordinary piece
-    lead: "Piece | None" = None  # the heading or introduction without which it could mislead
+    lead: "TextPiece | None" = None  # the heading or introduction without which it could mislead
     is_code: bool = False
     opens_line: bool = True
     index: int = 0
@@ -89,13 +89,13 @@ class Piece(msgspec.Struct, eq=False, gc=False):
         return self.tokens
 
 
-def prose_pieces(text: str) -> list[Piece]:
+def prose_pieces(text: str) -> list[TextPiece]:
     """Sentences and stretches of code, without pleasantries and announcements of the next step.
 
     A heading or an introduction has no salience of its own, and comes with what it leads.
     """
-    pieces: list[Piece] = []
-    outline: list[tuple[int, Piece]] = []  # the lines that the next may stand under, by depth
+    pieces: list[TextPiece] = []
+    outline: list[tuple[int, TextPiece]] = []  # the lines that the next may stand under, by depth
     for index, block in enumerate(_FENCE.split(text)):
         if index % 2:
             pieces += _code(block, outline[-1][1] if outline else None)
@@ -117,7 +117,7 @@ def prose_pieces(text: str) -> list[Piece]:
     return pieces
 
 
-def output_pieces(text: str, ran: bool, failed: bool) -> list[Piece]:
+def output_pieces(text: str, ran: bool, failed: bool) -> list[TextPiece]:
     """Lines from the start on, with long runs of like lines last.
 
     Of a command that `ran`, verdicts and the end come first, and if it `failed`, errors.
@@ -125,8 +125,8 @@ def output_pieces(text: str, ran: bool, failed: bool) -> list[Piece]:
     lines = [_TIMESTAMP.sub("", line).strip() for line in text.split("\n")]
     lines = [line for line in lines if _HAS_WORD.search(line)]
     if sum(map(len, lines)) <= _SHORT_OUTPUT:
-        return [Piece("\n".join(lines) + "\n", 2)] if lines else []
-    pieces: list[Piece] = []
+        return [TextPiece("\n".join(lines) + "\n", 2)] if lines else []
+    pieces: list[TextPiece] = []
     alike: Counter[str] = Counter()
     error = 0.0
     for number, line in enumerate(lines):
@@ -141,7 +141,7 @@ def output_pieces(text: str, ran: bool, failed: bool) -> list[Piece]:
             salience /= 4
         alike[shape := lower[:12].translate(_DIGITS_ALIKE)] += 1
         salience /= alike[shape] ** 0.3
-        pieces += [Piece(part, salience / (1 + n / 4)) for n, part in enumerate(_wrapped(line))]
+        pieces += [TextPiece(part, salience / (1 + n / 4)) for n, part in enumerate(_wrapped(line))]
     return pieces
 
 
@@ -150,12 +150,12 @@ def is_small_talk(sentence: str) -> bool:
     return len(sentence) < 100 and bool(_PRAISE.search(sentence)) and not _CODE.search(sentence)
 
 
-def record_pieces(record: str) -> list[Piece]:
+def record_pieces(record: str) -> list[TextPiece]:
     """The objects of a result in JSON. Half of one would mislead, so each stays whole."""
-    return [Piece(f"{line}\n", 1.5 / (1 + n / 20)) for n, line in enumerate(record.split("\n"))]
+    return [TextPiece(f"{line}\n", 1.5 / (1 + n / 20)) for n, line in enumerate(record.split("\n"))]
 
 
-def receipt_pieces(output: str) -> list[Piece]:
+def receipt_pieces(output: str) -> list[TextPiece]:
     """The fields of a long result in JSON that say what was made and how that went."""
     fields = Part("call", mask(output)).arguments() if output.startswith("{") else None
     pairs = fields.items() if isinstance(fields, dict) and len(output) > _SHORT_OUTPUT else ()
@@ -164,7 +164,7 @@ def receipt_pieces(output: str) -> list[Piece]:
         for key, value in pairs
         if _RECEIPT.fullmatch(key) and isinstance(value, str | int) and len(str(value)) <= 200
     ]
-    return [Piece(", ".join(told) + "\n", 3)] if told else []
+    return [TextPiece(", ".join(told) + "\n", 3)] if told else []
 
 
 def unescaped(output: str) -> str:
@@ -175,24 +175,24 @@ def unescaped(output: str) -> str:
     return output if isinstance(fields, str) else "\n".join(spelled_out(fields))
 
 
-def call_pieces(text: str) -> list[Piece]:
+def call_pieces(text: str) -> list[TextPiece]:
     """A call's text, to be shown from its start on. Its first piece says what the call is."""
-    pieces: list[Piece] = []
+    pieces: list[TextPiece] = []
     for line in filter(str.strip, text.split("\n")):
         if len(pieces) == 1 and len(pieces[0].text) + len(line) < _LONGEST_PIECE // 2 + 40:
             pieces[0].text += f"{line}\n"
         else:
-            pieces += [Piece(part, 0.7) for part in _wrapped(line)]
+            pieces += [TextPiece(part, 0.7) for part in _wrapped(line)]
     return pieces
 
 
-def outline_pieces(code: str) -> list[Piece]:
+def outline_pieces(code: str) -> list[TextPiece]:
     """Of new code, what can't be guessed: its definitions, its constants and its comments."""
     pieces = []
     for match in _OUTLINE.finditer(code):
         text = " ".join(line.strip(" \t{") for line in match[0].splitlines())
         salience = 0.8 if match["comment"] else 1.2
-        pieces += [Piece(part, salience / (1 + n)) for n, part in enumerate(_wrapped(text))]
+        pieces += [TextPiece(part, salience / (1 + n)) for n, part in enumerate(_wrapped(text))]
     return pieces
 
 
@@ -204,15 +204,15 @@ def _depth(line: str) -> int:
     return _PARAGRAPH + indent + (2 if _BULLET.match(line, indent) else line[indent].isdigit())
 
 
-def _code(block: str, lead: Piece | None) -> Iterator[Piece]:
+def _code(block: str, lead: TextPiece | None) -> Iterator[TextPiece]:
     lines = [line for line in block.splitlines(keepends=True) if line.strip()]
     for n, start in enumerate(range(0, len(lines), _CODE_LINES)):
         code = "".join(lines[start : start + _CODE_LINES])[:1_000].rstrip()
-        yield Piece(f"{code}\n", (1 if len(lines) < 3 else 0.6) / (1 + n), lead, is_code=True)
+        yield TextPiece(f"{code}\n", (1 if len(lines) < 3 else 0.6) / (1 + n), lead, is_code=True)
 
 
-def _sentences(line: str, lead: Piece | None) -> Iterator[Piece]:
-    kept: list[Piece] = []
+def _sentences(line: str, lead: TextPiece | None) -> Iterator[TextPiece]:
+    kept: list[TextPiece] = []
     for sentence in filter(_HAS_WORD.search, _SENTENCE_END.split(_LINK.sub(r"\1", line))):
         lower = sentence[:_LONGEST_PIECE].lower().lstrip()
         reasoned, specific = bool(_REASON.search(lower)), bool(_SPECIFIC.search(sentence))
@@ -223,7 +223,7 @@ def _sentences(line: str, lead: Piece | None) -> Iterator[Piece]:
         salience *= 0.3 if is_small_talk(lower) else 1
         for part in _wrapped(sentence):
             kept.append(
-                Piece(
+                TextPiece(
                     f"{part.rstrip()} ", salience / (1 + len(kept) / 10), lead, opens_line=not kept
                 )
             )

@@ -13,7 +13,7 @@ _APPROVAL = re.compile(
     r"|follow th\w{1,2} plan|(?:yes|(?:looks|sounds) good)\W{0,3}\Z)",
     re.IGNORECASE,
 )
-_FEWEST_STEPS, _LONGEST_APPROVAL, _HEADING = 3, 300, 300
+_MIN_STEPS, _LONGEST_APPROVAL, _HEADING = 3, 300, 300
 
 
 def plan_in(reply: str) -> str:
@@ -25,7 +25,7 @@ def plan_in(reply: str) -> str:
 
 
 def has_steps(text: str) -> bool:
-    return len(_STEP.findall(text)) >= _FEWEST_STEPS
+    return len(_STEP.findall(text)) >= _MIN_STEPS
 
 
 def approves_plan(message: str, reply: str) -> bool:

@@ -7,10 +7,10 @@ import msgspec
 from fanfold.folding.analysis.client_patterns.wordings import TYPED_COMMAND
 from fanfold.folding.analysis.json_results import as_record
 from fanfold.folding.analysis.outside_changes import changed_by_user, changed_in_notice
-from fanfold.folding.analysis.passage_store import CAPACITY, MOST_SOURCES, PassageStore
+from fanfold.folding.analysis.passage_store import CAPACITY, MAX_SOURCES, PassageStore
 from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file
 from fanfold.folding.analysis.plans import APPROVED, PROPOSED, approves_plan, plan_in
-from fanfold.folding.analysis.record import Entry, Record
+from fanfold.folding.analysis.record import ConversationRecord, Entry
 from fanfold.folding.analysis.speakers import (
     TextSpan,
     spans_in_result,
@@ -23,7 +23,7 @@ from fanfold.items import Item, Part
 from fanfold.secrets import mask
 from fanfold.text import one_line
 
-_MOST_OPEN_CALLS = 256
+_MAX_OPEN_CALLS = 256
 _LONG_PASTE, _LONG_NOTICE = 2_000, 300  # characters
 
 
@@ -45,7 +45,7 @@ class HistoryReader:
 
     def __init__(self) -> None:
         self.user_messages: list[UserMessage] = []
-        self.record, self.state, self.store = Record(), WorkState(), PassageStore()
+        self.record, self.state, self.store = ConversationRecord(), WorkState(), PassageStore()
         self.count = 0  # messages read
         self._last: Item | None = None
         self._calls: dict[str, list[tuple[int, Part]]] = {}
@@ -108,7 +108,7 @@ class HistoryReader:
         self.record.said(position, speaker, text)
         if position >= self._recent:
             self.store.add("reply", position, "the assistant", text)
-            self.store.use("talk", position, text)
+            self.store.add_mention("talk", position, text)
 
     def _system(self, position: int, text: str) -> None:
         """System messages outlive a fold themselves, but some of them report an event."""
@@ -131,7 +131,7 @@ class HistoryReader:
         self.user_messages.append(UserMessage(position, speaker, text))
         self.record.asked(position, speaker, text)
         if position >= self._recent:
-            self.store.use("request", position, text)
+            self.store.add_mention("request", position, text)
             if len(text) > _LONG_PASTE:
                 self.store.add("context", position, "a long message", text)
 
@@ -172,7 +172,7 @@ class HistoryReader:
     def _steps(self, position: int, steps: Iterable[tuple[Action, Outcome]]) -> None:
         for action, outcome in steps:
             if action.kind == "todo" and self.state.update_todos(position, action, outcome):
-                self.store.use("talk", position, outcome.text)  # for any ids in it
+                self.store.add_mention("talk", position, outcome.text)  # for any ids in it
             else:
                 self._step(position, action, outcome)
 
@@ -189,7 +189,7 @@ class HistoryReader:
         store.apply(position, action, outcome)
         if action.kind == "edit":
             return
-        store.use("call", position, action.text or action.reads, action.reads)
+        store.add_mention("call", position, action.text or action.reads, action.reads)
         store.add("call", position, one_line(action.tool, 60), action.text)
         if action.reads and not outcome.failed:
             return
@@ -205,7 +205,7 @@ class HistoryReader:
         # Where a dialect has no ids, results answer the calls in order.
         waiting = self._calls.get(call.id, [])
         self._calls[call.id] = [*(w for w in waiting[-63:] if w[0] == position), (position, call)]
-        if len(self._calls) > _MOST_OPEN_CALLS:
+        if len(self._calls) > _MAX_OPEN_CALLS:
             del self._calls[next(iter(self._calls))]
 
     def _close(self, position: int, result: Part) -> Part:
@@ -229,6 +229,6 @@ def _start_of_recent(items: Sequence[Item], first: int) -> int:
             for part in items[position].parts
             if part.kind != "thinking"
         )
-        if characters > CAPACITY or len(items) - position > MOST_SOURCES:
+        if characters > CAPACITY or len(items) - position > MAX_SOURCES:
             return position
     return first

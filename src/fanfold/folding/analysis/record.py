@@ -11,7 +11,7 @@ import msgspec
 from fanfold.folding.analysis.json_results import as_record
 from fanfold.folding.analysis.passages import file_name
 from fanfold.folding.analysis.pieces import (
-    Piece,
+    TextPiece,
     call_pieces,
     outline_pieces,
     output_pieces,
@@ -43,12 +43,12 @@ EntryKind = Literal[
 RECENT_ENTRIES = 2_000  # of older ones, only effects are kept
 _PROSE = ("request", "reply", "remark", "report", "document")
 _DOCUMENTS = (".md", ".mdx", ".rst", ".txt", ".adoc")
-_MOST_PIECES = 160
+_MAX_PIECES = 160
 _salience = attrgetter("salience")
 # A pipe into `tail` hides a command's exit code, but not these.
 _FAILS = re.compile(r"^(?:--- )?(?:FAIL|error|Error|ERROR|fatal|panic|Traceback)|\d failed", re.M)
 _READ = 24_000  # characters of a text
-_REMEMBERED_COMMANDS = _MOST_REMOVALS = 500
+_REMEMBERED_COMMANDS = _MAX_REMOVALS = 500
 
 
 class Entry(msgspec.Struct, eq=False, gc=False):
@@ -62,13 +62,13 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     status: str = ""  # how an action ended, where its output may not tell
     weight: float = 1  # among entries of its kind and age
     removals: Sequence[tuple[int, str]] = ()  # of an edit: when each text left its file
-    pieces: tuple[list[Piece], list[Piece]] | None = None
+    pieces: tuple[list[TextPiece], list[TextPiece]] | None = None
     length: int = 0  # of its whole text, in pieces
 
-    def cut_up(self) -> tuple[list[Piece], list[Piece]]:
+    def cut_up(self) -> tuple[list[TextPiece], list[TextPiece]]:
         """The pieces of the call, in order, and those of the text, the most salient first."""
         if self.pieces is None:
-            call = call_pieces(mask(self.call[:_READ]))[:_MOST_PIECES]
+            call = call_pieces(mask(self.call[:_READ]))[:_MAX_PIECES]
             if self.kind in _PROSE:
                 body = prose_pieces(mask(_ends(self.text)))
             elif self.kind == "edit":
@@ -83,16 +83,16 @@ class Entry(msgspec.Struct, eq=False, gc=False):
                     body[:0] = receipt_pieces(self.text)
             for index, piece in enumerate(body):
                 piece.index = index
-            best = sorted(filter(_salience, body), key=_salience, reverse=True)[:_MOST_PIECES]
+            best = sorted(filter(_salience, body), key=_salience, reverse=True)[:_MAX_PIECES]
             self.pieces, self.length, self.call, self.text = (call, best), len(body), "", ""
         return self.pieces
 
-    def is_outdated(self, piece: Piece) -> bool:
+    def is_outdated(self, piece: TextPiece) -> bool:
         """Whether a later edit changed this piece of the code that an edit wrote."""
         return any(at > self.position and text in piece.text for at, text in self.removals)
 
 
-class Record:
+class ConversationRecord:
     """The entries of one history. Its size is bounded, but for the effects."""
 
     def __init__(self) -> None:
@@ -165,7 +165,7 @@ class Record:
         removals = self._removals.setdefault(file_name(change.path), [])
         removed = (line.strip(" \t{") for line in set(old).difference(new))
         gone = [""] if change.old is None else [text for text in removed if len(text) > 3]
-        if len(removals) + len(gone) > _MOST_REMOVALS:  # then all that came before counts as gone
+        if len(removals) + len(gone) > _MAX_REMOVALS:  # then all that came before counts as gone
             removals.clear()
             gone = [""]
         removals.extend((position, text) for text in gone)

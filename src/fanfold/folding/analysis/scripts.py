@@ -9,7 +9,7 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|(?s:.))")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 _CONSTANTS = {"true": True, "false": False}
 _BRANCHES = frozenset(("if", "catch", "allSettled", "switch", "while", "for", "map", "exit"))
-_MOST_TOKENS, _MOST_CALLS, _DEEPEST = 5_000, 64, 8
+_MAX_TOKENS, _MAX_CALLS, _DEEPEST = 5_000, 64, 8
 
 
 class Script(NamedTuple):
@@ -20,10 +20,10 @@ class Script(NamedTuple):
 
 
 def parse_script(source: str) -> Script:
-    tokens = [token for token in _TOKEN.findall(source)[:_MOST_TOKENS] if token[:2] != "//"]
+    tokens = [token for token in _TOKEN.findall(source)[:_MAX_TOKENS] if token[:2] != "//"]
     parser = _Parser(tokens)
     calls: list[tuple[str, Any]] = []
-    while parser.at < len(tokens) and max(len(calls), len(parser.names)) < _MOST_CALLS:
+    while parser.at < len(tokens) and max(len(calls), len(parser.names)) < _MAX_CALLS:
         token = parser.take()
         if token in ("const", "let", "var") and parser.peek(1) == "=":
             name, _ = parser.take(), parser.take()

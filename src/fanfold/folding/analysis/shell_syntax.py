@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from fanfold.folding.analysis.client_patterns import word_set
 
-_MOST_TOKENS = 2_000
+_MAX_TOKENS = 2_000
 _HEREDOC = re.compile(r"""(?<!<)<<-? ?(['"\\]?)([A-Za-z_]\w{0,40})['"]?""")
 _TOKEN = re.compile(
     r"""(?P<skip>#.*+|\\\n|\d?[<>]&[\d-])|(?P<redirect>[\d&]?>>?\|?|<<<|<)"""
@@ -73,7 +73,7 @@ def pipelines_of(text: str, directory: str = "") -> list[list[Command]]:
 def _commands(text: str) -> Iterator[tuple[Command, str]]:
     text, bodies = _without_heredocs(text) if "<<" in text else (text, {})
     command, redirect = Command(), ""
-    for token, _ in zip(_TOKEN.finditer(text), range(_MOST_TOKENS), strict=False):
+    for token, _ in zip(_TOKEN.finditer(text), range(_MAX_TOKENS), strict=False):
         word = token[0]
         if token.lastgroup == "operator":
             yield command, word

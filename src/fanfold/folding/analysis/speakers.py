@@ -19,7 +19,7 @@ from fanfold.items import Item, Part
 
 __all__ = ["MARKER", "Speaker", "TextSpan"]
 
-_MOST_BLOCKS = 64
+_MAX_BLOCKS = 64
 _TAG = re.compile(r"<(permissions instructions|[\w-]{1,40})")
 _CLOSING_TAG = re.compile(r"</([\w -]{1,40})>$")
 _APPENDED = ("system-reminder", "environment_details")  # to a tool's result
@@ -98,7 +98,7 @@ def spans_in_system(text: str) -> list[TextSpan]:
     if recognise(wordings.BLOCKS, text):
         return [s._replace(speaker="notice") if s.text == text else s for s in _split(text)]
     spans: list[TextSpan] = []
-    for _ in range(_MOST_BLOCKS):
+    for _ in range(_MAX_BLOCKS):
         # A report or a typed message may quote a reminder, so each is read to its own end.
         found = recognise(wordings.REMINDERS, text)
         speaker = found[0].speaker if found else "notice"
@@ -210,7 +210,7 @@ def _with_results_joined(parts: tuple[Part, ...]) -> Iterator[Part]:
 
 def _split(text: str) -> Iterator[TextSpan]:
     # Only whole blocks at either end are the client's: a user may well quote one in a sentence.
-    for _ in range(_MOST_BLOCKS):
+    for _ in range(_MAX_BLOCKS):
         tag = _TAG.match(text) if text[:1] == "<" and recognise(wordings.BLOCKS, text) else None
         block, closed, rest = text.partition(f"</{tag[1]}>") if tag else ("", "", "")
         if _REPORT in block:  # which may quote the closing tag
@@ -269,7 +269,7 @@ def _message(wording: Wording, captured: dict[str, str], text: str) -> Iterator[
 def _peel_end(text: str, only: tuple[str, ...]) -> tuple[str, list[str]]:
     text = text.rstrip()
     blocks: list[str] = []
-    while len(blocks) < _MOST_BLOCKS and (tag := _CLOSING_TAG.search(text[-44:])):
+    while len(blocks) < _MAX_BLOCKS and (tag := _CLOSING_TAG.search(text[-44:])):
         start = text.rfind(f"\n<{tag[1]}>") + 1
         if not start and only and (glued := text.rfind(f"<{tag[1]}>")) > 0:
             start = 0 if _GUTTER.match(text, text.rfind("\n", 0, glued) + 1) else glued
@@ -311,7 +311,7 @@ def _reminder(text: str) -> Iterator[TextSpan]:
 
 def _reports(text: str) -> Iterator[TextSpan]:
     """What each piece of background work that has ended has to say, without the ids and paths."""
-    for report in text.split(_REPORT, _MOST_BLOCKS)[1:]:
+    for report in text.split(_REPORT, _MAX_BLOCKS)[1:]:
         task, summary = (_element(report, name, first=True) for name in ("task-id", "summary"))
         said = "\n".join(filter(None, [summary, _element(report, "result", first=False)]))
         yield TextSpan("output", said or _REPORT + report, task=task[:100])
@@ -326,7 +326,7 @@ def _environment(details: str) -> Iterator[TextSpan]:
     if mode := wordings.CURRENT_MODE.search(details):
         yield _instructions("mode", mode[1])
     modified = details.partition(wordings.MODIFIED_FILES)[2].partition("\n\n")[0]
-    for path in modified.split("\n")[1:_MOST_BLOCKS]:
+    for path in modified.split("\n")[1:_MAX_BLOCKS]:
         yield TextSpan("notice", f"{path} was modified.", path=path)
 
 

@@ -13,7 +13,7 @@ _PARAMETER = re.compile(r"<parameter=(\w{1,80})>")
 _ELEMENT = re.compile(r"^<([a-z]{2,20}_[a-z_]{2,30})>", re.MULTILINE)  # Cline, Roo
 _CHILD = re.compile(r"<([a-z_]{2,30})>")
 _GROUPS = ("args", "file")  # Roo's, around the arguments
-_MOST_ARGUMENTS = 32
+_MAX_ARGUMENTS = 32
 
 
 def call_answered(previous: str, output: str) -> tuple[str, dict[str, Any]] | None:
@@ -61,7 +61,7 @@ def _closing_fence(reply: str) -> str:
 def _children(body: str) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     at = 0
-    for _ in range(_MOST_ARGUMENTS):
+    for _ in range(_MAX_ARGUMENTS):
         if not (child := _CHILD.search(body, at)):
             break
         at = child.end()

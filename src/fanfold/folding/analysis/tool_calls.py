@@ -12,7 +12,7 @@ from fanfold.folding.analysis.actions import Action, describe, shell_action
 from fanfold.folding.analysis.client_patterns import Kind, tools, wordings, wrappers
 from fanfold.folding.analysis.client_patterns.tools import fields_of
 from fanfold.folding.analysis.edits import Change
-from fanfold.folding.analysis.file_text import as_shown, reading_of, share_out
+from fanfold.folding.analysis.file_text import as_shown, file_read_of, split_output
 from fanfold.folding.analysis.outcomes import Outcome, envelope, outcome_of
 from fanfold.folding.analysis.passages import bounded
 from fanfold.folding.analysis.scripts import Script, parse_script
@@ -24,7 +24,7 @@ __all__ = ["Action", "Change", "Kind", "Outcome"]
 Step = tuple[Action, Outcome]
 
 _PRINTERS = frozenset(("cat", "sed", "nl", "head", "tail"))
-_MOST_PIPELINES = 40
+_MAX_PIPELINES = 40
 _REFUSED = Outcome("refused by the user", failed=True)
 # These results are the user's words or instructions, which are kept whole as such.
 _KEPT_ELSEWHERE = {"ask": "answered", "skill": "loaded", "plan": "approved"}
@@ -126,7 +126,7 @@ def _settled(action: Action, outcome: Outcome) -> Iterator[Step]:
     ):
         action = _unsure(action)
     programs = {pipeline[0].program for pipeline in action.pipelines}
-    if programs & _PRINTERS and len(action.pipelines) <= _MOST_PIPELINES:
+    if programs & _PRINTERS and len(action.pipelines) <= _MAX_PIPELINES:
         yield from _shell_reads(action, outcome)
     else:
         yield action, outcome
@@ -175,7 +175,7 @@ def _shell_reads(action: Action, outcome: Outcome) -> Iterator[Step]:
     if outcome.failed or outcome.running or _writes_after_reading(action):
         yield (action if outcome.failed else _no_read(action)), outcome
         return
-    files, rest = share_out(action.pipelines, outcome.text)
+    files, rest = split_output(action.pipelines, outcome.text)
     others = {pipeline[0].program for pipeline in action.pipelines} - _PRINTERS - {"echo", "printf"}
     if not files:
         yield _no_read(action), outcome
@@ -189,7 +189,7 @@ def _shell_reads(action: Action, outcome: Outcome) -> Iterator[Step]:
 def _writes_after_reading(action: Action) -> bool:
     if not (action.writes or action.changes):
         return False
-    later = dropwhile(lambda pipeline: not reading_of(pipeline), action.pipelines)
+    later = dropwhile(lambda pipeline: not file_read_of(pipeline), action.pipelines)
     commands = [command for pipeline in later for command in pipeline]
     return any(
         any(shell_effects.written_by(c)) or any(shell_effects.changes_by(c)) for c in commands

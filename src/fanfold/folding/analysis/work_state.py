@@ -12,7 +12,7 @@ from fanfold.text import GAP, one_line
 
 _STEP_TEXT = ("content", "step", "subject", "title", "text", "task", "description")
 _TASK_NUMBER = re.compile(r"#(\d{1,6})")
-_MOST_RUNNING = 50
+_MAX_RUNNING = 50
 
 
 class Instruction(NamedTuple):
@@ -33,7 +33,7 @@ class Todo(NamedTuple):
 _NO_TODO = Todo(0, "", "")
 
 
-class Running(NamedTuple):
+class RunningTask(NamedTuple):
     position: int
     action: Action
 
@@ -44,7 +44,7 @@ class WorkState:
     def __init__(self) -> None:
         self.instructions: dict[str, Instruction] = {}  # by topic, the newest last
         self.todos: dict[str, Todo] = {}
-        self.running: dict[str, Running] = {}  # by the client's id
+        self.running: dict[str, RunningTask] = {}  # by the client's id
         self._read: dict[str, set[str]] = {}  # the topics of each instruction file
 
     def instruct(self, position: int, span: TextSpan, label: str, from_tool: bool) -> None:
@@ -105,8 +105,8 @@ class WorkState:
         if started and not outcome.running:
             del self.running[action.task]
         elif outcome.running and not started:
-            self.running.setdefault(outcome.running, Running(position, action))
-            if len(self.running) > _MOST_RUNNING:
+            self.running.setdefault(outcome.running, RunningTask(position, action))
+            if len(self.running) > _MAX_RUNNING:
                 del self.running[next(iter(self.running))]
         return started.action if started and action.kind == "wait" else action
 

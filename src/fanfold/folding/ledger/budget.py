@@ -7,8 +7,8 @@ from typing import NamedTuple
 # At its usual size, one more token of a fold must be worth 1. A room outside this range says
 # that tokens matter more, or less, and moves that size with it.
 USUAL_SIZE, USUAL_ROOMS = 20_000, (34_000, 60_000)
-LEAST_WORTH = 0.1
-_MOST_MISSES = 30  # offers in a row that don't fit, after which the room counts as full
+MIN_WORTH = 0.1
+_MAX_MISSES = 30  # offers in a row that don't fit, after which the room counts as full
 
 
 class Offer(NamedTuple):
@@ -28,7 +28,7 @@ def allocate(sections: Iterable[Iterator[Offer]], room: int, taken: int) -> int:
     usual = USUAL_SIZE * max(1, room) / min(max(room, USUAL_ROOMS[0]), USUAL_ROOMS[1])
     used = misses = 0
     for offer in heapq.merge(*sections, key=lambda offer: -offer.worth):
-        if offer.worth <= max(LEAST_WORTH, ((taken + used) / usual) ** 2) or misses == _MOST_MISSES:
+        if offer.worth <= max(MIN_WORTH, ((taken + used) / usual) ** 2) or misses == _MAX_MISSES:
             break
         if used + offer.tokens > room:
             misses += 1

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from functools import partial
 
-from fanfold.folding.analysis.passages import HOLE, Passage, Source
+from fanfold.folding.analysis.passages import HOLE, Passage, TextSource
 from fanfold.folding.ledger.budget import Offer
 from fanfold.folding.ledger.context import InView, SectionContext
 from fanfold.folding.ranking.features import Signals
@@ -28,8 +28,8 @@ class ExcerptSection:
     def __init__(self, signals: Signals, context: SectionContext, in_view: InView) -> None:
         self._signals, self._context = signals, context
         self._in_view = in_view
-        self._chosen: dict[Passage, Source] = {}
-        self._opened: set[Source | str] = set()
+        self._chosen: dict[Passage, TextSource] = {}
+        self._opened: set[TextSource | str] = set()
 
     def offers(self) -> Iterator[Offer]:
         """Passages by their need for a token, counting only lines that are not yet in view."""
@@ -74,14 +74,14 @@ class ExcerptSection:
             warning = "" if stale is None else " (it may have changed since: read it again)"
             yield f"{heading}{context.as_of(position)}{warning}:\n" + fenced("\n".join(texts))
 
-    def _choose(self, source: Source, passage: Passage) -> None:
+    def _choose(self, source: TextSource, passage: Passage) -> None:
         if (heading := _heading(source)) not in self._opened:
             self._in_view.add(heading)
         self._opened.update((source, heading))
         self._in_view.add_passage(passage)
         self._chosen[passage] = source
 
-    def _stretches(self, source: Source) -> tuple[int, str]:
+    def _stretches(self, source: TextSource) -> tuple[int, str]:
         """The message as of which a source's chosen passages hold, and those with gaps marked."""
         pieces: list[str] = []
         latest, joined = 0, False
@@ -98,5 +98,5 @@ class ExcerptSection:
         return latest, "".join(pieces).strip("\n")
 
 
-def _heading(source: Source) -> str:
+def _heading(source: TextSource) -> str:
     return _TITLES.get(source.origin, "{}").format(one_line(source.title, 300))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from fanfold.folding.analysis.passages import Source
+from fanfold.folding.analysis.passages import TextSource
 from fanfold.folding.ledger.budget import Offer
 from fanfold.folding.ledger.context import InView, SectionContext
 from fanfold.folding.ranking.features import Signals
@@ -53,7 +53,7 @@ class NameSection:
     def lines(self, spare: int) -> list[str]:
         """If tokens are spare, the ids from a result stand under its ref and tool, in its order."""
         loose: list[str] = []
-        ids: dict[Source, list[str]] = {}
+        ids: dict[TextSource, list[str]] = {}
         for name in (names := self.names()):
             record = self._record_of(name)
             (ids.setdefault(record, []) if record else loose).append(name)
@@ -81,5 +81,5 @@ class NameSection:
     def _is_id(self, name: str) -> bool:
         return bool(self._record_of(name) and _ID.search(name))
 
-    def _record_of(self, name: str) -> Source | None:
+    def _record_of(self, name: str) -> TextSource | None:
         return self._records.get(self._signals.name_seen_at[name])

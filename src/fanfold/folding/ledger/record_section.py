@@ -8,8 +8,8 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from fanfold.folding.analysis.pieces import Piece
-from fanfold.folding.analysis.record import Entry, EntryKind, Record
+from fanfold.folding.analysis.pieces import TextPiece
+from fanfold.folding.analysis.record import ConversationRecord, Entry, EntryKind
 from fanfold.folding.ledger.budget import Offer
 from fanfold.folding.ledger.context import InView, SectionContext
 from fanfold.models.tokens import count_text
@@ -48,14 +48,14 @@ _ROUTINE = ("command", "search", "lookup", "document")  # whose lines must each 
 _NOT_RESULTS = (*_SPEECH, "request", "notice")
 
 
-class Shown:
+class ShownEntry:
     """The pieces of one entry that a fold shows."""
 
     def __init__(self, entry: Entry, fade: float) -> None:
         self.entry = entry
         self.first = DETAIL[entry.kind].first * entry.weight * fade
-        self.call: list[Piece] = []
-        self.body: list[Piece] = []
+        self.call: list[TextPiece] = []
+        self.body: list[TextPiece] = []
         self.tokens = 0
         self.passed = 0  # pieces of the body that were shown or passed over
 
@@ -69,14 +69,19 @@ class RecordSection:
     """The record of one fold. Without `requests`, it leaves the user's turns to their section."""
 
     def __init__(
-        self, record: Record, context: SectionContext, in_view: InView, root: str, requests: bool
+        self,
+        record: ConversationRecord,
+        context: SectionContext,
+        in_view: InView,
+        root: str,
+        requests: bool,
     ) -> None:
         self._context, self._root = context, root
         self._root_tokens = count_text(root)
         self._in_view = in_view
         entries = [e for e in record if context.covers(e.position, e.kind not in _NOT_RESULTS)]
         self._shown = [
-            Shown(entry, 1 / (1 + max(0, context.spec.cut - entry.position) / HALF_LIFE))
+            ShownEntry(entry, 1 / (1 + max(0, context.spec.cut - entry.position) / HALF_LIFE))
             for entry in entries
             if requests or entry.kind != "request"
         ]
@@ -135,7 +140,7 @@ class RecordSection:
             [f"({lost} older actions with effects are left out for lack of room.)"] if lost else []
         )
 
-    def _at_most(self, shown: Shown) -> float:
+    def _at_most(self, shown: ShownEntry) -> float:
         """A bound on the worth of an entry's next offer, found without reading its pieces."""
         if not shown.tokens:
             return shown.worth()
@@ -143,7 +148,7 @@ class RecordSection:
         following = *call[len(shown.call) :][:1], *body[shown.passed : shown.passed + 1]
         return shown.worth(max([piece.salience for piece in following], default=0))
 
-    def _next(self, shown: Shown) -> tuple[list[Piece], list[Piece]]:
+    def _next(self, shown: ShownEntry) -> tuple[list[TextPiece], list[TextPiece]]:
         """What to show next of an entry's call and of its body. Repeats are passed over."""
         call, body = shown.entry.cut_up()
         body = body if self._quotes(shown) else []
@@ -157,7 +162,7 @@ class RecordSection:
             return [], _with_leads(more, shown)
         return more_call, []
 
-    def _adds_nothing(self, shown: Shown, piece: Piece) -> bool:
+    def _adds_nothing(self, shown: ShownEntry, piece: TextPiece) -> bool:
         # The code in a remark is the call that follows it, or one like it.
         if piece in shown.body or (piece.is_code and shown.entry.kind == "remark"):
             return True
@@ -165,7 +170,9 @@ class RecordSection:
             return True
         return self._in_view.repeats(piece.text) or shown.entry.is_outdated(piece)
 
-    def _show(self, shown: Shown, call: list[Piece], body: list[Piece], tokens: int) -> None:
+    def _show(
+        self, shown: ShownEntry, call: list[TextPiece], body: list[TextPiece], tokens: int
+    ) -> None:
         shown.call += call
         shown.body += body
         shown.tokens += tokens
@@ -174,24 +181,24 @@ class RecordSection:
         if shown.entry.kind == "document":  # whose lines compete as a file's too
             self._in_view.add_lines(text)
 
-    def _quotes(self, shown: Shown) -> bool:
+    def _quotes(self, shown: ShownEntry) -> bool:
         return self._context.spec.quotes_tools or shown.entry.kind in _SPEECH
 
-    def _cost(self, shown: Shown, call: list[Piece], body: list[Piece]) -> int:
+    def _cost(self, shown: ShownEntry, call: list[TextPiece], body: list[TextPiece]) -> int:
         """The tokens of more pieces, with the entry's own if it is not yet shown."""
         entry = shown.entry
         own = 0 if shown.tokens else _ENTRY_TOKENS + len(entry.label + entry.status) // 4
-        own += sum(map(Piece.count if entry.label == "$" else self._tokens, call))
+        own += sum(map(TextPiece.count if entry.label == "$" else self._tokens, call))
         return own + sum(map(self._tokens, body))
 
-    def _tokens(self, piece: Piece) -> int:
+    def _tokens(self, piece: TextPiece) -> int:
         roots = piece.text.count(self._root) if self._root else 0
         return piece.count() + 1 - roots * (self._root_tokens - 2)
 
     def _relative(self, text: str) -> str:
         return text.replace(self._root, ROOT) if self._root else text
 
-    def _text(self, shown: Shown) -> str:
+    def _text(self, shown: ShownEntry) -> str:
         entry = shown.entry
         whole_call, _ = entry.cut_up()
         call = "".join(piece.text for piece in shown.call).strip()
@@ -218,17 +225,17 @@ def common_folder(paths: Iterable[str]) -> str:
     return best if len(best) > 12 and folders[best] > 2 else ""
 
 
-def _with_leads(pieces: list[Piece], shown: Shown) -> list[Piece]:
+def _with_leads(pieces: list[TextPiece], shown: ShownEntry) -> list[TextPiece]:
     while pieces and (lead := pieces[0].lead) and lead not in shown.body:
         pieces = [lead, *pieces]
     return pieces
 
 
-def _run(shown: Shown) -> object:
+def _run(shown: ShownEntry) -> object:
     return shown.entry.kind if shown.entry.kind in ("read", "edit") and not shown.body else shown
 
 
-def _joined(pieces: list[Piece], total: int) -> str:
+def _joined(pieces: list[TextPiece], total: int) -> str:
     """The pieces in their own order, with a mark wherever others are left out."""
     texts, expected = ["\n"], 0
     for piece in sorted(pieces, key=lambda piece: piece.index):

@@ -20,7 +20,7 @@ from fanfold.items import Item, ref
 from fanfold.models.tokens import count_text
 from fanfold.text import fenced, shortened
 
-FEWEST_COMPETING = 300  # sources
+MIN_COMPETING = 300  # sources
 _NOTICE_TOKENS = 20
 _COUNTED_AHEAD = 12  # pieces of an entry
 _IN_VIEW_READ = 40_000  # characters
@@ -199,7 +199,7 @@ class LedgerBuilder:
 
     def _signals(self) -> Signals:
         # A small room has few places to fill, so fewer compete for them.
-        sources, competing = self._reader.store.sources, max(FEWEST_COMPETING, self._spec.room // 5)
+        sources, competing = self._reader.store.sources, max(MIN_COMPETING, self._spec.room // 5)
         oldest = sources[-competing].position if competing < len(sources) else 0
         return Signals(self._reader.store, max(self._spec.floor, oldest), len(self._items))
 

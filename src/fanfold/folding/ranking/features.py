@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import repeat
 from math import log, log1p
 
-from fanfold.folding.analysis.passage_store import PassageStore, Use
-from fanfold.folding.analysis.passages import Passage, Source, file_name, same_file
-from fanfold.folding.ranking.topics import Topics, warmth
+from fanfold.folding.analysis.passage_store import Mention, PassageStore
+from fanfold.folding.analysis.passages import Passage, TextSource, file_name, same_file
+from fanfold.folding.ranking.topics import Topics, recency
 
 Signal = dict[str, float]
 Past = tuple[int, int, int | None, int, int | None]
@@ -19,7 +19,7 @@ Past = tuple[int, int, int | None, int, int | None]
 _SHAPE = str.maketrans("123456789", "0" * 9)
 
 
-def looks_of(passage: Passage) -> Signal:
+def static_signals(passage: Passage) -> Signal:
     """The signals that never change."""
     text, lines = passage.text, len(passage.lines)
     rows, raw = 1 + text.count("\n"), text.encode("ascii", "ignore")
@@ -50,20 +50,20 @@ class Signals:
         self._last_edit = 0
         self._editing = 0.0
         self._reach = (sum(map(log1p, store.reaches)) + 10) / (len(store.reaches) + 5) - 2
-        self._text_before: dict[Source, int] = {}
+        self._text_before: dict[TextSource, int] = {}
         self._text = 0
         for source in self.sources:
             self._note_source(source)
-        uses = [use for use in store.uses if use.position >= floor]
-        for use in uses:
-            self._note_use(use)
-        self.topics = Topics(self.sources, uses, self._name_seen, now)
+        mentions = [mention for mention in store.mentions if mention.position >= floor]
+        for mention in mentions:
+            self._note_mention(mention)
+        self.topics = Topics(self.sources, mentions, self._name_seen, now)
         self._shapes = Counter(name.translate(_SHAPE) for name in self.name_seen_at)
         # Every other line has no signal of its own.
         self.notable_lines = {line for line, copies in self._copies.items() if copies > 1}
         self.notable_lines.update(self._typed_at, self._printed_at.keys() & self._copies.keys())
 
-    def of_source(self, source: Source) -> Signal:
+    def of_source(self, source: TextSource) -> Signal:
         touched = max(source.position, self._touched_at.get(file_name(source.path), 0))
         requests = len(self._requests) - bisect.bisect_right(self._requests, touched)
         return {
@@ -80,7 +80,7 @@ class Signals:
             "after the last edit": source.position > self._last_edit,
         }
 
-    def of_passages(self, source: Source) -> Iterator[tuple[Passage, Signal]]:
+    def of_passages(self, source: TextSource) -> Iterator[tuple[Passage, Signal]]:
         """The passages that still hold, each with its own signals."""
         last = len(source.passages) - 1
         edited = [index for index, passage in enumerate(source.passages) if passage.edited]
@@ -115,9 +115,9 @@ class Signals:
             "times typed in edits": log1p(in_edits),
             "times typed in calls": log1p(in_calls),
             "typed in calls twice": in_calls > 1,
-            "typed recently": 0 if typed_at is None else self._warmth(typed_at) ** 0.5,
+            "typed recently": 0 if typed_at is None else self._recency(typed_at) ** 0.5,
             "copies in files": log(copies or 1),
-            "found by a search": 0 if printed_at is None else self._warmth(printed_at) ** 0.5,
+            "found by a search": 0 if printed_at is None else self._recency(printed_at) ** 0.5,
         }
 
     def of_name(self, name: str) -> Signal:
@@ -136,7 +136,7 @@ class Signals:
     def was_typed(self, name: str) -> bool:
         return name in self._name_typed
 
-    def _note_source(self, source: Source) -> None:
+    def _note_source(self, source: TextSource) -> None:
         self._text_before[source] = self._text
         self._text += source.size
         names = " ".join([passage.names for passage in source.passages]).split()
@@ -148,27 +148,27 @@ class Signals:
         elif source.origin == "output":
             self._printed_at.update(zip(lines, repeat(source.position)))
 
-    def _note_use(self, use: Use) -> None:
-        names = use.names.split()
+    def _note_mention(self, mention: Mention) -> None:
+        names = mention.names.split()
         for name in names:
-            if self.name_seen_at.get(name, -1) < use.position:
-                self.name_seen_at[name] = use.position
-        if use.manner == "request":
-            self._requests.append(use.position)
-        elif use.manner != "talk":
+            if self.name_seen_at.get(name, -1) < mention.position:
+                self.name_seen_at[name] = mention.position
+        if mention.kind == "request":
+            self._requests.append(mention.position)
+        elif mention.kind != "talk":
             self._name_typed.update(names)
-            self._typed_at.update(zip(use.lines, repeat(use.position)))
-            (self._in_edits if use.manner == "edit" else self._in_calls).update(use.lines)
-        if use.manner == "edit" and use.position > self._last_edit:
-            self._editing += self._warmth(use.position) ** 0.5
-            self._last_edit = use.position
-        if use.path:
-            self._touched_at[file_name(use.path)] = use.position
+            self._typed_at.update(zip(mention.lines, repeat(mention.position)))
+            (self._in_edits if mention.kind == "edit" else self._in_calls).update(mention.lines)
+        if mention.kind == "edit" and mention.position > self._last_edit:
+            self._editing += self._recency(mention.position) ** 0.5
+            self._last_edit = mention.position
+        if mention.path:
+            self._touched_at[file_name(mention.path)] = mention.position
 
-    def _warmth(self, position: int) -> float:
-        return warmth(self._now - position)
+    def _recency(self, position: int) -> float:
+        return recency(self._now - position)
 
-    def _is_replaced(self, source: Source, passage: Passage) -> bool:
+    def _is_replaced(self, source: TextSource, passage: Passage) -> bool:
         """Whether it holds a line that a later edit took out, where that edit wasn't applied."""
         if self._removed.keys().isdisjoint(passage.lines):
             return False

@@ -6,8 +6,8 @@ from math import exp
 from operator import mul
 from typing import NamedTuple
 
-from fanfold.folding.analysis.passages import Passage, Source
-from fanfold.folding.ranking.features import Past, Signal, Signals, looks_of
+from fanfold.folding.analysis.passages import Passage, TextSource
+from fanfold.folding.ranking.features import Past, Signal, Signals, static_signals
 from fanfold.folding.ranking.weights import WEIGHTS
 
 SHARED = 0.4  # of a passage's need, the part that is its neighbours'
@@ -15,25 +15,25 @@ NAMED = 0.005  # the least need of a line that the user has just asked about, ho
 
 
 class Ranked(NamedTuple):
-    source: Source
+    source: TextSource
     passage: Passage
     needs: list[float]  # for each of its lines
 
 
-def is_ranked(source: Source) -> bool:
+def is_ranked(source: TextSource) -> bool:
     """Whether a source is a file or a long message. Others only tell what the work is about."""
     return bool(source.path) or source.origin == "context"
 
 
-def precompute(source: Source) -> None:
+def precompute(source: TextSource) -> None:
     """Does ahead of time what ranking and choosing its passages would have to."""
     for passage in source.passages if is_ranked(source) else ():
         if passage.lines:
-            _looks(passage)
+            _static_score(passage)
             passage.count()
 
 
-def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
+def rank_passages(signals: Signals, sources: list[TextSource]) -> list[Ranked]:
     """The passages that still hold, each with the need for its lines."""
 
     @cache
@@ -44,7 +44,7 @@ def rank_passages(signals: Signals, sources: list[Source]) -> list[Ranked]:
     for source in sources:
         base = _score(signals.of_source(source))
         found = [
-            (passage, exp(base + _looks(passage) + _score(signal)))
+            (passage, exp(base + _static_score(passage) + _score(signal)))
             for passage, signal in signals.of_passages(source)
         ]
         for index, (passage, own) in enumerate(found):
@@ -65,10 +65,10 @@ def need_of_name(signals: Signals, name: str) -> float:
     return exp(_score(signals.of_name(name), "name")) / (len(name) / 5 + 1)
 
 
-def _looks(passage: Passage) -> float:
-    if passage.looks is None:
-        passage.looks = _score(looks_of(passage))
-    return passage.looks
+def _static_score(passage: Passage) -> float:
+    if passage.static_score is None:
+        passage.static_score = _score(static_signals(passage))
+    return passage.static_score
 
 
 def _score(signal: Signal, table: str = "line") -> float:

@@ -6,8 +6,8 @@ from itertools import chain, repeat
 from math import log1p
 from typing import Generic, TypeVar
 
-from fanfold.folding.analysis.passage_store import Use
-from fanfold.folding.analysis.passages import Passage, Source
+from fanfold.folding.analysis.passage_store import Mention
+from fanfold.folding.analysis.passages import Passage, TextSource
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -18,49 +18,59 @@ _FEW = 10  # names; a request with many more is a paste
 _RARE = 2  # passages
 
 
-def warmth(age: int) -> float:
+def recency(age: int) -> float:
     return 1 / (1 + age / _RECENT) ** 2
 
 
-class Heat(Generic[Key]):
+class MentionWeights(Generic[Key]):
     """Recent mentions of names or words. One that stands in many passages says little."""
 
     def __init__(
-        self, mentions: Iterable[tuple[Collection[Key], float]], spread: Mapping[Key, int]
+        self, weighted: Iterable[tuple[Collection[Key], float]], spread: Mapping[Key, int]
     ) -> None:
-        heat: defaultdict[Key, float] = defaultdict(float)
-        for keys, warm in mentions:
-            each = warm / (1 + len(keys) / 100) ** 0.5
+        weights: defaultdict[Key, float] = defaultdict(float)
+        for keys, weight in weighted:
+            each = weight / (1 + len(keys) / 100) ** 0.5
             for key in keys:
-                heat[key] += each
-        self._heat = {k: 4 * min(h, 2) / (2 + spread.get(k, 0)) ** 0.5 for k, h in heat.items()}
+                weights[key] += each
+        self._weights = {
+            k: 4 * min(h, 2) / (2 + spread.get(k, 0)) ** 0.5 for k, h in weights.items()
+        }
 
     def of(self, keys: Iterable[Key], scale: float = 1) -> float:
-        return log1p(scale * sum(map(self._heat.get, keys, repeat(0))))
+        return log1p(scale * sum(map(self._weights.get, keys, repeat(0))))
 
 
 class Topics:
     def __init__(
-        self, sources: Sequence[Source], uses: Sequence[Use], names: Mapping[str, int], now: int
+        self,
+        sources: Sequence[TextSource],
+        mentions: Sequence[Mention],
+        names: Mapping[str, int],
+        now: int,
     ) -> None:
         """`names` says in how many passages each stands."""
         words = Counter(chain.from_iterable([p.words for s in sources for p in s.passages]))
         self._rare = {word for word, passages in words.items() if passages <= _RARE}
-        recent = [(u, warmth(now - u.position)) for u in uses if now - u.position < _FORGOTTEN]
-        asked = [(use.words, warm) for use, warm in recent if use.manner == "request"]
-        latest = [use for use in uses if use.manner == "request"][-1:]
-        asked += [(use.words, _STANDING) for use in latest]
-        named = {name for use in latest for name in use.names.split() if name in names}
+        recent = [(u, recency(now - u.position)) for u in mentions if now - u.position < _FORGOTTEN]
+        asked = [(mention.words, weight) for mention, weight in recent if mention.kind == "request"]
+        latest = [mention for mention in mentions if mention.kind == "request"][-1:]
+        asked += [(mention.words, _STANDING) for mention in latest]
+        named = {name for mention in latest for name in mention.names.split() if name in names}
         self._named = {name: 1 / names[name] / (1 + len(named) / _FEW) for name in named}
         printed = [
-            (set(" ".join([p.names for p in source.passages]).split()), warmth(age))
+            (set(" ".join([p.names for p in source.passages]).split()), recency(age))
             for source in sources
             if source.origin in ("output", "record") and (age := now - source.position) < _FORGOTTEN
         ]
-        self._asked = Heat(asked, words)
-        self._sought = Heat(((u.words, warm) for u, warm in recent if u.manner == "call"), words)
-        self._used = Heat(((use.names.split(), warm) for use, warm in recent), names)
-        self._printed = Heat(printed, names)
+        self._asked = MentionWeights(asked, words)
+        self._sought = MentionWeights(
+            ((u.words, weight) for u, weight in recent if u.kind == "call"), words
+        )
+        self._used = MentionWeights(
+            ((mention.names.split(), weight) for mention, weight in recent), names
+        )
+        self._printed = MentionWeights(printed, names)
 
     def of_passage(self, passage: Passage) -> dict[str, float]:
         names, words = passage.names.split(), passage.words.tolist()

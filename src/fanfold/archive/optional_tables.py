@@ -9,7 +9,7 @@ from fanfold.archive.database import Archive
 from fanfold.archive.statements import lock_owners
 
 
-class Addition:
+class OptionalTables:
     """The archive, with these tables in it as well."""
 
     def __init__(self, archive: Archive, *tables: sa.MetaData) -> None:

@@ -4,25 +4,25 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
-from fanfold.archive.search.excerpts import Line
-from fanfold.archive.search.finding import Found
+from fanfold.archive.search.excerpts import ScoredLine
+from fanfold.archive.search.searcher import SearchMatch
 from fanfold.text import GAP, fenced, one_line
 
 _IN_VIEW = 0.1  # what a line around the matches is worth if the model has it anyway
 _FIRST = 4  # every hit shows its best match before any shows many
 _SMALL_LINE = 12
-_LEAST_WORTH = 0.05
+_MIN_WORTH = 0.05
 _LINE_NUMBER = re.compile(r"^\s*(?:\d+[→\t:|-])?[+-]?\s*")
 
 
-class Sheet:
+class SnippetPacker:
     """The lines of some hits that are still to be shown, the best first."""
 
     def __init__(
         self,
-        hits: Sequence[Found],
-        lines: Sequence[list[Line]],
-        name: Callable[[Found], str],
+        hits: Sequence[SearchMatch],
+        lines: Sequence[list[ScoredLine]],
+        name: Callable[[SearchMatch], str],
         in_view: str,
     ) -> None:
         self._hits, self._lines = hits, lines
@@ -45,20 +45,20 @@ class Sheet:
 
 
 def _offers(
-    hits: Sequence[Found], lines: Sequence[list[Line]], in_view: set[str]
+    hits: Sequence[SearchMatch], lines: Sequence[list[ScoredLine]], in_view: set[str]
 ) -> list[tuple[int, int]]:
     """A file that was read five times is shown once: a line that a better hit has is worthless."""
     offers, seen = [], set[str]()
     for number, (hit, own) in enumerate(zip(hits, lines, strict=True)):
         rank = hit.score / hits[0].score / (1 + 0.05 * number)
-        bare = {at: _bare(line.text) for at, line in enumerate(own) if line.worth > _LEAST_WORTH}
+        bare = {at: _bare(line.text) for at, line in enumerate(own) if line.worth > _MIN_WORTH}
         news = {at for at, text in bare.items() if text not in seen}
-        telling = {at for at in news if _is_telling(own[at], bare[at])}
-        lacked = {at for at in telling if own[at].match or bare[at] not in in_view}
+        informative = {at for at in news if _is_informative(own[at], bare[at])}
+        lacked = {at for at in informative if own[at].match or bare[at] not in in_view}
         # A few other lines among those keep the stretches whole.
-        near_telling, near_lacked = _widened(telling), _widened(lacked)
-        best = max(sorted(telling), key=lambda at: own[at].match, default=None)
-        for at in bare.keys() & near_telling:
+        near_informative, near_lacked = _widened(informative), _widened(lacked)
+        best = max(sorted(informative), key=lambda at: own[at].match, default=None)
+        for at in bare.keys() & near_informative:
             worth = own[at].worth * (1 if at in near_lacked else _IN_VIEW)
             worth *= _FIRST if at == best and own[at].match else 1
             offers.append((-rank * worth, number, at))
@@ -66,7 +66,7 @@ def _offers(
     return [(number, at) for _, number, at in sorted(offers)]
 
 
-def _is_telling(line: Line, bare: str) -> bool:
+def _is_informative(line: ScoredLine, bare: str) -> bool:
     """A short line is shown only beside others, unless it is what was asked for."""
     asked_for = line.match or (line.worth == 1 and any(map(str.isalnum, bare)))
     return len(bare) > _SMALL_LINE or bool(asked_for)
@@ -79,7 +79,10 @@ def _widened(places: set[int]) -> set[int]:
 
 
 def _choose(
-    hits: Sequence[Found], lines: Sequence[list[Line]], offers: Iterable[tuple[int, int]], room: int
+    hits: Sequence[SearchMatch],
+    lines: Sequence[list[ScoredLine]],
+    offers: Iterable[tuple[int, int]],
+    room: int,
 ) -> list[set[int]]:
     chosen: list[set[int]] = [set() for _ in hits]
     for number, at in offers:
@@ -99,7 +102,7 @@ def _bare(line: str) -> str:
     return _LINE_NUMBER.sub("", line, count=1).rstrip()
 
 
-def _block(head: str, hit: Found, lines: list[Line], chosen: set[int]) -> str:
+def _block(head: str, hit: SearchMatch, lines: list[ScoredLine], chosen: set[int]) -> str:
     blocks = []
     for section, group in groupby(sorted(chosen), lambda at: lines[at].section):
         text, places = "", list(group)

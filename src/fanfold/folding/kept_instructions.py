@@ -13,7 +13,7 @@ BINDING_SHARE = 0.5  # of all that fits, for the mode, the environment, skills a
 _MODE = {"mode", "mode reminder"}
 
 
-def keep_standing(state: Sequence[Item], room: Room, history: Sequence[Item]) -> list[Item]:
+def kept_instructions(state: Sequence[Item], room: Room, history: Sequence[Item]) -> list[Item]:
     """Each repeated message of a history's `state` once, and of those on one topic the last.
 
     Those with a topic stay whole. If other text must go, the newest and the first stay longest.

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from fanfold import Context
 from fanfold.archive import tables
-from fanfold.archive.erasure import Erasure
+from fanfold.archive.deletion import Deletion
 from fanfold.archive.folds import save_note
 from fanfold.archive.records import Deleted
 from support import Conversation
@@ -150,7 +150,7 @@ def test_every_step_of_a_large_deletion_leaves_a_whole_archive(context):
     fork = client.fork(11).assistant("Otherwise.").user("Yes.")
     kept = context.prepare(fork.body()).conversation
     assert context.folds(root) and context.search("quokka")
-    erasure, lengths = Erasure([root]), []
+    erasure, lengths = Deletion([root]), []
     *steps, last = context.read(lambda db: list(erasure.steps(db, 100_000)))
     for step in steps:
         context.write(step)
@@ -168,7 +168,7 @@ def test_every_step_of_a_large_deletion_leaves_a_whole_archive(context):
 def test_prune_spares_a_conversation_that_is_used_while_it_runs(context):
     client = Conversation("chat").user("Hello.")
     id = context.prepare(client.body()).conversation
-    erasure = Erasure([id], idle_since=time.time())
+    erasure = Deletion([id], idle_since=time.time())
     assert context.prepare(client.assistant("Hi.").user("Back.").body()).conversation == id
     assert context.conversation(id).length == 3
     assert not context._core.delete(erasure).conversations and context.conversation(id)

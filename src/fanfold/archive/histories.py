@@ -12,18 +12,18 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from fanfold.archive.compression import compress
-from fanfold.archive.erasure import drop_messages, drop_unused_originals
+from fanfold.archive.deletion import drop_messages, drop_unused_originals
 from fanfold.archive.identities import ends_with, save_identity
 from fanfold.archive.records import HistoryRecord, Packed
-from fanfold.archive.rewriting import drop_index, make_way
+from fanfold.archive.rewriting import detach_messages, drop_index
 from fanfold.archive.statements import batches, insert_plain, lock_owners, more_cache
 from fanfold.archive.tables import conversations, messages
 from fanfold.dialects.headers import Session
 from fanfold.items import Item
 
 _NEAR = 8  # most requests add fewer messages than this
-MANY = 500  # messages
-_MOST_HELD = 64
+BULK_MESSAGES = 500  # messages
+_MAX_HELD = 64
 _DISTINCTIVE = 200  # bytes; shorter messages recur by chance
 _GREETING = re.compile(
     r"\W{0,4}(?:hi|hello|hey|good \w{4,9}|hola|hallo|bonjour|ciao|olá|привет|你好|こんにちは)"
@@ -42,38 +42,38 @@ _INSERT = conversations.insert()
 _UPDATE = conversations.update().where(conversations.c.id == sa.bindparam("conversation"))
 
 
-def save_history(db: sa.Connection, filing: HistoryRecord) -> str:
+def save_history(db: sa.Connection, history: HistoryRecord) -> str:
     """Store what is new in a history, and return the id of its conversation."""
-    lock_owners(db, [filing.owner])
-    last = _last_known(db, filing.links)
+    lock_owners(db, [history.owner])
+    last = _last_known(db, history.links)
     known = last.position + 1 if last else 0
-    if last and known == len(filing.links):
+    if last and known == len(history.links):
         if last.length == known:
-            _move_head(db, last, filing)
+            _move_head(db, last, history)
         return str(last.id)
 
     replaced: list[bytes] = []
     branch = last if last and last.length == known else None
-    revised = _revised(db, filing, *filing.revises) if filing.revises else None
+    revised = _revised(db, history, *history.revises) if history.revises else None
     # A rewritten history may well start with all of some short conversation.
     if revised and (not branch or known < revised.length) and not _builds_on(db, last, revised):
-        branch, replaced = revised, _rewind(db, revised, last, filing)
-    if branch := branch or _grown(db, filing, known):
-        _move_head(db, branch, filing)
-    conversation = str(branch.id) if branch else _start(db, filing, last)
-    new = range(known, len(filing.items))
-    with more_cache(db) if len(new) > MANY else nullcontext():
+        branch, replaced = revised, _rewind(db, revised, last, history)
+    if branch := branch or _grown(db, history, known):
+        _move_head(db, branch, history)
+    conversation = str(branch.id) if branch else _start(db, history, last)
+    new = range(known, len(history.items))
+    with more_cache(db) if len(new) > BULK_MESSAGES else nullcontext():
         for positions in batches(new):
-            _add_messages(db, conversation, filing, positions)
+            _add_messages(db, conversation, history, positions)
     drop_unused_originals(db, replaced)
     return conversation
 
 
-def is_side_call(db: sa.Connection, filing: HistoryRecord) -> bool:
+def is_side_call(db: sa.Connection, history: HistoryRecord) -> bool:
     """Whether a history is no conversation, and so is not to be stored."""
-    if filing.side_call is None:
-        return bool(_in_session(db, filing.owner, filing.session.own))
-    return filing.side_call
+    if history.side_call is None:
+        return bool(_in_session(db, history.owner, history.session.own))
+    return history.side_call
 
 
 def is_answered(items: Sequence[Item]) -> bool:
@@ -97,7 +97,7 @@ def find_holders(db: sa.Connection, owner: str, items: Sequence[Item]) -> list[t
     """Where these very messages were last stored: each conversation and position."""
     query = sa.select(messages.c.conversation_id, messages.c.position)
     held = query.where(messages.c.digest.in_([digest_of(owner, item.raw) for item in items]))
-    rows = db.execute(held.order_by(messages.c.id.desc()).limit(_MOST_HELD))
+    rows = db.execute(held.order_by(messages.c.id.desc()).limit(_MAX_HELD))
     return [(conversation, position) for conversation, position in rows]
 
 
@@ -112,9 +112,9 @@ def find_compacted(
     return holders[0][0] if holders else None
 
 
-def packed_ahead(filing: HistoryRecord, new: Iterable[int]) -> HistoryRecord:
+def precompressed(history: HistoryRecord, new: Iterable[int]) -> HistoryRecord:
     """With its new messages compressed, so that what is left to do is the database's work."""
-    return replace(filing, packed={at: _pack(filing, filing.items[at].raw) for at in new})
+    return replace(history, packed={at: _pack(history, history.items[at].raw) for at in new})
 
 
 def stored_length(db: sa.Connection, links: Sequence[bytes]) -> int:
@@ -136,9 +136,9 @@ def _last_known(db: sa.Connection, links: Sequence[bytes]) -> sa.Row[Any] | None
     return _newest_of(db, [links[known - 1]]) if known else None
 
 
-def _grown(db: sa.Connection, filing: HistoryRecord, position: int) -> sa.Row[Any] | None:
+def _grown(db: sa.Connection, history: HistoryRecord, position: int) -> sa.Row[Any] | None:
     """The branch whose last message has since gained a block. It makes way for the longer one."""
-    row = _newest_of(db, filing.earlier_links(position))
+    row = _newest_of(db, history.earlier_links(position))
     if not row or row.length != position + 1:
         return None
     drop_messages(db, (messages.c.conversation_id == row.id) & (messages.c.position == position))
@@ -146,10 +146,10 @@ def _grown(db: sa.Connection, filing: HistoryRecord, position: int) -> sa.Row[An
     return row
 
 
-def _revised(db: sa.Connection, filing: HistoryRecord, id: str, head: bytes) -> sa.Row[Any] | None:
+def _revised(db: sa.Connection, history: HistoryRecord, id: str, head: bytes) -> sa.Row[Any] | None:
     """The conversation that this history rewrites, unless that has gone another way meanwhile."""
     row = db.execute(conversations.select().filter_by(id=id)).first()
-    return row if row and (row.head == head or ends_with(db, id, filing.earlier_keys())) else None
+    return row if row and (row.head == head or ends_with(db, id, history.earlier_keys())) else None
 
 
 def _builds_on(db: sa.Connection, last: sa.Row[Any] | None, branch: sa.Row[Any]) -> bool:
@@ -161,73 +161,73 @@ def _builds_on(db: sa.Connection, last: sa.Row[Any] | None, branch: sa.Row[Any])
 
 
 def _rewind(
-    db: sa.Connection, branch: sa.Row[Any], last: sa.Row[Any] | None, filing: HistoryRecord
+    db: sa.Connection, branch: sa.Row[Any], last: sa.Row[Any] | None, history: HistoryRecord
 ) -> list[bytes]:
     """Cut a conversation back to the stored start of its new history. Returns what it let go."""
     known = last.position + 1 if last else 0
     if last and last.id == branch.id:
-        return make_way(db, branch, known, filing)
-    replaced = make_way(db, branch, 0, filing)
+        return detach_messages(db, branch, known, history)
+    replaced = detach_messages(db, branch, 0, history)
     moved = {"base_id": last and last.id, "shared": known, "indexed": known}
     db.execute(_UPDATE, {"conversation": branch.id, **moved})
     return replaced
 
 
-def _latest(filing: HistoryRecord) -> dict[str, Any]:
+def _latest(history: HistoryRecord) -> dict[str, Any]:
     return {
-        "length": len(filing.links),
-        "head": filing.links[-1],
-        "envelope": digest_of(filing.owner, filing.envelope),
-        "dialect": filing.dialect,
-        "model": filing.model,
-        "upstream": filing.upstream,
-        "tokens": filing.gauge.tokens,
-        "window": filing.gauge.window,
-        "due": filing.gauge.due,
-        "updated": filing.at,
+        "length": len(history.links),
+        "head": history.links[-1],
+        "envelope": digest_of(history.owner, history.envelope),
+        "dialect": history.dialect,
+        "model": history.model,
+        "upstream": history.upstream,
+        "tokens": history.gauge.tokens,
+        "window": history.gauge.window,
+        "due": history.gauge.due,
+        "updated": history.at,
     }
 
 
-def _move_head(db: sa.Connection, branch: sa.Row[Any], filing: HistoryRecord) -> None:
-    values = _latest(filing)
+def _move_head(db: sa.Connection, branch: sa.Row[Any], history: HistoryRecord) -> None:
+    values = _latest(history)
     db.execute(_UPDATE, {"conversation": branch.id, **values})
-    if filing.identity:
-        save_identity(db, branch.id, filing.identity, filing.end_key)
+    if history.identity:
+        save_identity(db, branch.id, history.identity, history.end_key)
     if not branch.title:
-        db.execute(_UPDATE, {"conversation": branch.id, "title": filing.title()})
+        db.execute(_UPDATE, {"conversation": branch.id, "title": history.title()})
     if values["envelope"] != branch.envelope:
-        _store(db, [_pack(filing, filing.envelope)])
+        _store(db, [_pack(history, history.envelope)])
         drop_unused_originals(db, [branch.envelope])
 
 
-def _start(db: sa.Connection, filing: HistoryRecord, last: sa.Row[Any] | None) -> str:
+def _start(db: sa.Connection, history: HistoryRecord, last: sa.Row[Any] | None) -> str:
     shared = last.position + 1 if last else 0
     # Unrelated conversations open alike, with a greeting or a project's instructions.
-    answered = is_answered(filing.items[:shared]) and not _is_greeting(filing.items[:shared])
+    answered = is_answered(history.items[:shared]) and not _is_greeting(history.items[:shared])
     parent, relation = (last.id, "fork") if last and answered else (None, None)
-    if spawner := _in_session(db, filing.owner, filing.session.parent):
+    if spawner := _in_session(db, history.owner, history.session.parent):
         parent, relation = parent or spawner, "subagent"
-    elif last and filing.summarised(filing.items[:shared]):
+    elif last and history.summarised(history.items[:shared]):
         parent, relation = last.id, "fork"  # of what followed the same compaction
-    elif filing.summarised(filing.items):
-        parent = find_compacted(db, filing.owner, filing.session, filing.items) or parent
+    elif history.summarised(history.items):
+        parent = find_compacted(db, history.owner, history.session, history.items) or parent
         relation = parent and "compacted"
-    _store(db, [_pack(filing, filing.envelope)])
+    _store(db, [_pack(history, history.envelope)])
     row = {
         "id": secrets.token_hex(6),
-        "owner": filing.owner,
+        "owner": history.owner,
         "parent_id": parent,
         "relation": relation,
         "base_id": last.id if last else None,
         "shared": shared,
-        "session": filing.session.own,
-        "title": filing.title(),
-        "created": filing.at,
+        "session": history.session.own,
+        "title": history.title(),
+        "created": history.at,
         "indexed": shared,
     }
-    db.execute(_INSERT, {**row, **_latest(filing)})
-    if filing.identity:
-        save_identity(db, str(row["id"]), filing.identity, filing.end_key)
+    db.execute(_INSERT, {**row, **_latest(history)})
+    if history.identity:
+        save_identity(db, str(row["id"]), history.identity, history.end_key)
     return str(row["id"])
 
 
@@ -252,19 +252,19 @@ def _in_session(db: sa.Connection, owner: str, session: str | None) -> str | Non
 
 
 def _add_messages(
-    db: sa.Connection, conversation: str, filing: HistoryRecord, positions: Sequence[int]
+    db: sa.Connection, conversation: str, history: HistoryRecord, positions: Sequence[int]
 ) -> None:
-    packed = [filing.packed.get(at) or _pack(filing, filing.items[at].raw) for at in positions]
+    packed = [history.packed.get(at) or _pack(history, history.items[at].raw) for at in positions]
     _store(db, packed)
     rows = [
-        (conversation, at, filing.links[at], digest)
+        (conversation, at, history.links[at], digest)
         for at, (digest, _, _) in zip(positions, packed, strict=True)
     ]
     insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
 
 
-def _pack(filing: HistoryRecord, raw: bytes) -> Packed:
-    return digest_of(filing.owner, raw), filing.dialect, compress(raw)
+def _pack(history: HistoryRecord, raw: bytes) -> Packed:
+    return digest_of(history.owner, raw), history.dialect, compress(raw)
 
 
 def _store(db: sa.Connection, packed: list[Packed]) -> None:

@@ -13,10 +13,10 @@ from fanfold.archive.search.words import JOINT, pairs
 
 _BITS_PER_KEY = 3
 _GRAM = 4
-_MOST_PROBED = 10  # of a term's grams, or a query's pairs
+_MAX_PROBED = 10  # of a term's grams, or a query's pairs
 
 
-def make_sieve(segment: Segment, neighbours: Iterable[int]) -> bytes:
+def make_bloom_filter(segment: Segment, neighbours: Iterable[int]) -> bytes:
     words = segment.in_text.words.words
     lines = (words + segment.in_text.compounds.words).split()
     keys = {
@@ -26,40 +26,40 @@ def make_sieve(segment: Segment, neighbours: Iterable[int]) -> bytes:
         *neighbours,
     }
     size = len(keys) * _BITS_PER_KEY // 8 | 1
-    sieve = bytearray(size)
+    bloom = bytearray(size)
     for key in keys:
-        sieve[(key >> 3) % size] |= 1 << (key & 7)
-    return bytes(sieve)
+        bloom[(key >> 3) % size] |= 1 << (key & 7)
+    return bytes(bloom)
 
 
-class Probe:
+class BloomQuery:
     """What a sieve can tell about one query. It may say yes wrongly, but never no."""
 
     def __init__(self, query: Query) -> None:
         self._terms = [(_inside(term), _whole(term.text)) for term in query.terms]
-        self._pairs = _bits(islice(pairs(query.tokens), _MOST_PROBED))
+        self._pairs = _bits(islice(pairs(query.tokens), _MAX_PROBED))
 
-    def __call__(self, sieve: bytes) -> tuple[tuple[int, ...], int]:
+    def __call__(self, bloom: bytes) -> tuple[tuple[int, ...], int]:
         """For each term 0 (absent), 1 (maybe in a longer word) or 2; and how many pairs it has."""
-        size = len(sieve)
+        size = len(bloom)
 
         def has(bits: list[tuple[int, int]]) -> bool:
             for byte, bit in bits:  # noqa: SIM110 (`all` takes twice as long)
-                if not sieve[byte % size] & bit:
+                if not bloom[byte % size] & bit:
                     return False
             return True
 
         terms = tuple([has(inside) and 1 + has(whole) for inside, whole in self._terms])
         if not any(terms):
             return terms, 0
-        return terms, len([1 for byte, bit in self._pairs if sieve[byte % size] & bit])
+        return terms, len([1 for byte, bit in self._pairs if bloom[byte % size] & bit])
 
 
 def _inside(term: Term) -> list[tuple[int, int]]:
     if term.whole:
         return _whole(term.text)
     words = JOINT.split(term.root)
-    return _bits(sorted(gram for word in words for gram in _grams(word.encode()))[:_MOST_PROBED])
+    return _bits(sorted(gram for word in words for gram in _grams(word.encode()))[:_MAX_PROBED])
 
 
 def _whole(word: str) -> list[tuple[int, int]]:

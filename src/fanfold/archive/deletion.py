@@ -10,7 +10,7 @@ from fanfold.archive import tables
 from fanfold.archive.conversations import LISTED, lineage
 from fanfold.archive.records import Conversation, Deleted
 from fanfold.archive.statements import batches, lock_owners, records
-from fanfold.archive.tables import conversations, messages, originals
+from fanfold.archive.tables import conversations, messages, notes, originals
 
 _BY_CONVERSATION = (
     tables.segments,
@@ -32,7 +32,7 @@ _INDEXES = 12_000  # bytes; the pages of indexes that change when a message goes
 Step = Callable[[sa.Connection], None]
 
 
-class Erasure:
+class Deletion:
     """Erases exactly these conversations, in steps. After each the archive is consistent.
 
     With `idle_since`, it spares any that has been used since. With `owner`, that owner's usage
@@ -58,37 +58,37 @@ class Erasure:
         group: list[str] = []
         taken = 0
         named = read_conversations(db, [*{*self._ids, *_set_aside(db, self._ids)}])
-        for conversation in sorted(named, key=_order_of_erasure):
+        for conversation in sorted(named, key=_deletion_order):
             for position, stored in db.execute(_SIZES, {"conversation": conversation.id}):
                 if taken and taken + stored + _INDEXES > size:
-                    yield partial(self._erase, group, conversation.id, position + 1)
+                    yield partial(self._delete, group, conversation.id, position + 1)
                     group, taken = [], 0
                 taken += stored + _INDEXES
             group.append(conversation.id)
         if group:
-            yield partial(self._erase, group, None, 0)
+            yield partial(self._delete, group, None, 0)
         if self._owner is not None:
-            yield partial(_erase_usage, self._owner)
+            yield partial(_delete_usage, self._owner)
 
-    def _erase(self, whole: list[str], cut: str | None, length: int, db: sa.Connection) -> None:
+    def _delete(self, whole: list[str], cut: str | None, length: int, db: sa.Connection) -> None:
         ids = [*whole, cut] if cut else whole
         lock_owners(db, (found.owner for found in read_conversations(db, ids)))
         chosen = [
             found for found in read_conversations(db, ids) if found.updated < self._idle_since
         ]
-        digests = self._erase_whole(db, [found for found in chosen if found.id != cut])
+        digests = self._delete_whole(db, [found for found in chosen if found.id != cut])
         for found in chosen:
             digests += _shorten(db, found, length) if found.id == cut else ()
         holders = sa.select(messages.c.conversation_id).distinct()
         for batch in batches(digests):
             self._sharing.update(db.scalars(holders.where(messages.c.digest.in_(batch))))
 
-    def _erase_whole(self, db: sa.Connection, doomed: list[Conversation]) -> list[bytes]:
+    def _delete_whole(self, db: sa.Connection, doomed: list[Conversation]) -> list[bytes]:
         """Returns the digests of their messages."""
         c, ids, digests = conversations.c, [found.id for found in doomed], list[bytes]()
         # A fork's first messages stay with the conversations that it took them from.
         self._sharing.update(s.conversation for f in doomed if f.shared for s in lineage(db, f))
-        self._sharing |= _hand_down(db, ids)
+        self._sharing |= _reassign_shared(db, ids)
         for batch in batches(ids):
             digests += drop_messages(db, messages.c.conversation_id.in_(batch))
             for table in _BY_CONVERSATION:
@@ -148,12 +148,12 @@ def _set_aside(db: sa.Connection, ids: Sequence[str]) -> list[str]:
     return [id for query in queries for id in db.scalars(query)]
 
 
-def _order_of_erasure(conversation: Conversation) -> tuple[bool, float]:
+def _deletion_order(conversation: Conversation) -> tuple[bool, float]:
     """An unlisted child is never left behind, and few openings have to be handed down."""
     return conversation.relation != "removed", -conversation.created
 
 
-def _erase_usage(owner: str, db: sa.Connection) -> None:
+def _delete_usage(owner: str, db: sa.Connection) -> None:
     lock_owners(db, [owner])
     for table in (tables.calls, tables.tallies, tables.routes):
         db.execute(table.delete().where(table.c.owner == owner))
@@ -179,7 +179,7 @@ def _shorten(db: sa.Connection, conversation: Conversation, length: int) -> Sequ
     return drop_messages(db, (messages.c.conversation_id == id) & (messages.c.position >= length))
 
 
-def _hand_down(db: sa.Connection, doomed: list[str]) -> set[str]:
+def _reassign_shared(db: sa.Connection, doomed: list[str]) -> set[str]:
     """Move shared openings to a conversation that stays. Returns all that share one."""
     c, gone, heirs = conversations.c, set(doomed), set[str]()
     sharers = sa.select(c.id, c.base_id, c.shared).order_by(c.shared.desc(), c.id)
@@ -222,3 +222,16 @@ def median_use(db: sa.Connection) -> float:
     """The moment before which half of the conversations were last used."""
     moments = db.scalars(sa.select(conversations.c.updated).order_by("updated")).all()
     return float(moments[len(moments) // 2]) if moments else 0.0
+
+
+def to_evict(db: sa.Connection) -> list[str]:
+    """The idler half of the conversations. Those with pins, which no caller resends, go last."""
+    idle = idle_since(db, median_use(db))
+    rows = db.execute(sa.select(conversations.c.id, conversations.c.parent_id))
+    parents = {row.id: row.parent_id for row in rows}
+    spared = set()
+    for pinned in db.scalars(sa.select(notes.c.conversation_id).where(notes.c.kind == "pin")):
+        while pinned and pinned not in spared:
+            spared.add(pinned)
+            pinned = parents.get(pinned)
+    return [conversation for conversation in idle if conversation not in spared] or idle

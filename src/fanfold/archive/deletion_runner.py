@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from fanfold.archive import disk
 from fanfold.archive.database import Archive
-from fanfold.archive.erasure import Erasure
+from fanfold.archive.deletion import Deletion
 from fanfold.archive.scrubbing import scrub
 from fanfold.errors import ArchiveError, DiskFullError
 
@@ -19,21 +19,21 @@ _SPARE = 1_000_000
 _USUAL_NEED = 5_000_000  # free bytes; a step holds at least one message, perhaps a screenshot
 
 
-def run_erasure(archive: Archive, erasure: Erasure) -> None:
+def run_deletion(archive: Archive, deletion: Deletion) -> None:
     """If it is interrupted, the archive is whole, and what is left can be deleted again."""
     if not (path := archive.path):
-        for step in _plan(archive, erasure, STEP):
+        for step in _plan(archive, deletion, STEP):
             with archive.writing() as db:
                 step(db)
         return
     try:
         with disk.borrowed_room(path):
-            _erase_from_file(archive, path, erasure)
+            _delete_from_file(archive, path, deletion)
     except DiskFullError:
         needed = max(_USUAL_NEED, disk.log_bytes(path) + _SPARE)
         try:
-            with archive.without_a_log() as alone:
-                _erase_from_file(alone, path, erasure)
+            with archive.without_a_log() as exclusive:
+                _delete_from_file(exclusive, path, deletion)
         except ArchiveError:
             raise DiskFullError(
                 f"the disk of {archive.name} is full, and the deletion is not finished: "
@@ -41,11 +41,11 @@ def run_erasure(archive: Archive, erasure: Erasure) -> None:
             ) from None
 
 
-def _erase_from_file(archive: Archive, path: Path, erasure: Erasure) -> None:
+def _delete_from_file(archive: Archive, path: Path, deletion: Deletion) -> None:
     archive.checkpoint()
     room = disk.free_bytes(path) + disk.log_bytes(path)
     took = 0.0
-    for step in _plan(archive, erasure, max(_SMALLEST_STEP, min(STEP, room // 4))):
+    for step in _plan(archive, deletion, max(_SMALLEST_STEP, min(STEP, room // 4))):
         time.sleep(took / 2)  # SQLite has no queue: a writer that waits tries now and then
         with archive.writing() as db:
             began = time.monotonic()
@@ -65,10 +65,10 @@ def _erase_from_file(archive: Archive, path: Path, erasure: Erasure) -> None:
 
 
 def _plan(
-    archive: Archive, erasure: Erasure, size: int
+    archive: Archive, deletion: Deletion, size: int
 ) -> Sequence[Callable[[sa.Connection], object]]:
     with archive.reading() as db:
-        return list(erasure.steps(db, size))
+        return list(deletion.steps(db, size))
 
 
 def _return_free_pages(db: sa.Connection) -> None:
