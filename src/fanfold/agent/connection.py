@@ -1,4 +1,4 @@
-"""Whom to talk to, in which dialect and with which key."""
+"""Chooses the agent's provider, dialect, key and model."""
 
 from typing import Self
 
@@ -8,10 +8,11 @@ from fanfold.errors import InputError
 from fanfold.settings import Layer, Settings, override
 from fanfold.settings.providers import (
     KEYED,
+    ProviderKey,
     address_of,
+    find_key,
     gateway_of,
     key_in,
-    keyed_for,
     maker_of,
     provider_at,
     same_server,
@@ -38,6 +39,8 @@ _PATHS: dict[str, DialectName] = {
 
 
 class Connection(msgspec.Struct, frozen=True):
+    """The address, dialect, key and model that an agent calls."""
+
     base: str
     dialect: DialectName = "chat"
     key: str | None = None
@@ -48,36 +51,36 @@ class Connection(msgspec.Struct, frozen=True):
 
     @classmethod
     def find(cls, settings: Settings, model: str = "", earlier: Self | None = None) -> Self:
-        """From the settings, else as `earlier`, else from the model's name and the keys at hand."""
+        """Chooses a connection by the settings, else `earlier`, else the model and the keys set."""
         model = model or settings.model or settings.worker_model or settings.lead_model or ""
         base = settings.upstream or (settings.provider and address_of(settings.provider))
-        if not base and earlier and not _moves(earlier.base, model):
+        if not base and earlier and not _needs_other_provider(earlier.base, model):
             base = earlier.base
             if settings.origin("key_variable").layer < Layer.GIVEN and not earlier.key:
                 settings = override(settings, key_variable="")  # it was meant for someone else
-        base = base or _by_keys(settings, model)
+        base = base or _address_by_keys(settings, model)
         named = next((path for path in _PATHS if base.endswith(path)), "")
         base = base.removesuffix(named)
-        provider, own = keyed_for(base, model), provider_at(base)
+        key, own = find_key(base, model, settings.key_variable), provider_at(base)
         if earlier and same_server(base, earlier.base):
             usual, model = earlier.dialect, model or earlier.model
-        elif provider == "anthropic":
+        elif key.provider == "anthropic":
             usual = "messages"
         else:
             usual = "responses" if own == "openai" else "chat"
         if own:
             model = model or _USUAL_MODELS[own]
         dialect = settings.dialect or _PATHS.get(named, usual)
-        return cls(base, dialect, _key(settings, base, provider), model)
+        return cls(base, dialect, _checked(key, settings, base), model)
 
 
-def _moves(base: str, model: str) -> bool:
+def _needs_other_provider(base: str, model: str) -> bool:
     """Whether this is another provider's model than the one whose own address `base` is."""
     at = provider_at(base)
     return bool(at and maker_of(model) not in (None, at))
 
 
-def _by_keys(settings: Settings, model: str) -> str:
+def _address_by_keys(settings: Settings, model: str) -> str:
     ready = [name for name in KEYED if key_in(variable_of(name)) or gateway_of(name)]
     if not ready:
         raise InputError(HOW_TO_START)
@@ -88,11 +91,10 @@ def _by_keys(settings: Settings, model: str) -> str:
     return address_of(provider)
 
 
-def _key(settings: Settings, base: str, provider: str | None) -> str | None:
-    variable = settings.key_variable or (provider and variable_of(provider))
-    key = key_in(variable)
-    if not key and (settings.key_variable or provider_at(base)):
-        raise InputError(f"{variable} is not set, and {base} needs a key")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable} holds a character that no key has")
-    return key or None
+def _checked(key: ProviderKey, settings: Settings, base: str) -> str | None:
+    """Returns the key to send. Raises `InputError` if it is malformed, or needed and missing."""
+    if not key.value and (settings.key_variable or provider_at(base)):
+        raise InputError(f"{key.variable} is not set, and {base} needs a key")
+    if not (key.value.isascii() and key.value.isprintable()):
+        raise InputError(f"{key.variable} holds a character that no key has")
+    return key.value or None

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import dataclass, field
 
 PROVIDERS = {
     "openai": "https://api.openai.com",
@@ -12,6 +13,15 @@ PROVIDERS = {
 
 # Those that have a NAME_API_KEY and a NAME_BASE_URL, and how their models' names begin.
 KEYED = {"anthropic": r"claude", "openai": r"gpt-(?!oss)|o\d", "openrouter": r"[\w.-]+/"}
+
+
+@dataclass(frozen=True)
+class ProviderKey:
+    """The API key for an address, and where it was looked for."""
+
+    provider: str | None  # whose key may go there
+    variable: str | None
+    value: str = field(repr=False)  # empty if there is none
 
 
 def same_server(one: str, other: str) -> bool:
@@ -45,7 +55,14 @@ def provider_at(base: str) -> str | None:
     return next((name for name in KEYED if same_server(base, PROVIDERS[name])), None)
 
 
-def keyed_for(base: str, model: str) -> str | None:
+def find_key(base: str, model: str, variable: str | None) -> ProviderKey:
+    """Finds the key for an address: in `variable` if one is named, else in its provider's own."""
+    provider = _keyed_for(base, model)
+    variable = variable or (provider and variable_of(provider))
+    return ProviderKey(provider, variable, key_in(variable))
+
+
+def _keyed_for(base: str, model: str) -> str | None:
     """Whose key may go there: only to its own address, or where its base-URL variable points.
 
     A gateway may stand for several. Then one that has a key wins, and among those the model's.

@@ -14,12 +14,10 @@ from fanfold.models.traits import without_tools
 from fanfold.settings import PROVIDERS, Settings
 from fanfold.settings.providers import (
     address_of,
-    key_in,
-    keyed_for,
+    find_key,
     maker_of,
     provider_at,
     same_server,
-    variable_of,
 )
 
 Function = Callable[[str], str]
@@ -80,8 +78,7 @@ def find_summariser(
     base = summary.url or upstream.base or snapshot.model.upstream or _home_of(snapshot)
     if not base or "***" in base or (settings.offline and not _allowed_offline(settings, base)):
         return None
-    provider = keyed_for(base, model)
-    key = key_in(summary.key_variable or (provider and variable_of(provider)))
+    key = find_key(base, model, summary.key_variable).value
     configured = key or summary.url or summary.key_variable
     if not model or not (configured or servers.look(base, snapshot.request.model, {})):
         return None
