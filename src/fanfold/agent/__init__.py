@@ -1,1 +1,1 @@
-"""One small agent loop on the engine. It knows no terminal, and speaks in events."""
+"""A small agent loop on the engine. It has no user interface, and reports through events."""

@@ -1,4 +1,4 @@
-"""What an agent says while it works, beside the engine's own events."""
+"""The events that an agent emits, besides the engine's own."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ Role = Literal["main", "lead", "worker", "planner"]
 
 
 class _AgentEvent(msgspec.Struct, frozen=True, tag=str.lower, tag_field="kind"):
-    pass
+    """The base of an agent's events. Each is tagged with its class name."""
 
 
 class Calling(_AgentEvent, frozen=True):
@@ -34,18 +34,20 @@ class Replied(_AgentEvent, frozen=True):
 
 
 class ToolAsked(_AgentEvent, frozen=True):
+    """The model has asked for a tool call."""
+
     call: ToolCall
 
 
 class ToolEnded(_AgentEvent, frozen=True):
-    """It ran, failed or was refused, and its result is saved."""
+    """A tool call ran, failed or was refused, and its result is saved."""
 
     call: ToolCall
     result: ToolResult
 
 
 class Measured(_AgentEvent, frozen=True):
-    """The gauge."""
+    """The size of the view and the cost so far, for a gauge."""
 
     tokens: int
     window: int

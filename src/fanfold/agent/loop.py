@@ -1,4 +1,4 @@
-"""Ask the model, run its tools, save each message, and go round again."""
+"""The agent loop: call the model, run its tools, save each message, and repeat."""
 
 import asyncio
 import os
@@ -27,7 +27,7 @@ from fanfold.agent.failures import ProviderError
 from fanfold.agent.fields import request_fields
 from fanfold.agent.history import NOT_RUN, AgentHistory, call_of, words_of
 from fanfold.agent.questions import Questions, Unattended
-from fanfold.agent.roles import Roles
+from fanfold.agent.roles import ModelRoles
 from fanfold.agent.streamed_text import StreamedText
 from fanfold.agent.tools import Tool, ToolError
 from fanfold.archive.records import Gauge
@@ -50,7 +50,7 @@ _PLAN = "Make a plan for this, step by step, and ask about what is unclear. Call
 
 
 class Agent:
-    """One conversation. Run one turn at a time, and cancel its task to stop it: nothing is lost.
+    """Runs one conversation, a turn at a time. Cancel a turn's task to stop it: nothing is lost.
 
     `listener` is called on the event loop. `instructions` is a `Prompt`, or text to be followed.
     `folder` is the working directory that the model is told of; empty tells none.
@@ -84,7 +84,7 @@ class Agent:
         self._prompt = _prompt_of(instructions, self.settings)
         self._hooks = hooks or Hooks.from_settings(self.settings)
         self._caller = ModelCaller(context, owner, self.settings, accounts)
-        self._roles = Roles(self.settings)
+        self._roles = ModelRoles(self.settings)
         self._composer: Composer | None = None
         self._folds = 0  # before the composer was made
         self._model = ""  # of the latest call
@@ -101,7 +101,7 @@ class Agent:
         await self._caller.aclose()
 
     async def resume(self, which: str) -> None:
-        """Continue a stored conversation: its id, the start of that, or `last`."""
+        """Loads a stored conversation, named by its id, a prefix of that, or `last`."""
         context = self.context
         found = await off_loop(context.conversation, which, owner=self.owner)
         request = await off_loop(context.history, found.id, owner=self.owner)
@@ -115,16 +115,16 @@ class Agent:
         self.conversation = found.id
         self._folds = len(await off_loop(context.folds, found.id, owner=self.owner))
         replies = sum(item.role == "assistant" for item in self.history.items())
-        self._roles = Roles(self.settings, replies)
+        self._roles = ModelRoles(self.settings, replies)
 
     async def send(self, text: str, *, plan: bool = False) -> TurnOutcome:
-        """A user's turn, to its end. With `plan`, the planner answers and runs no tool."""
+        """Runs a user's turn to its end. With `plan`, the planner answers and runs no tool."""
         if not text.strip():
             raise InputError("there is nothing to send: the message is empty")
         composer, model = await self._begin(plan)
         # Two chats that open with the same words in the same minute are still two.
         facts = {} if self.history.entries else {"chat": secrets.token_hex(4)}
-        await self._aim(composer, model)
+        await self._set_target(composer, model)
         message = await off_loop(
             composer.user, text, folder=self.folder, facts=facts, note=_PLAN * plan
         )
@@ -133,7 +133,7 @@ class Agent:
         return await self._run(composer, plan)
 
     async def carry_on(self) -> TurnOutcome:
-        """Finish a turn that a crash, an error or `max_turns` ended. A finished one stays so."""
+        """Finishes a turn that a crash, an error or `max_turns` interrupted, if there is one."""
         if not self.history.entries:
             raise InputError("there is no turn to carry on with")
         composer, _ = await self._begin(plan=False)
@@ -142,7 +142,7 @@ class Agent:
         return await self._run(composer, plan=False)
 
     async def connect(self) -> Connection:
-        """Settle whom to talk to. A turn does this by itself."""
+        """Chooses the provider and the model. A turn does this by itself."""
         connection = self.connection or Connection.find(self.settings)
         if not connection.model:
             listed = await self._caller.first_model(connection)
@@ -151,16 +151,16 @@ class Agent:
         return connection
 
     async def use_model(self, model: str) -> None:
-        """For every later call, whatever the roles. If its window is smaller, that call folds."""
+        """Uses this model for every later call, whatever the roles. A smaller window may fold."""
         connection = self.connection or Connection.find(self.settings, model)
         moved = Connection.find(self.settings, model, connection)
         same = moved.base == connection.base
         self.connection = msgspec.structs.replace(connection, model=model) if same else moved
-        self._roles = Roles(override(self.settings, lead_model="", worker_model=""))
+        self._roles = ModelRoles(override(self.settings, lead_model="", worker_model=""))
         self._model = ""
 
     async def compact(self, focus: str = "") -> Compaction | None:
-        """Fold now, with a narrative from the agent's own model. None if that frees nothing."""
+        """Folds now, with a narrative from the agent's own model. None if that frees nothing."""
         await self._begin(plan=False)
         assert self.connection
         upstream, cancelled = self._caller.upstream(self.connection), threading.Event()
@@ -176,13 +176,14 @@ class Agent:
         return await run_to_completion(cancelled.set, compact)
 
     async def measure(self) -> Measured:
-        """The gauge for the view that the next call will get, with any order that waits."""
+        """Measures the view that the next call will get, with any pending order applied."""
         view = await off_loop(self.context.preview, self._id(), owner=self.owner)
-        return await off_loop(self._measured, view.gauge)
+        return await off_loop(self._measure_gauge, view.gauge)
 
     # The loop
 
     async def _begin(self, plan: bool) -> tuple[Composer, str]:
+        """Connects, closes any open tool calls, and returns the composer and the first model."""
         self._loop = asyncio.get_running_loop()
         connection = await self.connect()
         self.history.add(result_messages(self.history.dialect, self.history.unanswered()))
@@ -200,7 +201,7 @@ class Agent:
             self._composer.folds = self._folds
         return self._composer, model
 
-    async def _aim(self, composer: Composer, model: str) -> None:
+    async def _set_target(self, composer: Composer, model: str) -> None:
         assert self.connection
         if model != self._model:
             upstream = self._caller.upstream(self.connection)
@@ -216,23 +217,23 @@ class Agent:
         while left or await self.questions.go_on(self.settings.max_turns):
             left = (left or self.settings.max_turns) - 1
             role, model = self._roles.take(self.connection.model, plan)
-            await self._aim(composer, model)
+            await self._set_target(composer, model)
             self._emit(Calling(model, role))
             try:
                 text, calls = await self._reply(composer, plan)
             except ProviderError:
-                self._roles.note(role, failed=True)
+                self._roles.record(role, failed=True)
                 raise
             results = await self._run_tools(composer, calls, plan) if calls else []
-            self._roles.note(role, failed=any(result.failed for result in results))
+            self._roles.record(role, failed=any(result.failed for result in results))
             if self.listener and self.history.view:
-                self._emit(await off_loop(self._measured, self.history.view.gauge))
+                self._emit(await off_loop(self._measure_gauge, self.history.view.gauge))
             if not calls:
                 return TurnOutcome("done", text)
         return TurnOutcome("max_turns", text)
 
     async def _reply(self, composer: Composer, plan: bool) -> tuple[str, list[Part]]:
-        """The reply's text and calls. What was streamed of it is saved, however it ends."""
+        """Gets a reply and returns its text and calls. Streamed text is saved however it ends."""
         streamed, dialect = StreamedText(composer.opening, self._emit), self.history.dialect
         try:
             messages = await self._call(composer, plan, streamed.add)
@@ -263,13 +264,15 @@ class Agent:
     ) -> list[Json]:
         assert self.connection
 
-        def hear(event: Event) -> None:
+        def on_event(event: Event) -> None:
             composer.hear(event)
             self._emit(event)
 
         body = composer.seed(self._body(composer, plan))
         try:
-            stream = await self._caller.call(self.connection, body, on_text, hear, self.questions)
+            stream = await self._caller.call(
+                self.connection, body, on_text, on_event, self.questions
+            )
         except ProviderError as error:
             if not error.refuses_tools or self._model in self._without_tools:
                 raise
@@ -288,10 +291,10 @@ class Agent:
     async def _run_tools(
         self, composer: Composer, calls: list[Part], plan: bool
     ) -> list[ToolResult]:
-        """In order, each saved before the next begins."""
+        """Runs a reply's tool calls in order, and saves each result before the next begins."""
         start, results = len(self.history.entries), list[ToolResult]()
 
-        async def keep(*ended: ToolResult) -> None:
+        async def save_results(*ended: ToolResult) -> None:
             results.extend(ended)
             del self.history.entries[start:]
             if len(results) == len(calls):
@@ -304,20 +307,20 @@ class Agent:
             self._emit(ToolAsked(call := call_of(part)))
             tool = None
             try:
-                tool = await self._admit(composer, part, plan)
+                tool = await self._approved_tool(composer, part, plan)
                 result = ToolResult(call.id, await tool.call(call.arguments))
             except ToolError as error:
                 result = ToolResult(call.id, str(error), failed=True)
             except BaseException:
                 if not tool:  # else the call stays open, and its outcome is unknown
-                    await keep(*(ToolResult(left.id, NOT_RUN, True) for left in calls[at:]))
+                    await save_results(*(ToolResult(left.id, NOT_RUN, True) for left in calls[at:]))
                 raise
-            await keep(result)
+            await save_results(result)
             self._emit(ToolEnded(call, result))
         return results
 
-    async def _admit(self, composer: Composer, part: Part, plan: bool) -> Tool:
-        """The tool that a call may run. A `ToolError` tells the model why not."""
+    async def _approved_tool(self, composer: Composer, part: Part, plan: bool) -> Tool:
+        """Returns the tool that a call may run, or raises a `ToolError` for the model."""
         if plan:
             raise ToolError("No tool runs while a plan is being made.")
         if not isinstance(part.arguments(), dict):
@@ -331,7 +334,7 @@ class Agent:
             raise ToolError("The user rejected this call, or was not there to allow it.")
         return tool
 
-    # Around it
+    # Saving, recall and events
 
     async def _save(self) -> None:
         assert self._composer
@@ -345,7 +348,7 @@ class Agent:
         assert self.history.view
         return await self.context.arecall(self.history.view, arguments)
 
-    def _measured(self, gauge: Gauge) -> Measured:
+    def _measure_gauge(self, gauge: Gauge) -> Measured:
         cost = ""
         with suppress(ArchiveError):
             if id := self.conversation:

@@ -8,17 +8,21 @@ Choice = Literal["summarize", "truncate", "clear"]
 
 
 class Questions(Protocol):
+    """The decisions that an agent leaves to its user."""
+
     async def approve(self, call: ToolCall) -> bool:
-        """May a tool run that the settings don't allow already?"""
+        """Whether a tool call may run that the settings don't already allow."""
 
     async def go_on(self, calls: int) -> bool:
-        """`max_turns` model calls have been made since the user spoke. As many again?"""
+        """Whether to go on after `max_turns` model calls since the user last spoke."""
 
     async def strategy(self) -> Choice:
-        """The window is full and the strategy is `prompt`."""
+        """Chooses how to compact, when the window is full and the strategy is `prompt`."""
 
 
 class Unattended:
+    """Answers when no user is there: it approves nothing, stops at the limit, and summarises."""
+
     async def approve(self, call: ToolCall) -> bool:
         return False
 

@@ -4,16 +4,19 @@ from fanfold.agent.events import Role
 from fanfold.settings import Settings
 
 FAILURES = 2  # in a row, that bring the lead back
-COMEBACK = 2  # calls that it then takes
+LEAD_CALLS_AFTER_FAILURES = 2  # calls that it then takes
 
 
-class Roles:
+class ModelRoles:
+    """Chooses the role and the model for each call."""
+
     def __init__(self, settings: Settings, calls_so_far: int = 0) -> None:
         self._settings = settings
         self._lead_left = max(0, settings.lead_turns - calls_so_far)
         self._failures = 0
 
     def peek(self, main: str, planning: bool) -> tuple[Role, str]:
+        """Returns the role and model of the next call, without counting it."""
         settings = self._settings
         if planning:
             return "planner", settings.planner_model or settings.lead_model or main
@@ -24,12 +27,14 @@ class Roles:
         return "main", main
 
     def take(self, main: str, planning: bool) -> tuple[Role, str]:
+        """Returns the role and model of the next call, and counts it."""
         role, model = self.peek(main, planning)
         self._lead_left -= role == "lead"
         return role, model
 
-    def note(self, role: Role, failed: bool) -> None:
+    def record(self, role: Role, failed: bool) -> None:
+        """Records a call's outcome. Repeated failures of the worker bring the lead back."""
         if role == "worker":
             self._failures = self._failures + 1 if failed else 0
             if self._failures >= FAILURES:
-                self._lead_left, self._failures = COMEBACK, 0
+                self._lead_left, self._failures = LEAD_CALLS_AFTER_FAILURES, 0

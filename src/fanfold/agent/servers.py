@@ -26,7 +26,9 @@ _LONGEST_NAME = 64
 _VARIABLE = re.compile(r"\$\{(\w{1,200})(?::-([^}]{0,1000}))?\}")
 
 
-class _Server(msgspec.Struct):
+class _McpServerConfig(msgspec.Struct):
+    """One entry of `mcpServers`."""
+
     command: str = ""
     args: list[str | int | float] = []
     env: dict[str, str | int | float] = {}
@@ -41,7 +43,7 @@ class _Server(msgspec.Struct):
 async def mcp_tools(
     servers: Iterable[tuple[str, dict[str, Any]]], report: Callable[[Notice], object]
 ) -> AsyncIterator[list[Tool]]:
-    """Starts the servers side by side. One that fails is reported, and the others still serve."""
+    """Starts the servers concurrently and yields their tools. One that fails is reported."""
     loop, closing = asyncio.get_running_loop(), asyncio.Event()
     started = {label: (written, loop.create_future()) for label, written in servers}
     tasks = [
@@ -67,11 +69,11 @@ async def _serve(
     closing: asyncio.Event,
     report: Callable[[Notice], object],
 ) -> None:
-    """A client has to be closed by the task that opened it."""
+    """Keeps one server's client open until `closing`. The task that opens it must close it."""
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         try:
             async with asyncio.timeout(START_WITHIN) as limit, AsyncExitStack() as stack:
-                server = msgspec.convert(written, _Server)
+                server = msgspec.convert(written, _McpServerConfig)
                 tools = [] if server.disabled else await _list(await _open(server, stack, errors))
                 limit.reschedule(None)
                 ready.set_result(tools)
@@ -79,15 +81,15 @@ async def _serve(
         except Exception as error:
             if not closing.is_set():
                 errors.seek(0)
-                last_words = errors.read(100_000).strip().rpartition("\n")[2][:300]
-                cause = mask(f"{_cause(error)}. {last_words}").strip()
+                last_line = errors.read(100_000).strip().rpartition("\n")[2][:300]
+                cause = mask(f"{_cause(error)}. {last_line}").strip()
                 report(Notice(f"The MCP server {label} failed: {cause}"))
         finally:
             if not ready.done():
                 ready.set_result([])
 
 
-async def _open(server: _Server, stack: AsyncExitStack, errors: IO[str]) -> "Client":
+async def _open(server: _McpServerConfig, stack: AsyncExitStack, errors: IO[str]) -> "Client":
     import httpx2
     from mcp import Client, StdioServerParameters, stdio_client
     from mcp.client.sse import sse_client
@@ -143,7 +145,7 @@ async def _call(client: "Client", name: str, arguments: dict[str, Any]) -> str:
 
 
 def _named(offered: list[tuple[str, Tool]]) -> list[Tool]:
-    """As `server__tool`, so that allowing one server's tool never allows another's."""
+    """Names each tool `server__tool`, so that allowing one server's never allows another's."""
     tools: dict[str, Tool] = {}
     for label, tool in offered:
         whole = f"{label}__{tool.name}"

@@ -1,4 +1,4 @@
-"""A reply's text on its way to the listener."""
+"""Passes a reply's text to the listener as it is streamed."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from fanfold.agent.events import Text
 
 
 class StreamedText:
-    """The text as it is streamed, with a prefill shown once whether or not it is sent back."""
+    """Collects and emits a reply's text. A prefill appears once, even if the server echoes it."""
 
     def __init__(self, opening: str, emit: Callable[[Text], None]) -> None:
         self.text = ""
@@ -22,5 +22,6 @@ class StreamedText:
         self._emit(Text(piece))
 
     def finish(self, whole: str) -> None:
+        """Emits any end of the whole text that was not streamed."""
         if whole.startswith(self.text) and (rest := whole[len(self.text) :]):
             self._emit(Text(rest))

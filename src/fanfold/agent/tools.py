@@ -1,4 +1,4 @@
-"""A tool, whoever provides it."""
+"""The tools that an agent offers its model."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -14,6 +14,8 @@ class ToolError(FanfoldError):
 
 
 class Tool(msgspec.Struct, frozen=True):
+    """A tool's declaration and the function that runs it."""
+
     name: str
     description: str
     schema: Json  # of its arguments
@@ -21,7 +23,7 @@ class Tool(msgspec.Struct, frozen=True):
     harmless: bool = False  # runs without asking
 
     async def call(self, arguments: dict[str, Any]) -> str:
-        """However it fails, that is a `ToolError`."""
+        """Runs the tool. Any failure is raised as a `ToolError`."""
         try:
             return await self.run(arguments) or "(no output)"
         except FanfoldError as error:

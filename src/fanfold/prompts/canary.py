@@ -20,7 +20,10 @@ _STATED = re.compile(
 
 
 class Canary(msgspec.Struct, frozen=True):
-    """`rule` is what the model is told. `check` says whether a reply shows the sign."""
+    """A rule whose effect shows in a reply.
+
+    `rule` is what the model is told. `check` says whether a reply shows the sign.
+    """
 
     rule: str
     check: Callable[[str], bool]
@@ -37,7 +40,7 @@ class Canary(msgspec.Struct, frozen=True):
 
 
 def canaries_in(text: str) -> Iterator[Canary]:
-    """Those that a text states, as in: Start every reply with "Aye"."""
+    """Finds the canaries that a text states, as in: Start every reply with "Aye"."""
     for match in _STATED.finditer(text):
         make = Canary.first_line if match["start"] else Canary.last_line
         if match["sign"].strip():

@@ -1,4 +1,4 @@
-"""The user's own code at six points of a turn: Python callables, or commands that get JSON."""
+"""Runs the user's code at six points of a turn: Python callables, or commands that get JSON."""
 
 import copy
 import inspect
@@ -28,7 +28,7 @@ _MOST_OUTPUT = 1_000_000
 
 
 class HookAnswer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a hook may say. Plain text stands for `add`."""
+    """What a hook returns. Plain text stands for `add`."""
 
     add: str = ""
     text: str | None = None  # replaces the user's prompt
@@ -37,14 +37,18 @@ class HookAnswer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class HookFailure(msgspec.Struct, frozen=True):
+    """The report of a hook that raised, timed out or exited with an error."""
+
     text: str
 
 
 class _CommandError(Exception):
-    pass
+    """A hook exited with an error, or printed too much."""
 
 
 class Hooks:
+    """The hooks registered for each point. `timeout` is in seconds, for each hook."""
+
     def __init__(self, timeout: float = 10) -> None:
         self.timeout = timeout
         self._hooks: dict[Point, list[Hook]] = {point: [] for point in POINTS}
@@ -58,14 +62,14 @@ class Hooks:
         return hooks
 
     def add(self, point: Point, hook: Hook) -> Self:
-        """A callable, a shell command or a command's arguments. Hooks run in the order added."""
+        """Adds a callable, a shell command or a command's arguments. Hooks run in this order."""
         if point not in self._hooks:
             raise InputError(f"there is no hook {point!r}; there are {', '.join(POINTS)}")
         self._hooks[point].append(hook)
         return self
 
     def run(self, point: Point, facts: dict[str, Any]) -> Iterator[HookAnswer | HookFailure]:
-        """Each hook's answer in turn. The next one gets `facts` as the caller has left them."""
+        """Runs a point's hooks and yields each answer. The caller may change `facts` between."""
         for hook in self._hooks[point]:
             given = {"hook": point, **facts}
             try:
@@ -102,7 +106,7 @@ def _read(point: Point, said: Any) -> HookAnswer:
 
 
 def _call(hook: Callable[[dict[str, Any]], Any], given: dict[str, Any], timeout: float) -> Any:
-    """On a thread of its own, which is left behind if it hangs."""
+    """Calls a hook on a daemon thread, which is abandoned if it hangs."""
     outcome: Future[Any] = Future()
 
     def work() -> None:

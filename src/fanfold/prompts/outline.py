@@ -26,6 +26,8 @@ _INTRODUCTION = 300  # characters
 
 
 class OutlineSection(NamedTuple):
+    """One section of a text: its heading, its offsets and its depth."""
+
     name: str
     start: int
     end: int
@@ -34,14 +36,14 @@ class OutlineSection(NamedTuple):
 
 
 def outline(text: str) -> list[OutlineSection]:
-    """The text cut at its headings, or at its paragraphs if it has none. Nothing is left out."""
+    """Splits a text at its headings, or at its paragraphs if it has none. Nothing is left out."""
     marks = list(_headings(text))
     if not marks:
         starts = [0, *(match.end() for match in _PARAGRAPH.finditer(text))]
         marks = [(start, 1, first_words(text[start : start + 200])) for start in starts]
     elif text[: marks[0][0]].strip():
         marks.insert(0, (0, 1, first_words(text[:200])))
-    stretches, inside = [], None
+    sections, inside = [], None
     ends = [*(start for start, _, _ in marks[1:]), len(text)]
     for number, ((start, level, name), end) in enumerate(zip(marks, ends, strict=True)):
         if inside is not None and level <= inside:
@@ -52,14 +54,14 @@ def outline(text: str) -> list[OutlineSection]:
             introduces = end - start < _INTRODUCTION and not any(rules(text[start:end]))
             if introduces and number + 1 < len(marks):
                 inside = min(level, marks[number + 1][1] - 1)
-        stretches.append(
+        sections.append(
             OutlineSection(name, start if number else 0, end, level, inside is not None)
         )
-    return stretches
+    return sections
 
 
 def rules(text: str) -> Iterator[tuple[int, str]]:
-    """The sentences that read as rules, each with where it starts."""
+    """Yields the sentences that read as rules, each with its offset."""
     for start, line in _prose(text):
         at = 0
         for sentence in rules_in(line):
@@ -82,7 +84,7 @@ def first_words(text: str, most: int = 48) -> str:
 
 
 def _headings(text: str) -> Iterator[tuple[int, int, str]]:
-    """Where each starts, its level and its name. Text after a closing tag starts a section too."""
+    """Yields each heading's offset, level and name. Text after a closing tag counts as one."""
     tags = set(re.findall(r"</([A-Za-z][\w -]{2,40})>", text))
     open_tag, closed = None, False
     for start, line in _prose(text):
@@ -104,7 +106,7 @@ def _headings(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _prose(text: str) -> Iterator[tuple[int, str]]:
-    """The lines outside fenced code, each with where it starts."""
+    """Yields the lines outside fenced code, each with its offset."""
     fenced = False
     for match in re.finditer(r"[^\n]+", text):
         if match[0].lstrip().startswith("```") and match[0].count("```") == 1:

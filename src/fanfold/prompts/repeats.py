@@ -1,4 +1,4 @@
-"""Finds text that has appeared before, in time that grows with its length alone."""
+"""Finds repeated text in linear time."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,16 @@ LINES = re.compile(r"^```[^\n]*+(?:\n(?!```)[^\n]*+)*+(?:\n```)?|^[^\S\n]*+\S[^\
 
 
 class Span(NamedTuple):
+    """A range of characters in one of several texts."""
+
     text: int  # its index among the texts
     start: int
     end: int
 
 
 class Repeat(NamedTuple):
+    """Where a run first appears, and where it appears again."""
+
     first: Span
     again: Span
 
@@ -25,7 +29,7 @@ class Repeat(NamedTuple):
 def find_repeats(
     texts: Sequence[str], unit: re.Pattern[str] = LINES, shortest: int = SHORTEST
 ) -> Iterator[Repeat]:
-    """Runs of lines or words that repeat an earlier run. None spans two texts."""
+    """Finds runs of lines or words that repeat an earlier run. None spans two texts."""
     spans, keys = [], []
     for number, text in enumerate(texts):
         for match in unit.finditer(text):

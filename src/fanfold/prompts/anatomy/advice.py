@@ -1,4 +1,4 @@
-"""What to change, the most valuable first."""
+"""Turns the findings into advice, the most valuable first."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from fanfold.prompts.target import Target
 
 _HEAVY_TOOLS = 2_000
 _HEAVY_REPEATS = 2_000
-_CURES = {
+_FIXES = {
     "a clock time changed": "Send the time with each user turn, and never rewrite it.",
     "the tools changed": "Offer the same tools from the first request on.",
     "the tools were reordered": "Sort them.",
@@ -27,11 +27,11 @@ def _cache(anatomy: Anatomy) -> Iterator[str]:
     breaks = [found for found in anatomy.cache_breaks if not found.expected]
     for cause, times in Counter(found.cause for found in breaks).most_common(3):
         same = [found for found in breaks if found.cause == cause]
-        cure = _CURES.get(cause, "Add to the end of a history, and leave what was sent as it is.")
+        fix = _FIXES.get(cause, "Add to the end of a history, and leave what was sent as it is.")
         where = "" if same[0].place in ("usage", "model") else f" in {same[0].place}"
         yield (
             f"{times:,} of {anatomy.requests:,} requests lost the cache because {cause}{where}, "
-            f"{sum(found.lost for found in same):,} tokens in all. {cure}"
+            f"{sum(found.lost for found in same):,} tokens in all. {fix}"
         )
 
 

@@ -1,4 +1,4 @@
-"""Where a request stopped extending the one before it, and so lost the provider's cache."""
+"""Finds where a request stopped extending the one before, and so lost the prompt cache."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from fanfold.prompts.anatomy.pieces import (
     RECORD,
     SCHEMA,
     RequestPiece,
-    Sizes,
+    TokenCounts,
     excerpt,
     field_pieces,
     message_pieces,
@@ -27,7 +27,7 @@ _LEAD_IN = 30  # characters shown before a change
 
 
 class CacheUsage(NamedTuple):
-    """What a provider reported for one call."""
+    """The prompt and cache tokens that a provider reported for one call."""
 
     tokens: int
     cached: int
@@ -37,8 +37,8 @@ class CacheUsage(NamedTuple):
 
 
 def breaks_between(requests: Sequence[Request]) -> Iterator[CacheBreak]:
-    """By comparing the requests themselves. Cache markers and JSON layout don't count."""
-    sizes = Sizes()
+    """Finds cache breaks by comparing requests. Cache markers and JSON layout don't count."""
+    sizes = TokenCounts()
     for number, (earlier, later) in enumerate(pairwise(requests), 2):
         if earlier.model != later.model:
             lost = sum(map(sizes.of, pieces_of(earlier)))
@@ -48,10 +48,10 @@ def breaks_between(requests: Sequence[Request]) -> Iterator[CacheBreak]:
             yield _locate(number, pieces_of(earlier), pieces_of(later), sizes)
 
 
-def breaks_in(readings: Sequence[CacheUsage]) -> Iterator[CacheBreak]:
-    """By the usage that was reported, for when the requests themselves weren't kept."""
-    caches = any(reading.cached for reading in readings)
-    for number, (earlier, later) in enumerate(pairwise(readings), 2):
+def breaks_in(calls: Sequence[CacheUsage]) -> Iterator[CacheBreak]:
+    """Finds cache breaks in reported usage, for when the requests weren't kept."""
+    caches = any(call.cached for call in calls)
+    for number, (earlier, later) in enumerate(pairwise(calls), 2):
         reusable = min(earlier.tokens, later.tokens)
         missed = caches and reusable > _CACHEABLE and later.cached < reusable / 2
         if later.compacted or missed:
@@ -74,7 +74,7 @@ def _reported_cause(earlier: CacheUsage, later: CacheUsage) -> tuple[str, bool]:
 
 
 def _extends(earlier: Request, later: Request) -> bool:
-    """Entries with the same bytes are not even read."""
+    """Whether the later request keeps the earlier as its prefix. Equal bytes are not parsed."""
     pairs = enumerate(zip(earlier.entries, later.entries, strict=False))
     same = next((at for at, (old, new) in pairs if old != new), None)
     fields = ("tools", "functions", "system", "instructions")
@@ -95,7 +95,7 @@ def _first_change(old: list[RequestPiece], new: list[RequestPiece]) -> int | Non
 
 
 def _locate(
-    number: int, old: list[RequestPiece], new: list[RequestPiece], sizes: Sizes
+    number: int, old: list[RequestPiece], new: list[RequestPiece], sizes: TokenCounts
 ) -> CacheBreak:
     at = _first_change(old, new) or 0
     was, now = old[at], new[at]

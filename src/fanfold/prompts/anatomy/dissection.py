@@ -1,4 +1,4 @@
-"""Takes one request apart."""
+"""Analyses one request: its roles, sections, rules, duplicates and tools."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -13,7 +13,7 @@ from fanfold.prompts.anatomy.pieces import (
     PROJECT,
     SCHEMA,
     RequestPiece,
-    Sizes,
+    TokenCounts,
     excerpt,
     pieces_of,
 )
@@ -40,7 +40,7 @@ _MOST_IN_HISTORY = 20
 
 
 def dissect(request: Request, settings: Settings) -> Anatomy:
-    pieces, sizes = pieces_of(request), Sizes()
+    pieces, sizes = pieces_of(request), TokenCounts()
     read = [piece for piece in pieces if piece.kind != SCHEMA]
     names = ["system", "developer", "user", "assistant", "tool"]
     if request.dialect.name == "messages":
@@ -66,7 +66,7 @@ def dissect(request: Request, settings: Settings) -> Anatomy:
     return anatomy
 
 
-def _roles(pieces: list[RequestPiece], sizes: Sizes, order: list[str]) -> list[RoleUse]:
+def _roles(pieces: list[RequestPiece], sizes: TokenCounts, order: list[str]) -> list[RoleUse]:
     uses = []
     for role in dict.fromkeys((*order, *(piece.role for piece in pieces))):
         own, carries = [piece for piece in pieces if piece.role == role], Counter[str]()
@@ -81,7 +81,7 @@ def _roles(pieces: list[RequestPiece], sizes: Sizes, order: list[str]) -> list[R
 class _Layout:
     """The sections and rules of every piece that instructs, wherever in the request it is."""
 
-    def __init__(self, pieces: list[RequestPiece], sizes: Sizes) -> None:
+    def __init__(self, pieces: list[RequestPiece], sizes: TokenCounts) -> None:
         self.sections: list[SectionUse] = []
         self.rules: list[RuleUse] = []
         self._names: dict[int, list[outline.OutlineSection]] = {}
@@ -99,19 +99,19 @@ class _Layout:
             offset += sizes.of(piece)
 
     def place(self, piece: RequestPiece, span: Span) -> str:
-        if not (stretches := self._names.get(span.text)):
+        if not (sections := self._names.get(span.text)):
             return piece.place
-        at = bisect_right(stretches, span.start, key=lambda stretch: stretch.start) - 1
-        if at and stretches[at].start == span.start:
-            at -= stretches[at - 1].project  # a copy's own heading is the same in both places
-        return f"{mask(stretches[at].name)} ({piece.place})"
+        at = bisect_right(sections, span.start, key=lambda section: section.start) - 1
+        if at and sections[at].start == span.start:
+            at -= sections[at - 1].project  # a copy's own heading is the same in both places
+        return f"{mask(sections[at].name)} ({piece.place})"
 
     def _add(
-        self, piece: RequestPiece, stretches: list[outline.OutlineSection], offset: int
+        self, piece: RequestPiece, sections: list[outline.OutlineSection], offset: int
     ) -> None:
-        for stretch in stretches:
-            text, name = piece.text[stretch.start : stretch.end], mask(stretch.name)
-            project, size = stretch.project or piece.kind == PROJECT, count_text(text)
+        for section in sections:
+            text, name = piece.text[section.start : section.end], mask(section.name)
+            project, size = section.project or piece.kind == PROJECT, count_text(text)
             self.sections.append(SectionUse(name, piece.role, piece.place, offset, size, project))
             at, counted = offset, 0
             for start, sentence, stressed in _rules(text):
@@ -135,7 +135,7 @@ def _rules(text: str) -> list[tuple[int, str, bool]]:
 
 
 def _duplicates(pieces: list[RequestPiece], layout: _Layout) -> list[Duplicate]:
-    """Instructions are compared word by word, so a copy may be wrapped differently."""
+    """Finds repeated text. Instructions are compared by word, so a copy may be rewrapped."""
     instructs = [piece.kind in (INSTRUCTIONS, PROJECT) for piece in pieces]
     lead = [piece.text * flag for piece, flag in zip(pieces, instructs, strict=True)]
 
@@ -158,7 +158,7 @@ def _duplicates(pieces: list[RequestPiece], layout: _Layout) -> list[Duplicate]:
     return [*gather(lead, True), *in_history[:_MOST_IN_HISTORY]]
 
 
-def _tools(pieces: list[RequestPiece], sizes: Sizes) -> list[ToolUse]:
+def _tools(pieces: list[RequestPiece], sizes: TokenCounts) -> list[ToolUse]:
     calls = Counter(piece.name for piece in pieces if piece.kind != SCHEMA)
     schemas = (piece for piece in pieces if piece.kind == SCHEMA)
     uses = (ToolUse(piece.name, sizes.of(piece), calls[piece.name]) for piece in schemas)

@@ -30,14 +30,16 @@ _LOOK_BACK = 8  # conversations that may be under way at once
 _TAIL = 6  # messages
 
 
-class _Conversation(NamedTuple):
+class _RequestSeries(NamedTuple):
+    """The requests of one conversation, and what identifies it."""
+
     requests: list[Request]
     first_words: str
     has_tools: bool
 
 
 def inspect_stored(context: "Context", id: str, owner: str | None = None) -> Anatomy:
-    """The view that the model gets, and the cache as the provider reported it."""
+    """Inspects a stored conversation's view, and its cache use as the provider reported it."""
     from fanfold.archive.activity import read_calls
 
     found = context.conversation(id, owner=owner)
@@ -46,15 +48,15 @@ def inspect_stored(context: "Context", id: str, owner: str | None = None) -> Ana
     anatomy = dissect(request, context.settings)
     calls = context.read(lambda db: read_calls(db, found.owner, found.id))
     calls = [call for call in calls if call.purpose == "reply"]
-    readings = [
+    usages = [
         CacheUsage(call.input, call.cache_read, call.model, call.at, call.fold != earlier.fold)
         for earlier, call in zip([*calls[:1], *calls], calls, strict=False)
     ]
-    return _with_readings(anatomy, readings)
+    return _with_usage(anatomy, usages)
 
 
 def inspect_files(paths: Sequence[Path], settings: Settings) -> Anatomy:
-    """The longest conversation in request logs, a series of request bodies, or a transcript."""
+    """Inspects the longest conversation in request logs, request bodies or a transcript."""
     from fanfold.transcripts import read_transcripts
 
     by_file = [read_transcripts(path) for path in _oldest_first(paths)]
@@ -86,34 +88,34 @@ def _of_transcript(transcript: "Transcript", settings: Settings) -> Anatomy:
         anatomy.notes.append("The transcript leaves out the system prompt; a request log has it.")
     if transcript.compactions:
         anatomy.notes.append("Sizes are of the whole history, as if it had never been compacted.")
-    readings, last = [], -1
+    usages, last = [], -1
     for index, call in sorted(transcript.calls.items()):
         compacted = any(last < found.index <= index for found in transcript.compactions)
         when, last = transcript.times.get(index), index
         if not call.size_only:
-            readings.append(
+            usages.append(
                 CacheUsage(call.usage.prompt, call.usage.cache_read, call.model, when, compacted)
             )
-    return _with_readings(anatomy, readings)
+    return _with_usage(anatomy, usages)
 
 
-def _with_readings(anatomy: Anatomy, readings: list[CacheUsage]) -> Anatomy:
-    anatomy.requests, anatomy.cache_breaks = max(1, len(readings)), list(breaks_in(readings))
-    if len(readings) > 1 and not any(reading.cached for reading in readings):
+def _with_usage(anatomy: Anatomy, usages: list[CacheUsage]) -> Anatomy:
+    anatomy.requests, anatomy.cache_breaks = max(1, len(usages)), list(breaks_in(usages))
+    if len(usages) > 1 and not any(usage.cached for usage in usages):
         anatomy.notes.append("The provider reported no cache reads at all.")
     anatomy.advice = advise(anatomy)
     return anatomy
 
 
 def _oldest_first(paths: Sequence[Path]) -> list[Path]:
-    """Rotated logs count backwards. Other files stay in the order given."""
+    """Sorts rotated logs, whose numbers count backwards. Other files keep their order."""
     ages = {path: int(match[1]) for path in paths if (match := _ROTATED.fullmatch(path.name))}
     return sorted(paths, key=lambda path: -ages.get(path, -1))
 
 
 def _conversations(runs: list[list[Request]]) -> list[list[Request]]:
     """Joins runs of requests that differ in their first message only because it was rewritten."""
-    conversations: list[_Conversation] = []
+    conversations: list[_RequestSeries] = []
     for run in runs:
         opening, has_tools = _opening(run[0]), _has_tools(run[0])
         # Side calls, as for a title, quote the conversation but come without its tools.
@@ -122,17 +124,17 @@ def _conversations(runs: list[list[Request]]) -> list[list[Request]]:
             quoted = (c for c in recent if c.first_words[:200] in opening[-1].text)
             earlier = next(quoted, recent[0] if recent else None)
         else:
-            earlier = next((c for c in recent if _goes_on(c.requests[-1], run[0])), None)
+            earlier = next((c for c in recent if _continues(c.requests[-1], run[0])), None)
         if earlier:
             earlier.requests.extend(run)
         else:
             words = opening[-1].text if opening else ""
-            conversations.append(_Conversation(list(run), words, has_tools))
+            conversations.append(_RequestSeries(list(run), words, has_tools))
     return [conversation.requests for conversation in conversations]
 
 
-def _goes_on(earlier: Request, later: Request) -> bool:
-    """Its first message is mostly the same, or else its start slid out of a window."""
+def _continues(earlier: Request, later: Request) -> bool:
+    """Whether `later` continues `earlier`: it opens much the same, or repeats a recent reply."""
     was, now = ({w for p in _opening(r) for w in p.text.split()} for r in (earlier, later))
     if len(later.entries) >= len(earlier.entries) and len(was & now) > len(was | now) / 2:
         return True

@@ -1,4 +1,4 @@
-"""A request as the model reads it: tool schemas, instructions, then each block of each message."""
+"""Splits a request in the order that a model reads it: tools, instructions, message blocks."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from fanfold.models.tokens import count_text
 from fanfold.secrets import mask
 
 SCHEMA, INSTRUCTIONS, PROJECT, RECORD = "tool schema", "instructions", "project rules", "summary"
-_VOICES = {
+_SPEAKERS = {
     "user": "the user's words",
     "relayed": "the user's words",
     "instructions": PROJECT,
@@ -32,6 +32,8 @@ _KINDS = {
 
 
 class RequestPiece(NamedTuple):
+    """One tool schema, block of instructions or part of a message."""
+
     place: str
     role: str
     kind: str
@@ -41,8 +43,8 @@ class RequestPiece(NamedTuple):
     extra: int = 0  # tokens beyond the text
 
 
-class Sizes(dict[str, int]):
-    """Requests of one conversation share most of their text, which is counted once."""
+class TokenCounts(dict[str, int]):
+    """Caches token counts by text, since one conversation's requests share most of it."""
 
     def __missing__(self, text: str) -> int:
         return self.setdefault(text, count_text(text))
@@ -85,7 +87,7 @@ def excerpt(text: str, start: int = 0, length: int = 160) -> str:
     margin = max(0, start - 4_000)
     whole = text[margin : start + length + 4_000]
     masked = mask(whole)
-    # If the start lies inside a credential, the two part ways where that begins.
+    # If the start lies inside a credential, the two diverge where that begins.
     at = shared_start(mask(whole[: start - margin]), masked)
     line = " ".join(masked[at : at + length].split())
     return line + "…" * (len(masked) > at + length)
@@ -101,7 +103,7 @@ def _kinds(item: Item, part: Part) -> list[tuple[str, str]]:
     if part.kind == "text" and item.role == "system":
         return [(INSTRUCTIONS, part.text)]
     if part.kind == "text" and item.role == "user":
-        return [(_VOICES[voice], text) for voice, text, *_ in spans_of(Item("user", (part,)))]
+        return [(_SPEAKERS[speaker], text) for speaker, text, *_ in spans_of(Item("user", (part,)))]
     if part.kind == "result" and (halves := split_record(part.text))[1]:
         return list(zip((_KINDS["result"], RECORD), halves, strict=True))
     return [(_KINDS.get(part.kind, part.kind), part.text)]

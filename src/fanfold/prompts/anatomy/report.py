@@ -1,4 +1,4 @@
-"""The findings. Sizes are o200k tokens, and quoted text has its credentials masked."""
+"""The report on a request. Sizes are o200k tokens, and quoted text has its credentials masked."""
 
 import msgspec
 
@@ -6,6 +6,8 @@ BURIED = 1_000  # tokens into the instructions, past which a rule competes with 
 
 
 class RoleUse(msgspec.Struct):
+    """How much of a request one role holds."""
+
     role: str
     messages: int = 0
     tokens: int = 0
@@ -13,6 +15,8 @@ class RoleUse(msgspec.Struct):
 
 
 class SectionUse(msgspec.Struct):
+    """One section of the instructions, with its position and size."""
+
     name: str
     role: str
     place: str
@@ -22,6 +26,8 @@ class SectionUse(msgspec.Struct):
 
 
 class RuleUse(msgspec.Struct):
+    """One rule in the instructions, with its position."""
+
     text: str
     section: str
     role: str
@@ -32,6 +38,8 @@ class RuleUse(msgspec.Struct):
 
 
 class Duplicate(msgspec.Struct):
+    """Text that a request holds more than once, and what the copies cost."""
+
     text: str  # how it begins
     places: list[str]
     tokens: int  # of all copies after the first
@@ -42,12 +50,16 @@ class Duplicate(msgspec.Struct):
 
 
 class ToolUse(msgspec.Struct):
+    """A tool's schema size, and how often it was called."""
+
     name: str
     tokens: int
     calls: int
 
 
 class CacheBreak(msgspec.Struct):
+    """A request that lost the prompt cache, and why."""
+
     request: int  # the one that lost the cache, counted from 1
     place: str
     cause: str
@@ -67,6 +79,8 @@ class Assembled(msgspec.Struct):
 
 
 class Anatomy(msgspec.Struct):
+    """Everything found in a request or a series of them."""
+
     model: str
     dialect: str
     tokens: int
