@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fanfold.dialects.request import read_item
 from fanfold.engine.orders import Orders
-from fanfold.engine.policy import SameCut, Target
+from fanfold.engine.policy import FoldTarget, SameCut
 from fanfold.engine.render import count_kept
 from fanfold.engine.reuse import with_basis
 from fanfold.engine.snapshot import Snapshot
@@ -35,7 +35,7 @@ class PlannedCut(NamedTuple):
     plan: Plan
     strategy: Strategy
     room: Room
-    target: Target
+    target: FoldTarget
 
 
 class FoldBuilder:
@@ -48,7 +48,7 @@ class FoldBuilder:
         self._transient = sum(map(count_item, items[length:]))
         self._base = orders.base or _NO_FOLD
 
-    def plan(self, strategy: Strategy, target: Target) -> PlannedCut | None:
+    def plan(self, strategy: Strategy, target: FoldTarget) -> PlannedCut | None:
         """Finds a new cut. None if none could make the request fit."""
         for room in target.rooms:
             if plan := self._plan(strategy, room, target.sparing):
@@ -62,7 +62,7 @@ class FoldBuilder:
             fold = self._advance(cut.plan, cut.strategy, cut.room, None, refs)
         return replace(fold, forced_by=cut.target.forced_by)
 
-    def frees_enough(self, target: Target, fold: Fold) -> bool:
+    def frees_enough(self, target: FoldTarget, fold: Fold) -> bool:
         held = fold.tokens + count_item(self._items[-1]) + self._transient
         return self._snapshot.held - held >= target.least
 

@@ -23,7 +23,7 @@ BY_HAND = 0.6  # whoever compacts by hand wants a deeper fold than the usual one
 SMALLEST_ROOM = 1_200  # a fold of a short history still needs this much to say anything
 
 
-class Target(msgspec.Struct, frozen=True):
+class FoldTarget(msgspec.Struct, frozen=True):
     """What a new cut has to achieve, in o200k tokens."""
 
     rooms: tuple[Room, ...]  # the first in which the request fits is taken
@@ -37,7 +37,7 @@ class NewCut(msgspec.Struct, frozen=True):
 
     orders: Orders
     strategy: Strategy
-    targets: tuple[Target, ...]  # in order of preference
+    targets: tuple[FoldTarget, ...]  # in order of preference
     needed: bool  # if it fails, the user is told why
     retry_at: int  # if it frees too little, the size at which to try again
 
@@ -193,13 +193,15 @@ def _new_cut(snapshot: Snapshot, orders: Orders, strategy: Strategy, forced: boo
     return NewCut(orders, strategy, tuple(targets), True, later)
 
 
-def _sparing(snapshot: Snapshot, orders: Orders, least: float) -> Target:
+def _sparing(snapshot: Snapshot, orders: Orders, least: float) -> FoldTarget:
     """A fold of old tool traffic alone."""
     usual = _usual_room(snapshot, orders, snapshot.estimate.exempt)
-    return Target((Room(usual, snapshot.room(snapshot.limits.fits)),), least, sparing=True)
+    return FoldTarget((Room(usual, snapshot.room(snapshot.limits.fits)),), least, sparing=True)
 
 
-def _whole(snapshot: Snapshot, orders: Orders, least: float, wide: int, pressed: bool) -> Target:
+def _whole(
+    snapshot: Snapshot, orders: Orders, least: float, wide: int, pressed: bool
+) -> FoldTarget:
     """A fold of everything, in which the user's words may have their share of `wide`."""
     limits, usual = snapshot.limits, _usual_room(snapshot, orders, 0)
     # A short reply is better than none, and a scale that is still a guess may be too high.
@@ -208,7 +210,7 @@ def _whole(snapshot: Snapshot, orders: Orders, least: float, wide: int, pressed:
         most.append(limits.window - snapshot.instructions.tokens)
     rooms = tuple(Room(usual, each, max(0, wide - usual)) for each in most)
     model = Model(snapshot.request.model, snapshot.window)
-    return Target(rooms, least, forced_by=model if pressed and not orders.compact else None)
+    return FoldTarget(rooms, least, forced_by=model if pressed and not orders.compact else None)
 
 
 def _usual_room(snapshot: Snapshot, orders: Orders, exempt: int) -> int:
