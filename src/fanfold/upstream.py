@@ -12,14 +12,16 @@ from fanfold.settings import Settings
 LOCAL_OWNER = "local"
 OWNER_HEADER = "x-fanfold-owner"
 
+# An SDK's own way to send another request to the same place, signed and with its TLS settings:
+# (body, extra headers, timeout) to (status, body).
+Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
+
 
 class Upstream(msgspec.Struct, frozen=True):
     base: str = ""  # the server's address; learned limits belong to it
     url: str = ""  # this request's own
     headers: Mapping[str, str] = {}  # as they go out, with lower-case names; never stored
-    # An SDK's own way to send another request there, signed and with its TLS settings:
-    # (body, extra headers, timeout) to (status, body).
-    post: Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]] | None = None
+    post: Post | None = None
     accounts: tuple[Account, ...] = ()  # that pay besides the owner's own, such as a run's
     # A file or fanfold's own agent: the owner alone says whose the conversation is.
     single_user: bool = False

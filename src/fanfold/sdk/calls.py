@@ -8,9 +8,8 @@ import httpx2
 
 from fanfold.engine import Context, expect
 from fanfold.errors import InputError
+from fanfold.upstream import Post
 
-# Sends a summary request the way that the conversation's own went: see `Upstream.post`.
-Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
 AsyncPost = Callable[[bytes, Mapping[str, str], float], Coroutine[Any, Any, tuple[int, bytes]]]
 
 

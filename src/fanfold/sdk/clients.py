@@ -15,9 +15,9 @@ from fanfold.dialects.endpoints import Endpoint, find_endpoint
 from fanfold.dialects.headers import is_signed
 from fanfold.engine import Context, Exchange, expect, read_owner
 from fanfold.errors import InputError
-from fanfold.sdk.calls import Post, context_of, on_this_loop, with_body
+from fanfold.sdk.calls import context_of, on_this_loop, with_body
 from fanfold.transport import asend_with_retries, send_with_retries
-from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Post, Upstream
 
 # What both SDKs give the client that they make themselves.
 _SDK_DEFAULTS = {

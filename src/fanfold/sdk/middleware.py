@@ -12,9 +12,9 @@ from fanfold.dialects.endpoints import find_endpoint
 from fanfold.dialects.request import to_json
 from fanfold.engine import Context, Exchange, read_owner
 from fanfold.errors import InputError
-from fanfold.sdk.calls import Post, context_of, on_this_loop
+from fanfold.sdk.calls import context_of, on_this_loop
 from fanfold.transport import asend_with_retries, send_with_retries
-from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Post, Upstream
 
 
 def middleware(

@@ -19,9 +19,9 @@ from fanfold.settings.providers import (
     provider_at,
     same_server,
 )
+from fanfold.upstream import Post
 
 Function = Callable[[str], str]
-Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # These describe one request, and would mislead on another.
