@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from fanfold.fleets import add_fleets, queue, running
+from fanfold.fleets import add_fleets, queue, runner
 from support import wait_for
 from support.postgres import database, postgres  # noqa: F401
 from support.team import PROVIDER_KEY, TeamServer
@@ -37,7 +37,7 @@ def serve_fleets(provider, home, request, monkeypatch):
     """Every upstream is `provider`, so that no fleet can reach beyond this machine."""
     monkeypatch.setenv("UPSTREAM_API_KEY", PROVIDER_KEY)
     monkeypatch.setattr(queue, "POLL", 0.1)
-    monkeypatch.setattr(running, "CHECK_EVERY", 0.1)
+    monkeypatch.setattr(runner, "CHECK_EVERY", 0.1)
 
     def start(place=home / "archive.db", **settings):
         upstreams = dict.fromkeys(("openai", "anthropic"), provider.url)

@@ -18,7 +18,7 @@ IMPATIENT = """
 import sys
 from fanfold.cli import main
 from fanfold.fleets import worker
-worker.BEAT = 0.5
+worker.HEARTBEAT_SECONDS = 0.5
 sys.exit(main())
 """
 

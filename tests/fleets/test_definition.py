@@ -4,7 +4,7 @@ import pytest
 
 from fanfold.errors import InputError
 from fanfold.fleets.definition import read_definition
-from fanfold.fleets.equipment import settings_for
+from fanfold.fleets.resources import settings_for
 from fanfold.models.windows import find_window
 from fanfold.settings import load_settings, override
 from support.team import populate

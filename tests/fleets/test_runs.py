@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import sqlalchemy as sa
 
-from fanfold.fleets import running, runs
+from fanfold.fleets import runner, runs
 from support import Call, Gate, Reply, Usage, error, prose, wait_for
 from support.team import PROVIDER_KEY
 
@@ -124,7 +124,7 @@ def test_a_reply_that_a_stop_cut_short_is_not_taken_for_the_result(server, provi
 
 
 def test_a_stalled_worker_that_has_lost_its_run_calls_no_tool(server, provider, monkeypatch):
-    monkeypatch.setattr(running, "CHECK_EVERY", 600)
+    monkeypatch.setattr(runner, "CHECK_EVERY", 600)
     server.define()
     ended, finish = [], runs.finish
     monkeypatch.setattr(runs, "finish", lambda *given: ended.append(finish(*given)))

@@ -3,7 +3,7 @@
 from fanfold.console.access import Authenticate, LinkAccess, Viewer
 from fanfold.console.local import local_console
 from fanfold.console.pages import add_pages
-from fanfold.console.site import ROOT, Console, Link, Visit
+from fanfold.console.site import ROOT, Console, Link, PageRequest
 
 __all__ = [
     "ROOT",
@@ -11,8 +11,8 @@ __all__ = [
     "Console",
     "Link",
     "LinkAccess",
+    "PageRequest",
     "Viewer",
-    "Visit",
     "add_pages",
     "local_console",
 ]

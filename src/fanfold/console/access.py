@@ -1,4 +1,4 @@
-"""Who is looking, and what keeps other sites and programs out."""
+"""Authenticates the console's viewers, and rejects requests from other sites."""
 
 import hmac
 import secrets
@@ -31,6 +31,8 @@ _SIGNED_IN_FOR = 30 * 86_400
 
 @dataclass(frozen=True)
 class Viewer:
+    """The signed-in person, and what they may do."""
+
     owner: str  # whose conversations the pages show
     may_configure: bool = False  # see and change the server's settings
     may_use_tools: bool = False  # chat with tools that run on the server
@@ -42,7 +44,7 @@ Authenticate = Callable[[web.Request], Awaitable[Viewer | None]]
 
 
 class LinkAccess:
-    """One person's way in: a link whose token is traded for a cookie.
+    """Authenticates one person by a link whose token is exchanged for a cookie.
 
     The token ends with the process, so an old log gives nothing away. The cookie comes from a key
     in the home folder, so an open page outlives a restart.
@@ -69,7 +71,7 @@ class LinkAccess:
 
 
 def is_forged(request: web.Request, hosts: frozenset[str]) -> bool:
-    """A change must come from the console's own pages: another port is another site."""
+    """Whether the request may be cross-site. Another port counts as another site."""
     if is_foreign(request.headers, hosts):
         return True
     if (origin := request.headers.get("origin")) is None:

@@ -1,4 +1,4 @@
-"""Where the marks of each chart go. Positions are percentages, from the left and from the top."""
+"""Lays out the charts. Positions are percentages, from the left and from the top."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ _SQUEEZED = 32  # to this much of the height
 
 
 class Bar(NamedTuple):
+    """One rectangle, with its CSS class and its tooltip."""
+
     x: float
     width: float
     y: float
@@ -25,14 +27,18 @@ class Bar(NamedTuple):
     title: str
 
 
-class Spending(NamedTuple):
+class SpendingChart(NamedTuple):
+    """The bars and axis labels of the chart of daily spending."""
+
     bars: list[Bar]
     levels: list[tuple[float, str]]
     days: list[tuple[float, str]]
     in_dollars: bool
 
 
-class Calls(NamedTuple):
+class CallsChart(NamedTuple):
+    """The bars and lines of the chart of a conversation's size at each call."""
+
     bars: list[Bar]
     folds: list[float]
     trigger: str  # the points of a line, as are the next two
@@ -43,14 +49,14 @@ class Calls(NamedTuple):
     total: int
 
 
-def spending(report: UsageReport, today: date) -> Spending:
-    """By day and model: in dollars, or in tokens where nothing has a cost."""
+def spending(report: UsageReport, today: date) -> SpendingChart:
+    """Charts spending by day and model: in dollars, or in tokens where nothing has a cost."""
     in_dollars = bool(report.total.cost)
 
     def amount(totals: Totals) -> float:
         return totals.cost or 0 if in_dollars else totals.input + totals.output
 
-    def worded(value: float) -> str:
+    def format_amount(value: float) -> str:
         return dollars(value) if in_dollars else short(round(value))
 
     top, slot = _round_up(max(map(amount, report.daily.values()), default=0)), 100 / DAYS
@@ -61,15 +67,20 @@ def spending(report: UsageReport, today: date) -> Spending:
         for rank, model in enumerate(report.by_model):
             if model in used:
                 y -= (height := 100 * amount(used[model]) / top)
-                title = f"{_day(day)}, {model}: {worded(amount(used[model]))}"
+                title = f"{_day(day)}, {model}: {format_amount(amount(used[model]))}"
                 kind = f"series-{min(rank, SERIES - 1)}"
                 bars.append(Bar((at + 0.14) * slot, 0.72 * slot, y, height, kind, title))
     labels = [((at + 0.5) * slot, _day(days[at])) for at in range(DAYS - 2, 0, -9)]
-    return Spending(bars, [(0, worded(top)), (50, worded(top / 2))], labels, in_dollars)
+    return SpendingChart(
+        bars, [(0, format_amount(top)), (50, format_amount(top / 2))], labels, in_dollars
+    )
 
 
-def calls(rows: Sequence[Any]) -> Calls:
-    """Rows have a call's tokens, cache_read, unfolded, due, window and fold, oldest first."""
+def calls(rows: Sequence[Any]) -> CallsChart:
+    """Charts the size of each call.
+
+    Rows have a call's tokens, cache_read, unfolded, due, window and fold, oldest first.
+    """
     step = math.ceil(len(rows) / _MOST_BARS)
     starts = range(0, len(rows), step)
     chosen = [max(range(s, min(s + step, len(rows))), key=lambda n: rows[n].tokens) for s in starts]
@@ -108,7 +119,7 @@ def calls(rows: Sequence[Any]) -> Calls:
     levels = [(max(0.0, y(last.window)), short(last.window))]
     if last.due and y(last.due) - levels[0][0] > 9:
         levels.append((y(last.due), short(last.due)))
-    return Calls(
+    return CallsChart(
         [bar for bar in bars if bar.height],
         folds,
         line([y(row.due) for row in shown]),

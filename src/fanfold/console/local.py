@@ -1,4 +1,4 @@
-"""The console as one person gets it."""
+"""Builds the console for a single user."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Messages, cut to the size that a page shows."""
+"""Turns messages into blocks of the size that a page shows."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ _ASIDES = {"instructions": "instructions", "record": "summary", "notice": "from 
 
 
 class Block(NamedTuple):
+    """One part of a message, masked and shortened for display."""
+
     kind: str  # words, fold, or one of those that start closed: call, result, aside
     text: str
     label: str = ""
@@ -32,6 +34,8 @@ class Block(NamedTuple):
 
 @dataclass
 class Message:
+    """A message as a page shows it."""
+
     speaker: str
     blocks: list[Block]
     position: int | None = None  # in the history, if it stands there like this
@@ -40,9 +44,10 @@ class Message:
 def show(
     item: Item, position: int | None, *, whole: bool = False, fold: tuple[str, str] = ("", "")
 ) -> Message:
-    """With `whole`, nothing is cut or sorted: this is the text that a model reads.
+    """Prepares an item for display.
 
-    `fold` has the text of a fold's user message, and the text that a result carries for it.
+    With `whole`, nothing is cut or sorted: this is the text that a model reads. `fold` has the text
+    of a fold's user message, and the text that a result carries for it.
     """
     blocks = [block for part in item.parts for block in _blocks(item, part, whole, fold)]
     name = "fold" if blocks and blocks[0].kind == "fold" else speaker(item)
@@ -67,7 +72,7 @@ def _blocks(item: Item, part: Part, whole: bool, fold: tuple[str, str]) -> Itera
             yield _block(kind, part.text, "instructions", whole)
     elif part.kind == "call":
         arguments = part.arguments()
-        text = part.text if whole else spelled_out(arguments)
+        text = part.text if whole else format_arguments(arguments)
         yield _block("call", text, part.name, whole)._replace(gist=_gist(arguments))
     elif part.kind == "result":
         label = "failed" if part.failed else "result"
@@ -76,7 +81,7 @@ def _blocks(item: Item, part: Part, whole: bool, fold: tuple[str, str]) -> Itera
         yield _block("aside", part.text, part.name or part.kind, whole)
 
 
-def spelled_out(arguments: Any) -> str:
+def format_arguments(arguments: Any) -> str:
     """A call's arguments, one under the other, and their text without JSON's escapes."""
     if not isinstance(arguments, dict):
         return _as_text(arguments)
@@ -98,7 +103,7 @@ def _block(kind: str, text: str, label: str, whole: bool = False) -> Block:
 
 
 def _gist(arguments: Any) -> str:
-    """The words among the arguments. Of a long path, the end says most."""
+    """A one-line preview of a call's arguments. Long paths keep only their ends."""
     values = arguments.values() if isinstance(arguments, dict) else [arguments]
     words = "  ".join(value for value in values if isinstance(value, str)) or _as_text(arguments)
     return _line(mask(words[:LONGEST]))

@@ -1,4 +1,4 @@
-"""The frame that every page hangs in: routes, the guard before them, and templates."""
+"""The console's web framework: routing, request checks and template rendering."""
 
 import inspect
 import logging
@@ -22,7 +22,7 @@ from fanfold.proxy.routing import LOOPBACK_HOSTS
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-__all__ = ["ROOT", "Console", "Link", "Page", "Visit"]
+__all__ = ["ROOT", "Console", "Link", "Page", "PageRequest", "query_number"]
 
 log = logging.getLogger("fanfold")
 
@@ -33,27 +33,31 @@ _SIGN_IN = (
 )
 
 # A plain function runs on a worker thread, and so may use the archive.
-Page = Callable[["Visit"], web.StreamResponse | Awaitable[web.StreamResponse]]
+Page = Callable[["PageRequest"], web.StreamResponse | Awaitable[web.StreamResponse]]
 
 
 class Link(NamedTuple):
+    """A link in the navigation bar, or among a conversation's actions."""
+
     label: str
     path: str  # below the console's root
     shown: Callable[[Viewer], bool] = lambda _: True
 
 
 class Route(NamedTuple):
+    """A page, with its method and path."""
+
     method: str
     path: str
     page: Page
 
 
 @dataclass
-class Visit:
-    """One request by someone who is signed in."""
+class PageRequest:
+    """A signed-in viewer's request for a page, with helpers to answer it."""
 
     console: "Console"
-    request: web.Request
+    http: web.Request
     viewer: Viewer
     form: Mapping[str, str]
 
@@ -63,24 +67,21 @@ class Visit:
 
     def number(self, name: str, default: int = 0) -> int:
         """A whole number from the query."""
-        text = self.request.query.get(name, str(default))
-        if not (text.isascii() and text.isdigit() and len(text) < 10):
-            raise InputError(f"{name} must be a whole number")
-        return int(text)
+        return query_number(self.http, name, default)
 
     def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
-        return self.console.render(template, self.viewer, status, visit=self, **values)
+        return self.console.render(template, self.viewer, status, request=self, **values)
 
     def unchanged(self, stamp: str) -> bool:
         """Whether this is a poll by a page that was rendered with the same `stamp`."""
-        return self.request.headers.get("x-fanfold-stamp") == stamp
+        return self.http.headers.get("x-fanfold-stamp") == stamp
 
     def redirect(self, path: str) -> web.Response:
         return web.Response(status=303, headers={"Location": ROOT + path})
 
 
 class Console:
-    """Add routes, links and template folders, then give `mount` to the server."""
+    """Holds routes, links and template folders. Add yours, then give `mount` to the server."""
 
     def __init__(
         self, context: Context, authenticate: Authenticate, hosts: frozenset[str] = LOOPBACK_HOSTS
@@ -101,17 +102,25 @@ class Console:
         self.routes.append(Route("POST", path, page))
 
     def mount(self, app: web.Application) -> None:
-        """Takes every path below the root, so that the cookie is never relayed to a provider."""
+        """Adds the routes to an application.
+
+        It takes every path below the root, so that the cookie is never relayed to a provider.
+        """
         for method, path, page in self.routes:
-            app.router.add_route(method, ROOT + path, self.guarded(self._signed_in(page)))
+            app.router.add_route(method, ROOT + path, self.guarded(self._authenticated(page)))
         for file in (_HERE / "static").iterdir():
             app.router.add_get(f"{ROOT}/static/{file.name}", self.guarded(_static(file)))
         app.router.add_get(ROOT, self.guarded(_to_root))
-        app.router.add_route("*", ROOT + "/{rest:.*}", self.guarded(self._signed_in(_missing)))
+        app.router.add_route(
+            "*", ROOT + "/{rest:.*}", self.guarded(self._authenticated(_not_found))
+        )
         app.on_shutdown.append(self._shut_down)
 
     def guarded(self, handler: Handler) -> Handler:
-        """Checks Host and Origin, shows errors as pages and sets the headers, but asks no name."""
+        """Wraps a handler with the Host and Origin checks, error pages and security headers.
+
+        It does not authenticate.
+        """
 
         async def handle(request: web.Request) -> web.StreamResponse:
             began = time.perf_counter()
@@ -123,7 +132,7 @@ class Console:
                 onward.headers.update(HEADERS)
                 raise
             except Exception as error:
-                response = await off_loop(self._failure, request, error)
+                response = await off_loop(self._error_page, request, error)
             for name, value in HEADERS.items():
                 response.headers.setdefault(name, value)
             # A live page polls less often the more its polls cost.
@@ -150,18 +159,22 @@ class Console:
 
         return environment(self.template_folders)
 
-    def _signed_in(self, page: Page) -> Handler:
+    def _authenticated(self, page: Page) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             if not (viewer := await self.authenticate(request)):
                 raise web.HTTPUnauthorized(text=_SIGN_IN)
             request[_VIEWER] = viewer
-            visit = Visit(self, request, viewer, await _read_form(request))
-            made = page(visit) if inspect.iscoroutinefunction(page) else await off_loop(page, visit)
+            incoming = PageRequest(self, request, viewer, await _read_form(request))
+            made = (
+                page(incoming)
+                if inspect.iscoroutinefunction(page)
+                else await off_loop(page, incoming)
+            )
             return await made if inspect.isawaitable(made) else made
 
         return handle
 
-    def _failure(self, request: web.Request, error: Exception) -> web.Response:
+    def _error_page(self, request: web.Request, error: Exception) -> web.Response:
         if isinstance(error, web.HTTPException):
             status, text = error.status, error.text or error.reason
         elif isinstance(error, FanfoldError):
@@ -175,6 +188,14 @@ class Console:
     async def _shut_down(self, _: web.Application) -> None:
         for end in self.on_shutdown:
             await end()
+
+
+def query_number(request: web.Request, name: str, default: int = 0) -> int:
+    """Reads a whole number from the query string."""
+    text = request.query.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise InputError(f"{name} must be a whole number")
+    return int(text)
 
 
 async def _read_form(request: web.Request) -> dict[str, str]:
@@ -196,5 +217,5 @@ async def _to_root(_: web.Request) -> web.StreamResponse:
     raise web.HTTPSeeOther(f"{ROOT}/")
 
 
-def _missing(_: Visit) -> web.Response:
+def _not_found(_: PageRequest) -> web.Response:
     raise web.HTTPNotFound(text="There is no such page.")

@@ -1,4 +1,4 @@
-"""What templates can use. Everything that they print is escaped."""
+"""Sets up Jinja, with the templates' filters and globals. All output is escaped."""
 
 import importlib
 import threading
@@ -51,7 +51,7 @@ def environment(folders: Sequence[Path]) -> Environment:
 
 
 def _warm_up(templates: Environment) -> None:
-    """While a person looks at their first page, so that the next opens at once."""
+    """Compiles the templates in the background, so that the next page opens at once."""
     for name in templates.list_templates():
         templates.get_template(name)
     text.markdown("")

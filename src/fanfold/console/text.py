@@ -1,4 +1,4 @@
-"""A conversation's text as HTML. It never runs, loads or shows a credential."""
+"""Renders a conversation's text as HTML that never runs, loads or shows a credential."""
 
 import hashlib
 import re
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _LONGEST_MARKDOWN = 20_000  # characters; some inputs take the parser more than linear time
-_LANDMARK = re.compile(r"(?<![\w/.-])m([1-9][0-9]{0,8})\b|^## [^\n]*", re.MULTILINE)
+_REF_OR_HEADING = re.compile(r"(?<![\w/.-])m([1-9][0-9]{0,8})\b|^## [^\n]*", re.MULTILINE)
 
 
 def plain(text: str) -> Markup:
@@ -39,7 +39,9 @@ def with_refs(text: str, address: str, length: int) -> Markup:
         return Markup(f'<a href="{href}?at={number}#m{number}">m{number}</a>')
 
     text = mask(text)
-    return _spliced(text, ((*found.span(), shown(found)) for found in _LANDMARK.finditer(text)))
+    return _spliced(
+        text, ((*found.span(), shown(found)) for found in _REF_OR_HEADING.finditer(text))
+    )
 
 
 def marked(text: str, marks: Iterable[tuple[int, int]]) -> Markup:
@@ -48,7 +50,7 @@ def marked(text: str, marks: Iterable[tuple[int, int]]) -> Markup:
 
 
 def digest(text: str) -> str:
-    """How a form names a text that the page shows only masked."""
+    """A short hash, by which a form names a text that the page shows only masked."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -58,7 +60,7 @@ def sentence(text: str) -> str:
 
 
 def with_code(text: str) -> Markup:
-    """One of fanfold's own sentences, in which backticks mark commands and names."""
+    """Renders one of fanfold's own sentences, in which backticks mark code."""
     found = re.finditer(r"`([^`]{1,200})`", text)
     return _spliced(text, ((*m.span(), Markup("<code>{}</code>").format(m[1])) for m in found))
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def add_fleets(team: "Team") -> None:
-    """A part for `serving_team`. DBOS allows one such server in a process."""
+    """Adds fleets to a team's server. DBOS allows one such server in a process."""
     require_extra("team", "dbos", "a fleet")
     from fanfold.fleets import tables
     from fanfold.fleets.api import add_api

@@ -8,20 +8,25 @@ from aiohttp import web
 
 from fanfold.archive.spending import set_limit
 from fanfold.concurrency import off_loop
+from fanfold.console.site import query_number
 from fanfold.errors import InputError
-from fanfold.fleets import catalog, equipment, memory, runs
+from fanfold.fleets import catalog, memory, resources, runs
 from fanfold.fleets.definition import read_definition
 from fanfold.team.errors import NotFound
 from fanfold.team.rules import Rule
 from fanfold.team.spend import NewLimit
-from fanfold.team.team import Call, Team
+from fanfold.team.team import ApiRequest, Team
 
 
-class _Event(msgspec.Struct, forbid_unknown_fields=True):
+class _EventBody(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of a request to send an event."""
+
     text: str
 
 
-class _Finding(msgspec.Struct, forbid_unknown_fields=True):
+class _FindingBody(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of a request to save a finding."""
+
     key: str
     text: str
 
@@ -44,108 +49,111 @@ def add_api(team: Team) -> None:
         team.api("DELETE", f"{within}/memory", Rule.MEMBER, _forget)
 
 
-async def _fleets(call: Call) -> Any:
-    return await call.team.read(lambda db: catalog.list_fleets(db, call.person.workspace))
+async def _fleets(request: ApiRequest) -> Any:
+    return await request.team.read(lambda db: catalog.list_fleets(db, request.person.workspace))
 
 
-async def _fleet(call: Call) -> Any:
+async def _fleet(request: ApiRequest) -> Any:
     def read(db: sa.Connection) -> Any:
-        fleet = catalog.find(db, call.person.workspace, _name(call))
-        definition = catalog.definition_of(db, fleet, _number(call, "version"))
+        fleet = catalog.find(db, request.person.workspace, _name(request))
+        definition = catalog.definition_of(db, fleet, query_number(request.http, "version"))
         return msgspec.structs.asdict(fleet) | {
             "definition": definition,
             "versions": catalog.list_versions(db, fleet),
             "spend": catalog.spending_of(db, [fleet])[0],
         }
 
-    return await call.team.read(read)
+    return await request.team.read(read)
 
 
-async def _save(call: Call) -> Any:
-    new, ignored = read_definition(await call.body(dict[str, Any]), call.person.is_admin)
-    equipment.check(call.team.context.settings, call.person.workspace, new)
-    fleet = await call.team.write(lambda db: catalog.save(db, call.person, _name(call), new))
+async def _save(request: ApiRequest) -> Any:
+    new, ignored = read_definition(await request.body(dict[str, Any]), request.person.is_admin)
+    resources.check(request.team.context.settings, request.person.workspace, new)
+    fleet = await request.team.write(
+        lambda db: catalog.save(db, request.person, _name(request), new)
+    )
     return msgspec.structs.asdict(fleet) | {"ignored": ignored}
 
 
-async def _remove(call: Call) -> Any:
-    fleet = await call.team.write(lambda db: catalog.remove(db, call.person, _name(call)))
-    await off_loop(call.team.context.delete_owner, fleet.owner)
+async def _remove(request: ApiRequest) -> Any:
+    fleet = await request.team.write(lambda db: catalog.remove(db, request.person, _name(request)))
+    await off_loop(request.team.context.delete_owner, fleet.owner)
 
 
-async def _limit(call: Call) -> Any:
-    limit, where = (await call.body(NewLimit)).limit, (call.person.workspace, _name(call))
-    await call.team.write(lambda db: set_limit(db, catalog.find(db, *where).owner, limit))
+async def _limit(request: ApiRequest) -> Any:
+    limit, where = (await request.body(NewLimit)).limit, (request.person.workspace, _name(request))
+    await request.team.write(lambda db: set_limit(db, catalog.find(db, *where).owner, limit))
 
 
-async def _send(call: Call) -> Any:
-    if not (key := call.request.headers.get("idempotency-key")):
+async def _send(request: ApiRequest) -> Any:
+    if not (key := request.http.headers.get("idempotency-key")):
         raise InputError("an event needs an Idempotency-Key header, so that a retry runs only once")
-    text = (await call.body(_Event)).text
-    run, new = await call.team.write(lambda db: runs.start(db, call.person, _name(call), text, key))
+    text = (await request.body(_EventBody)).text
+    run, new = await request.team.write(
+        lambda db: runs.start(db, request.person, _name(request), text, key)
+    )
     return web.json_response(msgspec.to_builtins(run), status=202 if new else 200)
 
 
-async def _runs(call: Call) -> Any:
-    which = call.person.workspace, call.request.match_info.get("fleet"), _number(call, "skip")
-    return await call.team.read(lambda db: runs.newest(db, *which))
+async def _runs(request: ApiRequest) -> Any:
+    which = (
+        request.person.workspace,
+        request.http.match_info.get("fleet"),
+        query_number(request.http, "skip"),
+    )
+    return await request.team.read(lambda db: runs.newest(db, *which))
 
 
-async def _run(call: Call) -> Any:
+async def _run(request: ApiRequest) -> Any:
     def read(db: sa.Connection) -> Any:
-        run = runs.find(db, call.person.workspace, _id(call))
+        run = runs.find(db, request.person.workspace, _id(request))
         return msgspec.structs.asdict(run) | {"spent": runs.spent(db, run)}
 
-    return await call.team.read(read)
+    return await request.team.read(read)
 
 
-async def _history(call: Call) -> Any:
-    team, workspace = call.team, call.person.workspace
-    run = await team.read(lambda db: runs.find(db, workspace, _id(call)))
+async def _history(request: ApiRequest) -> Any:
+    team, workspace = request.team, request.person.workspace
+    run = await team.read(lambda db: runs.find(db, workspace, _id(request)))
     fleet = await team.read(lambda db: catalog.find(db, workspace, run.fleet))
     if not run.conversation:
         raise NotFound("the run has no history yet")
-    request = await off_loop(team.context.history, run.conversation, owner=fleet.owner)
-    return web.Response(body=request.encode(request.entries), content_type="application/json")
+    originals = await off_loop(team.context.history, run.conversation, owner=fleet.owner)
+    return web.Response(body=originals.encode(originals.entries), content_type="application/json")
 
 
-async def _stop(call: Call) -> Any:
-    return await call.team.write(lambda db: runs.stop(db, call.person, _id(call)))
+async def _stop(request: ApiRequest) -> Any:
+    return await request.team.write(lambda db: runs.stop(db, request.person, _id(request)))
 
 
-async def _resume(call: Call) -> Any:
-    return await call.team.write(lambda db: runs.resume(db, call.person, _id(call)))
+async def _resume(request: ApiRequest) -> Any:
+    return await request.team.write(lambda db: runs.resume(db, request.person, _id(request)))
 
 
-async def _findings(call: Call) -> Any:
-    query = call.request.query.get("q", "")
-    return await call.team.read(lambda db: memory.read(db, [_memory(db, call)], query))
+async def _findings(request: ApiRequest) -> Any:
+    query = request.http.query.get("q", "")
+    return await request.team.read(lambda db: memory.read(db, [_memory(db, request)], query))
 
 
-async def _remember(call: Call) -> Any:
-    new, author = await call.body(_Finding), call.person.name
-    await call.team.write(lambda db: memory.save(db, _memory(db, call), new.key, new.text, author))
+async def _remember(request: ApiRequest) -> Any:
+    new, author = await request.body(_FindingBody), request.person.name
+    await request.team.write(
+        lambda db: memory.save(db, _memory(db, request), new.key, new.text, author)
+    )
 
 
-async def _forget(call: Call) -> Any:
-    key = call.request.query.get("key")
-    await call.team.write(lambda db: memory.forget(db, _memory(db, call), key))
+async def _forget(request: ApiRequest) -> Any:
+    key = request.http.query.get("key")
+    await request.team.write(lambda db: memory.forget(db, _memory(db, request), key))
 
 
-def _memory(db: sa.Connection, call: Call) -> str:
-    return memory.name_of(db, call.person.workspace, call.request.match_info.get("fleet"))
+def _memory(db: sa.Connection, request: ApiRequest) -> str:
+    return memory.name_of(db, request.person.workspace, request.http.match_info.get("fleet"))
 
 
-def _name(call: Call) -> str:
-    return call.request.match_info["fleet"]
+def _name(request: ApiRequest) -> str:
+    return request.http.match_info["fleet"]
 
 
-def _id(call: Call) -> str:
-    return call.request.match_info["run"]
-
-
-def _number(call: Call, name: str) -> int:
-    text = call.request.query.get(name, "0")
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise InputError(f"{name} must be a whole number")
-    return int(text)
+def _id(request: ApiRequest) -> str:
+    return request.http.match_info["run"]

@@ -16,10 +16,12 @@ from fanfold.fleets.tables import findings, fleets, runs, versions
 from fanfold.team.errors import Conflict, Forbidden, NotFound
 from fanfold.team.owners import fleet_owner
 from fanfold.team.people import Person
-from fanfold.team.spend import Standing, standings
+from fanfold.team.spend import AccountBalance, read_balances
 
 
 class Fleet(msgspec.Struct, frozen=True):
+    """A named agent in a workspace, with the number of its current definition."""
+
     id: str
     workspace: str
     name: str
@@ -30,11 +32,13 @@ class Fleet(msgspec.Struct, frozen=True):
     def owner(self) -> str:
         return fleet_owner(self.workspace, self.id)
 
-    def yields_to(self, person: Person) -> bool:
+    def editable_by(self, person: Person) -> bool:
         return person.is_admin or person.id == self.creator
 
 
 class Version(msgspec.Struct, frozen=True):
+    """Who saved one version of a definition, and when."""
+
     number: int
     author: str
     created: float
@@ -61,8 +65,8 @@ def find(db: sa.Connection, workspace: str, name: str) -> Fleet:
     return fleet
 
 
-def hold(db: sa.Connection, workspace: str, name: str) -> None:
-    """Until the commit, no other server changes or removes this fleet, or gives it work."""
+def lock(db: sa.Connection, workspace: str, name: str) -> None:
+    """Locks a fleet until the commit: no other server changes it or gives it work."""
     lock_owners(db, [f"\n\n{workspace}/{name}"])
 
 
@@ -78,18 +82,18 @@ def definition_of(db: sa.Connection, fleet: Fleet, number: int = 0) -> Definitio
     return msgspec.json.decode(stored, type=Definition)
 
 
-def spending_of(db: sa.Connection, listed: list[Fleet]) -> list[Standing]:
-    return standings(db, {fleet.owner: (fleet.id, fleet.name) for fleet in listed})
+def spending_of(db: sa.Connection, listed: list[Fleet]) -> list[AccountBalance]:
+    return read_balances(db, {fleet.owner: (fleet.id, fleet.name) for fleet in listed})
 
 
 def save(
     db: sa.Connection, person: Person, name: str, new: Definition, after: int | None = None
 ) -> Fleet:
-    """A new version, if anything changes. `after` is the one that the person saw; 0 for none."""
-    hold(db, person.workspace, check_name(name))
+    """Saves a new version, if anything changes. `after` is the one last seen; 0 for none."""
+    lock(db, person.workspace, check_name(name))
     fleet = look_up(db, person.workspace, name)
     if fleet:
-        check_right(person, fleet)
+        check_can_edit(person, fleet)
     if after is not None and after != (fleet.version if fleet else 0):
         raise Conflict(
             f"{name} has been changed meanwhile: open it again"
@@ -117,9 +121,9 @@ def save(
 
 
 def remove(db: sa.Connection, person: Person, name: str) -> Fleet:
-    """With its runs and its memory. The caller erases its conversations."""
-    hold(db, person.workspace, name)
-    check_right(person, fleet := find(db, person.workspace, name))
+    """Removes a fleet with its runs and its memory. The caller erases its conversations."""
+    lock(db, person.workspace, name)
+    check_can_edit(person, fleet := find(db, person.workspace, name))
     unfinished = runs.c.state.not_in(["done", "stopped"])
     if db.scalar(sa.select(runs.c.id).filter_by(fleet=fleet.id).where(unfinished).limit(1)):
         raise Conflict(f"{name} still has a run under way: stop it first")
@@ -129,6 +133,6 @@ def remove(db: sa.Connection, person: Person, name: str) -> Fleet:
     return fleet
 
 
-def check_right(person: Person, fleet: Fleet) -> None:
-    if not fleet.yields_to(person):
+def check_can_edit(person: Person, fleet: Fleet) -> None:
+    if not fleet.editable_by(person):
         raise Forbidden(f"only an admin, or whoever made {fleet.name}, may change it")

@@ -1,4 +1,4 @@
-"""What a fleet is, read from a file, a form or JSON."""
+"""A fleet's definition, read from a file, a form or JSON."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from fanfold.errors import InputError
-from fanfold.fleets.texts import checked
+from fanfold.fleets.validation import check_text
 from fanfold.settings import fields, foreign, values
 from fanfold.settings.reading import read_text, read_toml, read_value, suggestion
 from fanfold.settings.schema import DialectName
@@ -41,8 +41,8 @@ _PLAIN: dict[str, values.Reader] = {
 }
 
 
-class Limits(msgspec.Struct, frozen=True):
-    """Of one run."""
+class RunLimits(msgspec.Struct, frozen=True):
+    """The most that one run may use."""
 
     turns: int = 100
     seconds: int = 3_600
@@ -50,13 +50,15 @@ class Limits(msgspec.Struct, frozen=True):
 
 
 class Definition(msgspec.Struct, frozen=True):
+    """A fleet's instructions, model, tools and limits."""
+
     instructions: str
     model: str
     upstream: str | None = None  # the name of one that the server has
     dialect: DialectName | None = None
     workspace_memory: Access = "none"
     tools: tuple[str, ...] | None = None  # the operator's MCP servers; None keeps those that it has
-    limits: Limits = Limits()
+    limits: RunLimits = RunLimits()
     context: dict[str, Any] = {}
 
 
@@ -71,11 +73,11 @@ def read_definition(written: Mapping[str, Any], by_admin: bool) -> tuple[Definit
     context = _options(section.pop("context", None)) | _options(given.pop("context", None))
     ignored = [*(f"config.{key}" for key in config), *(f"{FOREIGN}.{key}" for key in section)]
 
-    instructions = checked("instructions", given.pop("instructions", ""), LONGEST_INSTRUCTIONS)
-    limits = Limits(**_read(_table("limits", given.pop("limits", None)), _LIMITS, "limits."))
+    instructions = check_text("instructions", given.pop("instructions", ""), LONGEST_INSTRUCTIONS)
+    limits = RunLimits(**_read(_table("limits", given.pop("limits", None)), _LIMITS, "limits."))
     tools = _tools(given.pop("tools", () if by_admin else None))
     plain = _read(given, _PLAIN)
-    checked("model", plain.get("model"), 200)
+    check_text("model", plain.get("model"), 200)
     made = Definition(instructions, **plain, tools=tools, limits=limits, context=context)
     try:  # as it will be stored and read again
         return msgspec.json.decode(msgspec.json.encode(made), type=Definition), ignored
@@ -84,7 +86,7 @@ def read_definition(written: Mapping[str, Any], by_admin: bool) -> tuple[Definit
 
 
 def read_file(path: Path) -> dict[str, Any]:
-    """YAML, JSON, TOML, or Markdown whose front matter stands before the instructions."""
+    """Reads YAML, JSON, TOML, or Markdown with front matter before the instructions."""
     if path.suffix.lower() == ".toml":
         return read_toml(path)
     if path.suffix.lower() != ".md":

@@ -11,7 +11,7 @@ from fanfold.archive.statements import insert, records
 from fanfold.errors import InputError
 from fanfold.fleets import catalog
 from fanfold.fleets.tables import findings
-from fanfold.fleets.texts import checked
+from fanfold.fleets.validation import check_text
 from fanfold.items import Item, Part
 from fanfold.secrets import mask
 from fanfold.team.errors import NotFound
@@ -22,6 +22,8 @@ _HITS = 10
 
 
 class Finding(msgspec.Struct, frozen=True):
+    """One saved text in a memory, under its key."""
+
     memory: str
     key: str
     text: str
@@ -45,12 +47,12 @@ def read(db: sa.Connection, memories: list[str], query: str = "") -> list[Findin
 
 
 def save(db: sa.Connection, memory: str, key: object, text: object, author: str) -> str:
-    """Replaces what the key held, and returns the key. Others read this, so it is masked."""
+    """Saves a finding over what its key held, and returns the key. Credentials are masked."""
     name = _key(key)
     others = sa.select(sa.func.count()).where(findings.c.memory == memory, findings.c.key != name)
     if db.execute(others).scalar_one() >= MOST_FINDINGS:
         raise InputError(f"this memory is full at {MOST_FINDINGS:,} findings: forget some first")
-    masked = mask(checked("a finding", text, LONGEST_TEXT))
+    masked = mask(check_text("a finding", text, LONGEST_TEXT))
     row = {"text": masked, "author": author, "updated": time.time()}
     new = insert(db, findings).values(memory=memory, key=name, **row)
     db.execute(new.on_conflict_do_update(index_elements=["memory", "key"], set_=row))
@@ -63,4 +65,4 @@ def forget(db: sa.Connection, memory: str, key: object) -> None:
 
 
 def _key(given: object) -> str:
-    return mask(" ".join(checked("a finding's key", given, LONGEST_KEY).split()))
+    return mask(" ".join(check_text("a finding's key", given, LONGEST_KEY).split()))

@@ -1,4 +1,4 @@
-"""A run's way to memory: what it is told at the start, its tools, and the reminders to use them."""
+"""A run's memory tools, the findings that it starts with, and the reminders to save more."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -27,8 +27,11 @@ _BRIEFING = (
 _TEXT = {"type": "string"}
 
 
-class Memories:
-    """No argument of a tool names a fleet or a workspace, so none can reach another's."""
+class MemoryTools:
+    """The tools by which a run saves, searches and forgets findings.
+
+    No argument names a fleet or a workspace, so no tool can reach another's.
+    """
 
     def __init__(self, team: Team, fleet: Fleet, definition: Definition) -> None:
         self._team, self._author = team, f"the fleet {fleet.name}"
@@ -50,7 +53,7 @@ class Memories:
         shown = f"Here are {len(lines)} of {len(found)}; memory_search finds any of them."
         return "\n".join([_BRIEFING + shown, *lines])
 
-    def beside(self, others: Iterable[Tool]) -> list[Tool]:
+    def with_tools(self, others: Iterable[Tool]) -> list[Tool]:
         """The memory's tools and these, all of them counting towards a reminder."""
         scope = {"type": "string", "enum": list(self._writable), "default": "fleet"}
         own = [
@@ -108,7 +111,7 @@ class Memories:
         return target
 
     def _lines(self, found: list[memory.Finding]) -> list[str]:
-        """As JSON, so that no finding can pass for the text around it."""
+        """Formats findings as JSON, so that none can pass for the text around it."""
         scopes = {name: scope for scope, name in self._readable.items()}
         rows = ({"scope": scopes[one.memory], "key": one.key, "text": one.text} for one in found)
         return [msgspec.json.encode(row).decode().replace("</", "<\\/") for row in rows]

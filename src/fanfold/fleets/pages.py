@@ -12,9 +12,9 @@ from aiohttp import web
 from fanfold.archive import conversations, folds
 from fanfold.archive.records import Conversation
 from fanfold.archive.spending import set_limit
-from fanfold.console import Link, Visit
+from fanfold.console import Link, PageRequest
 from fanfold.console.messages import show
-from fanfold.fleets import catalog, equipment, memory, runs, setup_records
+from fanfold.fleets import catalog, memory, resources, runs, setup_records
 from fanfold.fleets.definition import OPTIONS, Definition, read_definition
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
@@ -24,27 +24,27 @@ from fanfold.team.rules import Rule, caller
 from fanfold.team.spend import form_limit
 from fanfold.team.team import Team
 
-Page = Callable[[Visit, sa.Connection, Person], web.Response]
+Page = Callable[[PageRequest, sa.Connection, Person], web.Response]
 
 _PER_PAGE = 100
 
 
 def add_page(team: Team, method: str, path: str, page: Page, rule: Rule = Rule.MEMBER) -> None:
-    """The page is one transaction."""
+    """Adds a page that runs in one transaction."""
 
-    def handle(visit: Visit) -> web.Response:
+    def handle(request: PageRequest) -> web.Response:
         with team.store.reading() if method == "GET" else team.store.writing() as db:
-            return page(visit, db, caller(visit.request))
+            return page(request, db, caller(request.http))
 
     team.page(method, path, rule, handle)
 
 
 def add_pages(team: Team) -> None:
-    def remove(visit: Visit) -> web.Response:
+    def remove(request: PageRequest) -> web.Response:
         with team.store.writing() as db:
-            fleet = catalog.remove(db, caller(visit.request), _name(visit))
+            fleet = catalog.remove(db, caller(request.http), _name(request))
         team.context.delete_owner(fleet.owner)
-        return visit.redirect("/fleets")
+        return request.redirect("/fleets")
 
     pages: list[tuple[str, str, Page]] = [
         ("GET", "/fleets", _fleets),
@@ -71,16 +71,16 @@ def add_pages(team: Team) -> None:
     ]
 
 
-def _fleets(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
+def _fleets(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     fleets = catalog.list_fleets(db, me.workspace)
     spend = catalog.spending_of(db, fleets)
     rows = [(f, catalog.definition_of(db, f), own) for f, own in zip(fleets, spend, strict=True)]
-    return visit.render("fleets.html", rows=rows, chats=setup_records.list_chats(db, me))
+    return request.render("fleets.html", rows=rows, chats=setup_records.list_chats(db, me))
 
 
-def _fleet(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    fleet = catalog.find(db, me.workspace, _name(visit))
-    return visit.render(
+def _fleet(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    fleet = catalog.find(db, me.workspace, _name(request))
+    return request.render(
         "fleet.html",
         me=me,
         fleet=fleet,
@@ -92,25 +92,25 @@ def _fleet(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
     )
 
 
-def _form(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    """With an earlier version in it, saving goes back to that."""
-    name, number = visit.request.match_info.get("fleet"), visit.number("version")
+def _form(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    """The form for a definition. Saving it with an earlier version restores that version."""
+    name, number = request.http.match_info.get("fleet"), request.number("version")
     fleet = catalog.find(db, me.workspace, name) if name else None
     definition = catalog.definition_of(db, fleet, number) if fleet else Definition("", "")
-    return visit.render(
+    return request.render(
         "fleet_form.html",
         me=me,
         fleet=fleet,
         number=number,
         definition=definition,
-        tools=list(equipment.tool_servers(visit.context.settings, me.workspace)),
-        upstreams=list(equipment.upstreams(visit.context.settings)),
+        tools=list(resources.tool_servers(request.context.settings, me.workspace)),
+        upstreams=list(resources.upstreams(request.context.settings)),
         options=list(OPTIONS),
     )
 
 
-def _save(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    form = dict(visit.form)
+def _save(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    form = dict(request.form)
     name, after = form.pop("name", "").strip(), seen_version(form.pop("after", "0"))
     written: dict[str, Any] = {key: text for key, text in form.items() if "." not in key}
     for table in ("limits", "context"):
@@ -121,47 +121,49 @@ def _save(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
         }
     written["tools"] = [k.removeprefix("tools.") for k in form if k.startswith("tools.")] or None
     new, _ = read_definition(written, me.is_admin)
-    equipment.check(visit.context.settings, me.workspace, new)
-    return visit.redirect(f"/fleets/{catalog.save(db, me, name, new, after).name}")
+    resources.check(request.context.settings, me.workspace, new)
+    return request.redirect(f"/fleets/{catalog.save(db, me, name, new, after).name}")
 
 
 def seen_version(text: str) -> int:
     return 0 if text == "0" else int(read_value("the version", values.count, text))
 
 
-def _limit(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    fleet = catalog.find(db, me.workspace, _name(visit))
-    set_limit(db, fleet.owner, form_limit(visit.form))
-    return visit.redirect(f"/fleets/{fleet.name}")
+def _limit(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    fleet = catalog.find(db, me.workspace, _name(request))
+    set_limit(db, fleet.owner, form_limit(request.form))
+    return request.redirect(f"/fleets/{fleet.name}")
 
 
-def _send(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    run, _ = runs.start(db, me, _name(visit), visit.form.get("text", ""), visit.form.get("key", ""))
-    return visit.redirect(f"/runs/{run.id}")
+def _send(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    run, _ = runs.start(
+        db, me, _name(request), request.form.get("text", ""), request.form.get("key", "")
+    )
+    return request.redirect(f"/runs/{run.id}")
 
 
-def _runs(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    found = runs.newest(db, me.workspace, skip=(skip := visit.number("skip")))
+def _runs(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    found = runs.newest(db, me.workspace, skip=(skip := request.number("skip")))
     stamp = str(hash(tuple((run.id, run.state, run.turns) for run in found)))
-    if visit.unchanged(stamp):
+    if request.unchanged(stamp):
         return web.Response(status=204)
-    return visit.render("runs.html", runs=found, skip=skip, size=runs.PER_PAGE, stamp=stamp)
+    return request.render("runs.html", runs=found, skip=skip, size=runs.PER_PAGE, stamp=stamp)
 
 
-def _run(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
+def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     """A page of its messages, or one of them whole."""
-    run = runs.find(db, me.workspace, visit.request.match_info["run"])
+    run = runs.find(db, me.workspace, request.http.match_info["run"])
     found = _conversation(db, catalog.find(db, me.workspace, run.fleet), run)
-    length, one = found.length if found else 0, visit.request.match_info.get("number")
+    length, one = found.length if found else 0, request.http.match_info.get("number")
     stamp = f"{run.state}-{run.attempt}-{run.turns}-{length}-{run.seconds:.0f}"
-    if visit.unchanged(stamp):
+    if request.unchanged(stamp):
         return web.Response(status=204)
     if one and not (re.fullmatch(r"[0-9]{1,9}", one) and 0 < int(one) <= length):
         raise NotFound("the run has no such message")
-    start = max(0, (int(one) if one else visit.number("from") or length - _PER_PAGE + 1) - 1)
+    start = max(0, (int(one) if one else request.number("from") or length - _PER_PAGE + 1) - 1)
     end = min(length, start + (1 if one else _PER_PAGE))
     items = conversations.read_items(db, found, start, end) if found else []
-    return visit.render(
+    return request.render(
         "run.html",
         run=run,
         spent=runs.spent(db, run),
@@ -175,37 +177,37 @@ def _run(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
 
 
 def _conversation(db: sa.Connection, fleet: catalog.Fleet, run: runs.Run) -> Conversation | None:
-    """None before its first message, and after it has been pruned."""
+    """A run's conversation: None before its first message, and after it is pruned."""
     try:
         return conversations.find_conversation(db, fleet.owner, run.conversation or "")
     except ValueError:
         return None
 
 
-def _stop(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    return visit.redirect(f"/runs/{runs.stop(db, me, visit.request.match_info['run']).id}")
+def _stop(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    return request.redirect(f"/runs/{runs.stop(db, me, request.http.match_info['run']).id}")
 
 
-def _resume(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    return visit.redirect(f"/runs/{runs.resume(db, me, visit.request.match_info['run']).id}")
+def _resume(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    return request.redirect(f"/runs/{runs.resume(db, me, request.http.match_info['run']).id}")
 
 
-def _memory(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    name, words = visit.request.match_info.get("fleet"), visit.request.query.get("q", "")
+def _memory(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    name, words = request.http.match_info.get("fleet"), request.http.query.get("q", "")
     found = memory.read(db, [memory.name_of(db, me.workspace, name)], words)
     fleets = catalog.list_fleets(db, me.workspace)
-    return visit.render("memory.html", name=name, words=words, findings=found, fleets=fleets)
+    return request.render("memory.html", name=name, words=words, findings=found, fleets=fleets)
 
 
-def _edit_memory(visit: Visit, db: sa.Connection, me: Person) -> web.Response:
-    name, form = visit.request.match_info.get("fleet"), visit.form
+def _edit_memory(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    name, form = request.http.match_info.get("fleet"), request.form
     target = memory.name_of(db, me.workspace, name)
     if "forget" in form:
         memory.forget(db, target, form.get("key"))
     else:
         memory.save(db, target, form.get("key"), form.get("text"), me.name)
-    return visit.redirect(f"/fleets/{name}/memory" if name else "/memory")
+    return request.redirect(f"/fleets/{name}/memory" if name else "/memory")
 
 
-def _name(visit: Visit) -> str:
-    return visit.request.match_info["fleet"]
+def _name(request: PageRequest) -> str:
+    return request.http.match_info["fleet"]

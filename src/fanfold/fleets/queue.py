@@ -1,4 +1,4 @@
-"""All that fleets ask of DBOS. It gets a run's id and attempt, and nothing that anyone wrote."""
+"""The queue of runs, on DBOS. It holds a run's id and attempt, and nothing that anyone wrote."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from fanfold.errors import ArchiveError
 if TYPE_CHECKING:
     from dbos import DBOSClient
 
-AT_ONCE = 16  # runs on one server
+CONCURRENCY = 16  # runs on one server
 POLL = 1.0  # seconds
 
 _NAME = "fanfold"
@@ -20,8 +20,8 @@ _VERSION = "1"  # fixed, so that a new release takes over the runs of the one be
 _WORKFLOW = "run"
 
 
-def put(db: sa.Connection, run: str, attempt: int) -> None:
-    """It is queued when `db` commits."""
+def enqueue(db: sa.Connection, run: str, attempt: int) -> None:
+    """Queues a run when `db` commits."""
     _client(db.engine).enqueue_in_transaction(
         db,
         {"queue_name": _NAME, "workflow_name": _WORKFLOW, "app_version": _VERSION},
@@ -34,7 +34,7 @@ def prepare(url: sa.URL) -> None:
     """Make the queue's tables, for a program that only puts runs in it."""
     from dbos import DBOS
 
-    _join_log()
+    _redirect_log()
     try:
         DBOS.migrate(url.render_as_string(hide_password=False))
     except Exception as error:
@@ -42,11 +42,13 @@ def prepare(url: sa.URL) -> None:
 
 
 def launch(url: sa.URL, worker: str, work: Callable[[str, int], None]) -> None:
-    """From now on `work` is called on a thread for each run that this worker takes."""
+    """Starts DBOS, which calls `work` on a thread for each run that this worker takes."""
     from dbos import DBOS, DBOSPortableJSONSerializer
 
-    _join_log()
-    on_connect = [(_leave_checkpoints, "connect")] if url.get_backend_name() == "sqlite" else []
+    _redirect_log()
+    on_connect = (
+        [(_disable_autocheckpoint, "connect")] if url.get_backend_name() == "sqlite" else []
+    )
     try:
         # With no key for its Conductor and no OTLP, DBOS talks to the database alone.
         DBOS(
@@ -65,14 +67,14 @@ def launch(url: sa.URL, worker: str, work: Callable[[str, int], None]) -> None:
         )
         DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)(work)
         DBOS.launch()
-        DBOS.register_queue(_NAME, worker_concurrency=AT_ONCE, polling_interval_sec=POLL)
+        DBOS.register_queue(_NAME, worker_concurrency=CONCURRENCY, polling_interval_sec=POLL)
     except Exception as error:
         shut_down()
         raise _failed(error) from None
 
 
-def take_back(worker: str) -> None:
-    """Queue again what a worker that is gone had taken."""
+def requeue(worker: str) -> None:
+    """Queues the runs of a dead worker again."""
     from dbos import DBOS
 
     DBOS.recover_workflows([worker])
@@ -98,13 +100,13 @@ def _client(engine: sa.Engine) -> "DBOSClient":
     )
 
 
-def _leave_checkpoints(connection: Any, _: object) -> None:
-    """The file is the archive's, and only `Archive.checkpoint` is safe on every SQLite."""
+def _disable_autocheckpoint(connection: Any, _: object) -> None:
+    """Leaves checkpoints to `Archive.checkpoint`, which is safe on every SQLite."""
     connection.execute("PRAGMA wal_autocheckpoint=0")
 
 
-def _join_log() -> None:
-    """So that its lines are masked and formatted like the others."""
+def _redirect_log() -> None:
+    """Sends DBOS's log through fanfold's, so that it is masked and formatted alike."""
     log = logging.getLogger("dbos")
     log.handlers, log.parent = [logging.NullHandler()], logging.getLogger("fanfold")
     log.propagate = True

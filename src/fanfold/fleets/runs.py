@@ -12,7 +12,7 @@ from fanfold.archive.statements import records
 from fanfold.fleets import catalog, queue
 from fanfold.fleets.catalog import Fleet
 from fanfold.fleets.tables import fleets, runs
-from fanfold.fleets.texts import checked
+from fanfold.fleets.validation import check_text
 from fanfold.team.errors import Conflict, NotFound
 from fanfold.team.people import Person
 
@@ -23,6 +23,8 @@ PER_PAGE = 50
 
 
 class Run(msgspec.Struct, frozen=True):
+    """A fleet's work on one event."""
+
     id: str
     fleet: str  # its name
     key: str
@@ -63,9 +65,9 @@ _RUNS = sa.select(
 
 def start(db: sa.Connection, person: Person, name: str, event: str, key: str) -> tuple[Run, bool]:
     """The run for an event, and whether it is new. It is stored and queued in one transaction."""
-    checked("an event", event, LONGEST_EVENT)
-    checked("the idempotency key", key, LONGEST_KEY)
-    catalog.hold(db, person.workspace, name)
+    check_text("an event", event, LONGEST_EVENT)
+    check_text("the idempotency key", key, LONGEST_KEY)
+    catalog.lock(db, person.workspace, name)
     fleet = catalog.find(db, person.workspace, name)
     if earlier := _read(db, _RUNS.where(runs.c.fleet == fleet.id, runs.c.key == key)):
         if earlier[0].event != event:
@@ -74,7 +76,7 @@ def start(db: sa.Connection, person: Person, name: str, event: str, key: str) ->
     run = Run(secrets.token_hex(8), name, key, event, person.name, fleet.version, time.time())
     row = msgspec.structs.asdict(run) | {"fleet": fleet.id, "payer": _payer(person)}
     db.execute(runs.insert(), row)
-    queue.put(db, run.id, run.attempt)
+    queue.enqueue(db, run.id, run.attempt)
     return run, True
 
 
@@ -96,7 +98,7 @@ def spent(db: sa.Connection, run: Run) -> float:
 
 
 def stop(db: sa.Connection, person: Person, id: str) -> Run:
-    """One that is running stays `stopping` until its worker has saved it."""
+    """Stops a run. A running one stays `stopping` until its worker has saved it."""
     find(db, person.workspace, id)
     for before, after in (("queued", "stopped"), ("running", "stopping")):
         change = runs.update().filter_by(id=id, state=before)
@@ -105,17 +107,17 @@ def stop(db: sa.Connection, person: Person, id: str) -> Run:
 
 
 def resume(db: sa.Connection, person: Person, id: str) -> Run:
-    catalog.hold(db, person.workspace, find(db, person.workspace, id).fleet)
+    catalog.lock(db, person.workspace, find(db, person.workspace, id).fleet)
     if (run := find(db, person.workspace, id)).state != "stopped":
         raise Conflict(f"only a stopped run can be resumed, and this one is {run.state}")
     afresh = {"state": "queued", "outcome": "", "turns": 0, "seconds": 0, "payer": _payer(person)}
     db.execute(runs.update().filter_by(id=id).values(**afresh, attempt=run.attempt + 1))
-    queue.put(db, id, run.attempt + 1)
+    queue.enqueue(db, id, run.attempt + 1)
     return find(db, person.workspace, id)
 
 
 def claim(db: sa.Connection, id: str, attempt: int) -> Claim | None:
-    """None if there is nothing left to do."""
+    """Takes a run for this worker. None if there is nothing left to do."""
     token, this = secrets.token_hex(8), runs.update().filter_by(id=id, attempt=attempt)
     db.execute(this.filter_by(state="stopping").values(state="stopped", claim=None))
     taken = this.where(runs.c.state.in_(["queued", "running"])).values(state="running", claim=token)
@@ -127,24 +129,24 @@ def claim(db: sa.Connection, id: str, attempt: int) -> Claim | None:
     return Claim(token, find(db, fleet.workspace, id), fleet, row.payer, row.briefing)
 
 
-def note(db: sa.Connection, held: Claim, **progress: Any) -> bool:
-    """Whether the worker is to go on."""
-    change = _claimed(held).values(**progress).returning(runs.c.state)
+def save_progress(db: sa.Connection, claim: Claim, **progress: Any) -> bool:
+    """Saves a run's progress, and returns whether the worker is to go on."""
+    change = _claimed(claim).values(**progress).returning(runs.c.state)
     return bool(db.scalar(change) == "running")
 
 
-def finish(db: sa.Connection, held: Claim, state: State, outcome: str | None) -> None:
-    """With no outcome, it keeps the one that says who stopped it."""
+def finish(db: sa.Connection, claim: Claim, state: State, outcome: str | None) -> None:
+    """Ends a run. With no outcome, it keeps the one that says who stopped it."""
     said = {} if outcome is None else {"outcome": outcome}
-    db.execute(_claimed(held).values(state=state, claim=None, **said))
+    db.execute(_claimed(claim).values(state=state, claim=None, **said))
 
 
-def _claimed(held: Claim) -> sa.Update:
-    return runs.update().filter_by(id=held.run.id, claim=held.token)
+def _claimed(claim: Claim) -> sa.Update:
+    return runs.update().filter_by(id=claim.run.id, claim=claim.token)
 
 
 def _payer(person: Person) -> str | None:
-    """Or a fleet would be a way round a person's limit. The operator has no id, and no account."""
+    """The person's account, so that a fleet is no way round their limit. The operator has none."""
     return person.owner if person.id else None
 
 

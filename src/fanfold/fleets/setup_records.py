@@ -1,4 +1,4 @@
-"""A setup chat is a person's own conversation. Nothing of it is stored with the fleet."""
+"""Records which conversations are setup chats. They stay the person's own, not the fleet's."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A server's share of the runs. DBOS hands them out, but can't tell that a server has died."""
+"""Executes a server's share of the runs, and requeues a dead server's, which DBOS can't detect."""
 
 import asyncio
 import concurrent.futures
@@ -13,20 +13,20 @@ from fanfold.archive.statements import insert
 from fanfold.concurrency import off_loop
 from fanfold.errors import ArchiveError
 from fanfold.fleets import queue
-from fanfold.fleets.running import carry_out
+from fanfold.fleets.runner import execute_run
 from fanfold.fleets.tables import workers
 from fanfold.team.team import Team
 
 log = logging.getLogger("fanfold")
 
-BEAT = 2.0  # seconds
+HEARTBEAT_SECONDS = 2.0  # seconds
 MOST_MISSED = 10
 
 
 @asynccontextmanager
 async def working(team: Team) -> AsyncIterator[None]:
     worker = _Worker(team)
-    await team.write(worker.beat)
+    await team.write(worker.heartbeat)
     url = await team.read(lambda db: db.engine.url)
     await off_loop(queue.launch, url, worker.id, lambda run, attempt: worker.work(run, attempt))
     watching = asyncio.create_task(worker.watch())
@@ -34,38 +34,45 @@ async def working(team: Team) -> AsyncIterator[None]:
         yield
     finally:
         watching.cancel()
-        await worker.leave()
+        await worker.shut_down()
 
 
 class _Worker:
+    """Takes runs from the queue, sends heartbeats and watches those of other servers."""
+
     def __init__(self, team: Team) -> None:
         self.id = secrets.token_hex(8)
         self._team, self._loop = team, asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._leaving = False
+        self._stopping = False
 
     def work(self, run: str, attempt: int) -> None:
-        """On a thread of DBOS."""
+        """Executes a run on the event loop. DBOS calls this on one of its threads."""
         try:
-            if not self._leaving:
-                return asyncio.run_coroutine_threadsafe(self._do(run, attempt), self._loop).result()
+            if not self._stopping:
+                return asyncio.run_coroutine_threadsafe(
+                    self._execute(run, attempt), self._loop
+                ).result()
         except concurrent.futures.CancelledError:
             pass
         raise SystemExit  # DBOS records neither a result nor an error, so the run stays pending
 
-    def beat(self, db: sa.Connection) -> dict[str, int | None]:
-        """Every worker's count of beats."""
+    def heartbeat(self, db: sa.Connection) -> dict[str, int | None]:
+        """Records a heartbeat, and returns every worker's count of them."""
         new, more = insert(db, workers).values(id=self.id, beats=0), {"beats": workers.c.beats + 1}
         db.execute(new.on_conflict_do_update(index_elements=["id"], set_=more))
         return {row.id: row.beats for row in db.execute(workers.select())}
 
     async def watch(self) -> None:
-        """Counts beats and not time: clocks differ, and in an outage nobody can beat."""
+        """Requeues the runs of workers whose heartbeats have stopped.
+
+        It counts beats and not time: clocks differ, and in an outage nobody can beat.
+        """
         before: dict[str, int | None] = {}
         missed: dict[str, int] = {}
         while True:
             try:
-                now = await self._team.write(self.beat)
+                now = await self._team.write(self.heartbeat)
                 missed = {id: missed.get(id, 0) + 1 for id in now if now[id] == before.get(id)}
                 before = now
                 for id in now:
@@ -75,11 +82,11 @@ class _Worker:
                 before = {}
             except Exception:
                 log.exception("The runs of a server that is gone could not be queued again.")
-            await asyncio.sleep(BEAT)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
 
-    async def leave(self) -> None:
-        """Its runs are saved, and the next server to look takes them."""
-        self._leaving = True
+    async def shut_down(self) -> None:
+        """Saves this worker's runs, and leaves them for another server to take."""
+        self._stopping = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -88,15 +95,15 @@ class _Worker:
         with suppress(ArchiveError):
             await self._team.write(lambda db: db.execute(left))
 
-    async def _do(self, run: str, attempt: int) -> None:
-        if self._leaving:
+    async def _execute(self, run: str, attempt: int) -> None:
+        if self._stopping:
             raise asyncio.CancelledError
-        task = asyncio.create_task(carry_out(self._team, run, attempt))
+        task = asyncio.create_task(execute_run(self._team, run, attempt))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         await task
 
     def _take_over(self, id: str) -> None:
-        queue.take_back(id)
+        queue.requeue(id)
         with self._team.store.writing() as db:
             db.execute(workers.delete().filter_by(id=id))

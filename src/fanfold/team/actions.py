@@ -36,7 +36,7 @@ def remove(db: sa.Connection, admin: Person, id: str) -> None:
 
 
 def change_limit(db: sa.Connection, admin: Person, id: str | None, limit: Limit | None) -> None:
-    """A person's, or with no id the workspace's."""
+    """Sets a person's spending limit or, with no id, the workspace's."""
     account = workspace_account(admin.workspace)
     if id is not None:
         account = people.find_person(db, admin.workspace, id=id).owner

@@ -9,19 +9,25 @@ from fanfold.team import actions, keys, people
 from fanfold.team.people import Role
 from fanfold.team.rules import Rule
 from fanfold.team.spend import NewLimit
-from fanfold.team.team import Call, Team
+from fanfold.team.team import ApiRequest, Team
 
 
-class _Joining(msgspec.Struct, forbid_unknown_fields=True):
+class _JoinBody(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of a request to redeem an invitation."""
+
     invitation: str
 
 
-class _NewPerson(msgspec.Struct, forbid_unknown_fields=True):
+class _PersonBody(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of a request to invite a person."""
+
     name: str
     role: Role = "member"
 
 
-class _NewRole(msgspec.Struct, forbid_unknown_fields=True):
+class _RoleBody(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of a request to change a role."""
+
     role: Role
 
 
@@ -41,59 +47,63 @@ def add_api(team: Team) -> None:
     team.api("POST", "/recall", Rule.MEMBER, _recall)
 
 
-async def _join(call: Call) -> Any:
-    invitation = (await call.body(_Joining)).invitation
-    if not (key := await call.team.write(lambda db: keys.redeem(db, invitation))):
+async def _join(request: ApiRequest) -> Any:
+    invitation = (await request.body(_JoinBody)).invitation
+    if not (key := await request.team.write(lambda db: keys.redeem(db, invitation))):
         raise web.HTTPUnauthorized(text="this invitation is wrong, used or out of date.")
     return {"key": key}
 
 
-async def _me(call: Call) -> Any:
-    return call.person
+async def _me(request: ApiRequest) -> Any:
+    return request.person
 
 
-async def _keys(call: Call) -> Any:
-    return await call.team.read(lambda db: actions.visible_keys(db, call.person))
+async def _keys(request: ApiRequest) -> Any:
+    return await request.team.read(lambda db: actions.visible_keys(db, request.person))
 
 
-async def _new_key(call: Call) -> Any:
-    return {"key": await call.team.write(lambda db: keys.issue(db, call.person.id))}
+async def _new_key(request: ApiRequest) -> Any:
+    return {"key": await request.team.write(lambda db: keys.issue(db, request.person.id))}
 
 
-async def _revoke(call: Call) -> Any:
-    id = call.request.match_info["key"]
-    await call.team.write(lambda db: actions.revoke_key(db, call.person, id))
+async def _revoke(request: ApiRequest) -> Any:
+    id = request.http.match_info["key"]
+    await request.team.write(lambda db: actions.revoke_key(db, request.person, id))
 
 
-async def _people(call: Call) -> Any:
-    return await call.team.read(lambda db: people.list_people(db, call.person.workspace))
+async def _people(request: ApiRequest) -> Any:
+    return await request.team.read(lambda db: people.list_people(db, request.person.workspace))
 
 
-async def _invite(call: Call) -> Any:
-    new = await call.body(_NewPerson)
-    made = await call.team.write(lambda db: actions.invite(db, call.person, new.name, new.role))
+async def _invite(request: ApiRequest) -> Any:
+    new = await request.body(_PersonBody)
+    made = await request.team.write(
+        lambda db: actions.invite(db, request.person, new.name, new.role)
+    )
     return {"person": made[0], "invitation": made[1]}
 
 
-async def _change_role(call: Call) -> Any:
-    id, role = call.request.match_info["person"], (await call.body(_NewRole)).role
-    await call.team.write(lambda db: actions.change_role(db, call.person, id, role))
+async def _change_role(request: ApiRequest) -> Any:
+    id, role = request.http.match_info["person"], (await request.body(_RoleBody)).role
+    await request.team.write(lambda db: actions.change_role(db, request.person, id, role))
 
 
-async def _remove(call: Call) -> Any:
-    id = call.request.match_info["person"]
-    await call.team.write(lambda db: actions.remove(db, call.person, id))
+async def _remove(request: ApiRequest) -> Any:
+    id = request.http.match_info["person"]
+    await request.team.write(lambda db: actions.remove(db, request.person, id))
 
 
-async def _change_limit(call: Call) -> Any:
-    id, limit = call.request.match_info.get("person"), (await call.body(NewLimit)).limit
-    await call.team.write(lambda db: actions.change_limit(db, call.person, id, limit))
+async def _change_limit(request: ApiRequest) -> Any:
+    id, limit = request.http.match_info.get("person"), (await request.body(NewLimit)).limit
+    await request.team.write(lambda db: actions.change_limit(db, request.person, id, limit))
 
 
-async def _spend(call: Call) -> Any:
-    return await call.team.read(lambda db: actions.visible_spend(db, call.person))
+async def _spend(request: ApiRequest) -> Any:
+    return await request.team.read(lambda db: actions.visible_spend(db, request.person))
 
 
-async def _recall(call: Call) -> Any:
-    arguments, recall = await call.body(dict[str, Any]), call.team.context.arecall
-    return {"text": await recall(arguments.get("handle", ""), arguments, owner=call.person.owner)}
+async def _recall(request: ApiRequest) -> Any:
+    arguments, recall = await request.body(dict[str, Any]), request.team.context.arecall
+    return {
+        "text": await recall(arguments.get("handle", ""), arguments, owner=request.person.owner)
+    }

@@ -1,4 +1,4 @@
-"""Wrong requests that have an HTTP status of their own."""
+"""Input errors that have an HTTP status of their own."""
 
 from fanfold.errors import InputError
 
@@ -16,6 +16,6 @@ class NotFound(InputError):
 
 
 class Conflict(InputError):
-    """It clashes with what has happened already."""
+    """The request conflicts with the current state."""
 
     status = 409

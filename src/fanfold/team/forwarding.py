@@ -16,7 +16,7 @@ from fanfold.upstream import OWNER_HEADER
 
 # Whatever else a provider offers is not metered, and its files and batches have no owner here.
 _PREFIX = r"(?:/(?P<upstream>(?!v1/)[\w-]+))?"
-_OFFERED = {
+_ALLOWED_PATHS = {
     "POST": re.compile(
         _PREFIX + r"(?:(?:/v1)?/(?:chat/completions|messages(?:/count_tokens)?"
         r"|responses(?:/input_tokens|/compact)?)|/api/chat)"
@@ -25,7 +25,7 @@ _OFFERED = {
 }
 # These say who is calling, who pays, or how fanfold is to treat the call. `Connection` can name
 # any other header for removal.
-_NOT_THE_CALLERS = re.compile(
+_STRIPPED_HEADERS = re.compile(
     r"authorization|.*api-key|cookie|connection|x-fanfold-|chatgpt-|copilot-|openai-(?:organization|project)"
     r"|anthropic-workspace|x-(?:http-)?method",
     re.IGNORECASE,
@@ -33,7 +33,7 @@ _NOT_THE_CALLERS = re.compile(
 
 
 def presented_key(request: web.Request) -> str:
-    """Wherever an SDK puts an API key."""
+    """The caller's API key, from whichever header their SDK uses."""
     headers = request.headers
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     bearer = bearer if scheme.lower() == "bearer" else ""
@@ -46,8 +46,12 @@ def dialect_of(request: web.Request) -> Dialect:
     return MESSAGES if "anthropic-version" in request.headers else CHAT
 
 
-def on_the_servers_key(request: web.Request, settings: Settings, owner: str) -> web.Request:
-    router, offered = Router(settings.upstreams, settings.upstream), _OFFERED.get(request.method)
+def with_server_key(request: web.Request, settings: Settings, owner: str) -> web.Request:
+    """A copy of the request with the server's credentials in place of the caller's."""
+    router, offered = (
+        Router(settings.upstreams, settings.upstream),
+        _ALLOWED_PATHS.get(request.method),
+    )
     match = offered and offered.fullmatch(request.rel_url.raw_path)
     if not match or match["upstream"] not in (None, "openai", "anthropic", *settings.upstreams):
         raise web.HTTPForbidden(
@@ -55,7 +59,7 @@ def on_the_servers_key(request: web.Request, settings: Settings, owner: str) -> 
             "of models can be called, at an upstream that the server has."
         )
     headers = CIMultiDict(
-        [pair for pair in request.headers.items() if not _NOT_THE_CALLERS.match(pair[0])]
+        [pair for pair in request.headers.items() if not _STRIPPED_HEADERS.match(pair[0])]
     )
     headers[OWNER_HEADER] = owner
     if route := router.route(request.rel_url.raw_path_qs, headers):

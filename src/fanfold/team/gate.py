@@ -1,4 +1,4 @@
-"""Stands before every route of a team's server. When in doubt or in trouble, it refuses."""
+"""Authenticates and authorises every request to a team's server."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from fanfold.console import ROOT
 from fanfold.console.access import HEADERS, is_forged
 from fanfold.errors import ArchiveError, InputError
 from fanfold.team import keys
-from fanfold.team.forwarding import on_the_servers_key, presented_key
+from fanfold.team.forwarding import presented_key, with_server_key
 from fanfold.team.people import Person
 from fanfold.team.refusals import check_host, is_token, refusal
 from fanfold.team.rules import PERSON, Rule, address_of
@@ -21,20 +21,22 @@ log = logging.getLogger("fanfold")
 
 COOKIE = "fanfold-session"
 SIGN_IN = f"{ROOT}/sign-in"
-PATIENCE = 5.0  # seconds for the database to say who is calling
+AUTH_TIMEOUT = 5.0  # seconds for the database to say who is calling
 
 _NO_KEY = "this server needs your own fanfold key as the API key."
 _UNAVAILABLE = "the database is unavailable, so nothing can be checked. Try again soon."
 
 
 class Gate:
+    """Middleware that enforces each route's `Rule`. It fails closed."""
+
     def __init__(self, team: Team) -> None:
         self._team = team
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            return await handler(await self._admit(request))
+            return await handler(await self._authorize(request))
         except web.HTTPError as error:
             status, text = error.status, error.text or error.reason
         except InputError as error:
@@ -48,7 +50,7 @@ class Gate:
             raise web.HTTPSeeOther(SIGN_IN)
         return await off_loop(self._problem, request, status, text)
 
-    async def _admit(self, request: web.Request) -> web.Request:
+    async def _authorize(self, request: web.Request) -> web.Request:
         team, address = self._team, address_of(request.match_info.route)
         rule, settings = team.rules.get(address), team.context.settings
         if rule is None:
@@ -58,13 +60,13 @@ class Gate:
         if rule in (Rule.PUBLIC, Rule.MONITOR):
             return request
         check_host(request, team.console.hosts)
-        person = request[PERSON] = await self._identify(request, address != PROXY)
+        person = request[PERSON] = await self._authenticate(request, address != PROXY)
         if rule is Rule.ADMIN and not person.is_admin:
             raise web.HTTPForbidden(text="only an admin of the workspace may do this.")
-        return on_the_servers_key(request, settings, person.owner) if address == PROXY else request
+        return with_server_key(request, settings, person.owner) if address == PROXY else request
 
-    async def _identify(self, request: web.Request, by_cookie: bool) -> Person:
-        """Nothing is cached, so a revoked key stops at once on every replica."""
+    async def _authenticate(self, request: web.Request, by_cookie: bool) -> Person:
+        """Finds the caller. Nothing is cached, so a revoked key stops at once on every replica."""
         kind: keys.Kind = "key"
         secret = presented_key(request)
         if not secret and by_cookie and (secret := request.cookies.get(COOKIE, "")):
@@ -74,7 +76,7 @@ class Gate:
         if not secret:
             raise web.HTTPUnauthorized(text=_NO_KEY)
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(AUTH_TIMEOUT):
                 person = await self._team.read(lambda db: keys.holder(db, secret, kind))
         except TimeoutError:
             raise ArchiveError("the database is too slow to check a key") from None

@@ -1,4 +1,4 @@
-"""What a load balancer asks. Neither answer needs a key, or says more than yes or no."""
+"""Liveness and readiness checks. They need no key, and say only yes or no."""
 
 import asyncio
 
@@ -9,7 +9,7 @@ from fanfold.concurrency import off_loop
 from fanfold.engine import Context
 from fanfold.errors import ArchiveError
 
-_PATIENCE = 3.0  # seconds
+_TIMEOUT = 3.0  # seconds
 
 
 async def alive(_: web.Request) -> web.Response:
@@ -18,13 +18,13 @@ async def alive(_: web.Request) -> web.Response:
 
 async def ready(context: Context, _: web.Request) -> web.Response:
     try:
-        async with asyncio.timeout(_PATIENCE):
-            await off_loop(_ask, context)
+        async with asyncio.timeout(_TIMEOUT):
+            await off_loop(_ping, context)
     except (ArchiveError, TimeoutError):
         return web.json_response({"ready": False}, status=503)
     return web.json_response({"ready": True})
 
 
-def _ask(context: Context) -> None:
+def _ping(context: Context) -> None:
     with context.archive.reading() as db:
         db.scalar(sa.select(1))

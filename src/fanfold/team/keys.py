@@ -28,6 +28,8 @@ _HOLDER = sa.select(people).join(keys).where(_VALID)
 
 
 class Key(msgspec.Struct, frozen=True):
+    """An API key as it is listed, without its secret."""
+
     id: str  # the secret's first characters after its prefix
     person: str
     created: float
@@ -44,7 +46,7 @@ def issue(db: sa.Connection, person: str, kind: Kind = "key", parent: str | None
 
 
 def id_of(key: str) -> str:
-    """From a whole key, its start, or the id itself."""
+    """A key's id, from the whole key, its start, or the id itself."""
     return key.strip().removeprefix(_PREFIXES["key"])[: 2 * _ID_BYTES]
 
 
@@ -53,14 +55,14 @@ def holder(db: sa.Connection, secret: str, kind: Kind = "key") -> Person | None:
 
 
 def redeem(db: sa.Connection, invitation: str) -> str | None:
-    """A first key, once. So the admin who invited someone never holds that person's key."""
+    """Exchanges an invitation for a first key, once, so the inviter never holds that key."""
     used = keys.delete().where(_VALID).returning(keys.c.person)
     person = db.scalar(used, _matching(invitation, "invitation"))
     return person and issue(db, person)
 
 
 def start_session(db: sa.Connection, key: str) -> str | None:
-    """It ends when the key is revoked."""
+    """Starts a console session, which ends when the key is revoked."""
     found = db.execute(keys.select().where(_VALID), _matching(key, "key")).first()
     return issue(db, found.person, "session", found.id) if found else None
 
@@ -86,5 +88,5 @@ def _matching(secret: str, kind: Kind) -> dict[str, object]:
 
 
 def _digest(secret: str) -> str:
-    """A secret is 192 random bits, so a slow hash would add nothing."""
+    """Hashes a secret. It has 192 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -27,6 +27,8 @@ _CLIENT_LEFT = 499
 
 
 class Monitor:
+    """Counts requests and the engine's events, and serves the metrics."""
+
     def __init__(self, context: Context) -> None:
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -47,7 +49,7 @@ class Monitor:
         self._folded = Counter(
             "fanfold_folded_tokens", "Tokens that folds took out of views.", registry=registry
         )
-        context.subscribe(self._hear)
+        context.subscribe(self._on_event)
 
     async def metrics(self, _: web.Request) -> web.Response:
         body = generate_latest(self._registry)
@@ -80,7 +82,7 @@ class Monitor:
         level = logging.DEBUG if request.method == "GET" and status < 400 else logging.INFO
         log.log(level, "%s %s: %d", request.method, route, status, extra={"fields": fields})
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         self._events.labels(type(event).__name__.lower()).inc()
         if isinstance(event, Compacted):
             self._folded.inc(max(0, event.before - event.after))

@@ -16,7 +16,7 @@ def workspace_account(workspace: str) -> str:
 
 
 def accounts_of(owner: str) -> list[Account]:
-    """An owner's own account has the owner's name."""
+    """The accounts that pay for an owner's calls: its own, and its workspace's."""
     match owner.split("/"):
         case [workspace, "person" | "fleet" as kind, _]:
             shared = Account(workspace_account(workspace), f"the workspace {workspace}")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from aiohttp import web
 
 from fanfold.concurrency import off_loop
-from fanfold.console import ROOT, Link, Visit
+from fanfold.console import ROOT, Link, PageRequest
 from fanfold.errors import ArchiveError
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 def add_team_pages(team: Team) -> None:
-    pages, guarded = _Pages(team), team.console.guarded
+    pages, guarded = _TeamPages(team), team.console.guarded
     team.route("GET", "/sign-in", Rule.PUBLIC, guarded(pages.ask_for_key))
     team.route("POST", "/sign-in", Rule.PUBLIC, guarded(pages.sign_in))
     team.page("POST", "/sign-out", Rule.MEMBER, pages.sign_out)
@@ -39,7 +39,9 @@ def add_team_pages(team: Team) -> None:
     team.console.navigation += [Link("Members", "/members"), Link("Spend", "/spend")]
 
 
-class _Pages:
+class _TeamPages:
+    """The handlers of the team's pages."""
+
     def __init__(self, team: Team) -> None:
         self._team = team
         self._store = team.store
@@ -76,60 +78,60 @@ class _Pages:
         )
         return page
 
-    def sign_out(self, visit: Visit) -> web.Response:
+    def sign_out(self, request: PageRequest) -> web.Response:
         with self._store.writing() as db:
-            keys.end_session(db, visit.request.cookies.get(COOKIE, ""))
+            keys.end_session(db, request.http.cookies.get(COOKIE, ""))
         page = web.Response(status=303, headers={"Location": SIGN_IN})
         page.del_cookie(COOKIE, path=ROOT)
         return page
 
-    def members(self, visit: Visit) -> web.Response:
-        me = caller(visit.request)
+    def members(self, request: PageRequest) -> web.Response:
+        me = caller(request.http)
         with self._store.reading() as db:
             found = people.list_people(db, me.workspace), actions.visible_keys(db, me)
-        return visit.render("members.html", me=me, people=found[0], keys=found[1])
+        return request.render("members.html", me=me, people=found[0], keys=found[1])
 
-    def invite(self, visit: Visit) -> web.Response:
-        name, role = visit.form.get("name", ""), _role(visit)
-        person, secret = self._change(visit, actions.invite, name, role)
-        return visit.render("secret.html", kind="invitation", secret=secret, invited=person)
+    def invite(self, request: PageRequest) -> web.Response:
+        name, role = request.form.get("name", ""), _role(request)
+        person, secret = self._change(request, actions.invite, name, role)
+        return request.render("secret.html", kind="invitation", secret=secret, invited=person)
 
-    def change_role(self, visit: Visit) -> web.Response:
-        id = visit.request.match_info["person"]
-        self._change(visit, actions.change_role, id, _role(visit))
-        return visit.redirect("/members")
+    def change_role(self, request: PageRequest) -> web.Response:
+        id = request.http.match_info["person"]
+        self._change(request, actions.change_role, id, _role(request))
+        return request.redirect("/members")
 
-    def remove(self, visit: Visit) -> web.Response:
-        self._change(visit, actions.remove, visit.request.match_info["person"])
-        return visit.redirect("/members")
+    def remove(self, request: PageRequest) -> web.Response:
+        self._change(request, actions.remove, request.http.match_info["person"])
+        return request.redirect("/members")
 
-    def new_key(self, visit: Visit) -> web.Response:
-        secret = self._change(visit, lambda db, me: keys.issue(db, me.id))
-        return visit.render("secret.html", kind="key", secret=secret)
+    def new_key(self, request: PageRequest) -> web.Response:
+        secret = self._change(request, lambda db, me: keys.issue(db, me.id))
+        return request.render("secret.html", kind="key", secret=secret)
 
-    def revoke(self, visit: Visit) -> web.Response:
-        self._change(visit, actions.revoke_key, visit.request.match_info["key"])
-        return visit.redirect("/members")
+    def revoke(self, request: PageRequest) -> web.Response:
+        self._change(request, actions.revoke_key, request.http.match_info["key"])
+        return request.redirect("/members")
 
-    def spend(self, visit: Visit) -> web.Response:
-        me = caller(visit.request)
+    def spend(self, request: PageRequest) -> web.Response:
+        me = caller(request.http)
         with self._store.reading() as db:
             spend = actions.visible_spend(db, me)
-        return visit.render("spend.html", me=me, spend=spend)
+        return request.render("spend.html", me=me, spend=spend)
 
-    def change_limit(self, visit: Visit) -> web.Response:
-        limit = form_limit(visit.form)
-        self._change(visit, actions.change_limit, visit.request.match_info.get("person"), limit)
-        return visit.redirect("/spend")
+    def change_limit(self, request: PageRequest) -> web.Response:
+        limit = form_limit(request.form)
+        self._change(request, actions.change_limit, request.http.match_info.get("person"), limit)
+        return request.redirect("/spend")
 
-    def _change(self, visit: Visit, action: Callable[..., T], *arguments: Any) -> T:
+    def _change(self, request: PageRequest, action: Callable[..., T], *arguments: Any) -> T:
         with self._store.writing() as db:
-            return action(db, caller(visit.request), *arguments)
+            return action(db, caller(request.http), *arguments)
 
     async def _show(self, template: str, **shown: Any) -> web.Response:
         return await off_loop(partial(self._team.console.render, template, None, **shown))
 
 
-def _role(visit: Visit) -> Role:
-    role: Role = read_value("a role", values.one_of(*get_args(Role)), visit.form.get("role", ""))
+def _role(request: PageRequest) -> Role:
+    role: Role = read_value("a role", values.one_of(*get_args(Role)), request.form.get("role", ""))
     return role

@@ -19,6 +19,8 @@ _LONGEST_NAME = 100
 
 
 class Person(msgspec.Struct, frozen=True):
+    """A member of one workspace."""
+
     id: str
     workspace: str
     name: str
@@ -67,7 +69,7 @@ def list_people(db: sa.Connection, workspace: str) -> list[Person]:
 
 
 def find_person(db: sa.Connection, workspace: str, **by: str) -> Person:
-    """By `id` or by `name`."""
+    """Finds a person by `id` or by `name`."""
     found = records(Person, db.execute(people.select().filter_by(workspace=workspace, **by)))
     if not found:
         raise NotFound(f"there is no such person in the workspace {workspace}")
@@ -81,7 +83,7 @@ def set_role(db: sa.Connection, person: Person, role: Role) -> None:
 
 
 def remove_person(db: sa.Connection, person: Person) -> None:
-    """Their keys go with them."""
+    """Removes a person and their keys."""
     _keep_an_admin(db, person)
     db.execute(people.delete().filter_by(id=person.id))
 

@@ -1,4 +1,4 @@
-"""The checks and the answers that both kinds of shared server have."""
+"""The access checks and error responses that both kinds of shared server use."""
 
 import hmac
 

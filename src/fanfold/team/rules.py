@@ -1,4 +1,4 @@
-"""Who may use a route. A route that doesn't say is refused to everyone."""
+"""Access rules for routes. A route without one is refused to everyone."""
 
 from enum import Enum
 
@@ -10,6 +10,8 @@ PERSON = web.RequestKey("person", Person)
 
 
 class Rule(Enum):
+    """Who may use a route."""
+
     PUBLIC = "anyone"
     MONITOR = "whoever has the server's access token"
     MEMBER = "a person, for what is theirs or their workspace's"
@@ -17,7 +19,7 @@ class Rule(Enum):
 
 
 def caller(request: web.Request) -> Person:
-    """The only source of a request's workspace and owner: no path or header names them."""
+    """The authenticated person: the only source of a request's workspace and owner."""
     return request[PERSON]
 
 

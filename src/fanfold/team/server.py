@@ -27,7 +27,10 @@ SHORTEST_TOKEN = 16
 async def serving_team(
     context: Context, port: int = 0, *parts: Callable[["Team"], None]
 ) -> AsyncIterator[str]:
-    """Each of `parts` adds its own tables, routes, pages and services."""
+    """Runs a team's server, and yields its URL.
+
+    Each of `parts` adds its own tables, routes, pages and services.
+    """
     require_extra("team", "prometheus_client", "a team's server")
     from fanfold.team.api import add_api
     from fanfold.team.gate import Gate
@@ -71,7 +74,7 @@ async def serving_with_token(context: Context, port: int = 0) -> AsyncIterator[s
 
 
 def _hosts(settings: Settings) -> frozenset[str]:
-    """It also checks what any server beyond loopback must have."""
+    """The allowed host names. Also checks the settings that a server beyond loopback needs."""
     token = settings.token
     if token and not (len(token) >= SHORTEST_TOKEN and token.isascii()):
         raise InputError(
@@ -88,7 +91,7 @@ def _hosts(settings: Settings) -> frozenset[str]:
 
 
 def _host_name(given: str) -> str:
-    """A name as people write it: with or without a scheme and a port."""
+    """The host in a name that may have a scheme and a port."""
     try:
         name = urlsplit(given if "://" in given else f"//{given}").hostname
     except ValueError:

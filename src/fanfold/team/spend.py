@@ -15,7 +15,9 @@ from fanfold.team.owners import workspace_account
 from fanfold.team.people import Person, list_people
 
 
-class Standing(msgspec.Struct, frozen=True):
+class AccountBalance(msgspec.Struct, frozen=True):
+    """An account's limit, and what it has spent and reserved."""
+
     id: str
     name: str
     limit: float | None
@@ -25,12 +27,14 @@ class Standing(msgspec.Struct, frozen=True):
 
 
 class Spend(msgspec.Struct, frozen=True):
-    workspace: Standing | None
-    people: list[Standing]
+    """The balances of a workspace and its people."""
+
+    workspace: AccountBalance | None
+    people: list[AccountBalance]
 
 
 class NewLimit(msgspec.Struct, forbid_unknown_fields=True):
-    """As the API takes one."""
+    """The body of a request to set a limit."""
 
     dollars: Annotated[float, msgspec.Meta(ge=0)] | None
     period: Period | None = "month"
@@ -40,7 +44,7 @@ class NewLimit(msgspec.Struct, forbid_unknown_fields=True):
         return None if self.dollars is None else Limit(self.dollars, self.period)
 
 
-def typed_limit(dollars: str, period: str) -> Limit | None:
+def parse_limit(dollars: str, period: str) -> Limit | None:
     if dollars.strip().lower() == "none":
         return None
     per = read_value("the period", values.one_of(*get_args(Period), "ever"), period)
@@ -48,25 +52,27 @@ def typed_limit(dollars: str, period: str) -> Limit | None:
 
 
 def form_limit(form: Mapping[str, str]) -> Limit | None:
-    return typed_limit(form.get("dollars", "").strip() or "none", form.get("period") or "ever")
+    return parse_limit(form.get("dollars", "").strip() or "none", form.get("period") or "ever")
 
 
-def standings(db: sa.Connection, accounts: Mapping[str, tuple[str, str]]) -> list[Standing]:
-    """`accounts` gives each account's id and name for people."""
+def read_balances(
+    db: sa.Connection, accounts: Mapping[str, tuple[str, str]]
+) -> list[AccountBalance]:
+    """Reads accounts' balances. `accounts` maps each to the id and name to show."""
     limits = spending.read_limits(db, list(accounts))
     found = []
     for account, (id, name) in accounts.items():
         dollars, period = limits.get(account) or (None, "month")
         found.append(
-            Standing(id, name, dollars, period, *spending.read_balance(db, account, period))
+            AccountBalance(id, name, dollars, period, *spending.read_balance(db, account, period))
         )
     return found
 
 
 def read_spend(db: sa.Connection, workspace: str, only: Person | None = None) -> Spend:
-    """The whole workspace's, or with `only` nothing but that person's."""
+    """Reads a whole workspace's balances or, with `only`, just that person's."""
     people = [only] if only else list_people(db, workspace)
-    own = standings(db, {person.owner: (person.id, person.name) for person in people})
+    own = read_balances(db, {person.owner: (person.id, person.name) for person in people})
     if only:
         return Spend(None, own)
-    return Spend(standings(db, {workspace_account(workspace): (workspace, workspace)})[0], own)
+    return Spend(read_balances(db, {workspace_account(workspace): (workspace, workspace)})[0], own)

@@ -8,7 +8,7 @@ from fanfold.archive.statements import insert
 from fanfold.errors import ArchiveError
 from fanfold.team.tables import claims
 
-LASTS = 180.0  # seconds, which is as long as a summary may take
+LEASE_SECONDS = 180.0  # seconds, which is as long as a summary may take
 
 
 class SummaryLease:
@@ -24,7 +24,9 @@ class SummaryLease:
             with self._store.writing() as db:
                 now = time.time()
                 db.execute(claims.delete().where(claims.c.until < now))
-                new = insert(db, claims).values(work=work, by=self._replica, until=now + LASTS)
+                new = insert(db, claims).values(
+                    work=work, by=self._replica, until=now + LEASE_SECONDS
+                )
                 db.execute(new.on_conflict_do_nothing())
                 mine = claims.select().filter_by(work=work, by=self._replica)
                 return db.scalar(mine) is not None

@@ -41,29 +41,34 @@ _WORKERS = 6  # well under the size of the connection pool
 
 @dataclass(frozen=True, kw_only=True)
 class TeamViewer(Viewer):
+    """A console viewer who is a person in a workspace."""
+
     person: Person
 
 
 @dataclass
-class Call:
+class ApiRequest:
     """One request to the API."""
 
     team: "Team"
-    request: web.Request
+    http: web.Request
 
     @property
     def person(self) -> Person:
-        return caller(self.request)
+        return caller(self.http)
 
     async def body(self, kind: type[T]) -> T:
         try:
-            return msgspec.json.decode(await self.request.read(), type=kind)
+            return msgspec.json.decode(await self.http.read(), type=kind)
         except (ValueError, RecursionError) as error:
             raise InputError(f"the body can't be read: {error}") from None
 
 
 class Team:
-    """From here on, the context bills every call to its owner and the owner's workspace."""
+    """The shared state and routes of a team's server.
+
+    Once it exists, the context bills every call to its owner and the owner's workspace.
+    """
 
     def __init__(self, context: Context, hosts: frozenset[str]) -> None:
         self.context = context
@@ -72,7 +77,7 @@ class Team:
         self.services: list[AbstractAsyncContextManager[Any]] = []  # open while it serves
         self.console = Console(context, _viewer, hosts)
         self.console.template_folders.append(Path(__file__).with_name("templates"))
-        self.chats = _Chats(context)
+        self.chats = _TeamChats(context)
         self._routes: list[web.RouteDef] = []
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold-team")
         context.join_team(accounts_of, SummaryLease(self.store).take)
@@ -89,12 +94,12 @@ class Team:
         self._routes.append(web.route(method, ROOT + path, handler))
 
     def api(
-        self, method: str, path: str, rule: Rule, answer: Callable[[Call], Awaitable[Any]]
+        self, method: str, path: str, rule: Rule, answer: Callable[[ApiRequest], Awaitable[Any]]
     ) -> None:
-        """A route below /fanfold/api. What `answer` returns is sent as JSON."""
+        """Adds a route below /fanfold/api. What `answer` returns is sent as JSON."""
 
         async def handle(request: web.Request) -> web.StreamResponse:
-            made = await answer(Call(self, request))
+            made = await answer(ApiRequest(self, request))
             if isinstance(made, web.StreamResponse):
                 return made
             return web.Response(body=msgspec.json.encode(made), content_type="application/json")
@@ -124,15 +129,17 @@ class Team:
         return await asyncio.get_running_loop().run_in_executor(self._workers, work)
 
 
-class _Chats(Chats):
+class _TeamChats(Chats):
+    """The console's chats, on the server's provider key."""
+
     async def agent(self, viewer: Viewer, settings: Settings, id: str | None) -> "Agent":
-        """With the key that the proxy would use."""
+        """Makes an agent with the key that the proxy would use."""
         variable = key_variable(settings, settings.upstream) if settings.upstream else None
         return await super().agent(viewer, override(settings, key_variable=variable), id)
 
 
 async def _viewer(request: web.Request) -> Viewer | None:
-    """Nobody configures a team's server, or runs its tools, from a browser."""
+    """The signed-in viewer, who may neither configure the server nor run its tools."""
     if person := request.get(PERSON):
         return TeamViewer(person.owner, name=f"{person.name} · {person.workspace}", person=person)
     return None

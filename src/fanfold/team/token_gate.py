@@ -1,4 +1,4 @@
-"""Stands before one person's server when it listens beyond loopback."""
+"""Guards one person's server when it listens beyond loopback."""
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -6,7 +6,7 @@ from multidict import CIMultiDict
 
 from fanfold.console import ROOT
 from fanfold.engine import Context
-from fanfold.team.forwarding import on_the_servers_key, presented_key
+from fanfold.team.forwarding import presented_key, with_server_key
 from fanfold.team.refusals import check_host, is_token, refusal
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER
 
@@ -14,6 +14,8 @@ TOKEN_HEADER = "x-fanfold-token"
 
 
 class TokenGate:
+    """Middleware that requires the server's access token."""
+
     def __init__(self, context: Context, hosts: frozenset[str]) -> None:
         self._context = context
         self._hosts = hosts
@@ -24,16 +26,16 @@ class TokenGate:
         if route and route.canonical.startswith(ROOT):  # the console checks its own visitors
             return await handler(request)
         try:
-            request = self._admit(request)
+            request = self._authorize(request)
         except web.HTTPError as error:
             return refusal(request, error.status, error.text or error.reason)
         return await handler(request)
 
-    def _admit(self, request: web.Request) -> web.Request:
+    def _authorize(self, request: web.Request) -> web.Request:
         settings, headers = self._context.settings, CIMultiDict(request.headers)
         check_host(request, self._hosts)
         if is_token(presented_key(request), settings):
-            return on_the_servers_key(request, settings, headers.get(OWNER_HEADER) or LOCAL_OWNER)
+            return with_server_key(request, settings, headers.get(OWNER_HEADER) or LOCAL_OWNER)
         if is_token(headers.popall(TOKEN_HEADER, [""])[0], settings):
             return request.clone(headers=headers)
         raise web.HTTPUnauthorized(

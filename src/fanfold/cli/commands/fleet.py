@@ -42,7 +42,7 @@ def apply(
     database: Database = None,
 ) -> None:
     """Make a fleet from a file, or save a new version of it."""
-    from fanfold.fleets import catalog, definition, equipment
+    from fanfold.fleets import catalog, definition, resources
 
     written = definition.read_file(file)
     try:
@@ -50,7 +50,7 @@ def apply(
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     with _desk(database, workspace) as desk, desk.writing() as db:
-        equipment.check(desk.context.settings, workspace, new)
+        resources.check(desk.context.settings, workspace, new)
         saved = catalog.save(db, desk.operator, fleet, new)
     if ignored:
         complain(f"these mean nothing to fanfold, and were left out: {', '.join(ignored)}")
@@ -176,9 +176,9 @@ def limit(
     """Limit what all of a fleet's runs may spend."""
     from fanfold.archive.spending import set_limit
     from fanfold.fleets import catalog
-    from fanfold.team.spend import typed_limit
+    from fanfold.team.spend import parse_limit
 
-    new = typed_limit(dollars, per.value)
+    new = parse_limit(dollars, per.value)
     with _desk(database, workspace) as desk, desk.writing() as db:
         set_limit(db, catalog.find(db, workspace, fleet).owner, new)
     report_limit(fleet, new)

@@ -112,9 +112,9 @@ def limit(
     from fanfold.archive.spending import set_limit
     from fanfold.team import people
     from fanfold.team.owners import workspace_account
-    from fanfold.team.spend import typed_limit
+    from fanfold.team.spend import parse_limit
 
-    new = typed_limit(dollars, per.value)
+    new = parse_limit(dollars, per.value)
     with _changing(database) as db:
         people.check_workspace(db, workspace)
         own = people.find_person(db, workspace, name=person).owner if person is not None else None

@@ -36,7 +36,7 @@ def add_pages(console: Console, chats: Chats | None = None) -> None:
 
     console.get("/chat", chat.new)
     console.post("/chat", partial(chat.start, chats))
-    console.get("/c/{id}/turn", partial(chat.turn, chats))
+    console.get("/c/{id}/turn", partial(chat.poll, chats))
     console.post("/c/{id}/send", partial(chat.send, chats))
     console.post("/c/{id}/answer", partial(chat.answer, chats))
     console.post("/c/{id}/stop", partial(chat.stop, chats))

@@ -1,82 +1,82 @@
-"""Chatting. The saved messages are on the conversation's page; these serve the turn in progress."""
+"""The chat pages, which serve the turn in progress. Saved messages are on the history page."""
 
 from aiohttp import web
 
 from fanfold.concurrency import off_loop
 from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
-from fanfold.console.site import Visit
-from fanfold.console.standing import Standing
+from fanfold.console.site import PageRequest
+from fanfold.console.status import ConversationStatus
 from fanfold.errors import InputError
 from fanfold.folding.analysis.speakers import user_words
 
 _LONGEST_WAIT = 15  # seconds
 
 
-def new(visit: Visit) -> web.Response:
+def new(request: PageRequest) -> web.Response:
     from fanfold.agent.connection import Connection
 
     try:
-        model, problem = Connection.find(visit.context.settings).model, ""
+        model, problem = Connection.find(request.context.settings).model, ""
     except InputError as error:
         model, problem = "", str(error).replace("fanfold chat ", "fanfold ui   ")
-    return visit.render("chat.html", model=model, problem=problem)
+    return request.render("chat.html", model=model, problem=problem)
 
 
-async def start(chats: Chats, visit: Visit) -> web.Response:
-    text, model = visit.form.get("text", ""), visit.form.get("model", "").strip()
-    return visit.redirect(f"/c/{await chats.start(visit.viewer, text, model)}")
+async def start(chats: Chats, request: PageRequest) -> web.Response:
+    text, model = request.form.get("text", ""), request.form.get("model", "").strip()
+    return request.redirect(f"/c/{await chats.start(request.viewer, text, model)}")
 
 
-async def send(chats: Chats, visit: Visit) -> web.Response:
-    standing = await off_loop(_find_chat, visit)
-    found, text = standing.conversation, visit.form.get("text")
+async def send(chats: Chats, request: PageRequest) -> web.Response:
+    state = await off_loop(_find_chat, request)
+    found, text = state.conversation, request.form.get("text")
     # Sent again after a lost connection, a message that did arrive is not added twice.
-    if text and text.strip() == user_words(await off_loop(standing.item, found.length - 1)):
+    if text and text.strip() == user_words(await off_loop(state.item, found.length - 1)):
         text = None
-    await chats.send(visit.viewer, found, text)
+    await chats.send(request.viewer, found, text)
     return web.Response(status=204)
 
 
-async def turn(chats: Chats, visit: Visit) -> web.Response:
-    """Answers as soon as the turn has moved on from the version that the page has seen."""
-    standing = await off_loop(_find_chat, visit)
-    if run := chats.runs.get(standing.conversation.id):
-        await run.after(visit.request.query.get("seen", ""), _LONGEST_WAIT)
-    running = bool(run and not run.task.done())
+async def poll(chats: Chats, request: PageRequest) -> web.Response:
+    """Long-polls: answers once the turn differs from the version that the page has seen."""
+    state = await off_loop(_find_chat, request)
+    if turn := chats.turns.get(state.conversation.id):
+        await turn.wait_for_change(request.http.query.get("seen", ""), _LONGEST_WAIT)
+    running = bool(turn and not turn.task.done())
     # Copied here, since the loop goes on changing them while a thread writes the page.
-    now = vars(run).copy() if run else None
+    now = vars(turn).copy() if turn else None
 
     def render() -> web.Response:
-        unfinished = not running and _is_unfinished(find(visit))
-        return visit.render(
-            "turn.html", run=now, running=running, unfinished=unfinished, standing=standing
+        unfinished = not running and _is_unfinished(find(request))
+        return request.render(
+            "turn.html", turn=now, running=running, unfinished=unfinished, state=state
         )
 
     return await off_loop(render)
 
 
-async def answer(chats: Chats, visit: Visit) -> web.Response:
-    run = chats.runs.get((await off_loop(find, visit)).conversation.id)
-    question = run.question if run else None
-    if not question or question.id != visit.form.get("question") or question.answer.done():
+async def answer(chats: Chats, request: PageRequest) -> web.Response:
+    turn = chats.turns.get((await off_loop(find, request)).conversation.id)
+    question = turn.question if turn else None
+    if not question or question.id != request.form.get("question") or question.answer.done():
         raise InputError("that question is no longer open")
-    question.answer.set_result(visit.form.get("answer") == "yes")
+    question.answer.set_result(request.form.get("answer") == "yes")
     return web.Response(status=204)
 
 
-async def stop(chats: Chats, visit: Visit) -> web.Response:
-    if run := chats.runs.get((await off_loop(find, visit)).conversation.id):
-        await run.stop()
+async def stop(chats: Chats, request: PageRequest) -> web.Response:
+    if turn := chats.turns.get((await off_loop(find, request)).conversation.id):
+        await turn.stop()
     return web.Response(status=204)
 
 
-def _find_chat(visit: Visit) -> Standing:
-    if not (standing := find(visit)).is_chat:
+def _find_chat(request: PageRequest) -> ConversationStatus:
+    if not (state := find(request)).is_chat:
         raise InputError("this conversation belongs to another client, so it goes on there")
-    return standing
+    return state
 
 
-def _is_unfinished(standing: Standing) -> bool:
-    last = standing.item(standing.conversation.length - 1)
+def _is_unfinished(state: ConversationStatus) -> bool:
+    last = state.item(state.conversation.length - 1)
     return last.role != "assistant" or last.has("call")

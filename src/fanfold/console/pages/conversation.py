@@ -9,8 +9,8 @@ from aiohttp import web
 from fanfold.archive.conversations import read_items
 from fanfold.console import charts
 from fanfold.console.messages import show
-from fanfold.console.site import Visit
-from fanfold.console.standing import Standing
+from fanfold.console.site import PageRequest
+from fanfold.console.status import ConversationStatus
 from fanfold.engine import View
 from fanfold.errors import InputError
 from fanfold.items import Item
@@ -20,27 +20,29 @@ _STEP = 20  # the newest page moves on by this many messages at once
 _BEFORE = 10  # messages above one that a link leads to
 
 
-def find(visit: Visit) -> Standing:
+def find(request: PageRequest) -> ConversationStatus:
     try:
-        found = visit.context.conversation(visit.request.match_info["id"], owner=visit.viewer.owner)
+        found = request.context.conversation(
+            request.http.match_info["id"], owner=request.viewer.owner
+        )
     except InputError:
         raise web.HTTPNotFound(text="There is no such conversation.") from None
-    return Standing(visit.context, found)
+    return ConversationStatus(request.context, found)
 
 
-def history(visit: Visit) -> web.Response:
-    standing = find(visit)
-    if visit.unchanged(standing.stamp):
+def history(request: PageRequest) -> web.Response:
+    state = find(request)
+    if request.unchanged(state.stamp):
         return web.Response(status=204)
-    found = standing.conversation
-    start, end = _page(visit, found.length)
-    items = visit.context.read(lambda db: read_items(db, found, start, end))
+    found = state.conversation
+    start, end = _page(request, found.length)
+    items = request.context.read(lambda db: read_items(db, found, start, end))
     dividers = defaultdict(list)
-    for divider in standing.dividers(start, end):
+    for divider in state.dividers(start, end):
         dividers[divider.position].append(divider)
     return _render(
-        visit,
-        standing,
+        request,
+        state,
         "history.html",
         messages=[show(item, position) for position, (_, item) in enumerate(items, start)],
         dividers=dividers,
@@ -48,72 +50,77 @@ def history(visit: Visit) -> web.Response:
     )
 
 
-def view(visit: Visit) -> web.Response:
-    standing = find(visit)
-    if visit.unchanged(standing.stamp):
+def view(request: PageRequest) -> web.Response:
+    state = find(request)
+    if request.unchanged(state.stamp):
         return web.Response(status=204)
-    preview = standing.preview
+    preview = state.preview
     viewed = list(_viewed(preview))
-    start, end = _page(visit, len(viewed), default=1)
+    start, end = _page(request, len(viewed), default=1)
     fold = preview.fold.halves if preview.fold else ("", "")
     messages = [show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]]
-    return _render(visit, standing, "view.html", messages=messages, page=(start, end, len(viewed)))
+    return _render(request, state, "view.html", messages=messages, page=(start, end, len(viewed)))
 
 
-def message(visit: Visit) -> web.Response:
-    standing, position = find(visit), int(visit.request.match_info["number"]) - 1
-    if not 0 <= position < standing.conversation.length:
+def message(request: PageRequest) -> web.Response:
+    state, position = find(request), int(request.http.match_info["number"]) - 1
+    if not 0 <= position < state.conversation.length:
         raise web.HTTPNotFound(text="The conversation has no such message.")
-    shown = show(standing.item(position), position, whole=True)
-    return visit.render("message.html", standing=standing, message=shown)
+    shown = show(state.item(position), position, whole=True)
+    return request.render("message.html", state=state, message=shown)
 
 
-def fold(visit: Visit) -> web.Response:
-    standing, number = find(visit), int(visit.request.match_info["number"])
-    if not (0 < number <= len(standing.entries) and (divider := standing.divider(number))):
+def fold(request: PageRequest) -> web.Response:
+    state, number = find(request), int(request.http.match_info["number"])
+    if not (0 < number <= len(state.entries) and (divider := state.divider(number))):
         raise web.HTTPNotFound(text="The conversation has no such fold.")
-    return visit.render("fold.html", standing=standing, divider=divider)
+    return request.render("fold.html", state=state, divider=divider)
 
 
-def summary(visit: Visit) -> web.Response:
-    standing = find(visit)
-    if visit.unchanged(standing.stamp):
+def summary(request: PageRequest) -> web.Response:
+    state = find(request)
+    if request.unchanged(state.stamp):
         return web.Response(status=204)
-    return visit.render("summary.html", standing=standing, stamp=standing.stamp)
+    return request.render("summary.html", state=state, stamp=state.stamp)
 
 
-def anatomy(visit: Visit) -> web.Response:
+def anatomy(request: PageRequest) -> web.Response:
     from fanfold.prompts.anatomy import inspect_stored
 
-    standing = find(visit)
-    found = inspect_stored(visit.context, standing.conversation.id, visit.viewer.owner)
-    return visit.render("anatomy.html", standing=standing, anatomy=found)
+    state = find(request)
+    found = inspect_stored(request.context, state.conversation.id, request.viewer.owner)
+    return request.render("anatomy.html", state=state, anatomy=found)
 
 
-def export(visit: Visit) -> web.Response:
-    found = find(visit).conversation
-    request = visit.context.history(found.id, owner=found.owner)
-    return _download(request.encode(request.entries), f"fanfold-{found.id}.json")
+def export(request: PageRequest) -> web.Response:
+    found = find(request).conversation
+    originals = request.context.history(found.id, owner=found.owner)
+    return _download(originals.encode(originals.entries), f"fanfold-{found.id}.json")
 
 
-def export_view(visit: Visit) -> web.Response:
-    standing = find(visit)
-    preview, name = standing.preview, f"fanfold-{standing.conversation.id}-view.json"
+def export_view(request: PageRequest) -> web.Response:
+    state = find(request)
+    preview, name = state.preview, f"fanfold-{state.conversation.id}-view.json"
     return _download(preview.encode(), name)
 
 
-def _render(visit: Visit, standing: Standing, template: str, **values: Any) -> web.Response:
-    chart = charts.calls(standing.calls) if standing.calls else None
-    return visit.render(
-        template, standing=standing, stamp=standing.stamp, chart=chart, per_page=PER_PAGE, **values
+def _render(
+    request: PageRequest, state: ConversationStatus, template: str, **values: Any
+) -> web.Response:
+    chart = charts.calls(state.calls) if state.calls else None
+    return request.render(
+        template, state=state, stamp=state.stamp, chart=chart, per_page=PER_PAGE, **values
     )
 
 
-def _page(visit: Visit, length: int, default: int = 0) -> tuple[int, int]:
-    """`from` is the first message to show and `at` one to show in its setting, both from 1."""
-    if at := visit.number("at"):
+def _page(request: PageRequest, length: int, default: int = 0) -> tuple[int, int]:
+    """The range of messages to show.
+
+    `from` is the first message to show and `at` one to show in its setting, both from 1.
+    """
+    if at := request.number("at"):
         start = max(0, min(at, length) - 1 - _BEFORE)
-    elif first := visit.number("from", default):
+    elif first := request.number("from", default):
         start = max(0, min(first, length) - 1)
     else:
         return max(0, length - PER_PAGE + _STEP) // _STEP * _STEP, length

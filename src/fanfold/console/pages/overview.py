@@ -12,14 +12,14 @@ from fanfold.archive.listing import count_folds, in_families
 from fanfold.archive.records import Conversation
 from fanfold.archive.statements import records
 from fanfold.console import charts
-from fanfold.console.site import Visit
+from fanfold.console.site import PageRequest
 
 PER_PAGE = 30
 MOST_HITS = 50
 
 
-def overview(visit: Visit) -> web.Response:
-    context, owner, c = visit.context, visit.viewer.owner, tables.conversations.c
+def overview(request: PageRequest) -> web.Response:
+    context, owner, c = request.context, request.viewer.owner, tables.conversations.c
     changes = sa.select(
         sa.select(sa.func.count()).where(c.owner == owner, LISTED).scalar_subquery(),
         sa.select(sa.func.max(c.updated)).where(c.owner == owner).scalar_subquery(),
@@ -27,11 +27,11 @@ def overview(visit: Visit) -> web.Response:
     )
     total, *latest = context.read(lambda db: db.execute(changes).one())
     stamp = "-".join(map(str, (total, *latest, time.time() // 60)))  # "5 min ago" ages too
-    if visit.unchanged(stamp):
+    if request.unchanged(stamp):
         return web.Response(status=204)
 
     pages = max(1, -(-total // PER_PAGE))
-    page = min(max(1, visit.number("page", 1)), pages)
+    page = min(max(1, request.number("page", 1)), pages)
     query = tables.conversations.select().filter_by(owner=owner).where(LISTED)
     query = query.order_by(c.updated.desc()).limit(PER_PAGE).offset((page - 1) * PER_PAGE)
     listed = context.read(lambda db: records(Conversation, db.execute(query)))
@@ -39,7 +39,7 @@ def overview(visit: Visit) -> web.Response:
     today = date.today()
     since = time.mktime((today - timedelta(charts.DAYS - 1)).timetuple())
     usage = context.usage(owner=owner, since=since)
-    return visit.render(
+    return request.render(
         "overview.html",
         stamp=stamp,
         total=total,
@@ -55,12 +55,12 @@ def overview(visit: Visit) -> web.Response:
     )
 
 
-def search(visit: Visit) -> web.Response:
-    query, context = visit.request.query.get("q", "").strip(), visit.context
-    hits = context.search(query, owner=visit.viewer.owner, limit=MOST_HITS) if query else []
+def search(request: PageRequest) -> web.Response:
+    query, context = request.http.query.get("q", "").strip(), request.context
+    hits = context.search(query, owner=request.viewer.owner, limit=MOST_HITS) if query else []
     c = tables.conversations.c
     titles = sa.select(c.id, c.title).where(c.id.in_([hit.conversation for hit in hits]))
-    return visit.render(
+    return request.render(
         "search.html",
         query=query,
         hits=hits,

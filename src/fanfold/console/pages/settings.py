@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from fanfold.console.site import Visit
+from fanfold.console.site import PageRequest
 from fanfold.models import price_list, table
 from fanfold.settings import (
     Layer,
@@ -55,7 +55,9 @@ _CHOICES = {
 _NEW_MODEL, _NEW_LIMIT = "new_model", "new_limit"
 
 
-class Field(NamedTuple):
+class FormField(NamedTuple):
+    """One input of the settings form."""
+
     name: str
     label: str
     help: str
@@ -67,16 +69,16 @@ class Field(NamedTuple):
     problem: str = ""
 
 
-def show(visit: Visit) -> web.Response:
-    _check(visit)
-    visit.context.reload()
-    return _page(visit, {}, {})
+def show(request: PageRequest) -> web.Response:
+    _require_admin(request)
+    request.context.reload()
+    return _page(request, {}, {})
 
 
-def save(visit: Visit) -> web.Response:
-    _check(visit)
-    form, problems = visit.form, {}
-    names = [name for group in _groups(visit.context.settings).values() for name in group]
+def save(request: PageRequest) -> web.Response:
+    _require_admin(request)
+    form, problems = request.form, {}
+    names = [name for group in _groups(request.context.settings).values() for name in group]
     changes = {n: form[n] for n in names if n in form and form[n] != form.get(f"saved:{n}")}
     model, limit = form.get(_NEW_MODEL, "").strip(), form.get(_NEW_LIMIT, "").strip()
     added = f"models.{model}.context_limit"
@@ -92,19 +94,19 @@ def save(visit: Visit) -> web.Response:
     except SettingsError as error:
         problems = {_NEW_LIMIT if n == added else n: text for n, text in error.problems.items()}
     if problems:
-        return _page(visit, form, problems)
-    visit.context.reload()
-    return visit.redirect("/settings?saved=1")
+        return _page(request, form, problems)
+    request.context.reload()
+    return request.redirect("/settings?saved=1")
 
 
-def refresh_prices(visit: Visit) -> web.Response:
-    _check(visit)
-    price_list.refresh(visit.context.settings)
-    return visit.redirect("/settings")
+def refresh_prices(request: PageRequest) -> web.Response:
+    _require_admin(request)
+    price_list.refresh(request.context.settings)
+    return request.redirect("/settings")
 
 
-def _check(visit: Visit) -> None:
-    if not visit.viewer.may_configure:
+def _require_admin(request: PageRequest) -> None:
+    if not request.viewer.may_configure:
         raise web.HTTPForbidden(text="Only an administrator may see the settings.")
 
 
@@ -113,10 +115,12 @@ def _groups(settings: Settings) -> dict[str, dict[str, str]]:
     return {**GROUPS, "Limits by model": models}
 
 
-def _page(visit: Visit, form: Mapping[str, str], problems: Mapping[str, str]) -> web.Response:
-    settings = visit.context.settings
+def _page(
+    request: PageRequest, form: Mapping[str, str], problems: Mapping[str, str]
+) -> web.Response:
+    settings = request.context.settings
 
-    def field(name: str, label: str) -> Field:
+    def field(name: str, label: str) -> FormField:
         known, origin, value = fields().get(name), settings.origin(name), settings.value(name)
         text = "" if value is None else str(value).lower() if value is bool(value) else str(value)
         # A default that is written to the file counts as chosen, so it is only a placeholder.
@@ -124,7 +128,7 @@ def _page(visit: Visit, form: Mapping[str, str], problems: Mapping[str, str]) ->
         typed = form.get(name, saved)
         if name in problems and name == "summary.key_variable":
             typed = saved  # it was probably the key itself
-        return Field(
+        return FormField(
             name,
             label,
             known.help if known else "",
@@ -136,8 +140,8 @@ def _page(visit: Visit, form: Mapping[str, str], problems: Mapping[str, str]) ->
             problems.get(name, ""),
         )
 
-    def new(name: str, label: str, example: str) -> Field:
-        return Field(
+    def new(name: str, label: str, example: str) -> FormField:
+        return FormField(
             name, label, "", "", form.get(name, ""), example, {}, "", problems.get(name, "")
         )
 
@@ -149,7 +153,7 @@ def _page(visit: Visit, form: Mapping[str, str], problems: Mapping[str, str]) ->
         new(_NEW_MODEL, "Another model", "a name, or a pattern such as qwen*"),
         new(_NEW_LIMIT, "Its limit", "such as 32k"),
     ]
-    return visit.render(
+    return request.render(
         "settings.html",
         400 if problems else 200,
         groups=groups,

@@ -1,10 +1,10 @@
-"""One check for all the text that people and models hand in."""
+"""Validates the text that people and models submit."""
 
 from fanfold.errors import InputError
 
 
-def checked(what: str, text: object, longest: int) -> str:
-    """Unchanged, or refused."""
+def check_text(what: str, text: object, longest: int) -> str:
+    """Returns the text unchanged, or raises if it is empty, too long or not UTF-8."""
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"{what} must be text, and not empty")
     if len(text) > longest:

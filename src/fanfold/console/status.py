@@ -1,4 +1,4 @@
-"""How a conversation stands, read without loading its history."""
+"""What a conversation's pages show about it, read without loading its history."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -28,6 +28,8 @@ _LISTED = 4
 
 
 class Divider(NamedTuple):
+    """Marks a fold's place in the history."""
+
     number: int | None  # among the conversation's folds; None while it waits for a request
     fold: Fold
     line: str
@@ -46,8 +48,8 @@ class Divider(NamedTuple):
 
 
 @dataclass
-class Standing:
-    """Each part is read when a page first asks for it."""
+class ConversationStatus:
+    """A conversation's events, folds and usage, each read when a page first needs it."""
 
     context: Context
     conversation: Conversation
@@ -69,7 +71,7 @@ class Standing:
 
     @cached_property
     def stamp(self) -> str:
-        """Changes whenever a page of this conversation would."""
+        """A version tag that changes whenever a page of this conversation would."""
         found = self.conversation
         counts = (
             sa.select(sa.func.count()).where(table.c.conversation_id == found.id).scalar_subquery()
@@ -102,7 +104,7 @@ class Standing:
 
     @cached_property
     def preview(self) -> View:
-        """This one does load the history."""
+        """The view that the model would get. Unlike the rest, this loads the history."""
         return self.context.preview(self.conversation.id, owner=self.conversation.owner)
 
     @property
@@ -152,7 +154,7 @@ class Standing:
         return Divider(number, fold, line) if fold and line else None
 
     def dividers(self, start: int, end: int) -> Iterator[Divider]:
-        """Those that stand before the messages at these positions, or after the very last."""
+        """The dividers before the messages at these positions, or after the very last."""
         end += end == self.conversation.length
         for number, entry in enumerate(self.entries, 1):
             if entry.length >= start and (divider := self.divider(number)):

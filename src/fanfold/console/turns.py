@@ -1,4 +1,4 @@
-"""Chat turns in progress. They go on without the page that began them."""
+"""Chat turns in progress, which outlive the page that began them."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fanfold.agent.events import AgentEvent, Calling, Text, ToolAsked, ToolEnded
 from fanfold.agent.loop import Agent
 from fanfold.agent.questions import Choice
-from fanfold.console.messages import spelled_out
+from fanfold.console.messages import format_arguments
 from fanfold.errors import FanfoldError
 from fanfold.events import Notice
 from fanfold.prompts import ToolCall
@@ -19,6 +19,8 @@ log = logging.getLogger("fanfold")
 
 
 class Question(NamedTuple):
+    """A yes-or-no question that a turn waits on: whether to run a tool, or to go on."""
+
     id: str  # so that a late click can't answer the next question
     answer: "asyncio.Future[bool]"
     tool: str = ""
@@ -26,10 +28,10 @@ class Question(NamedTuple):
     calls: int = 0  # with no tool, `max_turns` has been reached
 
 
-class Run:
-    """One turn: what the archive doesn't have of it yet, and the questions that it asks."""
+class ChatTurn:
+    """One running turn: its unsaved output, and the questions that it asks."""
 
-    def __init__(self, work: Callable[["Run"], Awaitable[object]]) -> None:
+    def __init__(self, work: Callable[["ChatTurn"], Awaitable[object]]) -> None:
         self.agent: Agent | None = None
         self.conversation: str | None = None
         self.draft = ""  # the reply so far
@@ -40,17 +42,20 @@ class Run:
         self.failure: FanfoldError | None = None
         self.version = self.saved = secrets.token_hex(4)  # of anything, and of the archive's part
         self._changed = asyncio.Event()
-        self.task = asyncio.create_task(self._do(work))
-        self.task.add_done_callback(lambda _: self._change())
+        self.task = asyncio.create_task(self._execute(work))
+        self.task.add_done_callback(lambda _: self._notify())
 
-    async def after(self, version: str, seconds: float) -> None:
-        """Until something has changed since this version."""
+    async def wait_for_change(self, version: str, seconds: float) -> None:
+        """Waits up to `seconds` for the turn to differ from this version."""
         if version == self.version and not self.task.done():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), seconds)
 
-    async def begun(self) -> str:
-        """The conversation's id, once the user's message is saved. Raises what prevented that."""
+    async def wait_until_started(self) -> str:
+        """Waits until the user's message is saved, and returns the conversation's id.
+
+        Raises the error that prevented it.
+        """
         while not (self.position or self.task.done()):
             await self._changed.wait()
         if not self.conversation:
@@ -63,7 +68,7 @@ class Run:
         self.task.cancel()
         await asyncio.wait([self.task])
 
-    def hear(self, event: AgentEvent) -> None:
+    def on_event(self, event: AgentEvent) -> None:
         match event:
             case Text(text=text):
                 self.draft += text
@@ -76,11 +81,11 @@ class Run:
                 self.tool = ""
             case Notice(text=text, conversation=None):  # the others are in the archive
                 self.notices.append(text)
-        self._change(saved=not isinstance(event, Text))
+        self._notify(saved=not isinstance(event, Text))
 
     async def approve(self, call: ToolCall) -> bool:
         # Nothing in what a person allows may be invisible, or reorder the text around it.
-        text = spelled_out(call.arguments)
+        text = format_arguments(call.arguments)
         shown = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
         return await self._ask(call.name, shown)
 
@@ -93,14 +98,14 @@ class Run:
     async def _ask(self, tool: str = "", arguments: str = "", calls: int = 0) -> bool:
         answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self.question = Question(secrets.token_hex(8), answer, tool, arguments, calls)
-        self._change()
+        self._notify()
         try:
             return await answer
         finally:
             self.question = None
-            self._change()
+            self._notify()
 
-    async def _do(self, work: Callable[["Run"], Awaitable[object]]) -> None:
+    async def _execute(self, work: Callable[["ChatTurn"], Awaitable[object]]) -> None:
         try:
             await work(self)
         except FanfoldError as error:
@@ -111,7 +116,7 @@ class Run:
         finally:
             self.agent = None  # it holds the whole history, and this object outlives the turn
 
-    def _change(self, saved: bool = True) -> None:
+    def _notify(self, saved: bool = True) -> None:
         self.version = secrets.token_hex(4)
         self.saved = self.version if saved else self.saved
         self._changed.set()

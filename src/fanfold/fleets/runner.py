@@ -1,4 +1,4 @@
-"""One run on the agent loop, within its limits. The archive is its only checkpoint."""
+"""Executes one run on the agent loop, within its limits. The archive is its only checkpoint."""
 
 import asyncio
 import logging
@@ -18,8 +18,8 @@ from fanfold.concurrency import off_loop
 from fanfold.costs.accounts import Account, SpendingRefused
 from fanfold.errors import ArchiveError, FanfoldError
 from fanfold.events import Notice
-from fanfold.fleets import catalog, equipment, runs
-from fanfold.fleets.memory_tools import Memories
+from fanfold.fleets import catalog, resources, runs
+from fanfold.fleets.memory_tools import MemoryTools
 from fanfold.models.windows import find_window
 from fanfold.phrases import count
 from fanfold.prompts import Prompt, ToolCall
@@ -32,44 +32,49 @@ T = TypeVar("T")
 log = logging.getLogger("fanfold")
 
 CHECK_EVERY = 1.0  # seconds
-GO_ON = "The run was interrupted here. Go on, or if the work is done, give your whole last answer."
+CONTINUE_PROMPT = (
+    "The run was interrupted here. Go on, or if the work is done, give your whole last answer."
+)
 _LONGEST_BRIEFING = 12_000  # characters
 
 
-class _Halted(Exception):
+class _StopRequested(Exception):
     """A person has stopped the run, or another worker has taken it over."""
 
 
-async def carry_out(team: Team, id: str, attempt: int) -> None:
-    """If this is cancelled, the run stays as it is for another worker."""
-    if not (held := await _patiently(lambda: team.write(lambda db: runs.claim(db, id, attempt)))):
+async def execute_run(team: Team, id: str, attempt: int) -> None:
+    """Claims a run and executes it. If cancelled, it leaves the run for another worker."""
+    if not (claim := await _retrying(lambda: team.write(lambda db: runs.claim(db, id, attempt)))):
         return
     state: runs.State = "stopped"
     try:
-        job = await _patiently(lambda: team.read(lambda db: _Job(team, held, db)))
-        outcome: str | None = await job.run()
+        runner = await _retrying(lambda: team.read(lambda db: _Runner(team, claim, db)))
+        outcome: str | None = await runner.run()
         state = "done"
-    except _Halted:
+    except _StopRequested:
         outcome = None
     except FanfoldError as error:
         outcome = mask(str(error))
     except Exception:
         log.exception("The run %s failed.", id)
         outcome = "something went wrong in fanfold; its log has the details"
-    await _patiently(lambda: team.write(lambda db: runs.finish(db, held, state, outcome)))
+    await _retrying(lambda: team.write(lambda db: runs.finish(db, claim, state, outcome)))
 
 
-class _Job(Unattended):
-    """A run keeps the instructions that it began with. All the rest is as the fleet now has it."""
+class _Runner(Unattended):
+    """Drives the agent for one run.
 
-    def __init__(self, team: Team, held: runs.Claim, db: sa.Connection) -> None:
-        self._team, self._held, run = team, held, held.run
-        self._definition = definition = catalog.definition_of(db, held.fleet)
-        self._settings = settings = equipment.settings_for(team.context.settings, definition)
-        self._memories = Memories(team, held.fleet, definition)
+    A run keeps the instructions that it began with. All the rest is as the fleet now has it.
+    """
+
+    def __init__(self, team: Team, claim: runs.Claim, db: sa.Connection) -> None:
+        self._team, self._claim, run = team, claim, claim.run
+        self._definition = definition = catalog.definition_of(db, claim.fleet)
+        self._settings = settings = resources.settings_for(team.context.settings, definition)
+        self._memory = MemoryTools(team, claim.fleet, definition)
         room = min(_LONGEST_BRIEFING, find_window(definition.model, settings).tokens // 4)
-        self._briefing = held.briefing or self._memories.briefing(db, room)
-        instructions = catalog.definition_of(db, held.fleet, run.version).instructions
+        self._briefing = claim.briefing or self._memory.briefing(db, room)
+        instructions = catalog.definition_of(db, claim.fleet, run.version).instructions
         self._prompt = Prompt(layout=settings.layout).add("Instructions", instructions, rules=True)
         self._prompt = self._prompt.add("Memory", self._briefing)
         self._conversation, self._turns = run.conversation, run.turns
@@ -77,9 +82,11 @@ class _Job(Unattended):
         self._agent: Agent | None = None
 
     async def run(self) -> str:
-        """The last reply. Raises what stopped it."""
+        """Returns the last reply, or raises what stopped the run."""
         first = {"briefing": self._briefing}
-        await _patiently(lambda: self._team.write(lambda db: runs.note(db, self._held, **first)))
+        await _retrying(
+            lambda: self._team.write(lambda db: runs.save_progress(db, self._claim, **first))
+        )
         work, watch = asyncio.create_task(self._work()), asyncio.create_task(self._watch())
         limit = self._definition.limits.seconds
         try:
@@ -89,7 +96,7 @@ class _Job(Unattended):
             work.cancel()
             watch.cancel()
             await asyncio.gather(work, watch, return_exceptions=True)
-        await _patiently(lambda: off_loop(self._checkpoint))
+        await _retrying(lambda: off_loop(self._checkpoint))
         if not work.cancelled():
             return work.result()
         if not watch.cancelled():
@@ -97,83 +104,86 @@ class _Job(Unattended):
         raise FanfoldError(f"it reached its limit of {count(limit, 'second')}")
 
     async def approve(self, call: ToolCall) -> bool:
-        """No tool runs before its call is stored, or a crash could make it run twice."""
-        if not await _patiently(lambda: off_loop(self._checkpoint)):
-            raise _Halted
+        """Stores a call before its tool runs, or a crash could make it run twice."""
+        if not await _retrying(lambda: off_loop(self._checkpoint)):
+            raise _StopRequested
         return True
 
     async def _work(self) -> str:
         failures: list[Notice] = []
         limit = self._definition.limits.turns
-        servers = equipment.tools_of(self._settings, self._held.fleet.workspace, self._definition)
+        servers = resources.tools_of(self._settings, self._claim.fleet.workspace, self._definition)
         async with mcp_tools(servers, failures.append) as served:
             if failures:  # what a server printed may hold what only the operator is to see
-                log.warning("The run %s: %s", self._held.run.id, failures[0])
+                log.warning("The run %s: %s", self._claim.run.id, failures[0])
                 raise FanfoldError("a tool's server did not start; fanfold's log has the details")
-            tools = self._memories.beside(served)
-            outcome = await _patiently(lambda: self._converse(tools))
+            tools = self._memory.with_tools(served)
+            outcome = await _retrying(lambda: self._converse(tools))
         if outcome.reason != "done":
             raise FanfoldError(f"it reached its limit of {count(limit, 'turn')}")
         return outcome.text
 
     async def _converse(self, tools: list[Tool]) -> TurnOutcome:
         if not await off_loop(self._checkpoint):
-            raise _Halted
+            raise _StopRequested
         context, wanted = self._team.context, self._definition
         if (turns := wanted.limits.turns - self._turns) <= 0:
             return TurnOutcome("max_turns", "")
         agent = Agent(
             context,
             instructions=self._prompt,
-            owner=self._held.fleet.owner,
+            owner=self._claim.fleet.owner,
             settings=override(self._settings, max_turns=turns),
-            connection=equipment.connect(
+            connection=resources.connect(
                 context.settings, wanted.model, wanted.upstream, wanted.dialect
             ),
             accounts=self._accounts(),
             tools=tools,
             questions=self,
-            listener=self._hear,
+            listener=self._on_event,
         )
         async with agent:
             self._agent = agent
             if not self._conversation:
-                return await agent.send(self._held.run.event)
+                return await agent.send(self._claim.run.event)
             await agent.resume(self._conversation)
             last = agent.history.item(-1)
             if last.role == "assistant" and not agent.history.unanswered():  # it may be cut short
-                return await agent.send(GO_ON)
+                return await agent.send(CONTINUE_PROMPT)
             return await agent.carry_on()
 
     def _accounts(self) -> tuple[Account, ...]:
-        dollars, payer = self._definition.limits.dollars, self._held.payer
+        dollars, payer = self._definition.limits.dollars, self._claim.payer
         run = Account(
-            self._held.run.account, "this run", None if dollars is None else Limit(dollars)
+            self._claim.run.account, "this run", None if dollars is None else Limit(dollars)
         )
         return (run, Account(payer, "the person who set this run going")) if payer else (run,)
 
-    def _hear(self, event: AgentEvent) -> None:
+    def _on_event(self, event: AgentEvent) -> None:
         self._turns += isinstance(event, Calling)
 
     async def _watch(self) -> None:
-        while await _patiently(lambda: off_loop(self._checkpoint)):
+        while await _retrying(lambda: off_loop(self._checkpoint)):
             await asyncio.sleep(CHECK_EVERY)
-        raise _Halted
+        raise _StopRequested
 
     def _checkpoint(self) -> bool:
-        """Whether to go on. Unlike the agent's own saving, this fails if the archive does."""
+        """Saves progress, and returns whether to go on.
+
+        Unlike the agent's own saving, this fails if the archive does.
+        """
         if self._agent and (view := self._agent.history.view):
             self._team.context.flush(view)
             self._conversation = view.conversation or self._conversation
         with self._team.store.writing() as db:
             seconds = time.monotonic() - self._began
-            return runs.note(
-                db, self._held, conversation=self._conversation, turns=self._turns, seconds=seconds
+            return runs.save_progress(
+                db, self._claim, conversation=self._conversation, turns=self._turns, seconds=seconds
             )
 
 
-async def _patiently(work: Callable[[], Awaitable[T]]) -> T:
-    """Waits out an outage of the database."""
+async def _retrying(work: Callable[[], Awaitable[T]]) -> T:
+    """Retries `work` for as long as the database is unavailable."""
     while True:
         try:
             return await work()

@@ -18,10 +18,10 @@ def upstreams(settings: Settings) -> dict[str, str]:
 
 
 def tool_servers(settings: Settings, workspace: str) -> dict[str, dict[str, Any]]:
-    """Those that the operator has offered to a workspace.
+    """The MCP servers that the operator has offered to a workspace.
 
-    Nobody else may define one: a command runs as the server's user, who can read the database,
-    and a URL is called from inside its network, with its variables filled in.
+    Nobody else may define one: a command runs as the server's user, who can read the database, and
+    a URL is called from inside its network, with its variables filled in.
     """
     return {
         name: server
