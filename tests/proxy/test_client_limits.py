@@ -29,6 +29,7 @@ def folds_at(serve, dialect, model, headers, **settings):
         ("messages", "claude-sonnet-4-6", CLAUDE, 167_000),
         ("messages", "claude-opus-5-6", CLAUDE_LOGIN, 367_000),
         ("messages", "claude-sonnet-4-5", {"user-agent": "opencode/1.19.5"}, 168_000),
+        ("chat", "gemini-3.8-flash", {"user-agent": "GeminiCLI-tui/0.72.0/m (linux)"}, 524_288),
         ("chat", "gpt-5.6", {"agent-session-id": "1"}, 225_000),
     ],
 )

@@ -22,12 +22,17 @@ _ASKS = re.compile(
     r"(?: a [^.\n]{0,40}\btitle|\W*$)"
     rf"|{_TITLE} for (?:the following|this) (?:user )?message\b"
     rf"|### Task:\s(?:{_TITLE}|Generate 1-3 broad tags|Suggest 3-5 relevant|Analyze the chat)"
-    r"|\[SUGGESTION MODE:|CRITICAL: Respond with TEXT ONLY|quota$",
+    r"|\[SUGGESTION MODE:|CRITICAL: Respond with TEXT ONLY|quota$"
+    r"|Generate a new <state_snapshot>|A previous <state_snapshot> exists in the history"
+    r"|Critically evaluate the <state_snapshot>|Analyze \*only\* the content and structure of your"
+    r"|Summarize the user's primary intent or goal in this conversation",
     re.IGNORECASE,
 )
 _INSTRUCTS = re.compile(
     rf"\btitle generator\b|{_TITLE}[^.\n]{{0,120}}{_CHAT}|You are a context summarization"
-    r"|indicates a new conversation topic",
+    r"|indicates a new conversation topic|You are a specialized Task Routing AI"
+    r"|You are a diagnostic agent that determines whether a conversational AI"
+    r"|responsible for distilling chat history into a structured XML",
     re.IGNORECASE,
 )
 

@@ -12,6 +12,7 @@ CODEX_SHARE = 0.9  # of its window
 PI_RESERVE = 16_384
 OPENCODE_RESERVE = 32_000
 GOOSE_SHARE, GOOSE_LIMIT = 0.8, 225_000
+GEMINI_CLI_WINDOW, GEMINI_CLI_SHARE = 1_048_576, 0.5
 _LARGE = 100_000  # a client seldom knows a smaller window, which is a local server's
 
 _CODEX_WINDOWS = {
@@ -36,6 +37,8 @@ def find_client_limit(headers: Mapping[str, str], model: str, window: int) -> in
         return own - PI_RESERVE if own >= _LARGE else None
     if agent.startswith("opencode/"):
         return window - OPENCODE_RESERVE if window >= _LARGE else None
+    if agent.startswith("geminicli") or "proxy_client=geminicli" in agent:
+        return int((window if "gemma" in model else GEMINI_CLI_WINDOW) * GEMINI_CLI_SHARE)
     codex = agent.startswith("codex") or headers.get("originator", "").lower().startswith("codex")
     if codex or "chatgpt-account-id" in headers:
         return int(_CODEX_WINDOWS.get(canonical(model), _GPT_WINDOW) * CODEX_SHARE)

@@ -56,7 +56,7 @@ def spans_of(item: Item, previous: Item | None = None) -> Iterator[TextSpan]:
     The `previous` message may announce that a skill's text comes next.
     """
     skill = _announced_skill(previous.parts[-1]) if previous and previous.parts else ""
-    for part in _with_results_joined(item.parts):
+    for part in _with_results_joined(_with_files_joined(item.parts)):
         if part.kind == "summary" and part.text.strip():
             yield TextSpan("record", part.text.strip())
         elif item.role != "user":
@@ -189,6 +189,17 @@ def _plan(call: Part, wording: Wording, text: str) -> Iterator[TextSpan]:
     if plan := (shown[0] if shown else _argument(call, ("plan",))).strip():
         yield _instructions("plan", plan)
     yield from _mode("")
+
+
+def _with_files_joined(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+    """Gemini CLI sends each attached file as a bare part, which would pass for the user's words."""
+    texts = [part.text.strip() if len(part.text) < 50 else "" for part in parts]
+    opening, closing = wordings.ATTACHED_FILES
+    if opening not in texts or closing not in texts[(start := texts.index(opening)) :]:
+        return parts
+    end = len(texts) - texts[::-1].index(closing)
+    files = Part("text", "".join(part.text for part in parts[start:end]))
+    return (*parts[:start], files, *parts[end:])
 
 
 def _with_results_joined(parts: tuple[Part, ...]) -> Iterator[Part]:

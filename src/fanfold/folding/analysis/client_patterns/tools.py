@@ -11,8 +11,8 @@ TOOLS: dict[Kind, str] = {
     "command": "bash shell execcommand executebash executecommand runcommand runterminalcmd "
     "runshellcommand localshell localshellcall shellcall shellcommand powershell terminal",
     "search": "grep glob ls find tree list listfiles listdir listdirectory searchfiles lsp "
-    "codebasesearch codesearch listcodedefinitionnames toolsearch toolsearchcall",
-    "delegate": "task agent spawnagent followuptask subagent newtask delegate",
+    "codebasesearch codesearch listcodedefinitionnames toolsearch toolsearchcall grepsearch",
+    "delegate": "task agent spawnagent followuptask subagent newtask delegate invokeagent",
     "todo": "todowrite todoread updatetodolist updateplan taskcreate taskupdate tasklist taskget "
     "writetodos managetodolist",
     "plan": "exitplanmode enterplanmode planexit planenter",
@@ -22,7 +22,7 @@ TOOLS: dict[Kind, str] = {
     "requestuserinput getuserinput userinput humaninput promptuser planmoderespond "
     "attemptcompletion",
     "wait": "writestdin wait waitagent closeagent interruptagent bashoutput taskoutput "
-    "agentoutput taskstop killshell killbash",
+    "agentoutput taskstop killshell killbash readbackgroundoutput",
 }
 _KINDS = {name: kind for kind, names in TOOLS.items() for name in names.split()}
 # Any other tool works on a local file only if its whole name is made of these words.
@@ -40,17 +40,17 @@ OLD_TEXT = ("oldstring", "oldstr", "oldtext", "before", "search", "old")
 NEW_TEXT = ("newstring", "newstr", "newtext", "after", "replace", "new", "inserttext")
 CONTENT = ("content", "filetext", "contents", "text")
 COMMAND = ("command", "cmd", "commands", "script", "code")
-DIRECTORY = ("workdir", "cwd", "workingdirectory")
+DIRECTORY = ("workdir", "cwd", "workingdirectory", "dirpath")
 PURPOSE = ("description", "justification", "taskname")
 FIRST_LINE = ("offset", "startline", "line", "viewrange", "tail")
 LINE_COUNT = ("limit", "endline", "viewrange", "head")
-TASK = ("sessionid", "cellid", "taskid", "bashid", "shellid", "agentid", "target", "id")
+TASK = ("sessionid", "cellid", "taskid", "bashid", "shellid", "agentid", "target", "id", "pid")
 SKILL = ("skill", "name", "skillname", "command", "skillid", "id", "task", "path")
 BACKGROUND = ("runinbackground", "isbackground", "background", "detach")
 # How a call is to be run or shown, which says nothing of what it did.
 SETTINGS = word_set(
     "outputmode headlimit -a -b -c -n -i context multiline maxresults yieldtimems maxoutputtokens "
-    "maxtokens timeout timeoutms block taskprogress requiresapproval"
+    "maxtokens timeout timeoutms block taskprogress requiresapproval waitforprevious"
 )
 # With one of these arguments, or on such a server, a path is not that of a file as it stands here.
 REMOTE = word_set("owner repo url bucket projectid host ref revision rev commit branch")

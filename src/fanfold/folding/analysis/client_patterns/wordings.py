@@ -72,12 +72,16 @@ BLOCKS = (
     Wording("opencode", "instructions", '<skill_content name="', 'pdf">\nA4.\n</skill_content>',
             at_start(rf'{_NAME}">'), "skill:{}"),
     *_tags("goose", "notice", "info-msg,turn-context", "time"),
+    *_tags("Gemini CLI", "instructions", "session_context", "project"),
+    *_tags("Gemini CLI", "notice", "hook_context"),
     *_tags("Cline, Roo", "notice", "environment_details", "editor"),
     Wording("Cline", "instructions", '<explicit_instructions type="',
             'ship.md">\nTag it.\n</explicit_instructions>', at_start(rf'{_NAME}">'), "skill:{}"),
 )
 
 ATTACHED_FILE = "<path>"  # opens a file that opencode's user named
+# The first and the last of the parts in which Gemini CLI sends the files that its user named.
+ATTACHED_FILES = ("--- Content from referenced files ---", "--- End of content ---")
 
 # Whole texts in the user role. Output can hold anything, a closing tag too, so it has no end.
 MESSAGES = (
@@ -89,6 +93,9 @@ MESSAGES = (
     Wording("Codex", "record", "Another language model started to solve this problem", " and…"),
     Wording("pi", "record", "The conversation history before this point was compacted", " into…"),
     Wording("pi", "record", "The following is a summary of a branch that this conversation", "…"),
+    Wording("Gemini CLI", "record", "<state_snapshot>", "\n<overall_goal>", at_start(r"\s*+<")),
+    Wording("Gemini CLI", "record", "<scratchpad>", "Hm.</scratchpad>\n<state_snapshot>",
+            at_start(r"(?s:.*)<state_snapshot>")),
     Wording("Codex", "instructions", "# AGENTS.md instructions", " for /app\n\nUse tabs.",
             at_start(r"(?: for (?P<name>[^\n]{1,500}))?\n"), "file:{}/AGENTS.md"),
     Wording("Claude Code", "instructions", "Base directory for this skill: ", "/s/pdf\n\nUse A4.",
@@ -105,6 +112,10 @@ MESSAGES = (
     Wording("pi", "output", "Ran `", "ls`\n```\na.py\n```",
             at_start(r"[^\n]{1,2000}`\n(?:```\n(?s:.*)\n```|\(no output\))"
                   r"(?:\n\n(?:Command exited|\(command cancelled|\[Output truncated).*+)*+\Z")),
+    Wording("Gemini CLI", "output", "I ran the following shell command:\n```sh\n",
+            "ls\n```\n\nThis produced the following result:\n```\na.py\n```",
+            at_start(r"(?s:.){1,4000}?\n```\n\nThis produced the following result:\n")),
+    Wording("Gemini CLI", "output", ATTACHED_FILES[0], "\nContent from @a.py:\nx = 1"),
     *_outputs("mini-swe-agent", "returncode"),
     Wording("mini-swe-agent", "output", "<exception>", "Timed out</exception>\n<returncode>-1",
             at_start(r"[^\n]{0,2000}\n<returncode>")),
@@ -146,6 +157,13 @@ MESSAGES = (
     Wording("opencode", "notice", "Called the Read tool with the following input: {", "}"),
     Wording("opencode", "notice", ATTACHED_FILE, "/a.py</path>\n<type>file</type>\n<content>",
             at_start(r"[^\n]{1,500}</path>\n<type>(?:file|directory)</type>")),
+    Wording("Gemini CLI", "notice", "Here is the user's editor context as a JSON object.", "…",
+            None, "editor"),
+    Wording("Gemini CLI", "notice", "Here is a summary of changes in the user's editor context",
+            ", in JSON format.", None, "editor"),
+    Wording("Gemini CLI", "notice", "System: Potential loop detected. Details: ", "…"),
+    Wording("Gemini CLI", "notice", "[System: You ", "previously returned an empty response.]",
+            at_start(r"(?:previously|successfully) [^\]\n]{1,200}\]\Z")),
     Wording("mini-swe-agent", "notice", "Please always provide EXACTLY ONE action in triple", "…"),
     Wording("mini-swe-agent", "notice", "Tool call error:\n\n<error>\n", "No tool calls found."),
     Wording("Cline, Roo", "notice", "[ERROR] You did not use a tool in your previous", "…"),
@@ -247,6 +265,7 @@ REFUSALS = (
     Wording("Cline, Roo", "relayed", "The user denied this operation", " and provided feedback"),
     Wording("Roo", "relayed", '{"status":"denied",', '"feedback":"Not yet."}',
             at_start('"feedback":|"message":"The user denied')),
+    Wording("Gemini CLI", "relayed", "[Operation Cancelled] Reason: User denied execution.", ""),
     Wording("Codex", "relayed", "exec command rejected by user", ""),
     Wording("Codex", "relayed", "patch rejected by user", ""),
 )
@@ -288,11 +307,12 @@ SLASH_COMMAND = at_start(
     r"(?P<prompt><command-message>[^<]{0,300}</command-message>\s{0,40})?"
     r"<command-name>(?P<name>[^<]{1,200})</command-name>"
 )
-WITH_NATIVE_TOOLS = ("Claude Code", "Codex", "pi")
+WITH_NATIVE_TOOLS = ("Claude Code", "Codex", "pi", "Gemini CLI")
 # A command that the user ran in one of them.
 TYPED_COMMAND = at_start(
     r"<bash-input>((?s:.){1,4000}?)</bash-input>|Ran `([^\n]{1,2000})`\n(?:```|\(no output)"
     r"|<user_shell_command>\s?<command>\s?((?s:.){1,4000}?)\s?</command>"
+    r"|I ran the following shell command:\n```sh\n((?s:.){1,4000}?)\n```\n\nThis produced"
 )
 APPROVED_PLAN = re.compile(r"^## Approved Plan[^\n]{0,40}:\n", re.MULTILINE)  # Claude Code
 PROPOSED_PLAN = ("<proposed_plan>", "</proposed_plan>")  # Codex, in a reply

@@ -91,6 +91,11 @@ HEADERS = (
             at_start(r'(?P<failed>The tool execution failed with the following error:\n'
                   r'|(?=\{"status":"error",))'),
             "The tool execution failed with the following error:\n…"),
+    Wrapper("Gemini CLI", ("command",),
+            at_start(r"(?:Output too large\. Showing first .*\n)?<untrusted_context>\n"
+                     r"(?:Output: (?:\(empty\)(?=\n))?"
+                     r"|Command moved to background \(PID: (?P<task>\d{1,9})\).*)"),
+            "<untrusted_context>\nOutput: …\n</untrusted_context>"),
     Wrapper("goose", ("read",), at_start(r"### (?:[/~]|[A-Z]:\\).*+\n```\w*+\n"),
             "### /app/a.py\n```python\n…\n```"),
 )
@@ -111,6 +116,11 @@ FOOTERS = (
     Wrapper("Claude Code", ("delegate",),
             _last(r"agentId: \w{1,40}+ \([^\n]{1,300}+(?:\n<usage>[^<]{1,300}</usage>)?"),
             "…\nagentId: a7 (for resuming)\n<usage>total_tokens: 9</usage>"),
+    Wrapper("Gemini CLI", ("command",),
+            _last(rf"(?:\nExit Code: {_CODE})?(?:\nSignal: \w{{1,20}})?"
+                  r"(?:\nBackground PIDs: [\d, ]{1,200})?\nProcess Group PGID: \d{1,9}"
+                  r"(?:\n</untrusted_context>)?"),
+            "…\nExit Code: 3\nProcess Group PGID: 77\n</untrusted_context>"),
     Wrapper("opencode", ("read",), _last(r"\(End of file - total \d{1,9} lines\)"),
             "…\n\n(End of file - total 6 lines)"),
 )
@@ -122,6 +132,8 @@ CLOSERS = {
     "<task_result>": "\n</task_result>\n</task>",
     "<content>": "\n</content>",
     "<file>": "\n</file>",
+    "Output hidden.": "\n</untrusted_context>",
+    "<untrusted_context>": "\n</untrusted_context>",
     "```": "\n```",
 }
 
@@ -164,6 +176,12 @@ TRUNCATIONS = {
         r"^\[(?:Showing lines \d|\d{1,9} more lines in file)",
         "[7 more lines in file. Use offset=5 to continue.]",
     ),
+    "Gemini CLI": (
+        r"^IMPORTANT: The file content has been truncated\.$|^Status: Showing lines \d"
+        r"|^Action: To read more of the file, you can use|^--- FILE CONTENT \(truncated\) ---$"
+        r"|^\.\.\. \[[\d,]{1,12} characters omitted\] \.\.\.$",
+        "--- FILE CONTENT (truncated) ---",
+    ),
     "OpenHands, SWE-agent": (
         r"<response clipped>|^\[\.\.\. Observation truncated|\.\.\. eliding lines \d",
         "x = <response clipped><NOTE>Search first.</NOTE>",
@@ -182,7 +200,7 @@ NOT_A_FILE = at_start(
     r"|\[Old tool result content cleared\]|<path>.*</path>\n<type>directory|\[image omitted\]"
     r"|Here's the files and directories up to|Read image file|Image read successfully"
     r"|PDF file read: |(?:File )?[Oo]pened\b[^\n]{0,300}\Z"
-    r"|<system-reminder>Warning: the file exists"
+    r"|<system-reminder>Warning: the file exists|<tool_output_masked>|Binary content provided \("
 )
 # How a read or an edit says that it did not happen, in dialects without a flag for that.
 FAILURE = at_start(
