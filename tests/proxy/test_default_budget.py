@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from support import Conversation, rules, wire
+from support import Conversation, wire
 from support.replies import Call
 from support.text import png, prose
 
@@ -197,7 +197,7 @@ def test_whole_messages_suit_a_provider_whose_roles_must_alternate(serve, provid
     def alternating(body):
         roles = [message["role"] for message in body["messages"]]
         if any(one == other == "user" for one, other in pairwise(roles)):
-            raise rules.Invalid("Conversation roles must alternate user/assistant/user/assistant")
+            raise wire.Invalid("Conversation roles must alternate user/assistant/user/assistant")
 
     provider.rules.append(alternating)
     client = Conversation("chat", serve().url).user("Like this.", png(40, 30)).work(1)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import Call, Reply, error, prose, rules
+from support import Call, Reply, error, prose, rules, wire
 from support.wire import objects
 
 
@@ -79,7 +79,7 @@ def test_another_model_under_claudes_name_costs_one_refusal(connect, provider):
     def answer(request):
         try:
             rules.require_thinking(request.json)
-        except rules.Invalid:
+        except wire.Invalid:
             return error("messages", 400, kimi)
         return Reply(calls=[Call("read", {"path": "a"})], thinking="Hm.")
 

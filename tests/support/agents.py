@@ -113,6 +113,14 @@ PI = Agent(
     lambda command: Call("bash", {"command": command}),
     lambda arguments: Call("mcp__fanfold__recall", arguments),
 )
+GEMINI = Agent(
+    "gemini",
+    ["--skip-trust", "--yolo", "--model", "gemini-3.8-flash", "-p"],
+    {".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false}}'},
+    {"GEMINI_API_KEY": "made-up", "GOOGLE_GEMINI_BASE_URL": "$URL"},
+    lambda command: Call("run_shell_command", {"command": command}),
+    lambda arguments: Call("mcp_fanfold_recall", arguments),
+)
 MINI = Agent(
     "mini",
     ["-m", "openai/m", "-y", "--exit-immediately", "-t"],

@@ -34,7 +34,7 @@ class Cache:
 
     def _prefixes(self, body):
         """The key and size of each, and the places of those that end in a marker."""
-        front = {name: body.get(name) for name in ("model", "tools", "system", "instructions")}
+        front = {name: body.get(name) for name in ("model", "tools", *wire.INSTRUCTIONS)}
         history = wire.history_key(self._dialect)
         prefixes, marks, key, size = [], [], 0, 0
         for at, part in enumerate([front, *wire.entries(self._dialect, body)]):

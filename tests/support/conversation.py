@@ -6,7 +6,7 @@ import json
 
 import httpx2
 
-from support import render, wire
+from support import gemini, render, wire
 from support.replies import Call, Reply, Usage
 from support.text import prose
 
@@ -34,6 +34,8 @@ class Conversation:
         if dialect == "messages":
             self.fields.setdefault("max_tokens", 500)
             self.headers["anthropic-version"] = "2023-06-01"
+        if dialect == "gemini":
+            self.headers["x-goog-api-key"] = self.headers.pop("authorization").split()[1]
         self.history = []
 
     def add(self, *entries):
@@ -42,6 +44,9 @@ class Conversation:
 
     def user(self, text, image=None):
         content = text if image is None else [self._text(text), self._image(image)]
+        if self.dialect == "gemini":
+            parts = [self._text(text)] if image is None else content
+            return self.add({"role": "user", "parts": parts})
         return self.add({"role": "user", "content": content})
 
     def assistant(self, text="", calls=(), thinking=None):
@@ -53,6 +58,9 @@ class Conversation:
     def results(self, *outputs):
         """Answers the open calls, in order."""
         pairs = list(zip(self.open_calls(), outputs, strict=True))
+        if self.dialect == "gemini":
+            responses = ({"name": name, "response": {"output": o}} for name, o in pairs)
+            return self.add({"role": "user", "parts": [{"functionResponse": r} for r in responses]})
         if self.dialect == "chat":
             return self.add(*({"role": "tool", "tool_call_id": n, "content": o} for n, o in pairs))
         if self.dialect == "responses":
@@ -81,6 +89,8 @@ class Conversation:
 
     def open_calls(self):
         """The ids of the calls that the last assistant turn made and nothing has answered."""
+        if self.dialect == "gemini":  # which goes by their names
+            return [call["name"] for call in gemini.found(self.history[-1], "functionCall")]
         if self.dialect == "chat":
             return [call["id"] for call in self.history[-1].get("tool_calls", [])]
         if self.dialect == "messages":
@@ -103,7 +113,10 @@ class Conversation:
         body, history = dict(self.fields), list(self.history)
         if self.tools:
             body["tools"] = [self._tool(name, keys) for name, keys in self.tools.items()]
-        if self.system and self.dialect == "chat":
+        if self.dialect == "gemini":
+            body = {key: value for key, value in body.items() if key not in ("model", "stream")}
+            body |= {"systemInstruction": {"parts": [{"text": self.system}]}} if self.system else {}
+        elif self.system and self.dialect == "chat":
             history.insert(0, {"role": "system", "content": self.system})
         elif self.system:
             body["system" if self.dialect == "messages" else "instructions"] = self.system
@@ -115,7 +128,7 @@ class Conversation:
     def post(self, suffix="", **fields):
         """Sends the history and returns the HTTP response, whatever it is."""
         content = json.dumps(self.body(**fields)).encode()
-        url = self.url + wire.PATHS[self.dialect] + suffix
+        url = self.url + self._path() + suffix
         return http.post(url, content=content, headers=self.headers)
 
     def stream(self):
@@ -131,7 +144,7 @@ class Conversation:
         reply = render.assemble(self.dialect, response.text) if streamed else response.json()
         added = render.history_of(self.dialect, reply)
         self.add(*added)
-        parts = (part for entry in added for part in wire.blocks(entry.get("content")))
+        parts = (part for entry in added for part in _parts(entry))
         return "".join(part.get("text", "") for part in parts)
 
     def ask(self, text, **fields):
@@ -147,7 +160,14 @@ class Conversation:
             self.results(prose(tokens, at))
         return self
 
+    def _path(self):
+        if self.dialect == "gemini":
+            return gemini.path(self.fields["model"], self.fields.get("stream"))
+        return wire.PATHS[self.dialect]
+
     def _text(self, text):
+        if self.dialect == "gemini":
+            return {"text": text}
         return {"type": "input_text" if self.dialect == "responses" else "text", "text": text}
 
     def _image(self, image):
@@ -158,6 +178,7 @@ class Conversation:
             "chat": {"type": "image_url", "image_url": {"url": url}},
             "responses": {"type": "input_image", "image_url": url},
             "messages": {"type": "image", "source": source},
+            "gemini": {"inlineData": {"mimeType": "image/png", "data": data}},
         }[self.dialect]
 
     def _tool(self, name, keys):
@@ -166,7 +187,12 @@ class Conversation:
             "chat": {"type": "function", "function": {"name": name, "parameters": schema}},
             "responses": {"type": "function", "name": name, "parameters": schema},
             "messages": {"name": name, "input_schema": schema},
+            "gemini": {"functionDeclarations": [{"name": name, "parametersJsonSchema": schema}]},
         }[self.dialect]
+
+
+def _parts(entry):
+    return entry.get("parts") or wire.blocks(entry.get("content"))
 
 
 def _marked(content):

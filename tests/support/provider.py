@@ -1,4 +1,4 @@
-"""A strict provider on loopback that speaks all three dialects and answers from a script."""
+"""A strict provider on loopback that speaks each dialect and answers from a script."""
 
 import gzip
 import json
@@ -14,7 +14,7 @@ from email.message import Message
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support import render, rules, wire
+from support import gemini, render, rules, wire
 from support.replies import Gate, Raw, Reply, Usage, error, overflow
 from support.text import count
 
@@ -31,6 +31,7 @@ _ROUTES = {
     "chat": re.compile(r"/chat/completions$"),
     "responses": re.compile(r"/responses(/input_tokens|/compact)?$"),
     "messages": re.compile(r"/messages(/count_tokens)?$|[rR]awPredict$|/invoke$"),
+    "gemini": gemini.ROUTE,
 }
 _OUTPUT = re.compile(rb'_delta", "(text|thinking|partial)|\.delta"|"delta": \{"(cont|reas|tool)')
 
@@ -99,7 +100,7 @@ class Request:
     @cached_property
     def text(self):
         """All that the model reads, tool schemas aside."""
-        return wire.text_of([self.json.get("system"), self.json.get("instructions"), self.entries])
+        return wire.text_of([*map(self.json.get, wire.INSTRUCTIONS), self.entries])
 
     @cached_property
     def tokens(self):
@@ -173,6 +174,8 @@ class Provider:
             return refusal
         if request.route.endswith(("/count_tokens", "/input_tokens")):
             return Raw(200, {"input_tokens": self._size(request)})
+        if request.route.endswith(":countTokens"):
+            return Raw(200, {"totalTokens": self._size(request)})
         if self.window and self._size(request) > self.window:
             self.overflows.append(request)
             return overflow(request.dialect, self._size(request), self.window)
@@ -189,7 +192,7 @@ class Provider:
                 rules.check(request.dialect, request.json)
             for rule in self.rules:
                 rule(request.json)
-        except (rules.Invalid, ValueError, KeyError, TypeError, AttributeError) as reason:
+        except (wire.Invalid, ValueError, KeyError, TypeError, AttributeError) as reason:
             self.invalid.append(str(reason))
             return error(request.dialect, 400, str(reason))
         return None
@@ -203,7 +206,7 @@ class Provider:
         written = [reply.text, reply.thinking, [call.arguments for call in reply.calls]]
         usage = reply.usage or Usage(self._size(request), count(wire.text_of(written)))
         response = render.document(request.dialect, reply, request.json, usage)
-        if not request.json.get("stream"):
+        if not (request.json.get("stream") or ":streamGenerateContent" in request.route):
             return Raw(200, response, reply.headers, reply.gate)
         steps = render.events(request.dialect, response, request.json)
         if reply.pause:

@@ -6,6 +6,7 @@ import json
 import struct
 import zlib
 
+from support import gemini
 from support.replies import sse
 from support.rules import sign
 from support.wire import digest
@@ -18,6 +19,8 @@ _serial = itertools.count(1)
 
 def document(dialect, reply, request, usage):
     """The response to a request that is not streamed."""
+    if dialect == "gemini":
+        return gemini.document(reply, request, usage)
     build = {"chat": _chat, "responses": _responses, "messages": _messages}[dialect]
     response = {"model": request.get("model", ""), **build(reply, request, usage)}
     served = {key: request[key] for key in _SERVICES if key in request}
@@ -27,6 +30,8 @@ def document(dialect, reply, request, usage):
 
 def events(dialect, response, request):
     """The stream that amounts to a response."""
+    if dialect == "gemini":
+        return gemini.events(response)
     if dialect == "chat":
         chunks = [sse(chunk, named=False) for chunk in _chat_events(response, request)]
         return [*chunks, b"data: [DONE]\n\n"]
@@ -43,6 +48,8 @@ def frames(response):
 
 def history_of(dialect, response):
     """What a client adds to its history on getting a response."""
+    if dialect == "gemini":
+        return [response["candidates"][0]["content"]]
     if dialect == "chat":
         return [response["choices"][0]["message"]]
     if dialect == "messages":
@@ -58,6 +65,8 @@ def parse_events(stream):
 def assemble(dialect, stream):
     """The response that a stream amounts to, as far as `history_of` reads it."""
     found = parse_events(stream)
+    if dialect == "gemini":
+        return gemini.assemble(found)
     if dialect == "responses":
         return found[-1]["response"]
     if dialect == "chat":

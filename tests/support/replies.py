@@ -62,6 +62,9 @@ class Raw:
 def error(dialect, status, message, kind="invalid_request_error", headers=None, **fields):
     """An error in the dialect's own form."""
     detail = {"type": kind, "message": message, **fields}
+    if dialect == "gemini":
+        detail = {"code": status, "message": message, "status": "INVALID_ARGUMENT"}
+        return Raw(status, {"error": detail}, headers or {})
     if dialect == "messages":
         return Raw(status, {"type": "error", "error": detail}, headers or {})
     return Raw(status, {"error": {"param": None, "code": None, **detail}}, headers or {})
@@ -75,6 +78,8 @@ def overflow(dialect, tokens, window):
         "chat": f"This model's maximum context length is {window} tokens. "
         f"However, your messages resulted in {tokens} tokens.",
         "responses": "Your input exceeds the context window of this model.",
+        "gemini": f"The input token count ({tokens}) exceeds the maximum number of tokens "
+        f"allowed ({window}).",
     }[dialect]
     return error(dialect, 400, message, code="context_length_exceeded")
 

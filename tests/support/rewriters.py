@@ -11,7 +11,16 @@ CLEARED = "[Old tool result content cleared]"
 
 
 def _is_question(entry):
-    return entry.get("role") == "user" and isinstance(entry["content"], str)
+    return entry.get("role") == "user" and isinstance(_said(entry), str)
+
+
+def _said(entry):
+    return entry["parts"][0].get("text") if "parts" in entry else entry["content"]
+
+
+def _saying(question, text):
+    """A message of the user's, in the dialect of another."""
+    return question | ({"parts": [{"text": text}]} if "parts" in question else {"content": text})
 
 
 def _questions(history):
@@ -19,7 +28,7 @@ def _questions(history):
 
 
 def _prefixed(history, at, text):
-    asked = {**history[at], "content": f"{text}\n\n{history[at]['content']}"}
+    asked = _saying(history[at], f"{text}\n\n{_said(history[at])}")
     return [*history[:at], asked, *history[at + 1 :]]
 
 
@@ -36,7 +45,7 @@ def timed(history):
 def noted(history):
     """A note stays two questions from the end."""
     at = _questions(history)[-2:][0]
-    return [*history[:at], {"role": "user", "content": "[Note: stay brief.]"}, *history[at:]]
+    return [*history[:at], _saying(history[at], "[Note: stay brief.]"), *history[at:]]
 
 
 def sliding(history, questions=4):
@@ -47,6 +56,9 @@ def clearing(history, kept=3):
     history = copy.deepcopy(history)
     kinds = ("tool_result", "function_call_output")
     results = [o for o in objects(history) if o.get("role") == "tool" or o.get("type") in kinds]
+    results += [
+        o["functionResponse"]["response"] for o in objects(history) if "functionResponse" in o
+    ]
     for result in results[:-kept]:
         result["output" if "output" in result else "content"] = CLEARED
     return history

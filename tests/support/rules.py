@@ -1,9 +1,10 @@
-"""What real providers refuse. `check` raises `Invalid` with the reason."""
+"""What real providers refuse. `check` raises `wire.Invalid` with the reason."""
 
 import re
 from itertools import pairwise
 
-from support.wire import THINKING, blocks, digest, entries, objects, unmarked
+from support import gemini
+from support.wire import THINKING, blocks, digest, entries, objects, require, unmarked
 
 UNBOUND = "The block is bound to a different conversation"
 PASS_BACK = "The `content[].thinking` in the thinking mode must be passed back to the API."
@@ -13,21 +14,13 @@ _NO_SYSTEM_MESSAGES = re.compile(r"claude-(3|(sonnet|haiku)-4|opus-4-[0-7])")
 _PREFILL = re.compile(r"claude-(3|\w+-4-[0-5])")
 
 
-class Invalid(Exception):
-    pass
-
-
 def check(dialect, body):
     require(isinstance(body, dict), "the body must be a JSON object")
     history = entries(dialect, body)
     require(isinstance(history, list) and history, "at least one message is required")
     require(all(isinstance(entry, dict) for entry in history), "messages must be objects")
-    {"chat": _chat, "responses": _responses, "messages": _messages}[dialect](body, history)
-
-
-def require(condition, reason):
-    if not condition:
-        raise Invalid(reason)
+    own = {"chat": _chat, "responses": _responses, "messages": _messages, "gemini": gemini.check}
+    own[dialect](body, history)
 
 
 def sign(body, thinking):

@@ -75,8 +75,10 @@ def pdf(client, rng):
         "chat": {"type": "file", "file": file},
         "responses": {"type": "input_file", **file},
         "messages": {"type": "document", "source": source},
+        "gemini": {"inlineData": {"mimeType": "application/pdf", "data": data}},
     }[client.dialect]
-    client.add({"role": "user", "content": [block]}).talk(60, 2000)
+    field = "parts" if client.dialect == "gemini" else "content"
+    client.add({"role": "user", field: [block]}).talk(60, 2000)
     yield from turns(client, rng, 6, reply=(1500, 2500))
 
 

@@ -8,6 +8,7 @@ from support.text import count
 DIALECTS = ("chat", "responses", "messages")
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 MODELS = {"chat": "gpt-5.5", "responses": "gpt-5.5", "messages": "claude-opus-5-5"}
+MODELS["gemini"] = "gemini-3.8-flash"
 THINKING = ("thinking", "redacted_thinking")
 MEDIA_TOKENS = 800
 
@@ -15,10 +16,21 @@ _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file")
 _UNREAD = {"type", "role", "id", "call_id", "tool_call_id", "tool_use_id", "status"}
 _UNREAD |= {"signature", "thought_signature", "encrypted_content"}
 _UNREAD |= {"cache_control", "prompt_cache_breakpoint"}
+_UNREAD |= {"thoughtSignature", "inlineData", "fileData"}
+INSTRUCTIONS = ("system", "instructions", "systemInstruction")
+
+
+class Invalid(Exception):
+    pass
+
+
+def require(condition, reason):
+    if not condition:
+        raise Invalid(reason)
 
 
 def history_key(dialect):
-    return "input" if dialect == "responses" else "messages"
+    return {"responses": "input", "gemini": "contents"}.get(dialect, "messages")
 
 
 def entries(dialect, body):
@@ -64,6 +76,8 @@ def results(history):
         kind = str(found.get("type"))
         if found.get("role") == "tool" or kind == "tool_result" or kind.endswith("_call_output"):
             yield found
+        elif "functionResponse" in found:
+            yield found["functionResponse"]["response"]
 
 
 def unmarked(value):
@@ -88,8 +102,8 @@ def digest(*values):
 def tokens(dialect, body):
     """The size of a request's prompt."""
     history = entries(dialect, body)
-    media = sum(found.get("type") in _MEDIA for found in objects(history))
-    text = text_of([body.get("system"), body.get("instructions"), history])
+    media = sum(found.get("type") in _MEDIA or "mimeType" in found for found in objects(history))
+    text = text_of([*map(body.get, INSTRUCTIONS), history])
     tools = json.dumps(body["tools"], separators=(",", ":")) if body.get("tools") else ""
     return count(text) + count(tools) + 3 * len(history) + MEDIA_TOKENS * media
 
