@@ -22,7 +22,7 @@ from transcripts.writers import (
 )
 
 from fanfold.events import Usage
-from fanfold.transcripts import Call, Compaction, read_transcripts
+from fanfold.transcripts import ClientCompaction, RecordedCall, read_transcripts
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_claude_codes_parallel_calls_are_one_reply_and_one_bill(read):
         "Done.",
     ]
     assert list(transcript.calls) == [1, 4]
-    assert transcript.calls[1] == Call(Usage(1_003, 55, 900, 100), "claude-opus-4-5")
+    assert transcript.calls[1] == RecordedCall(Usage(1_003, 55, 900, 100), "claude-opus-4-5")
     assert (transcript.title, transcript.times[0]) == ("Looking", START + 1)
 
 
@@ -84,7 +84,7 @@ def test_claude_codes_compaction_is_undone_and_remembered(read):
     claude.reply("Two.")
     [transcript] = read(claude.lines)
     assert words(transcript) == ["Start", "One.", "More", "Two."]
-    assert transcript.compactions == [Compaction(2, "We began.", 1)]
+    assert transcript.compactions == [ClientCompaction(2, "We began.", 1)]
 
     [forked] = read(claude.lines[after:])
     assert (words(forked), forked.compactions) == (["We began.", "More", "Two."], [])
@@ -128,7 +128,10 @@ def test_codex_bills_each_reply_once_and_follows_a_rollback(read):
     live, branch = read(codex.lines)
     assert {at: call.usage.input for at, call in live.calls.items()} == {1: 100, 3: 150}
     assert (words(live)[4:], words(branch)[4:]) == (["Right"], ["Left", "Went left."])
-    assert (live.compactions, branch.parent) == ([Compaction(4, "We began.")], ("c1", "branch", 4))
+    assert (live.compactions, branch.parent) == (
+        [ClientCompaction(4, "We began.")],
+        ("c1", "branch", 4),
+    )
     assert (live.request.model, live.request.fields["instructions"]) == ("gpt-5.4", "Be brief.")
 
 
@@ -157,7 +160,7 @@ def test_pis_tree_compaction_and_instructions(read):
     )
     assert (words(live)[3:], live.compactions) == (
         ["Fixed.", "Thanks"],
-        [Compaction(4, "We built.", 3)],
+        [ClientCompaction(4, "We built.", 3)],
     )
     assert (words(branch)[1:], branch.parent) == (["Can't."], ("p1", "branch", 1))
     assert live.calls[1].usage == Usage(130, 5, 100, 20)
@@ -200,7 +203,7 @@ def test_gooses_database(tmp_path):
         db.execute("INSERT INTO messages VALUES (NULL, 'g2', 'user', '[{', 0, NULL)")
     main, child = read_transcripts(tmp_path / "sessions.db")
     assert words(main)[::2] == ["Build it", "old", "new", "no such tool"]
-    assert (words(main)[7:], main.compactions) == (["Built."], [Compaction(7, "We built.")])
+    assert (words(main)[7:], main.compactions) == (["Built."], [ClientCompaction(7, "We built.")])
     assert [item.parts[0].failed for item in main.items()[2::2]] == [False, False, True]
     assert (main.request.model, main.times[0], main.skipped) == ("gpt-4o", START, {"damaged": 1})
     assert child.parent == ("g1", "sub-agent", 0)
@@ -247,4 +250,4 @@ def test_rousseaus_database(tmp_path, version):
     [transcript] = read_transcripts(rousseau_database(tmp_path / "db", version, messages, head, 1))
     assert words(transcript) == ["Build it", "sh make", "ok", "Built."]
     assert (transcript.title, transcript.times[3]) == ("Build", START + 9)
-    assert transcript.compactions == ([Compaction(3, "We began.", 1)] if version == 2 else [])
+    assert transcript.compactions == ([ClientCompaction(3, "We began.", 1)] if version == 2 else [])

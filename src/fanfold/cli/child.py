@@ -15,7 +15,7 @@ _RELAYED = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
 async def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Its exit status, as a shell would give it."""
+    """Run the command, and return its exit status as a shell would give it."""
     early: list[int] = []
     child: subprocess.Popen[bytes] | None = None
 

@@ -11,7 +11,7 @@ from fanfold.errors import FanfoldError, InputError
 
 
 def edit(text: str, save: Callable[[str], object]) -> bool:
-    """Whether there was a new text to `save`. If that refuses it, the error says where it is."""
+    """Edit a text and `save` it if it changed. If saving fails, the error names the draft."""
     draft = _edited(text)
     try:
         if changed := (new := draft.read_text("utf-8-sig").strip()) not in ("", text):
@@ -23,7 +23,7 @@ def edit(text: str, save: Callable[[str], object]) -> bool:
 
 
 def _edited(text: str) -> Path:
-    """A private file with the text as the editor left it."""
+    """Run the editor on a private file with the text, and return that file."""
     editor = (
         os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("vi", "notepad")[os.name == "nt"]
     )

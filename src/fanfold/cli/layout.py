@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from fanfold.cli.terminal import harmless
+from fanfold.cli.terminal import escape_controls
 
 _GAP = "  "
 _NARROWEST = 12
@@ -18,11 +18,11 @@ def width() -> int | None:
 
 
 def heading(text: str) -> None:
-    typer.secho(harmless(text), bold=True)
+    typer.secho(escape_controls(text), bold=True)
 
 
 def paragraph(text: str, dim: bool = False) -> None:
-    text, columns = harmless(text), width()
+    text, columns = escape_controls(text), width()
     if columns:
         text = textwrap.fill(
             text, min(columns, 100), break_long_words=False, break_on_hyphens=False
@@ -31,7 +31,7 @@ def paragraph(text: str, dim: bool = False) -> None:
 
 
 def table(rows: Sequence[Sequence[str]], columns: str, header: bool = True) -> None:
-    """`columns` has a sign for each: `<` or `>` to align it, or `~` to cut it to the terminal."""
+    """Print a table. `columns` has a sign for each: `<` or `>` to align, `~` to cut to fit."""
     lines = aligned(rows, columns)
     if header and lines:
         lines[0] = typer.style(lines[0], bold=True)
@@ -44,7 +44,10 @@ def aligned(rows: Sequence[Sequence[str]], columns: str) -> list[str]:
     def length(cell: str) -> int:
         return len(cell) if cell.isascii() else cell_len(cell)
 
-    cells = [[harmless(cell).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
+    cells = [
+        [escape_controls(cell).replace("\n", " ").replace("\t", " ") for cell in row]
+        for row in rows
+    ]
     sizes = [max(map(length, column)) for column in zip(*cells, strict=True)]
     if "~" in columns and sizes and (most := width()):
         at = columns.index("~")

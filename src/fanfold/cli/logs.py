@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fanfold.cli.terminal import complain, harmless
+from fanfold.cli.terminal import complain, escape_controls
 from fanfold.settings import make_home
 
 KEPT_LOGS = 20
@@ -25,14 +25,14 @@ class _Masked(logging.Formatter):
         return mask(super().format(record))
 
     def formatException(self, info: Any) -> str:
-        """Where it happened, and its type. Its own message may quote a conversation."""
+        """Format the frames and the type, without the message: it may quote a conversation."""
         frames = "".join(traceback.format_tb(info[2]))
         return f"Traceback (most recent call last):\n{frames}{type(info[1]).__qualname__}"
 
 
 class _Text(_Masked):
     def format(self, record: logging.LogRecord) -> str:
-        return harmless(super().format(record))
+        return escape_controls(super().format(record))
 
 
 class _JsonLines(_Masked):
@@ -46,7 +46,7 @@ class _JsonLines(_Masked):
 
 
 def start_log(verbose: bool = False, file: Path | None = None) -> None:
-    """To standard error, or to a file."""
+    """Send the log to standard error, or to a file."""
     handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler()
     handler.setFormatter(_Text("%(asctime)s %(message)s", "%H:%M:%S"))
     log.handlers = [handler]
@@ -54,13 +54,13 @@ def start_log(verbose: bool = False, file: Path | None = None) -> None:
 
 
 def log_as_json() -> None:
-    """One object a line, for a collector. The libraries' warnings too."""
+    """Write the log, and the libraries' warnings, as JSON Lines."""
     for handler in filter(None, [*log.handlers, logging.lastResort]):
         handler.setFormatter(_JsonLines())
 
 
 def log_to_home(verbose: bool) -> Path:
-    """For when the terminal is a client's: every library's log goes to a new file."""
+    """Send every library's log to a new file, for when a client has the terminal."""
     try:
         (folder := make_home() / "logs").mkdir(mode=0o700, exist_ok=True)
         for old in sorted(folder.glob("run-*.log"))[: 1 - KEPT_LOGS]:

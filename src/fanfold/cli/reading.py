@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def files_in(paths: list[Path] | None) -> list["File"]:
-    """With no paths, the installed clients' transcripts."""
+    """List the files at these paths, or with no paths the installed clients' transcripts."""
     from fanfold.transcripts.finding import client_places, find_files
 
     places = paths or client_places()
@@ -29,7 +29,7 @@ def files_in(paths: list[Path] | None) -> list["File"]:
 
 @contextmanager
 def progress(doing: str, files: list["File"]) -> Iterator[Callable[[float], None]]:
-    """A bar on standard error, if that is a terminal. Call the result with the bytes done."""
+    """Show a bar on standard error, if that is a terminal. Call the result with bytes done."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -49,7 +49,7 @@ def skipped_text(skipped: Counter[str]) -> str:
 
 
 def finish(errors: Mapping["File", str], read_any: bool) -> None:
-    """Says what couldn't be read. That is a failure if it was asked for by name, or was all."""
+    """Print the errors, and exit with 2 if a named file failed or nothing was read."""
     for error in errors.values():
         complain(error)
     if any(file.named for file in errors) or (errors and not read_any):

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
-    # The loop needs the interpreter for every chunk, and must not wait long while a thread folds.
+    # The loop needs the GIL for every chunk, and must not wait long while a thread folds.
     sys.setswitchinterval(0.001)
     if sys.platform == "win32":
         return asyncio.run(main)

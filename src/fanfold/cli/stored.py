@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from fanfold.cli.layout import paragraph
-from fanfold.cli.terminal import complain, harmless
+from fanfold.cli.terminal import complain, escape_controls
 from fanfold.errors import InputError
 from fanfold.phrases import RELATIONS, count
 from fanfold.settings import load_settings, replace_file
@@ -30,8 +30,8 @@ def is_id(name: str) -> bool:
     return bool(re.fullmatch(r"last|[0-9a-fA-F]{1,32}", name)) and not Path(name).is_file()
 
 
-def existing(database: str | None = None, **given: object) -> "Context":
-    """A context on the archive. Where there is none yet, looking doesn't make one."""
+def open_archive(database: str | None = None, **given: object) -> "Context":
+    """Open a context on the archive. If there is no archive yet, none is created."""
     from fanfold.engine import Context
 
     settings = load_settings(**given, **({"database": database} if database else {}))
@@ -44,8 +44,8 @@ def existing(database: str | None = None, **given: object) -> "Context":
 
 
 def confirm(question: str) -> None:
-    """Goes on only after a yes."""
-    print(f"{harmless(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    """Ask a question, and exit unless the answer is yes."""
+    print(f"{escape_controls(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     if not (answer and sys.stdin.isatty()):
         print(file=sys.stderr)
@@ -57,7 +57,7 @@ def confirm(question: str) -> None:
 
 
 def write_json(body: bytes, output: Path | None) -> None:
-    """To a private file, or else to standard output."""
+    """Write JSON to a private file, or else to standard output."""
     if output is None or str(output) == "-":
         if sys.stdout.isatty():
             body = _UNESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", body.decode()).encode()
@@ -78,7 +78,7 @@ def refuse_overwriting(output: Path | None, what: str, path: Path | None) -> Non
 
 
 def named(conversations: Iterable["Conversation"]) -> str:
-    """One a line, for a question about them."""
+    """List conversations one a line, for a confirmation."""
     return "\n".join(
         f'{found.id} "{found.title}"'
         + (f" ({RELATIONS[found.relation]})" if found.relation else "")

@@ -12,24 +12,24 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
-    """The text with its control characters, such as ESC, spelled out."""
+def escape_controls(text: str) -> str:
+    """Spell out control characters, such as ESC, so that a terminal shows them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def console(stderr: bool = False) -> "Console":
-    """It reads no markup: style goes in `rich.text.Text`, users' text through `harmless`."""
+    """Make a console that reads no markup. Pass users' text through `escape_controls`."""
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def say(text: str = "") -> None:
-    print(harmless(text))
+    print(escape_controls(text))
 
 
 def complain(text: str) -> None:
-    print(f"fanfold: {harmless(text)}", file=sys.stderr)
+    print(f"fanfold: {escape_controls(text)}", file=sys.stderr)
 
 
 def print_json(value: Any) -> None:

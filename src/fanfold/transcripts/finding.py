@@ -1,4 +1,4 @@
-"""Which files to read: those that were named, those in folders, or the installed clients'."""
+"""Finds the files to read: named ones, those in folders, or the installed clients'."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from fanfold.transcripts.reading import NoConversationError, read_transcripts
 from fanfold.transcripts.transcript import Transcript
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".zst", ".db", ".sqlite", ".sqlite3")
-_OTHER_PEOPLES = (".git", "node_modules")
+_IGNORED_FOLDERS = (".git", "node_modules")
 
 
 class File(NamedTuple):
@@ -19,7 +19,7 @@ class File(NamedTuple):
     size: int = 0
 
     def read(self) -> list[Transcript]:
-        """A folder may hold other files too, and that is no fault."""
+        """Read its conversations. Having none is an error only for a named file."""
         try:
             return read_transcripts(self.path)
         except NoConversationError:
@@ -29,16 +29,16 @@ class File(NamedTuple):
 
 
 def find_files(paths: Sequence[Path]) -> list[File]:
-    """Each file once. A folder's own come before its subfolders', as parents before sub-agents."""
+    """List each file once: a folder's own first, so that parents come before sub-agents."""
     found: dict[str, File] = {}
     for path in paths:
-        for file in _within(path) if os.path.isdir(path) else [File(path, size=_size(path))]:
+        for file in _walk(path) if os.path.isdir(path) else [File(path, size=_size(path))]:
             found.setdefault(os.path.realpath(file.path), file)
     return list(found.values())
 
 
 def client_places() -> list[Path]:
-    """Where the installed clients keep their transcripts."""
+    """Return the paths where the installed clients keep their transcripts."""
     home = Path.home()
 
     def place(variable: str, usual: Path) -> Path:
@@ -63,10 +63,10 @@ def client_places() -> list[Path]:
     return found
 
 
-def _within(folder: Path) -> Iterator[File]:
+def _walk(folder: Path) -> Iterator[File]:
     unlistable: list[OSError] = []
     for root, folders, names in os.walk(folder, onerror=unlistable.append):
-        folders[:] = sorted(set(folders).difference(_OTHER_PEOPLES))
+        folders[:] = sorted(set(folders).difference(_IGNORED_FOLDERS))
         for path in (Path(root, name) for name in sorted(names)):
             # A client creates its file before it writes to it, and a pipe would never end.
             if path.suffix.lower() in _SUFFIXES and os.path.isfile(path) and (size := _size(path)):

@@ -1,4 +1,4 @@
-"""Files transcripts in the archive, as they are: nothing is folded, called or billed."""
+"""Copies transcripts into the archive unchanged: nothing is folded, called or billed."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ class Importer:
 
     def finish(self) -> Imported:
         """Link each to its parent, whichever came first, and index them for search."""
-        self._context.write(self._adopt)
+        self._context.write(self._link_parents)
         catch_up(self._context.archive, self._owner)
         return self.imported
 
@@ -75,7 +75,7 @@ class Importer:
         if parent:
             self._orphans.append((id, session, "subagent" if spawned else "fork"))
 
-    def _adopt(self, db: sa.Connection) -> None:
+    def _link_parents(self, db: sa.Connection) -> None:
         c = conversations.c
         for id, session, relation in self._orphans:
             named = sa.select(c.id).where(c.owner == self._owner, c.session == session.parent)

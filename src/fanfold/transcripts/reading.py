@@ -12,10 +12,10 @@ from fanfold.transcripts.records import (
     SQLITE,
     Database,
     Records,
-    Source,
-    contents,
+    RecordSource,
     is_database,
     path_text,
+    read_bytes,
 )
 from fanfold.transcripts.transcript import Transcript
 
@@ -34,7 +34,7 @@ _FORMATS: tuple[Format, ...] = (claude_code, codex, pi, request_log, plain)
 
 
 def read_transcripts(path: str | os.PathLike[str]) -> list[Transcript]:
-    """The conversations in a file, the main one first. There is at least one."""
+    """Read the conversations in a file, the main one first. There is at least one."""
     path = Path(path)
     name = path_text(path)
     try:
@@ -49,12 +49,12 @@ def read_transcripts(path: str | os.PathLike[str]) -> list[Transcript]:
     except InputError as error:
         raise type(error)(f"{name}: {error}") from error
     transcripts[0].skipped += source.skipped
-    _complete(transcripts, Path(name.removesuffix(".gz")).stem)
+    _fill_defaults(transcripts, Path(name.removesuffix(".gz")).stem)
     return transcripts
 
 
-def _read(path: Path) -> tuple[Source, list[Transcript]]:
-    data = None if is_database(path) else contents(path)
+def _read(path: Path) -> tuple[RecordSource, list[Transcript]]:
+    data = None if is_database(path) else read_bytes(path)
     if data is not None and not data.startswith(SQLITE):
         records = Records(data)
         return records, _format_of(records).read(records)
@@ -81,7 +81,7 @@ def _format_of(records: Records) -> Format:
     raise NoConversationError("not a conversation: it has no messages")
 
 
-def _complete(transcripts: list[Transcript], name: str) -> None:
+def _fill_defaults(transcripts: list[Transcript], name: str) -> None:
     """Fill in what only some formats record."""
     trunk = ""
     for number, transcript in enumerate(transcripts, 1):

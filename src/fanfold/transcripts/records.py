@@ -1,4 +1,4 @@
-"""A file as JSON records, or as the rows of a database. Nothing here writes."""
+"""Reads a file as JSON records, or as the rows of a database. Nothing here writes."""
 
 import codecs
 import io
@@ -24,7 +24,7 @@ SQLITE = b"SQLite format 3\0"
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _FIRST_LINE = re.compile(rb"\s*+([^\n]*+)\s*+")
-_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+_SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _LAST_SECOND = 1e11  # larger times are in milliseconds
 
 
@@ -33,22 +33,22 @@ class Record(NamedTuple):
     raw: bytes
 
 
-class Source:
-    """Counts, by cause, what a reader passes over."""
+class RecordSource:
+    """Counts the records that a reader skips, by cause."""
 
     def __init__(self) -> None:
         self.skipped: Counter[str] = Counter()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Around one record: if it lacks the shape that its format promises, it is skipped."""
+        """Wrap the reading of one record, and skip it if it lacks its format's shape."""
         try:
             yield
-        except _MISSHAPEN:
+        except _SHAPE_ERRORS:
             self.skipped[DAMAGED] += 1
 
 
-class Records(Source):
+class Records(RecordSource):
     """One JSON document, or JSON Lines."""
 
     def __init__(self, data: bytes) -> None:
@@ -70,7 +70,7 @@ class Records(Source):
                 yield record
 
 
-class Database(Source):
+class Database(RecordSource):
     def __init__(self, connection: sqlite3.Connection) -> None:
         super().__init__()
         self.connection = connection
@@ -100,7 +100,7 @@ class Database(Source):
 
 
 def is_database(path: Path) -> bool:
-    """Never true of a pipe, which can be read only once."""
+    """Whether it is an SQLite file. A pipe is not checked, since it can be read only once."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as stream:
@@ -108,12 +108,12 @@ def is_database(path: Path) -> bool:
 
 
 def path_text(path: Path) -> str:
-    """A file's name need not be valid text, and a report has to be."""
+    """Return the path as valid text, which a file's name need not be."""
     return os.fsencode(path).decode(errors="replace")
 
 
-def contents(path: Path) -> bytes:
-    """A file's bytes, decompressed, within the limit."""
+def read_bytes(path: Path) -> bytes:
+    """Read and decompress a file, within the size limit."""
     with path.open("rb") as stream:
         data = stream.read(MOST_BYTES + 1)
     encoding = next((name for magic, name in _COMPRESSIONS.items() if data.startswith(magic)), "")
@@ -139,19 +139,19 @@ def decode(data: bytes | str) -> Record:
 
 
 def moment(value: Any) -> float | None:
-    """Seconds since 1970, from ISO 8601 (in UTC unless it says), seconds or milliseconds."""
+    """Parse ISO 8601 (UTC by default), seconds or milliseconds into seconds since 1970."""
     try:
         if isinstance(value, str):
             time = datetime.fromisoformat(value)
             value = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
         seconds = float(value / 1000 if value > _LAST_SECOND else value)
-    except _MISSHAPEN:
+    except _SHAPE_ERRORS:
         return None
     return seconds if 0 < seconds < _LAST_SECOND else None
 
 
 def _document(data: bytes) -> Record | None:
-    """The file as one JSON value, or None if it has to be read line by line."""
+    """Parse the file as one JSON value. None if it has to be read line by line."""
     first = _FIRST_LINE.match(data)
     assert first
     line = first[1].rstrip()

@@ -13,7 +13,7 @@ from fanfold.secrets import mask
 _OPENING, _HEADING = 12, 80  # messages; characters
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     """What the provider reported for one model call."""
 
     usage: Usage
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Compaction:
+class ClientCompaction:
     """The client replaced its history with a summary, just before the entry at `index`."""
 
     index: int
@@ -42,10 +42,10 @@ class Transcript:
     id: str = ""  # the client's own name for it, else the file's
     client: str = "plain"
     title: str = ""
-    calls: dict[int, Call] = field(default_factory=dict)  # by the index where the reply begins
+    calls: dict[int, RecordedCall] = field(default_factory=dict)  # by index of the reply
     ids: dict[int, str] = field(default_factory=dict)  # likewise; a call's copies share its id
     times: dict[int, float] = field(default_factory=dict)  # seconds since 1970, by index
-    compactions: list[Compaction] = field(default_factory=list)
+    compactions: list[ClientCompaction] = field(default_factory=list)
     parent: Parent | None = None
     sent: list[Request] = field(default_factory=list)  # from a request log: each one, in order
     bare: bool = False  # the file had only messages, with no request body around them

@@ -1,4 +1,4 @@
-"""Clients record messages as a tree, since a rewind leaves the old turns in the file."""
+"""Builds transcripts from a tree of messages: a rewind leaves the old turns in the file."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +7,8 @@ from msgspec import Raw
 
 from fanfold.dialects import Dialect, Json
 from fanfold.dialects.request import Request, read_item, to_json
-from fanfold.transcripts.records import Source
-from fanfold.transcripts.transcript import Call, Compaction, Parent, Transcript
+from fanfold.transcripts.records import RecordSource
+from fanfold.transcripts.transcript import ClientCompaction, Parent, RecordedCall, Transcript
 
 
 @dataclass(eq=False)
@@ -18,14 +18,14 @@ class Node:
     parent: "Node | None"
     message: Json | None = None
     at: float | None = None
-    call: Call | None = None
+    call: RecordedCall | None = None
     call_id: str = ""
     summary: str | None = None
     kept_from: "Node | None" = None
 
 
 class Tree:
-    def __init__(self, source: Source, dialect: Dialect, client: str) -> None:
+    def __init__(self, source: RecordSource, dialect: Dialect, client: str) -> None:
         self.last: Node | None = None  # where the conversation would go on
         self.fields: Json = {}  # of its request
         self._source = source
@@ -38,7 +38,7 @@ class Tree:
         return self._append(Node(self.last, message, at))
 
     def compact(self, summary: str, at: float | None, kept_from: Node | None = None) -> Node:
-        """Where the file lacks what a summary replaced, the summary opens the history."""
+        """Record a client's compaction. With nothing before it, the summary opens the history."""
         if not self.last:
             return self.add({"role": "user", "content": str(summary)}, at)
         return self._append(Node(self.last, summary=str(summary), kept_from=kept_from))
@@ -46,7 +46,7 @@ class Tree:
     def transcripts(
         self, id: Any, title: Any = "", parent: Parent | None = None
     ) -> list[Transcript]:
-        """The live branch, and then each abandoned one that has a message of its own."""
+        """Return the live branch, then each abandoned one that has a message of its own."""
         entries = {node: raw for node in self._nodes if (raw := self._entry(node)) is not None}
         found: list[Transcript] = []
         owners: dict[Node, Transcript] = {}
@@ -83,7 +83,7 @@ class Tree:
         for node in path:
             index = places[node] = len(history)
             if node.summary is not None:
-                compaction = Compaction(index, node.summary, places.get(node.kept_from))
+                compaction = ClientCompaction(index, node.summary, places.get(node.kept_from))
                 transcript.compactions.append(compaction)
             if node in entries:
                 history.append(entries[node])

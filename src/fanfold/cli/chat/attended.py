@@ -11,16 +11,16 @@ from fanfold.cli.terminal import say
 from fanfold.settings import Settings
 
 if TYPE_CHECKING:
-    from fanfold.cli.chat.desk import Desk
+    from fanfold.cli.chat.session import ChatSession
 
 
-class Chat:
+class InteractiveChat:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._keyboard = Keyboard(self._offered, self._earlier)
         self._stack = AsyncExitStack()
         self._wanted = asyncio.Event()
-        self._desk: Desk | None = None
+        self._session: ChatSession | None = None
         self._working: asyncio.Task[None] | None = None
 
     async def run(self, which: str | None) -> None:
@@ -38,13 +38,13 @@ class Chat:
             finally:
                 self._opening.cancel()
                 await asyncio.gather(self._opening, return_exceptions=True)
-        if self._desk and self._desk.agent.conversation:
-            say(f"Saved. fanfold chat --resume {self._desk.agent.conversation} continues.")
+        if self._session and self._session.agent.conversation:
+            say(f"Saved. fanfold chat --resume {self._session.agent.conversation} continues.")
 
     async def _converse(self) -> None:
         while True:
-            if self._desk:
-                self._desk.before_prompt()
+            if self._session:
+                self._session.before_prompt()
             try:
                 text = await self._keyboard.message(shown=self._wanted.set)
             except InterruptedError:
@@ -68,21 +68,21 @@ class Chat:
         if self._working and not self._working.cancelling():
             self._working.cancel()
 
-    async def _ready(self) -> "Desk":
+    async def _ready(self) -> "ChatSession":
         self._wanted.set()
         return await asyncio.shield(self._opening)
 
-    async def _open(self) -> "Desk":
+    async def _open(self) -> "ChatSession":
         await self._wanted.wait()
-        module = await asyncio.to_thread(import_module, "fanfold.cli.chat.desk")
-        desk: Desk = module.Desk(self._settings, self._keyboard)
-        await desk.open(self._stack)
-        self._desk = desk
-        return desk
+        module = await asyncio.to_thread(import_module, "fanfold.cli.chat.session")
+        session: ChatSession = module.ChatSession(self._settings, self._keyboard)
+        await session.open(self._stack)
+        self._session = session
+        return session
 
     def _offered(self) -> dict[str, str]:
-        return self._desk.offered() if self._desk else {}
+        return self._session.offered() if self._session else {}
 
     async def _earlier(self) -> list[str]:
         await asyncio.wait([self._opening])
-        return self._desk.earlier_messages if self._desk else []
+        return self._session.earlier_messages if self._session else []

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fanfold.cli.terminal import complain, harmless, say
+from fanfold.cli.terminal import complain, escape_controls, say
 from fanfold.errors import InputError, why_unreadable
 from fanfold.settings import Settings, home, make_home, override, replace_file, settings_path
 from fanfold.settings.loading import load_for_project
@@ -57,7 +57,10 @@ def _ask(texts: dict[str, str], changed: bool) -> bool:
     since = "have changed since you trusted them, and " * changed
     question = f"\nThese {since}can run programs and choose where your messages and keys go."
     try:
-        return input(harmless(f"{question}\nTrust this folder? [y/N] ")).lower() in ("y", "yes")
+        return input(escape_controls(f"{question}\nTrust this folder? [y/N] ")).lower() in (
+            "y",
+            "yes",
+        )
     except EOFError:
         return False
 

@@ -15,7 +15,7 @@ from rich.text import Text
 from fanfold.agent import events
 from fanfold.agent.history import call_of, words_of
 from fanfold.cli.chat.gauge import gauge
-from fanfold.cli.terminal import console, harmless
+from fanfold.cli.terminal import console, escape_controls
 from fanfold.events import Compacted, Interrupted, Notice, Resumed, Summarized, Summarizing
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item
@@ -34,7 +34,7 @@ class _Prose:
 
     def __rich_console__(self, screen: Console, options: ConsoleOptions) -> Iterator[Segment]:
         markdown = Markdown("", hyperlinks=False)
-        markdown.parsed = _PARSER.parse(harmless(self._text))
+        markdown.parsed = _PARSER.parse(escape_controls(self._text))
         for token in markdown.parsed:
             for child in token.children or ():
                 child.type = child.type.replace("softbreak", "hardbreak")
@@ -49,7 +49,7 @@ class _Prose:
             ):
                 line.pop()  # padding, which would be copied with the text
             # Again, because Markdown can spell a character as an entity.
-            yield from (Segment(harmless(segment.text), segment.style) for segment in line)
+            yield from (Segment(escape_controls(segment.text), segment.style) for segment in line)
             yield Segment.line()
 
 
@@ -94,7 +94,7 @@ class Screen:
                 self.note(str(event), "yellow")
 
     def note(self, text: str, style: str = "dim") -> None:
-        self.console.print(Text(harmless(text), style))
+        self.console.print(Text(escape_controls(text), style))
 
     def prose(self, text: str) -> None:
         self.console.print(_Prose(text))
@@ -156,7 +156,7 @@ class Screen:
     def _call(self, call: ToolCall) -> None:
         arguments = msgspec.json.encode(call.arguments).decode()[:1_000]
         line = Text.assemble(
-            (harmless(f"• {call.name}"), "bold"), (harmless(f" {arguments}"), "dim")
+            (escape_controls(f"• {call.name}"), "bold"), (escape_controls(f" {arguments}"), "dim")
         )
         self.console.print(line, no_wrap=True, overflow="ellipsis")
 
@@ -165,7 +165,7 @@ class Screen:
         more = [f"… {len(lines) - _RESULT_LINES:,} more lines"] * (len(lines) > _RESULT_LINES)
         for number, line in enumerate([*lines[:_RESULT_LINES], *more]):
             lead = "  failed: " if failed and not number else "  "
-            shown = Text(harmless(lead + line[:1_000]), "red" if failed else "dim")
+            shown = Text(escape_controls(lead + line[:1_000]), "red" if failed else "dim")
             self.console.print(shown, no_wrap=True, overflow="ellipsis")
         self.console.print()
 

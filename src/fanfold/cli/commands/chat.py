@@ -42,9 +42,9 @@ def command(
         Connection.find(settings)  # says how to get going before anything is started
     which = (id or "") if resume else None
     if attended:
-        from fanfold.cli.chat.attended import Chat
+        from fanfold.cli.chat.attended import InteractiveChat
 
-        asyncio.run(Chat(settings).run(which))
+        asyncio.run(InteractiveChat(settings).run(which))
     else:
         from fanfold.cli.chat.unattended import run
 

@@ -12,8 +12,8 @@ from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import (
     NEXT_REQUEST,
     confirm,
-    existing,
     is_id,
+    open_archive,
     refuse_overwriting,
     write_json,
 )
@@ -60,7 +60,7 @@ def command(
     piped = str(output) == "-"
     with redirect_stdout(sys.stderr) if as_json or piped else nullcontext():
         if stored:
-            with existing(**given) as context:
+            with open_archive(**given) as context:
                 refuse_overwriting(output, "the archive", context.archive.path)
                 body = _compact_stored(context, what, owner, focus, yes).encode()
         else:
@@ -100,7 +100,7 @@ def _naming(path: Path) -> Iterator[None]:
 def _compact_saved(context: "Context", request: "Request", owner: str, focus: str) -> "View":
     request.model = request.model or context.settings.model or ""
     view, problem = context.compact_request(request, focus, owner=owner)
-    if not _print_account(view, bool(view.fold)):
+    if not _print_result(view, bool(view.fold)):
         return view
     if problem:
         paragraph(f"{problem} The fold has no narrative.")
@@ -123,7 +123,7 @@ def _compact_stored(context: "Context", id: str, owner: str, focus: str, yes: bo
         confirm(f'{found.id} "{found.title}"\nFold it ({size})? The originals stay.')
     outcome = context.compact(found.id, focus, owner=owner)
     view = context.preview(found.id, owner=owner)
-    if not _print_account(view, outcome is not None) or not outcome:
+    if not _print_result(view, outcome is not None) or not outcome:
         return view
     if outcome.problem:
         paragraph(f"{outcome.problem} The next request will try again.")
@@ -143,7 +143,7 @@ def _suggest(*commands: tuple[str, str]) -> None:
     table([(f"  fanfold {words}", effect) for words, effect in commands], "<~", header=False)
 
 
-def _print_account(view: "View", folded: bool) -> bool:
+def _print_result(view: "View", folded: bool) -> bool:
     if not (folded and view.fold):
         notices = (str(event) for event in view.events if isinstance(event, Notice))
         why = next(notices, "No fold was made: it would free nothing.")

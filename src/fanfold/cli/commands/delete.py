@@ -1,5 +1,5 @@
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner, Yes
-from fanfold.cli.stored import confirm, existing, named, report_deleted
+from fanfold.cli.stored import confirm, named, open_archive, report_deleted
 from fanfold.cli.terminal import print_json
 from fanfold.phrases import count
 
@@ -12,7 +12,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Erase a conversation, with its forks and sub-agents."""
-    with existing(database) as context:
+    with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         under = context.descendants(found.id, owner=owner)
         if not yes:

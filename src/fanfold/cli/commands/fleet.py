@@ -13,7 +13,7 @@ import typer
 from fanfold.cli.commands.team import Dollars, Per, PerOption, Workspace, report_limit
 from fanfold.cli.layout import table
 from fanfold.cli.options import AsJson, Database, Yes
-from fanfold.cli.stored import confirm, existing
+from fanfold.cli.stored import confirm, open_archive
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.errors import InputError, require_extra
 from fanfold.phrases import ago
@@ -49,9 +49,9 @@ def apply(
         new, ignored = definition.read_definition(written, by_admin=True)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    with _desk(database, workspace) as desk, desk.writing() as db:
-        resources.check(desk.context.settings, workspace, new)
-        saved = catalog.save(db, desk.operator, fleet, new)
+    with _open_admin(database, workspace) as admin, admin.writing() as db:
+        resources.check(admin.context.settings, workspace, new)
+        saved = catalog.save(db, admin.operator, fleet, new)
     if ignored:
         complain(f"these mean nothing to fanfold, and were left out: {', '.join(ignored)}")
     say(f"{fleet} is at version {saved.version}.")
@@ -62,7 +62,7 @@ def list_(workspace: Workspace, as_json: AsJson = False, database: Database = No
     """Show a workspace's fleets."""
     from fanfold.fleets import catalog
 
-    with _desk(database, workspace) as desk, desk.reading() as db:
+    with _open_admin(database, workspace) as admin, admin.reading() as db:
         fleets = catalog.list_fleets(db, workspace)
     if as_json:
         print_json(fleets)
@@ -81,7 +81,7 @@ def show(
     """Print a fleet's definition, in a form that `apply` reads."""
     from fanfold.fleets import catalog
 
-    with _desk(database, workspace) as desk, desk.reading() as db:
+    with _open_admin(database, workspace) as admin, admin.reading() as db:
         print_json(catalog.definition_of(db, catalog.find(db, workspace, fleet), version))
 
 
@@ -104,12 +104,12 @@ def send(
             "utf-8-sig", "surrogateescape"
         )
     key = secrets.token_hex(8) if key is None else key
-    with _desk(database, workspace) as desk:
-        with desk.queueing() as db:
-            run, new = runs.start(db, desk.operator, fleet, text, key)
+    with _open_admin(database, workspace) as admin:
+        with admin.queueing() as db:
+            run, new = runs.start(db, admin.operator, fleet, text, key)
         if not new:
             complain(f"this event was sent before, and its run is {run.state}")
-        desk.follow(run, wait)
+        admin.follow(run, wait)
 
 
 @app.command("runs")
@@ -120,7 +120,7 @@ def runs_(
     from fanfold.fleets import runs
     from fanfold.text import one_line
 
-    with _desk(database, workspace) as desk, desk.reading() as db:
+    with _open_admin(database, workspace) as admin, admin.reading() as db:
         found = runs.newest(db, workspace, fleet)
     if as_json:
         print_json(found)
@@ -134,8 +134,8 @@ def stop(workspace: Workspace, run: RunId, database: Database = None) -> None:
     """Stop a run. Its history is kept, and it can be resumed."""
     from fanfold.fleets import runs
 
-    with _desk(database, workspace) as desk, desk.writing() as db:
-        found = runs.stop(db, desk.operator, run)
+    with _open_admin(database, workspace) as admin, admin.writing() as db:
+        found = runs.stop(db, admin.operator, run)
     say(f"The run is {found.state}.")
 
 
@@ -144,10 +144,10 @@ def resume(workspace: Workspace, run: RunId, wait: Wait = False, database: Datab
     """Let a stopped run go on."""
     from fanfold.fleets import runs
 
-    with _desk(database, workspace) as desk:
-        with desk.queueing() as db:
-            found = runs.resume(db, desk.operator, run)
-        desk.follow(found, wait)
+    with _open_admin(database, workspace) as admin:
+        with admin.queueing() as db:
+            found = runs.resume(db, admin.operator, run)
+        admin.follow(found, wait)
 
 
 @app.command("memory")
@@ -157,7 +157,7 @@ def memory_(
     """Show a fleet's memory, or with no fleet the workspace's."""
     from fanfold.fleets import memory
 
-    with _desk(database, workspace) as desk, desk.reading() as db:
+    with _open_admin(database, workspace) as admin, admin.reading() as db:
         found = memory.read(db, [memory.name_of(db, workspace, fleet)])
     if as_json:
         print_json(found)
@@ -179,7 +179,7 @@ def limit(
     from fanfold.team.spend import parse_limit
 
     new = parse_limit(dollars, per.value)
-    with _desk(database, workspace) as desk, desk.writing() as db:
+    with _open_admin(database, workspace) as admin, admin.writing() as db:
         set_limit(db, catalog.find(db, workspace, fleet).owner, new)
     report_limit(fleet, new)
 
@@ -189,17 +189,17 @@ def remove(workspace: Workspace, fleet: Fleet, yes: Yes = False, database: Datab
     """Erase a fleet, with its runs, their histories and its memory."""
     from fanfold.fleets import catalog
 
-    with _desk(database, workspace) as desk:
+    with _open_admin(database, workspace) as admin:
         if not yes:
             confirm(f"Erase {fleet}, with its runs and its memory?")
-        with desk.writing() as db:
-            gone = catalog.remove(db, desk.operator, fleet)
-        desk.context.delete_owner(gone.owner)
+        with admin.writing() as db:
+            gone = catalog.remove(db, admin.operator, fleet)
+        admin.context.delete_owner(gone.owner)
     say(f"Removed {fleet}.")
 
 
-class _Desk:
-    """One workspace, as its operator has it."""
+class _WorkspaceAdmin:
+    """Reads and changes one workspace's fleets as its operator."""
 
     def __init__(self, context: "Context", workspace: str) -> None:
         from fanfold.archive import spending
@@ -237,6 +237,6 @@ class _Desk:
 
 
 @contextmanager
-def _desk(database: str | None, workspace: str) -> Iterator[_Desk]:
-    with closing(existing(database)) as context:
-        yield _Desk(context, workspace)
+def _open_admin(database: str | None, workspace: str) -> Iterator[_WorkspaceAdmin]:
+    with closing(open_archive(database)) as context:
+        yield _WorkspaceAdmin(context, workspace)

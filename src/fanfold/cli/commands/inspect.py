@@ -5,7 +5,7 @@ import typer
 
 from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
-from fanfold.cli.stored import existing, is_id
+from fanfold.cli.stored import is_id, open_archive
 from fanfold.cli.terminal import print_json, say
 from fanfold.phrases import count, dollars
 from fanfold.settings import load_settings
@@ -35,7 +35,7 @@ def command(
 
     paths = [Path("/dev/stdin" if name == "-" else name) for name in what]
     if len(what) == 1 and is_id(what[0]):
-        with existing(database) as context:
+        with open_archive(database) as context:
             anatomy = inspect_stored(context, what[0], owner)
     else:
         anatomy = inspect_files(paths, load_settings())

@@ -4,7 +4,7 @@ import typer
 
 from fanfold.cli.layout import paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
-from fanfold.cli.stored import existing
+from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import print_json
 from fanfold.phrases import RELATIONS, ago, short
 
@@ -26,7 +26,7 @@ def command(
     """List conversations, with sub-agents and forks under their parent."""
     from fanfold.archive.listing import count_folds, in_families
 
-    with existing(database) as context:
+    with open_archive(database) as context:
         listed = list(in_families(context.conversations(owner=owner)))
         folds = context.read(lambda db: count_folds(db, [found.id for _, found in listed]))
     if as_json:

@@ -4,7 +4,7 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, Database, Id, Owner
-from fanfold.cli.stored import NEXT_REQUEST, existing
+from fanfold.cli.stored import NEXT_REQUEST, open_archive
 from fanfold.cli.terminal import say
 
 
@@ -18,7 +18,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Keep a text, word for word, in every later fold."""
-    with existing(database) as context:
+    with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         if words:
             context.pin(found.id, " ".join(words), owner=owner)

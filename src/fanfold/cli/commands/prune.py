@@ -7,7 +7,7 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner, Yes
-from fanfold.cli.stored import confirm, existing, named, report_deleted
+from fanfold.cli.stored import confirm, named, open_archive, report_deleted
 from fanfold.cli.terminal import print_json, say
 from fanfold.errors import InputError
 from fanfold.phrases import count
@@ -47,7 +47,7 @@ def command(
     from fanfold.archive.deletion import idle_since, read_conversations
     from fanfold.archive.records import Deleted
 
-    with existing(database) as context:
+    with open_archive(database) as context:
         if older_than is None and not context.settings.archive.keep_days:
             raise InputError("say how old, as in --older-than 30d, or set archive.keep_days")
         age = f"{context.settings.archive.keep_days}d" if older_than is None else older_than

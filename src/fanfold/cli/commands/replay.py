@@ -45,12 +45,12 @@ def command(
         raise InputError("give either --budget or --budgets")
     settings = load_settings(**given)
     trials = [settings] if budgets is None else _trials(settings, budgets)
-    files, outcomes = files_in(paths), []
+    files, results = files_in(paths), []
     with progress("Replaying", files) as advance:
-        for outcome in replay_files(files, Options(trials, model, from_text)):
-            outcomes.append(outcome)
-            advance(outcome.file.size / outcome.shares)
-    report = Report(outcomes, list(map(budget_of, trials)))
+        for result in replay_files(files, Options(trials, model, from_text)):
+            results.append(result)
+            advance(result.file.size / result.shares)
+    report = Report(results, list(map(budget_of, trials)))
     if not (report.rows or report.errors):
         raise InputError("there is nothing to replay: no conversation with a reply was found")
     if report.rows and as_json:
@@ -61,7 +61,7 @@ def command(
 
 
 def _trials(settings: Settings, budgets: str) -> list[Settings]:
-    """The default first, then the sizes in order."""
+    """Make settings for each budget: the default first, then the sizes in order."""
     words = budgets.replace(",", " ").split()
     if not words or "000" in words:
         raise InputError(f"--budgets takes sizes such as 48k,64k,100k, not {budgets!r}")

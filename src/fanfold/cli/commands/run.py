@@ -60,16 +60,16 @@ def command(
 
 async def _supervise(context: "Context", client: list[str], upstream: str | None, yes: bool) -> int:
     from fanfold.cli.child import run_child
-    from fanfold.cli.reports.run import Tally
+    from fanfold.cli.reports.run import RunSummary
     from fanfold.console import local_console
     from fanfold.proxy.clients import Launch, configure
     from fanfold.proxy.routing import Router
     from fanfold.proxy.server import running
 
-    tally, router = Tally(context), Router(context.settings.upstreams, upstream)
+    summary, router = RunSummary(context), Router(context.settings.upstreams, upstream)
     console, link = local_console(context)
     with tempfile.TemporaryDirectory(prefix="fanfold-") as scratch:
-        async with running(context, 0, console.mount, router=router, observer=tally.add) as url:
+        async with running(context, 0, console.mount, router=router, observer=summary.add) as url:
             launch = Launch(
                 client[0], client[1:], context.settings, router, url, Path(scratch), upstream
             )
@@ -85,7 +85,7 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
                 complain(f"{launch.name}: {error.strerror}")
                 return NOT_EXECUTABLE
     with suppress(OSError):  # the terminal may be gone
-        for line in tally.lines(launch):
+        for line in summary.lines(launch):
             complain(line)
     return status
 

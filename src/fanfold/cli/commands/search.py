@@ -4,8 +4,8 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
-from fanfold.cli.stored import existing
-from fanfold.cli.terminal import harmless, print_json
+from fanfold.cli.stored import open_archive
+from fanfold.cli.terminal import escape_controls, print_json
 from fanfold.phrases import ago
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Search the originals of all conversations, folded or not."""
-    with existing(database) as context:
+    with open_archive(database) as context:
         hits = context.search(" ".join(words), conversation, owner=owner, limit=limit)
         ids = {hit.conversation for hit in hits if hit.conversation}
         holders = {id: context.conversation(id, owner=owner) for id in ids}
@@ -40,18 +40,18 @@ def command(
     for number, hit in enumerate(hits):
         holder = holders[hit.conversation or ""]
         place = typer.style(f"{holder.id} {hit.ref}", bold=True)
-        about = harmless(f"{ago(holder.updated)} · {holder.title or '(untitled)'}")
+        about = escape_controls(f"{ago(holder.updated)} · {holder.title or '(untitled)'}")
         gap = "\n" if number else ""
         typer.echo(f"{gap}{place} {hit.role}  {typer.style(about, dim=True)}")
         if hit.source:
-            typer.secho(f"  {harmless(hit.source[:100])}", fg="cyan")
+            typer.secho(f"  {escape_controls(hit.source[:100])}", fg="cyan")
         typer.echo("  " + _highlighted(hit).replace("\n", "\n  "))
 
 
 def _highlighted(hit: "Hit") -> str:
     shown, done = "", 0
     for start, end in hit.marks:
-        shown += harmless(hit.excerpt[done:start])
-        shown += typer.style(harmless(hit.excerpt[start:end]), fg="red", bold=True)
+        shown += escape_controls(hit.excerpt[done:start])
+        shown += typer.style(escape_controls(hit.excerpt[start:end]), fg="red", bold=True)
         done = end
-    return shown + harmless(hit.excerpt[done:])
+    return shown + escape_controls(hit.excerpt[done:])

@@ -8,7 +8,7 @@ from fanfold.cli.commands.list import describe
 from fanfold.cli.layout import aligned, heading, paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.reports.view import print_view
-from fanfold.cli.stored import existing
+from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import print_json, say
 from fanfold.errors import InputError
 from fanfold.items import Item, position_of, ref
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fanfold.folding.types import Fold
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
-_GIST = 160
+_EXCERPT = 160
 
 
 def command(
@@ -43,7 +43,7 @@ def command(
 
     if sum(map(bool, (refs, view, fold, full))) > 1:
         raise InputError("choose one of refs, --view, --fold and --full")
-    with existing(database) as context:
+    with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         preview = context.preview(found.id, owner=owner)
         folds = context.folds(found.id, owner=owner)
@@ -118,7 +118,7 @@ def _print_history(preview: "View") -> None:
     if width() and len(items) > 2 * (FIRST + LAST):
         del shown[FIRST:-LAST]
     rows = [
-        (f"  {ref(at)}", speaker(items[at]), _gist(items[at]), short(count_item(items[at])))
+        (f"  {ref(at)}", speaker(items[at]), _excerpt(items[at]), short(count_item(items[at])))
         for at in shown
     ]
     lines = aligned(rows, "<<~>")
@@ -136,13 +136,13 @@ def _describe_fold(fold: "Fold") -> dict[str, Any]:
     return {**{name: getattr(fold, name) for name in same}, "narrative": narrative}
 
 
-def _gist(item: Item) -> str:
+def _excerpt(item: Item) -> str:
     from fanfold.folding.analysis.speakers import user_words
     from fanfold.secrets import mask
     from fanfold.text import one_line
 
     text = user_words(item) or item.plain() or "(thinking)" * item.has("thinking")
-    return one_line(mask(text[: 25 * _GIST]), _GIST)
+    return one_line(mask(text[: 25 * _EXCERPT]), _EXCERPT)
 
 
 def _positions(text: str, length: int) -> range:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
-from fanfold.cli.stored import existing
+from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import print_json, say
 from fanfold.phrases import ago, is_compaction, short
 
@@ -26,7 +26,7 @@ def command(
     from fanfold.archive.conversations import list_conversations
     from fanfold.events import Compacted
 
-    with existing(database) as context:
+    with open_archive(database) as context:
         if id == "last" and not context.read(lambda db: list_conversations(db, owner, limit=1)):
             return print_json(None) if as_json else say("no conversation yet")
         found = context.conversation(id, owner=owner)

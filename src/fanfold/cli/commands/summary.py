@@ -5,7 +5,7 @@ import typer
 from fanfold.cli import editor
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
-from fanfold.cli.stored import NEXT_REQUEST, existing
+from fanfold.cli.stored import NEXT_REQUEST, open_archive
 from fanfold.cli.terminal import print_json, say
 from fanfold.items import ref
 
@@ -20,7 +20,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Show or edit a conversation's narrative."""
-    with existing(database) as context:
+    with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         narrative = context.summary(found.id, owner=owner)
         if edit:

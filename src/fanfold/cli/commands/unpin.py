@@ -4,7 +4,7 @@ import typer
 
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, Database, Id, Owner
-from fanfold.cli.stored import NEXT_REQUEST, existing
+from fanfold.cli.stored import NEXT_REQUEST, open_archive
 
 
 def command(
@@ -16,6 +16,6 @@ def command(
     database: Database = None,
 ) -> None:
     """Remove a pin."""
-    with existing(database) as context:
+    with open_archive(database) as context:
         removed = context.unpin(id, " ".join(words), owner=owner)
     paragraph(f'Unpinned "{removed}". {NEXT_REQUEST}')

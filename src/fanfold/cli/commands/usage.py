@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from fanfold.cli.layout import heading, paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.reports.usage import print_totals
-from fanfold.cli.stored import existing
+from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import print_json, say
 from fanfold.phrases import count, dollars, short
 
@@ -28,7 +28,7 @@ def command(
     database: Database = None,
 ) -> None:
     """Show tokens, estimated cost and what folding saved."""
-    with existing(database) as context:
+    with open_archive(database) as context:
         since = time.time() - days * 86_400 if days else 0
         report = context.usage(id, owner=owner, since=since)
         found = None if id is None else context.conversation(id, owner=owner)

@@ -8,7 +8,7 @@ import typer
 
 from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.reading import skipped_text
-from fanfold.cli.reports.chart import AREA, DOT, chart, coloured
+from fanfold.cli.reports.chart import AREA, DOT, chart, colour
 from fanfold.cli.terminal import say
 from fanfold.phrases import count, dollars, short
 
@@ -134,7 +134,7 @@ def _draw(replayed: "Replayed", trial: int, alone: bool) -> None:
     heading("Context size in tokens" + ("" if alone else ", for the first of these"))
     for line in chart(folded, recorded, min(width() or 80, 100)):
         typer.echo(line)
-    typer.echo(f"{'':8}{coloured(AREA)} with fanfold   {coloured(DOT)} as recorded")
+    typer.echo(f"{'':8}{colour(AREA)} with fanfold   {colour(DOT)} as recorded")
     say()
 
 

@@ -15,7 +15,7 @@ from fanfold.proxy.clients import Launch
 _MOST_NOTICES = 3
 
 
-class Tally:
+class RunSummary:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._requests = self._folds = 0
@@ -23,7 +23,7 @@ class Tally:
         self._notices: dict[str, None] = {}
         self._conversations: set[str] = set()
         self._unstored: set[Identified] = set()
-        context.subscribe(self._hear)
+        context.subscribe(self._on_event)
 
     def add(self, exchange: Exchange) -> None:
         self._requests += 1
@@ -58,7 +58,7 @@ class Tally:
             )
 
     def _spent(self) -> list[str]:
-        """On this client's conversations, in earlier runs too."""
+        """Describe what this client's conversations have cost, in earlier runs too."""
         each: dict[str, usage.Totals] = {}
         with suppress(ArchiveError):
             self._context.flush()
@@ -73,12 +73,12 @@ class Tally:
             return []
         return [f"estimated cost so far {total.cost_text}", f"saving {total.saved_text}"]
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         self._folds += isinstance(event, Compacted)
         if isinstance(event, Notice):
             self._notices[event.text] = None
 
     def _collect(self) -> None:
-        """Only ids are kept: a live conversation holds a whole history."""
+        """Note the conversations' ids only: a live conversation holds a whole history."""
         self._conversations |= {t.id for t in self._unstored if t.id}
         self._unstored = {t for t in self._unstored if t.id not in self._conversations}

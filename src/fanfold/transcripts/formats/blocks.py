@@ -1,4 +1,4 @@
-"""Clients with a message format of their own are read into the Messages dialect."""
+"""Builds blocks of the Messages dialect, for clients with a message format of their own."""
 
 from typing import Any
 

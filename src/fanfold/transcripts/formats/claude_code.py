@@ -6,7 +6,7 @@ from typing import Any
 from fanfold.dialects import MESSAGES, Json
 from fanfold.dialects.values import blocks_of
 from fanfold.transcripts.records import UNKNOWN, Records, moment
-from fanfold.transcripts.transcript import Call, Parent, Transcript
+from fanfold.transcripts.transcript import Parent, RecordedCall, Transcript
 from fanfold.transcripts.tree import Node, Tree
 
 CLIENT = "claude-code"
@@ -26,7 +26,7 @@ def recognises(record: Any) -> bool:
 
 
 def read(records: Records) -> list[Transcript]:
-    """Sub-agents have files of their own or, in older versions, lines among the others."""
+    """Read a session, with the sub-agents that older versions wrote into the same file."""
     agents: dict[str, _Agent] = {}
     session, titles = "", {}
     for line, _ in records:
@@ -61,7 +61,7 @@ class _Agent:
         self._kept: str | None = None  # the first line that the coming summary leaves in view
 
     def read(self, line: Json) -> bool:
-        """False if the line is of no known kind."""
+        """Add one line to the tree. False if its type is unknown."""
         tree, uuid = self.tree, line.get("uuid")
         if line.get("type") == "api-request-shape":
             tree.fields = {name: line["shape"].get(name) for name in ("system", "tools")}
@@ -106,7 +106,7 @@ class _Agent:
         return True
 
     def _reply(self, message: Json, uuid: str, at: float | None) -> Node:
-        """Tools run while a reply streams, so its blocks and their results come interleaved."""
+        """Add blocks to their reply. Tools run while it streams, so results come in between."""
         id = str(message.get("id") or uuid)
         blocks = blocks_of(message["content"])
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
@@ -117,7 +117,7 @@ class _Agent:
         reply.message["content"] += blocks
         self._callers |= dict.fromkeys(calls, reply)
         if usage := message.get("usage"):
-            reply.call = Call(MESSAGES.usage(usage), str(message.get("model") or ""))
+            reply.call = RecordedCall(MESSAGES.usage(usage), str(message.get("model") or ""))
             reply.call_id = f"{id} {reply.at}"
         return reply
 

@@ -8,7 +8,7 @@ from fanfold.dialects.values import count
 from fanfold.events import Usage
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.transcripts.records import UNKNOWN, Records, moment
-from fanfold.transcripts.transcript import Call, Parent, Transcript
+from fanfold.transcripts.transcript import Parent, RecordedCall, Transcript
 from fanfold.transcripts.tree import Node, Tree
 
 CLIENT = "codex"
@@ -40,7 +40,7 @@ class _Rollout:
         self._total: Any = None
 
     def read(self, line: Json) -> bool:
-        """False if the line is of no known kind."""
+        """Add one line to the tree. False if its type is unknown."""
         at = moment(line.get("timestamp"))
         match line.get("type"), line.get("payload") or {}:
             case "response_item", item:
@@ -101,4 +101,4 @@ class _Rollout:
         # Calls have no id here, but a fork's copies have the same running total.
         reply, self._unbilled = self._unbilled, None
         reply.call_id = f"{(reply.message or {}).get('id')} {usage} {total}"
-        reply.call = Call(usage, self.tree.fields.get("model", ""))
+        reply.call = RecordedCall(usage, self.tree.fields.get("model", ""))

@@ -9,7 +9,7 @@ from fanfold.dialects.values import count
 from fanfold.events import Usage
 from fanfold.transcripts.formats import blocks
 from fanfold.transcripts.records import Database, Records, decode, moment
-from fanfold.transcripts.transcript import Call, Parent, Transcript
+from fanfold.transcripts.transcript import Parent, RecordedCall, Transcript
 from fanfold.transcripts.tree import Node, Tree
 
 CLIENT = "goose"
@@ -42,7 +42,7 @@ def read_database(database: Database) -> list[Transcript]:
 
 
 def _add_rows(database: Database, tree: Tree, rows: Iterable[Json]) -> None:
-    """A compaction adds hidden messages: a summary, a word on it, and the prompt once more."""
+    """Add a session's rows, without a compaction's hidden summary, note and repeated prompt."""
     hidden_before: Node | None = None
     typed: set[str] = set()
     for row in rows:
@@ -64,7 +64,7 @@ def _add_rows(database: Database, tree: Tree, rows: Iterable[Json]) -> None:
 
 
 def recognises(record: Any) -> bool:
-    """Exchanges, each under a hash of its input."""
+    """Whether it is an object of exchanges, each under a hash of its input."""
     match next(iter(record.values()), None) if isinstance(record, dict) else None:
         case {"input": {"messages": list()}, "output": {"message": _}}:
             return True
@@ -96,7 +96,7 @@ def read(records: Records) -> list[Transcript]:
                 )
             counts = output["usage"]["usage"]
             usage = Usage(count(counts, "input_tokens"), count(counts, "output_tokens"))
-            nodes[key].call = Call(usage, str(output["usage"]["model"]), size_only=True)
+            nodes[key].call = RecordedCall(usage, str(output["usage"]["model"]), size_only=True)
     # The longest exchange came last, and the others may only have asked for a title.
     return [found for tree in reversed(trees.values()) for found in tree.transcripts("")]
 
@@ -132,7 +132,7 @@ def _block(block: Json) -> list[Json]:
 
 
 def _output(content: list[Json]) -> list[Json]:
-    """A tool may give the model one text and the user another."""
+    """Convert a tool's output, without the blocks that are meant only for the user."""
     audiences = ((block.get("annotations") or {}).get("audience") for block in content)
     pairs = zip(content, audiences, strict=True)
     return _content([block for block, whom in pairs if not whom or "assistant" in whom])

@@ -8,7 +8,7 @@ from fanfold.dialects.values import blocks_of, count
 from fanfold.events import Usage
 from fanfold.transcripts.formats import blocks
 from fanfold.transcripts.records import UNKNOWN, Records, moment
-from fanfold.transcripts.transcript import Call, Parent, Transcript
+from fanfold.transcripts.transcript import Parent, RecordedCall, Transcript
 from fanfold.transcripts.tree import Node, Tree
 
 CLIENT = "pi"
@@ -43,7 +43,7 @@ class _Session:
         self._tools: dict[str, Json] = {}
 
     def read(self, entry: Json, number: int) -> bool:
-        """False if the entry is of no known kind."""
+        """Add one entry to the tree. False if its type is unknown."""
         tree = self.tree
         if parent := entry.get("parentId"):
             tree.last = self._nodes.get(parent, tree.last)
@@ -96,7 +96,7 @@ class _Session:
                     ran = f"{message['command']}\n{message.get('output', '')}"
                     self._user(blocks.text(f"<user_shell_command>{ran}</user_shell_command>"), at)
             case "system":
-                self._instruct(message, content)
+                self._patch_system(message, content)
             case _:
                 return False
         return True
@@ -104,8 +104,8 @@ class _Session:
     def _user(self, content: list[Json], at: float | None) -> Node:
         return self.tree.add({"role": "user", "content": content}, at)
 
-    def _instruct(self, message: Json, content: list[Json]) -> None:
-        """Each system message patches the prompt and the tools. The request gets the latest."""
+    def _patch_system(self, message: Json, content: list[Json]) -> None:
+        """Apply a system message to the prompt and the tools. The request gets the latest."""
         self._sections |= {block["text"]: block["text"] for block in content}
         self._sections |= message.get("sections") or {}
         for tool in message.get("toolsRemoved") or ():
@@ -134,7 +134,7 @@ def _block(block: Json) -> list[Json]:
     return [block]
 
 
-def _call(message: Json) -> Call:
+def _call(message: Json) -> RecordedCall:
     reported = message.get("usage")
     read, written = count(reported, "cacheRead"), count(reported, "cacheWrite")
     usage = Usage(
@@ -144,4 +144,4 @@ def _call(message: Json) -> Call:
         cache_write=written,
         cache_write_long=count(reported, "cacheWrite1h"),
     )
-    return Call(usage, str(message.get("model") or ""))
+    return RecordedCall(usage, str(message.get("model") or ""))

@@ -8,7 +8,7 @@ from fanfold.dialects.request import Request
 from fanfold.errors import InputError
 from fanfold.events import Usage
 from fanfold.transcripts.records import UNKNOWN, Records
-from fanfold.transcripts.transcript import Call, Compaction, Transcript
+from fanfold.transcripts.transcript import ClientCompaction, RecordedCall, Transcript
 
 _ANNOTATIONS = ("id", "source", "license", "usage", "meta", "questions")
 
@@ -63,13 +63,13 @@ def _can_read_last(request: Request) -> bool:
 
 
 def _annotate(transcript: Transcript, document: dict[str, Any]) -> None:
-    """Usage and compactions listed beside the messages, each with its message's index."""
+    """Read the usage and compactions that are listed beside the messages, by index."""
     meta = document.get("meta") or {}
     for reading in (*document["usage"], *meta.get("usage_after_compaction", ())):
         usage = Usage(input=int(reading["input_tokens"]))
-        transcript.calls[int(reading["index"])] = Call(usage, size_only=True)
+        transcript.calls[int(reading["index"])] = RecordedCall(usage, size_only=True)
     transcript.compactions = [
-        Compaction(int(entry["index"]), str(entry.get("summary") or ""))
+        ClientCompaction(int(entry["index"]), str(entry.get("summary") or ""))
         for entry in meta.get("native_compactions", ())
         if entry.get("kind") != "microcompact"  # clearing old results calls no model
     ]

@@ -23,7 +23,7 @@ def recognises(record: Any) -> bool:
 
 
 def read(records: Records) -> list[Transcript]:
-    """Requests with the same first message are one conversation, and the last is its history."""
+    """Group requests into conversations by their first message. The last is the history."""
     conversations: dict[bytes, list[tuple[Request, int, list[bytes]]]] = {}
     history = History.empty("")
     dialect = None
@@ -43,7 +43,7 @@ def read(records: Records) -> list[Transcript]:
 
 
 def _branches(sent: list[tuple[Request, int, list[bytes]]]) -> list[Transcript]:
-    """The last request, and each earlier one that no later one went on from."""
+    """Return the last request, and each earlier one that no later one continues."""
     found: list[Transcript] = []
     seen: set[bytes] = set()
     for request, lead, links in reversed(sent):

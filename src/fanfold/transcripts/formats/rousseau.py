@@ -30,7 +30,7 @@ def read_database(database: Database) -> list[Transcript]:
 
 
 def _add_rows(database: Database, tree: Tree, session: Json) -> None:
-    """Since its last compaction, the agent sees `head` and the rows from `base_seq` on."""
+    """Add a session's rows. After a compaction the agent sees `head` and those from `base_seq`."""
     summary, written = "", None
     with database.reading():
         if head := decode(session.get("head") or "[]").value:

@@ -20,7 +20,7 @@ from fanfold.transcripts.replay.recording import Recording
 from fanfold.transcripts.replay.tally import Tally
 from fanfold.transcripts.transcript import Parent
 
-_JOB = 200_000  # bytes that are worth starting a process or an engine for
+_JOB_BYTES = 200_000  # bytes that are worth starting a process or an engine for
 
 
 class Options(NamedTuple):
@@ -46,8 +46,8 @@ class Replayed:
 
 
 @dataclass
-class Outcome:
-    """Of a file, or of every nth conversation in a database."""
+class FileResult:
+    """The replay of a file, or of every nth conversation in a database."""
 
     file: File
     share: int = 0
@@ -57,13 +57,13 @@ class Outcome:
     error: str = ""
 
 
-def replay_files(files: Sequence[File], options: Options) -> Iterator[Outcome]:
-    """The outcomes, as they are finished."""
+def replay_files(files: Sequence[File], options: Options) -> Iterator[FileResult]:
+    """Replay the files, and yield each result when it is ready."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, 1 + sum(file.size for file in files) // _JOB)
+    workers = min(cores or 1, 1 + sum(file.size for file in files) // _JOB_BYTES)
     jobs = list(_jobs(files, workers))
     if min(workers, len(jobs)) < 2:
-        yield from (outcome for job in jobs for outcome in _replay(job, options))
+        yield from (result for job in jobs for result in _replay(job, options))
         return
     # Ctrl-C ends the workers at once, and without a traceback from each.
     quietly = signal.SIGINT, signal.SIG_DFL
@@ -77,23 +77,23 @@ def replay_files(files: Sequence[File], options: Options) -> Iterator[Outcome]:
         pool.shutdown(cancel_futures=True)
 
 
-def _jobs(files: Sequence[File], workers: int) -> Iterator[list[Outcome]]:
-    """The largest first. A database is shared out, and small files share an engine."""
-    job: list[Outcome] = []
+def _jobs(files: Sequence[File], workers: int) -> Iterator[list[FileResult]]:
+    """Group files into jobs, largest first. A database is split; small files share one."""
+    job: list[FileResult] = []
     size = 0
     for file in sorted(files, key=lambda file: -file.size):
         if is_database(file.path):
-            yield from ([Outcome(file, share, workers)] for share in range(workers))
+            yield from ([FileResult(file, share, workers)] for share in range(workers))
             continue
-        job.append(Outcome(file))
-        if (size := size + file.size) >= _JOB:
+        job.append(FileResult(file))
+        if (size := size + file.size) >= _JOB_BYTES:
             yield job
             job, size = [], 0
     if job:
         yield job
 
 
-def _replay(job: list[Outcome], options: Options) -> list[Outcome]:
+def _replay(job: list[FileResult], options: Options) -> list[FileResult]:
     with ExitStack() as stack:
         # What the engine would tell a user about a live request is of no use here.
         logging.disable(logging.WARNING)
@@ -101,14 +101,14 @@ def _replay(job: list[Outcome], options: Options) -> list[Outcome]:
         players = [Player(settings) for settings in options.trials]
         for player in players:
             stack.callback(player.close)
-        for number, outcome in enumerate(job):
+        for number, result in enumerate(job):
             try:
-                for transcript in outcome.file.read()[outcome.share :: outcome.shares]:
-                    outcome.skipped += transcript.skipped
+                for transcript in result.file.read()[result.share :: result.shares]:
+                    result.skipped += transcript.skipped
                     recording = Recording(transcript, options.model, options.from_text)
-                    outcome.replayed.append(_play(outcome.file, recording, players, str(number)))
+                    result.replayed.append(_play(result.file, recording, players, str(number)))
             except InputError as error:
-                outcome.error = str(error)
+                result.error = str(error)
     return job
 
 

@@ -15,7 +15,7 @@ from fanfold.transcripts.formats import claude_code, codex, goose, pi
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
 from fanfold.transcripts.replay.tally import Tally
 
-_ASKING = 300  # tokens that ask for a narrative
+_SUMMARY_PROMPT = 300  # tokens that ask for a narrative
 _TOKENS_PER_WORD = 1.4
 _OVERSHOOT = 1.2  # a client looks at its limit only between calls
 _HEADERS = {  # by which the proxy knows each client
@@ -27,11 +27,11 @@ _HEADERS = {  # by which the proxy knows each client
 
 
 class Player:
-    """Its engine keeps everything in memory, and calls no model: narratives are only billed."""
+    """Replays recordings through an in-memory engine. Narratives are billed, not written."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._silent = override(settings, summary_enabled=False, log_requests=False)
+        self._offline = override(settings, summary_enabled=False, log_requests=False)
         self._contexts: dict[int | None, Context] = {}  # by the client's limit
         self._prices = cache(lambda model: find_prices(model, settings))
 
@@ -40,7 +40,7 @@ class Player:
             context.close()
 
     def play(self, recording: Recording, owner: str) -> Iterator[tuple[Step, Tally, Tally]]:
-        """Each call as it was, and as it would have been.
+        """Yield each call as it was, and as it would have been.
 
         A branch begins where it forked, with the fold that the same owner's trunk had there.
         """
@@ -73,7 +73,7 @@ class Player:
             if made:
                 self._bill_fold(tally, recording, prices, previous or usage.prompt)
             if fold := view.fold:
-                tally.short = int(recording.needs.unmet(step.index, folded_view, folded_at))
+                tally.short = int(recording.reuse.is_short(step.index, folded_view, folded_at))
             if recording.on_record:
                 *summaries, recorded = *step.summaries, step.usage
             else:
@@ -91,12 +91,12 @@ class Player:
     def _context(self, client_limit: int | None) -> Context:
         if client_limit not in self._contexts:
             given = {"client_limit": client_limit} if client_limit else {}
-            settings = override(self._silent, **given)
+            settings = override(self._offline, **given)
             self._contexts[client_limit] = Context(archive="sqlite://", settings=settings)
         return self._contexts[client_limit]
 
     def _client_limit(self, recording: Recording) -> int | None:
-        """Where the client compacts, as the proxy would know it. The record may show it larger."""
+        """Find the size at which the client compacts, unless the record shows larger prompts."""
         if self._settings.client_limit is not None:
             return None
         window = find_window(recording.model, self._settings).tokens
@@ -108,11 +108,11 @@ class Player:
     def _bill_fold(
         self, tally: Tally, recording: Recording, prices: Prices | None, view: int
     ) -> None:
-        """The conversation's own model reads the view from its cache. Another has none."""
+        """Bill a fold's narrative. Only the conversation's own model has the view cached."""
         tally.compactions = 1
         if words := self._narrative(recording):
             other = self._settings.summary.model
-            usage = Usage(view + _ASKING, words, 0 if other else view)
+            usage = Usage(view + _SUMMARY_PROMPT, words, 0 if other else view)
             tally.add_summary(usage, self._prices(other) if other else prices)
 
     def _narrative(self, recording: Recording) -> int:
@@ -121,7 +121,7 @@ class Player:
 
 
 def _cached(recording: Recording, step: Step, size: int, previous: int, folded: bool) -> int:
-    """The cache misses where it really did, and after a fold has only the instructions."""
+    """Estimate the cached tokens: misses stay as recorded, and a fold keeps only instructions."""
     instructions = recording.instructions if recording.instructions >= SMALLEST_CACHED else 0
     if step.lost is None:
         return min(step.usage.cache_read, instructions)

@@ -14,13 +14,16 @@ from fanfold.dialects.request import Request, instruction_text, read_item, to_js
 from fanfold.events import Usage
 from fanfold.items import Item
 from fanfold.models.tokens import FRAMING, SCALES, count_item, count_text, prior_scale
-from fanfold.transcripts.replay.reuse import Needs
-from fanfold.transcripts.transcript import Call, Compaction, Transcript
+from fanfold.transcripts.replay.reuse import ReuseCheck
+from fanfold.transcripts.transcript import ClientCompaction, RecordedCall, Transcript
 
 SMALLEST_CACHED = 1_024  # tokens
 _LIFETIME, _LONG_LIFETIME = 300, 3_600  # seconds for which a provider keeps its cache
-_MOST_OVERHEAD = 1_000_000
-_TELLING, _ENOUGH = 500, 5  # tokens of growth that say something about a tokenizer; readings
+_MAX_OVERHEAD = 1_000_000
+_MIN_GROWTH, _MIN_SAMPLES = (
+    500,
+    5,
+)  # tokens of growth that show a tokenizer's scale; calls
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Step:
 
 
 class Recording:
-    """`model` stands in for the recorded ones, and `from_text` ignores usage and compactions."""
+    """A transcript's calls. `model` replaces theirs, and `from_text` counts only the text."""
 
     def __init__(self, transcript: Transcript, model: str = "", from_text: bool = False) -> None:
         self.transcript = transcript
@@ -53,7 +56,7 @@ class Recording:
         self._calls = {index: call for index, call in self._calls.items() if index in starts}
         self.measured = any(not call.size_only for call in self._calls.values())
         self.on_record = bool(self._calls or self._compactions)  # else nobody knows what it sent
-        self.needs = Needs(items, self._replies)
+        self.reuse = ReuseCheck(items, self._replies)
 
         self.scale = self._find_scale()
         self._overhead = self._find_overhead()
@@ -67,9 +70,11 @@ class Recording:
         self.steps = list(self._steps())
 
     def request(self, step: Step) -> Request:
-        """What a client that never compacts would have sent."""
+        """Build the request that a client which never compacts would have sent."""
         length = step.index + len(self._sent) - len(self._items)
-        return _ReadRequest(self.transcript.request, self._entries[:length], self._sent, step.model)
+        return _ParsedRequest(
+            self.transcript.request, self._entries[:length], self._sent, step.model
+        )
 
     def _steps(self) -> Iterator[Step]:
         sizes, waiting = self._sizes, sorted(self._compactions, key=lambda c: -c.index)
@@ -107,7 +112,7 @@ class Recording:
             )
             yield last
 
-    def _usage(self, reply: range, call: Call | None, size: int, cached: int) -> Usage:
+    def _usage(self, reply: range, call: RecordedCall | None, size: int, cached: int) -> Usage:
         written = round(self.scale * (self._sizes[reply.stop] - self._sizes[reply.start]))
         if call and not call.size_only:
             # Claude Code has recorded the count from the start of a stream, and not the last.
@@ -118,36 +123,36 @@ class Recording:
         return Usage(size, written, cached, size - cached if size >= SMALLEST_CACHED else 0)
 
     def _still_cached(self, last: Step, index: int) -> bool:
-        """Judged by the clock, where the record doesn't say."""
+        """Guess from the times whether the provider still had the prompt cached."""
         then, now = (self.transcript.times.get(at) for at in (last.index, index - 1))
         lifetime = _LONG_LIFETIME if last.usage.cache_write_long else _LIFETIME
         return not (then and now) or now - then <= lifetime
 
-    def _summary_size(self, compaction: Compaction) -> int:
+    def _summary_size(self, compaction: ClientCompaction) -> int:
         return round(self.scale * count_text(compaction.summary)) or SUMMARY
 
     def _find_scale(self) -> float:
-        """The provider's tokens for each of ours, by how it counted large additions."""
+        """Estimate the provider's tokens for each of ours, from how it counted large additions."""
         calls, sizes = self._calls, self._sizes
         ratios = [
             (calls[b].usage.prompt - calls[a].usage.prompt) / (sizes[b] - sizes[a])
             for a, b in pairwise(sorted(calls))
-            if sizes[b] - sizes[a] >= _TELLING
+            if sizes[b] - sizes[a] >= _MIN_GROWTH
         ]
         ratios = [ratio for ratio in ratios if SCALES[0] <= ratio <= SCALES[1]]
-        return statistics.median(ratios) if len(ratios) >= _ENOUGH else prior_scale(self.model)
+        return statistics.median(ratios) if len(ratios) >= _MIN_SAMPLES else prior_scale(self.model)
 
     def _find_overhead(self) -> int:
-        """The system prompt and tool schemas that the first call paid for, and the file lacks."""
+        """Estimate the tokens of the system prompt and tool schemas that the file lacks."""
         first = min(self._calls, default=0)
         if not first or any(compaction.index <= first for compaction in self._compactions):
             return 0
         unexplained = self._calls[first].usage.prompt - round(self.scale * self._sizes[first])
-        return max(0, min(unexplained, _MOST_OVERHEAD))
+        return max(0, min(unexplained, _MAX_OVERHEAD))
 
 
-class _ReadRequest(Request):
-    """Its messages have been read and counted already, once for all the calls and budgets."""
+class _ParsedRequest(Request):
+    """A request whose messages were parsed and counted once, for all calls and budgets."""
 
     def __init__(self, of: Request, entries: list[Raw], items: list[Item], model: str) -> None:
         super().__init__(of.dialect, of.fields.raw, entries, model)
@@ -158,8 +163,8 @@ class _ReadRequest(Request):
         return self._items[index], self.entries[index]
 
 
-def _replies(items: list[Item], calls: dict[int, Call]) -> list[range]:
-    """Where usage is on record, it tells which of the assistant's messages began a call."""
+def _replies(items: list[Item], calls: dict[int, RecordedCall]) -> list[range]:
+    """Find each reply's messages. Recorded usage tells which of them began a call."""
     opening = next((at for at, item in enumerate(items) if item.role == "user"), len(items))
     own = [at for at in range(opening + 1, len(items)) if items[at].role == "assistant"]
     starts = [at for at in own if items[at - 1].role != "assistant"]

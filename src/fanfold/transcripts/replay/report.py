@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fanfold.settings import Settings
-from fanfold.transcripts.replay.batch import Outcome, Replayed
+from fanfold.transcripts.replay.batch import FileResult, Replayed
 from fanfold.transcripts.replay.tally import Tally, total
 
 TOLERABLE = 0.02  # the share of short steps up to which the cheaper budget is the better one
@@ -15,7 +15,7 @@ Budget = int | Literal["default"]
 
 
 def budget_of(settings: Settings) -> Budget:
-    """No size gives the default's figures: it times its folds by prices, and takes less."""
+    """Name a trial's budget. The default is no size, since it times its folds by prices."""
     return settings.budget or 0 if settings.chosen("budget") else "default"
 
 
@@ -26,24 +26,24 @@ class Comparison:
 
     @property
     def priced(self) -> bool:
-        """If not, only tokens can be compared."""
+        """Whether costs are known. If not, only tokens can be compared."""
         return self.recorded.cost > 0
 
     def saved(self, trial: int) -> float:
-        """As a share of the recorded cost, or else of the tokens."""
+        """Return the saving as a share of the recorded cost, or else of the tokens."""
         was, now = self.recorded, self.trials[trial]
         return 1 - now.cost / was.cost if self.priced else 1 - now.tokens / max(1, was.tokens)
 
 
 class Report:
-    def __init__(self, outcomes: Sequence[Outcome], budgets: Sequence[Budget]) -> None:
-        outcomes = sorted(outcomes, key=lambda outcome: (outcome.file.path, outcome.share))
-        played = [found for outcome in outcomes for found in outcome.replayed if found.recorded]
+    def __init__(self, results: Sequence[FileResult], budgets: Sequence[Budget]) -> None:
+        results = sorted(results, key=lambda result: (result.file.path, result.share))
+        played = [found for result in results for found in result.replayed if found.recorded]
         rows = [(r, Comparison(total(r.recorded), list(map(total, r.trials)))) for r in played]
         self.budgets = budgets
         self.rows = sorted(rows, key=lambda row: (-row[1].recorded.cost, -row[1].recorded.tokens))
-        self.skipped: Counter[str] = sum((outcome.skipped for outcome in outcomes), Counter())
-        self.errors = {outcome.file: outcome.error for outcome in outcomes if outcome.error}
+        self.skipped: Counter[str] = sum((result.skipped for result in results), Counter())
+        self.errors = {result.file: result.error for result in results if result.error}
         calls = _distinct_calls(played)
         self.copies = sum(len(replayed.ids) for replayed in played) - len(calls)
         self.total = self._compare(calls)
@@ -74,7 +74,7 @@ class Report:
 
 
 def _distinct_calls(played: Sequence[Replayed]) -> list[tuple[Replayed, int]]:
-    """A client that forks or resumes copies the earlier calls into the new file."""
+    """List each call once: a client that forks or resumes copies calls into the new file."""
     first: dict[str, Replayed] = {}
     return [
         (replayed, at)

@@ -52,14 +52,14 @@ def reused(items: Sequence[Item], replies: Sequence[range]) -> dict[int, dict[st
     return found
 
 
-class Needs:
-    """Most conversations are never folded, so nothing is worked out until it is asked for."""
+class ReuseCheck:
+    """Finds the short steps. It is lazy, since most conversations are never folded."""
 
     def __init__(self, items: Sequence[Item], replies: Sequence[range]) -> None:
         self._items = items
         self._replies = replies
 
-    def unmet(self, reply: int, folded_view: str, folded_at: int) -> bool:
+    def is_short(self, reply: int, folded_view: str, folded_at: int) -> bool:
         """Whether a reply needed what neither a new fold's view nor the later messages held."""
         old = [piece for piece, at in self._reused[reply].items() if at < folded_at]
         later = self._texts[folded_at:reply]
@@ -75,7 +75,7 @@ class Needs:
 
 
 def _bare(line: str) -> str:
-    """Without the line number or the diff sign that a tool put before it."""
+    """Strip the line number or the diff sign that a tool put before it."""
     line = line.lstrip()
     if (rest := line.lstrip(_DIGITS)) != line and rest.startswith(_AFTER_A_LINE_NUMBER):
         line = rest[1:]

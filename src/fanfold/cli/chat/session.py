@@ -27,7 +27,7 @@ _REPLAYED = 40  # messages
 _REMEMBERED = 200
 
 
-class Desk:
+class ChatSession:
     def __init__(self, settings: Settings, keyboard: Keyboard) -> None:
         self.settings, self.keyboard, self.screen = settings, keyboard, Screen()
         self.earlier_messages: list[str] = []  # the newest first
