@@ -1,0 +1,1 @@
+"""Sets fanfold up in each client's own settings, and takes it out again."""
