@@ -16,4 +16,10 @@ def stock(item: str) -> str:
     return f"7 of {item} in {os.environ.get('STORE')}; key {os.environ.get('OPENAI_API_KEY')}"
 
 
+@server.tool()
+def process(crash: bool = False) -> str:
+    """Its process id."""
+    return os._exit(1) if crash else str(os.getpid())
+
+
 server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

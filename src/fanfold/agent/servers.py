@@ -6,10 +6,11 @@ import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
+import anyio
 import msgspec
 
 from fanfold.agent.tools import Tool, ToolError
@@ -20,6 +21,8 @@ from fanfold.settings.network import find_proxy
 
 if TYPE_CHECKING:
     from mcp import Client
+    from mcp.client import Transport
+    from mcp.types import CallToolResult
 
 START_WITHIN = 30.0  # seconds
 _LONGEST_NAME = 64
@@ -44,52 +47,96 @@ async def mcp_tools(
     servers: Iterable[tuple[str, dict[str, Any]]], report: Callable[[Notice], object]
 ) -> AsyncIterator[list[Tool]]:
     """Starts the servers concurrently and yields their tools. One that fails is reported."""
-    loop, closing = asyncio.get_running_loop(), asyncio.Event()
-    started = {label: (written, loop.create_future()) for label, written in servers}
-    tasks = [
-        asyncio.create_task(_serve(label, written, ready, closing, report))
-        for label, (written, ready) in started.items()
-    ]
+    running = [_McpServer(label, written, report) for label, written in servers]
     try:
-        offered = [(label, tool) for label, (_, ready) in started.items() for tool in await ready]
-        yield _named(offered)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        raise
+        listed = await asyncio.gather(*(server.start() for server in running))
+        yield _named([tool for tools in listed for tool in tools])
     finally:
-        closing.set()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*(server.stop() for server in running))
 
 
-async def _serve(
-    label: str,
-    written: dict[str, Any],
-    ready: "asyncio.Future[list[Tool]]",
-    closing: asyncio.Event,
-    report: Callable[[Notice], object],
-) -> None:
-    """Keeps one server's client open until `closing`. The task that opens it must close it."""
-    with tempfile.TemporaryFile("w+", errors="replace") as errors:
+class _McpServer:
+    """One server's client. If the connection ends, the next call starts the server again."""
+
+    def __init__(
+        self, label: str, written: dict[str, Any], report: Callable[[Notice], object]
+    ) -> None:
+        self._label, self._written, self._report = label, written, report
+        self._client: Client | None = None
+        self._tools: list[Tool] = []
+        self._task: asyncio.Task[None] | None = None
+        self._started, self._ended = asyncio.Event(), asyncio.Event()
+
+    async def start(self) -> list[Tool]:
+        """Starts the server unless it is running or starting, and returns its tools."""
+        if not self._task or self._ended.is_set():
+            self._started, self._ended, self._client = asyncio.Event(), asyncio.Event(), None
+            self._task = asyncio.create_task(self._serve(self._started, self._ended, self._task))
+        await self._started.wait()
+        return self._tools
+
+    async def stop(self) -> None:
+        if self._task:
+            if not self._started.is_set():
+                self._task.cancel()
+            self._ended.set()
+            await asyncio.gather(self._task, return_exceptions=True)
+
+    async def _serve(
+        self, started: asyncio.Event, ended: asyncio.Event, previous: "asyncio.Task[None] | None"
+    ) -> None:
+        """Keeps the client open until `ended`. The task that opens a client must close it."""
+        with tempfile.TemporaryFile("w+", errors="replace") as errors:
+            try:
+                if previous:
+                    await asyncio.wait([previous])
+                async with asyncio.timeout(START_WITHIN) as limit, AsyncExitStack() as stack:
+                    config = msgspec.convert(self._written, _McpServerConfig)
+                    if not config.disabled:
+                        client = await _open(config, stack, errors, ended)
+                        self._tools, self._client = await self._list(client), client
+                        limit.reschedule(None)
+                        started.set()
+                        await ended.wait()
+            except Exception as error:
+                if not started.is_set():  # later, the call that it breaks says so
+                    errors.seek(0)
+                    last_line = errors.read(100_000).strip().rpartition("\n")[2][:300]
+                    cause = mask(f"{_cause(error)}. {last_line}").strip()
+                    self._report(Notice(f"The MCP server {self._label} failed: {cause}"))
+            finally:
+                ended.set()
+                started.set()
+
+    async def _list(self, client: "Client") -> list[Tool]:
+        tools, cursor = [], None
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            for tool in page.tools:
+                name, run = f"{self._label}__{tool.name}", partial(self._call, tool.name)
+                tools.append(Tool(name, tool.description or "", tool.input_schema, run))
+            if not (cursor := page.next_cursor):
+                return tools
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> str:
+        from mcp.shared.exceptions import ConnectionClosedError
+
+        await self.start()
+        if not self._client:
+            raise ToolError("This call was not run: its server has exited, and won't start again.")
         try:
-            async with asyncio.timeout(START_WITHIN) as limit, AsyncExitStack() as stack:
-                server = msgspec.convert(written, _McpServerConfig)
-                tools = [] if server.disabled else await _list(await _open(server, stack, errors))
-                limit.reschedule(None)
-                ready.set_result(tools)
-                await closing.wait()
-        except Exception as error:
-            if not closing.is_set():
-                errors.seek(0)
-                last_line = errors.read(100_000).strip().rpartition("\n")[2][:300]
-                cause = mask(f"{_cause(error)}. {last_line}").strip()
-                report(Notice(f"The MCP server {label} failed: {cause}"))
-        finally:
-            if not ready.done():
-                ready.set_result([])
+            return _text_of(await self._client.call_tool(name, arguments))
+        except ConnectionClosedError:
+            self._ended.set()
+            raise ToolError(
+                "The tool's server exited during this call, so it is unknown whether it took "
+                "effect. The server starts again for the next call."
+            ) from None
 
 
-async def _open(server: _McpServerConfig, stack: AsyncExitStack, errors: IO[str]) -> "Client":
+async def _open(
+    server: _McpServerConfig, stack: AsyncExitStack, errors: IO[str], ended: asyncio.Event
+) -> "Client":
     import httpx2
     from mcp import Client, StdioServerParameters, stdio_client
     from mcp.client.sse import sse_client
@@ -115,22 +162,31 @@ async def _open(server: _McpServerConfig, stack: AsyncExitStack, errors: IO[str]
             http = connect(headers=headers, timeout=httpx2.Timeout(30, read=None))
             await stack.enter_async_context(http)
             transport = streamable_http_client(url, http_client=http)
-    return await stack.enter_async_context(Client(transport))
+    return await stack.enter_async_context(Client(_watched(transport, ended)))
 
 
-async def _list(client: "Client") -> list[Tool]:
-    tools, cursor = [], None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        for tool in page.tools:
-            run = partial(_call, client, tool.name)
-            tools.append(Tool(tool.name, tool.description or "", tool.input_schema, run))
-        if not (cursor := page.next_cursor):
-            return tools
+@asynccontextmanager
+async def _watched(transport: "Transport", ended: asyncio.Event) -> AsyncIterator[Any]:
+    """Wraps a transport so that it sets `ended` when the server closes its side."""
+    async with transport as (incoming, outgoing):
+        sink, source = anyio.create_memory_object_stream[Any]()
+
+        async def relay() -> None:
+            with sink, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in incoming:
+                    await sink.send(message)
+            ended.set()
+
+        with source:
+            relaying = asyncio.create_task(relay())
+            try:
+                yield source, outgoing
+            finally:
+                relaying.cancel()
 
 
-async def _call(client: "Client", name: str, arguments: dict[str, Any]) -> str:
-    result = await client.call_tool(name, arguments)
+def _text_of(result: "CallToolResult") -> str:
+    """Returns a result as text, or raises it as a `ToolError`."""
     texts = [
         getattr(getattr(block, "resource", block), "text", None)
         or getattr(block, "uri", f"[{block.type}: not shown]" * (block.type != "text"))
@@ -144,11 +200,11 @@ async def _call(client: "Client", name: str, arguments: dict[str, Any]) -> str:
     return text
 
 
-def _named(offered: list[tuple[str, Tool]]) -> list[Tool]:
-    """Names each tool `server__tool`, so that allowing one server's never allows another's."""
+def _named(offered: list[Tool]) -> list[Tool]:
+    """Makes each `server__tool` a valid name of its own, so that allowing one allows no other."""
     tools: dict[str, Tool] = {}
-    for label, tool in offered:
-        whole = f"{label}__{tool.name}"
+    for tool in offered:
+        whole = tool.name
         name = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
         if len(name) > _LONGEST_NAME or name in tools:
             name = f"{name[: _LONGEST_NAME - 7]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
