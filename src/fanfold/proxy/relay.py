@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -18,11 +18,12 @@ from yarl import URL
 from fanfold.dialects import CHAT, Dialect, Json
 from fanfold.dialects.bodies import TooLargeError, decode_body
 from fanfold.dialects.endpoints import find_endpoint
+from fanfold.dialects.unfolded import may_be_conversation, unfolded_notice
 from fanfold.engine import Context, Exchange
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
 from fanfold.proxy.sessions import SessionPool
-from fanfold.proxy.streams import read_body, read_opening, read_rest, stream_back
+from fanfold.proxy.streams import copying, read_body, read_opening, read_rest, stream_back
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 T = TypeVar("T")
@@ -119,12 +120,23 @@ class Relay:
         if request.content_length is not None:
             headers["content-length"] = str(request.content_length)
         headers.setdefault("accept-encoding", "identity")
-        body = request.content if request.body_exists else None
+        body: AsyncIterable[bytes] | None = request.content if request.body_exists else None
+        copy = bytearray()
+        if body and may_be_conversation(request.method, request.path, request.content_type):
+            body = copying(request, copy)
         async with send(headers=headers, data=body, auto_decompress=False) as response:
+            if copy:
+                await self._in_thread(self._tell_if_unfolded, request, copy)
             relayed = end_to_end(response.headers)
             if "content-length" in response.headers:
                 relayed["content-length"] = response.headers["content-length"]
             return await stream_back(request, response, relayed, response.content.iter_any())
+
+    def _tell_if_unfolded(self, request: web.Request, copy: bytearray) -> None:
+        body, encoding = bytes(copy), request.headers.get("content-encoding", "")
+        copy.clear()  # the reply may stream for minutes
+        if notice := unfolded_notice(request.path, body, encoding, self._context.settings):
+            self._context.tell_once(notice)
 
     async def _fold(
         self, request: web.Request, exchange: Exchange, send: Send, headers: CIMultiDict[str]

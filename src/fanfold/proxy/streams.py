@@ -10,6 +10,7 @@ from multidict import CIMultiDict
 
 from fanfold.dialects.bodies import MOST_BYTES, TooLargeError
 from fanfold.dialects.replies import Reply
+from fanfold.dialects.unfolded import MOST_SEARCHED
 from fanfold.engine import Exchange
 
 HOLD_SECONDS = 2.0  # seconds that a stream's opening events may wait for a refusal
@@ -24,6 +25,14 @@ async def read_body(request: web.Request) -> bytes:
             raise TooLargeError
         body.write(piece)
     return body.getvalue()
+
+
+async def copying(request: web.Request, copy: bytearray) -> AsyncIterator[bytes]:
+    """Yields a request's body as it comes, and adds its start to `copy`."""
+    async for piece in request.content.iter_any():
+        if len(copy) < MOST_SEARCHED:
+            copy += piece
+        yield piece
 
 
 async def read_opening(response: aiohttp.ClientResponse, reply: Reply) -> bytes:

@@ -13,6 +13,7 @@ import httpx2
 from fanfold.dialects import MESSAGES
 from fanfold.dialects.endpoints import Endpoint, find_endpoint
 from fanfold.dialects.headers import is_signed
+from fanfold.dialects.unfolded import may_be_conversation, unfolded_notice
 from fanfold.engine import Context, Exchange, expect, read_owner
 from fanfold.errors import InputError
 from fanfold.sdk.calls import context_of, on_this_loop, with_body
@@ -25,7 +26,7 @@ _SDK_DEFAULTS = {
     "limits": httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
     "follow_redirects": True,
 }
-_BEDROCK = re.compile(r"/model/.{1,2048}/(?:invoke|converse)[\w-]{0,30}$")
+_BEDROCK = re.compile(r"/model/.{1,2048}/invoke[\w-]{0,30}$")
 
 
 def http_client(
@@ -82,12 +83,23 @@ class _FoldingClient:
                 extensions=request.extensions,
             )
         endpoint = find_endpoint(request.method, request.url.path)
-        if not endpoint and _BEDROCK.search(request.url.path):
+        if not endpoint:
+            self._tell_if_unfolded(request)
+        return request, endpoint, owner or self._owner
+
+    def _tell_if_unfolded(self, request: httpx2.Request) -> None:
+        path, headers = request.url.path, request.headers
+        wanted = may_be_conversation(request.method, path, headers.get("content-type", ""))
+        if not (wanted and isinstance(request.stream, httpx2.ByteStream)):
+            return  # any other stream can be read only once
+        body, encoding = request.read(), headers.get("content-encoding", "")
+        if _BEDROCK.search(path) and b'"anthropic_version"' in body:
             self.context.tell_once(
                 "An HTTP client can't fold this Bedrock request. For Claude, give the Anthropic "
                 "SDK middleware=[fanfold.middleware()] instead."
             )
-        return request, endpoint, owner or self._owner
+        elif notice := unfolded_notice(path, body, encoding, self.context.settings):
+            self.context.tell_once(notice)
 
     def _exchange(
         self, request: httpx2.Request, endpoint: Endpoint, owner: str, post: Post | None, auth: Any

@@ -34,13 +34,14 @@ class RunSummary:
         self._collect()
 
     def lines(self, launch: Launch) -> Iterator[str]:
-        if not self._requests:
-            yield (
-                f"no request came through, so nothing was folded. If {launch.name} did call a "
-                "model, it used a provider or a setting that fanfold could not redirect."
-            )
-            return
         yield from list(self._notices)[:_MOST_NOTICES]
+        if not self._requests:
+            if not self._notices:
+                yield (
+                    f"no request came through, so nothing was folded. If {launch.name} did call a "
+                    "model, it used a provider or a setting that fanfold could not redirect."
+                )
+            return
         yield ", ".join(
             [count(self._requests, "request"), count(self._folds, "fold"), *self._spent()]
         )
