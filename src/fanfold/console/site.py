@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +15,7 @@ from aiohttp.typedefs import Handler
 from fanfold.archive.records import Conversation
 from fanfold.concurrency import off_loop
 from fanfold.console.access import HEADERS, ROOT, Authenticate, Viewer, is_forged
+from fanfold.console.once import FIELD, Once
 from fanfold.engine import Context
 from fanfold.errors import FanfoldError, InputError
 from fanfold.proxy.routing import LOOPBACK_HOSTS
@@ -22,7 +23,7 @@ from fanfold.proxy.routing import LOOPBACK_HOSTS
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-__all__ = ["ROOT", "Console", "Link", "Page", "PageRequest", "query_number"]
+__all__ = ["ROOT", "Console", "Link", "Page", "PageRequest", "query_number", "read_form"]
 
 log = logging.getLogger("fanfold")
 
@@ -89,6 +90,7 @@ class Console:
         self.context = context
         self.authenticate = authenticate
         self.hosts = hosts
+        self.once = Once()
         self.routes: list[Route] = []
         self.navigation: list[Link] = []
         self.actions: list[Callable[[Conversation], Link | None]] = []  # beside Compact
@@ -164,13 +166,10 @@ class Console:
             if not (viewer := await self.authenticate(request)):
                 raise web.HTTPUnauthorized(text=_SIGN_IN)
             request[_VIEWER] = viewer
-            incoming = PageRequest(self, request, viewer, await _read_form(request))
-            made = (
-                page(incoming)
-                if inspect.iscoroutinefunction(page)
-                else await off_loop(page, incoming)
-            )
-            return await made if inspect.isawaitable(made) else made
+            form = await read_form(request)
+            fields = {name: value for name, value in form.items() if name != FIELD}
+            answer = partial(_call, page, PageRequest(self, request, viewer, fields))
+            return await self.once.run(viewer.owner, request.path, form, answer)
 
         return handle
 
@@ -198,12 +197,17 @@ def query_number(request: web.Request, name: str, default: int = 0) -> int:
     return int(text)
 
 
-async def _read_form(request: web.Request) -> dict[str, str]:
+async def read_form(request: web.Request) -> dict[str, str]:
     try:
         fields = await request.post()
     except (ValueError, LookupError):
         raise InputError("the form can't be read") from None
     return {k: v.replace("\r\n", "\n") for k, v in fields.items() if isinstance(v, str)}
+
+
+async def _call(page: Page, request: PageRequest) -> web.StreamResponse:
+    made = page(request) if inspect.iscoroutinefunction(page) else await off_loop(page, request)
+    return await made if inspect.isawaitable(made) else made
 
 
 def _static(file: Path) -> Handler:

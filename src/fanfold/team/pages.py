@@ -1,6 +1,6 @@
 """The console's pages for signing in, members and their keys, and spending."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar, get_args
 
@@ -9,6 +9,7 @@ from aiohttp import web
 
 from fanfold.concurrency import off_loop
 from fanfold.console import ROOT, Link, PageRequest
+from fanfold.console.site import read_form
 from fanfold.errors import ArchiveError
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
@@ -50,16 +51,20 @@ class _TeamPages:
         return await self._show("sign_in.html")
 
     async def sign_in(self, request: web.Request) -> web.StreamResponse:
-        given = str((await request.post()).get("key", ""))
+        form, once = await read_form(request), self._team.console.once
+        try:
+            return await once.run("", request.path, form, partial(self._enter, request, form))
+        except ArchiveError:  # its text names the database, which a stranger should not learn
+            raise web.HTTPServiceUnavailable(text="The database is unavailable.") from None
+
+    async def _enter(self, request: web.Request, form: Mapping[str, str]) -> web.StreamResponse:
+        given = form.get("key", "")
 
         def enter(db: sa.Connection) -> tuple[str | None, str | None]:
             first = keys.redeem(db, given)
             return first, keys.start_session(db, first or given)
 
-        try:
-            first, session = await self._team.write(enter)
-        except ArchiveError:  # its text names the database, which a stranger should not learn
-            raise web.HTTPServiceUnavailable(text="The database is unavailable.") from None
+        first, session = await self._team.write(enter)
         if not session:
             problem = "That is not a key or an unused invitation."
             return await self._show("sign_in.html", status=401, problem=problem)

@@ -39,3 +39,11 @@ claims = Table(
     Column("by", Text, nullable=False),
     Column("until", Double, nullable=False),
 )
+
+# The console's forms that have been acted on, by a hash of each.
+sent_forms = Table(
+    "sent_forms",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+)

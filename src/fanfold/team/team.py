@@ -22,6 +22,7 @@ from fanfold.engine import Context
 from fanfold.errors import InputError
 from fanfold.settings import Settings, override
 from fanfold.team import tables
+from fanfold.team.form_claims import SharedClaims
 from fanfold.team.owners import accounts_of
 from fanfold.team.people import Person
 from fanfold.team.providers import key_variable
@@ -77,6 +78,7 @@ class Team:
         self.services: list[AbstractAsyncContextManager[Any]] = []  # open while it serves
         self.console = Console(context, _viewer, hosts)
         self.console.template_folders.append(Path(__file__).with_name("templates"))
+        self.console.once.claims = SharedClaims(self.store)
         self.chats = _TeamChats(context)
         self._routes: list[web.RouteDef] = []
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="fanfold-team")

@@ -1,8 +1,9 @@
-// Keeps a page up to date, opens its dialogs and sends its forms. The server writes all the HTML.
+// Keeps a page up to date. The server writes all the HTML.
 
 const POLL = 1000; // milliseconds
 const SHARE = 0.02; // of the server's time, at most, for one open page
 const offline = document.getElementById("offline");
+export const signedOut = document.getElementById("signed-out");
 export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
 // Changes only what differs, so that focus, selection, typed text and open details survive.
@@ -12,7 +13,7 @@ export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (["open", "aria-busy"].includes(name) || value === old.getAttribute(name)) continue;
     value === null ? old.removeAttribute(name) : old.setAttribute(name, value);
   }
   const wanted = [...fresh.childNodes];
@@ -39,9 +40,9 @@ export async function refresh() {
     const html = await response.text();
     if (mine !== asked) return 0;
     const sending = document.querySelector("form[aria-busy]"); // it may be what deletes this page
-    if (response.redirected) location.replace(response.url);
-    else if (!response.ok && !sending) location.reload();
-    else if (response.status === 200) update(parse(html));
+    signedOut.hidden = !response.redirected && response.status !== 401;
+    if (signedOut.hidden && !response.ok && !sending) location.reload();
+    if (signedOut.hidden && response.status === 200) update(parse(html));
     offline.hidden = true;
     return Number(response.headers.get("server-timing")?.split("=")[1] ?? 0);
   } catch {
@@ -72,40 +73,6 @@ if (document.body.dataset.stamp) setTimeout(poll, POLL);
 if (/^#m\d+$/.test(location.hash)) {
   for (const part of document.querySelectorAll(`${location.hash} details`)) part.open = true;
 }
-
-document.addEventListener("click", ({ target }) => {
-  const opener = target.closest("[data-opens]");
-  if (opener) document.getElementById(opener.dataset.opens).showModal();
-  if (target.closest("[data-closes]")) target.closest("dialog").close();
-});
-
-// A form with data-send stays on the page if it is refused, with what was typed and the reason.
-document.addEventListener("submit", async (event) => {
-  const form = event.target;
-  if (!("send" in form.dataset)) return;
-  event.preventDefault();
-  if (form.ariaBusy) return;
-  const error = form.querySelector(".error");
-  const body = new URLSearchParams(new FormData(form, event.submitter));
-  form.ariaBusy = "true";
-  error.textContent = "";
-  try {
-    const response = await fetch(form.getAttribute("action"), { method: "POST", body });
-    if (!response.ok) {
-      error.textContent = parse(await response.text()).getElementById("problem").textContent;
-    } else if (response.redirected) {
-      response.url === location.href.split("#")[0] ? location.reload() : location.assign(response.url);
-    } else {
-      form.reset();
-      form.closest("dialog")?.close();
-      document.dispatchEvent(new Event("sent"));
-      await refresh();
-    }
-  } catch {
-    error.textContent = "The server isn't answering. What you typed is still here.";
-  }
-  form.ariaBusy = null;
-});
 
 document.addEventListener("keydown", ({ key }) => {
   if (key !== "Escape") return;
