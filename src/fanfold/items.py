@@ -25,6 +25,12 @@ class Part(msgspec.Struct, frozen=True, gc=False):
     tokens: int = 0  # what the part costs beyond its text, as an image does
     failed: bool = False  # the client marked this result as an error
     late: bool = False  # this call may stay open past its turn, or this result leaves it open
+    alias: str = ""  # a second id of a call, for a result that does not repeat the first
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The ids by which a result may answer this call."""
+        return (self.id, self.alias) if self.alias else (self.id,)
 
     def arguments(self) -> Any:
         """A call's arguments: decoded if they are JSON, else the text itself."""

@@ -101,13 +101,14 @@ def _exchanges(
     for kind, run in groupby(reversed(range(start, end)), side):
         positions = list(run)
         if kind == "calls" and results:
-            calls = {p.id: (at, p) for at in positions for p in items[at].parts if p.kind == "call"}
+            made = ((at, p) for at in positions for p in items[at].parts if p.kind == "call")
+            calls = {id: (at, call) for at, call in made for id in call.ids}
             answers = ((at, part) for at in results for part in reversed(items[at].parts))
             for at, result in answers:
                 if result.kind == "result" and result.id in calls:
                     made_at, call = calls[result.id]
-                    if _is_plain(call, result) and can_carry(items[made_at], items[at], call.id):
-                        yield ToolExchange(tuple(sorted(positions + results)), at, call.id)
+                    if _is_plain(call, result) and can_carry(items[made_at], items[at], result.id):
+                        yield ToolExchange(tuple(sorted(positions + results)), at, result.id)
                         break
         results = positions if kind == "results" else []
 
@@ -137,7 +138,9 @@ def _turn_under_way(items: Sequence[Item], cut: int) -> int:
     Until the user speaks again, it takes all that follows the fold for one turn, and clients drop
     the reasoning of earlier turns.
     """
-    if any(map(user_words, items[cut:])) or not any(map(_has_reasoning, items[cut:])):
+    replies = (at for at in reversed(range(len(items))) if items[at].role == "assistant")
+    recent = items[min(cut, next(replies, cut)) :]  # the tail may hold no reply
+    if any(map(user_words, items[cut:])) or not any(map(_has_reasoning, recent)):
         return 0
     return next((at for at in reversed(range(cut)) if user_words(items[at])), 0)
 
@@ -151,7 +154,9 @@ def _stands_alone(exchange: Sequence[Item]) -> bool:
     parts = [part for item in exchange for part in item.parts]
     if any(part.late or part.kind in ("summary", "opaque") for part in parts):
         return False
-    calls, results = ([p.id for p in parts if p.kind == kind] for kind in ("call", "result"))
+    own = {part.alias: part.id for part in parts if part.alias}
+    calls = [part.id for part in parts if part.kind == "call"]
+    results = [own.get(part.id, part.id) for part in parts if part.kind == "result"]
     return sorted(calls) == sorted(results) and not any(map(user_words, exchange))
 
 

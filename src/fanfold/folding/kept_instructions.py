@@ -42,8 +42,9 @@ def _mode_changed_in_another_role(history: Sequence[Item]) -> bool:
         for part in item.parts:
             if part.kind == "result":
                 results[part.id] = part
-            elif part.kind == "call" and part.id in results and kind_of(part.name) == "plan":
-                spans += spans_in_result(part, results[part.id])
+            elif part.kind == "call" and kind_of(part.name) == "plan":
+                if result := results.get(part.id) or results.get(part.alias):
+                    spans += spans_in_result(part, result)
         if any(span.topic == "mode" for span in spans):
             return True
     return False

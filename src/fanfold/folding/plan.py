@@ -89,21 +89,24 @@ class Cuts:
         self._open: set[str] = set()
         calls: dict[str, int] = {}
         unanswered: set[str] = set()
+        own: dict[str, str] = {}  # the id of the newest call that goes by each
         for position, item in enumerate(items):
             for part in item.parts:
                 if part.kind == "call":
                     calls[part.id] = position
+                    own.update(dict.fromkeys(part.ids, part.id))
                     unanswered.add(part.id)
                     if part.late:
                         self._late[part.id] = [position]
                         self._open.add(part.id)
-                elif part.kind == "result" and (call := calls.get(part.id)) is not None:
-                    unanswered.discard(part.id)
-                    if part.id not in self._late:
+                elif part.kind == "result" and (id := own.get(part.id)) is not None:
+                    call = calls[id]
+                    unanswered.discard(id)
+                    if id not in self._late:
                         self._awaited[call + 1 : position + 1] = b"\1" * (position - call)
-                    if part.late or part.id in self._late:
-                        self._late.setdefault(part.id, [call]).append(position)
-                        (self._open.add if part.late else self._open.discard)(part.id)
+                    if part.late or id in self._late:
+                        self._late.setdefault(id, [call]).append(position)
+                        (self._open.add if part.late else self._open.discard)(id)
         # Whether the last turn could be folded as well.
         last = self._turn(len(items) - 1).start
         self.closed = items[-1].has("result") and all(

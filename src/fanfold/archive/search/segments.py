@@ -148,7 +148,7 @@ def _with_sources(items: Iterable[Item]) -> Iterator[tuple[Item, list[str]]]:
     calls: dict[str, str] = {}
     typed = ""  # an agent with no tools writes a command, and the user's turn is its output
     for item in items:
-        calls |= {part.id: source_of(part) for part in item.parts if part.kind == "call"}
+        calls |= {id: source_of(p) for p in item.parts if p.kind == "call" for id in p.ids}
         default = typed if item.role == "user" else ""
         paired = ("call", "result")
         yield item, [calls.get(p.id, "") if p.kind in paired else default for p in item.parts]

@@ -203,10 +203,11 @@ class HistoryReader:
 
     def _open(self, position: int, call: Part) -> None:
         # Where a dialect has no ids, results answer the calls in order.
-        waiting = self._calls.get(call.id, [])
-        self._calls[call.id] = [*(w for w in waiting[-63:] if w[0] == position), (position, call)]
-        if len(self._calls) > _MAX_OPEN_CALLS:
-            del self._calls[next(iter(self._calls))]
+        for id in call.ids:
+            waiting = self._calls.pop(id, [])
+            self._calls[id] = [*(w for w in waiting[-63:] if w[0] == position), (position, call)]
+            if len(self._calls) > _MAX_OPEN_CALLS:
+                del self._calls[next(iter(self._calls))]
 
     def _close(self, position: int, result: Part) -> Part:
         waiting = self._calls.pop(result.id, None) or [(position, Part("call", name="a tool"))]
