@@ -43,8 +43,8 @@ def _mode_changed_in_another_role(history: Sequence[Item]) -> bool:
             if part.kind == "result":
                 results[part.id] = part
             elif part.kind == "call" and kind_of(part.name) == "plan":
-                if result := results.get(part.id) or results.get(part.alias):
-                    spans += spans_in_result(part, result)
+                result = results.get(part.id) or results.get(part.alias)
+                spans += spans_in_result(part, result) if result else []
         if any(span.topic == "mode" for span in spans):
             return True
     return False
