@@ -36,6 +36,8 @@ READ_TIMEOUT = 900  # seconds; longer than the SDKs wait, so that they are the o
 _WORKERS = 64  # a turn that waits for a summary holds one
 # Set on a request that goes out with the server's key, which its caller must never learn.
 USES_SERVER_KEY = web.RequestKey("uses server key", bool)
+# Set on a request that is routed by another router than the server's own.
+ROUTER = web.RequestKey("router", Router)
 
 
 class _KeyRefusedError(Exception):
@@ -69,8 +71,9 @@ class Relay:
         dialect = endpoint.dialect if endpoint else CHAT
         if request.headers.get("upgrade", "").lower() == "websocket":
             return error_response(426, "fanfold folds over HTTP, not over a WebSocket.")
-        if not (route := self._router.route(request.rel_url.raw_path_qs, request.headers)):
-            return error_response(404, self._router.explain(), dialect, "not_found_error")
+        router = request.get(ROUTER, self._router)
+        if not (route := router.route(request.rel_url.raw_path_qs, request.headers)):
+            return error_response(404, router.explain(), dialect, "not_found_error")
         headers = end_to_end(request.headers)
         owner = as_text(headers.pop(OWNER_HEADER, "")) or LOCAL_OWNER
         base, url = route[0], URL(route[1], encoded=True)
@@ -88,7 +91,7 @@ class Relay:
                 return await self._pass_through(request, send, headers)
             headers.popall("accept-encoding", None)  # the reply has to be readable here
             sent = {name.lower(): value for name, value in headers.items()}
-            upstream = Upstream(base, str(url), sent, client_limits=self._router.client_limits)
+            upstream = Upstream(base, str(url), sent, client_limits=router.client_limits)
             with closing(self._context.exchange(endpoint, upstream, owner)) as exchange:
                 try:
                     return await self._fold(request, exchange, send, headers)

@@ -4,6 +4,7 @@ Its settings files override the environment, and only the last --settings counts
 """
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -16,6 +17,7 @@ from fanfold.proxy.clients.launch import Launch, number, parse_json, read_json, 
 from fanfold.settings.reading import read_text
 
 _URL = "ANTHROPIC_BASE_URL"
+_TOOL_STREAMING = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
 # No setting raises these. Older models have the smaller window in fanfold's own table too.
 _LARGEST_WINDOWS = {
     "": 1_000_000,
@@ -25,24 +27,15 @@ _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.js
 
 
 def configure(launch: Launch) -> None:
-    settings, files, state = _given_settings(launch), _files(launch), _state(launch)
+    settings, files, state = _given_settings(launch), read_files(launch), read_state(launch)
     layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
     _check_trust(launch, settings, files, state)
-    own = _first_value(layers, "env", _URL)
-    policy = None if own else find_policy(launch, state)
-    if policy is not None:
-        launch.warning = (
-            f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
-            "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
-        )
-        own = nested(policy, "env", _URL)
-    if not (own or launch.upstream):  # on by default only at Anthropic's own address
-        launch.environment.setdefault("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1")
-    _set_client_limit(launch, layers)
-    launch.environment[_URL] = table(settings, "env")[_URL] = launch.proxied_url(own, "anthropic")
+    policy = None if _first_value(layers, "env", _URL) else find_policy(launch, state)
+    variables = redirect(launch, layers, policy)
+    launch.environment |= variables
+    table(settings, "env")[_URL] = variables[_URL]
     permissions = table(settings, "permissions")
-    added = {kind: blocks_of(nested(policy, "permissions", kind)) for kind in ("deny", "ask")}
-    for kind, rules in {**added, "allow": ["mcp__fanfold"]}.items():
+    for kind, rules in added_rules(policy).items():
         if rules:
             permissions[kind] = [*(permissions.get(kind) or ()), *rules]
     servers = {"mcpServers": {"fanfold": {**launch.recall_server, "alwaysLoad": True}}}
@@ -51,6 +44,28 @@ def configure(launch: Launch) -> None:
         f"--settings={launch.write('settings.json', msgspec.json.encode(settings))}",
     ]
     launch.resume = "--continue"
+
+
+def redirect(launch: Launch, layers: list[Json], policy: Json | None) -> dict[str, str]:
+    """The variables that point it at the proxy. `layers` has its settings, the strongest first."""
+    own = _first_value(layers, "env", _URL) or nested(policy, "env", _URL)
+    if policy is not None:
+        launch.warning = (
+            f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
+            "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
+        )
+    _set_client_limit(launch, layers)
+    variables = {_URL: launch.proxied_url(own, "anthropic")}
+    # It is on by default only at Anthropic's own address.
+    if not (own or launch.upstream or _first_value(layers, "env", _TOOL_STREAMING)):
+        variables[_TOOL_STREAMING] = "1"
+    return variables
+
+
+def added_rules(policy: Json | None) -> dict[str, list[Any]]:
+    """The permission rules to add: recall's, and those of the organisation that restrict."""
+    kept = {kind: blocks_of(nested(policy, "permissions", kind)) for kind in ("deny", "ask")}
+    return {**kept, "allow": ["mcp__fanfold"]}
 
 
 def _first_value(layers: list[Json], *path: str) -> object:
@@ -65,21 +80,24 @@ def _given_settings(launch: Launch) -> Json:
     return parse_json(read_text(Path(given[-1])), given[-1])
 
 
-def _user_file(launch: Launch) -> Path:
+def user_file(launch: Launch) -> Path:
     return launch.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
 
 
-def _files(launch: Launch) -> dict[Path, Json]:
+def state_file(launch: Launch) -> Path:
+    return launch.folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
+
+
+def read_files(launch: Launch) -> dict[Path, Json]:
     """Reads its settings files, highest precedence first."""
     sources = (launch.option("--setting-sources") or ["user,project,local"])[-1]
-    paths = zip(("local", "project", "user"), (*_PROJECT_FILES, _user_file(launch)), strict=True)
-    return {path: read_json(path) for source, path in paths if source in sources}
+    paths = zip(("local", "project", "user"), (*_PROJECT_FILES, user_file(launch)), strict=True)
+    return {path: launch.restored(read_json(path)) for source, path in paths if source in sources}
 
 
-def _state(launch: Launch) -> Json:
+def read_state(launch: Launch) -> Json:
     try:  # this file grows past the size of any settings file
-        state = (launch.folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json").read_bytes()
-        return msgspec.json.decode(state, type=Json)
+        return msgspec.json.decode(state_file(launch).read_bytes(), type=Json)
     except (OSError, msgspec.DecodeError):
         return {}
 
@@ -87,7 +105,7 @@ def _state(launch: Launch) -> Json:
 def _check_trust(launch: Launch, given: Json, files: dict[Path, Json], state: Json) -> None:
     """Refuses a base URL from a folder whose settings Claude Code would not obey yet."""
     path = next((path for path, found in files.items() if nested(found, "env", _URL)), None)
-    if not path or path.absolute() == _user_file(launch):
+    if not path or path.absolute() == user_file(launch):
         return
     if launch.upstream or nested(given, "env", _URL) or {"-p", "--print"} & set(launch.arguments):
         return

@@ -27,10 +27,12 @@ def find_policy(launch: Launch, state: Json) -> Json | None:
         return read_json(cache) or None
     # A run without a terminal may apply them and leave no copy.
     in_organisation = nested(state, "oauthAccount", "organizationType") in _MANAGED_PLANS
-    return {} if in_organisation or _is_required() else None
+    required = any(found.get("forceRemoteSettingsRefresh") for found in machine_settings().values())
+    return {} if in_organisation or required else None
 
 
-def _is_required() -> bool:
+def machine_settings() -> dict[Path, Json]:
+    """The settings files that an administrator installed, which override all others."""
     folder = Path(_SYSTEM_FOLDER)
     files = (folder / "managed-settings.json", *folder.glob("managed-settings.d/*.json"))
-    return any(read_json(path).get("forceRemoteSettingsRefresh") for path in files)
+    return {path: read_json(path) for path in files}

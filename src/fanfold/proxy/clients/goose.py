@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from fanfold.dialects.values import nested
 from fanfold.models.client_limits import GOOSE_LIMIT, GOOSE_SHARE
 from fanfold.proxy.clients.launch import RECALL_COMMAND, Launch, number
 from fanfold.settings.foreign import goose_config_path, read_document
@@ -16,24 +17,26 @@ _SYSTEM_FOLDER = "C:/ProgramData" if sys.platform == "win32" else "/etc"
 
 def configure(launch: Launch) -> None:
     environment = launch.environment
-    settings = _config(launch) | {name: value for name, value in environment.items() if value}
+    settings = read_files(launch) | {name: value for name, value in environment.items() if value}
     hosts = {name: settings.get(f"{name.upper()}_HOST") for name in ("anthropic", "openrouter")}
     for vendor, own in {"openai": _openai_host(launch, settings), **hosts}.items():
         environment[f"{vendor.upper()}_HOST"] = launch.proxied_url(own, vendor)
-    _set_client_limit(launch, settings)
+    set_client_limit(launch, settings)
     # It would rewrite old tool results, and each time the conversation would look new.
     environment.setdefault("GOOSE_TOOL_PAIR_SUMMARIZATION", "false")
     environment |= launch.recall_variables
     launch.arguments = launch.arguments or ["session"]
-    if launch.arguments[0] in ("run", "session", "s"):
+    has_recall = nested(settings, "extensions", "fanfold", "enabled")
+    if launch.arguments[0] in ("run", "session", "s") and not has_recall:
         launch.arguments[1:1] = ["--with-extension", shlex.join(RECALL_COMMAND)]
     launch.resume = "session --resume"
 
 
-def _config(launch: Launch) -> dict[str, Any]:
+def read_files(launch: Launch) -> dict[str, Any]:
     more = launch.environment.get("GOOSE_ADDITIONAL_CONFIG_FILES", "").split(os.pathsep)
     paths = (Path(_SYSTEM_FOLDER, "goose", "config.yaml"), *map(Path, more), goose_config_path())
-    return {k: v for path in paths if path.is_file() for k, v in read_document(path).items()}
+    files = (launch.restored(read_document(path)) for path in paths if path.is_file())
+    return {key: value for file in files for key, value in file.items() if value is not None}
 
 
 def _openai_host(launch: Launch, settings: dict[str, Any]) -> Any:
@@ -52,7 +55,7 @@ def _openai_host(launch: Launch, settings: dict[str, Any]) -> Any:
     return address._replace(path=path.removesuffix("/v1")).geturl()
 
 
-def _set_client_limit(launch: Launch, settings: dict[str, Any]) -> None:
+def set_client_limit(launch: Launch, settings: dict[str, Any]) -> None:
     window = number(settings.get("GOOSE_CONTEXT_LIMIT"))
     share = number(settings.get("GOOSE_AUTO_COMPACT_THRESHOLD")) or GOOSE_SHARE
     most = number(settings.get("GOOSE_AUTO_COMPACT_TOKEN_LIMIT"))

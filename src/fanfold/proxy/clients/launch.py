@@ -19,7 +19,9 @@ from fanfold.settings.reading import read_text
 # -P keeps the folder that the agent works in off the import path.
 RECALL_COMMAND = (sys.executable, "-P", "-m", "fanfold", "mcp")
 _PLAIN_PATH = re.compile(r"(?:/[a-zA-Z0-9][a-zA-Z0-9._-]*)+")
-_STRING_COMMENT_OR_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*|,(?=\s*+[\]}])')
+_STRING_COMMENT_OR_COMMA = re.compile(
+    r'("(?:[^"\\]++|\\.)*+"?|/\*(?:[^*]++|\*(?!/))*+\Z)|//.*|/\*(?s:.*?)\*/|,(?=\s*+[\]}])'
+)
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Launch:
     resume: str = ""  # the arguments that make the client go on with its last conversation
     notes: list[str] = field(default_factory=list)  # to tell the user before the client starts
     warning: str = ""  # a loss that the user has to agree to
+    # The base URLs that `fanfold on` wrote into settings files, and what stood there before.
+    originals: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if any(name.lower() in ("http_proxy", "all_proxy") for name in self.environment):
@@ -63,6 +67,16 @@ class Launch:
         # Clients would spell other characters in their own ways.
         alias = place + suffix if recognisable and _PLAIN_PATH.fullmatch(place) else None
         return self.proxy + self.router.add(base, suffix, alias)
+
+    def restored(self, settings: Json, depth: int = 3) -> Json:
+        """A client's settings with the base URLs that they had before `fanfold on`."""
+
+        def original(value: Any) -> Any:
+            if isinstance(value, dict) and depth:
+                return self.restored(value, depth - 1)
+            return self.originals.get(value, value) if isinstance(value, str) else value
+
+        return {key: original(value) for key, value in settings.items()}
 
     def checked_url(self, url: Any) -> str:
         try:
@@ -134,13 +148,18 @@ def read_json(path: Path) -> Json:
 
 
 def parse_json(text: str, source: str) -> Json:
-    """Parses a JSON object as clients do, allowing line comments and trailing commas."""
-    for _ in range(2):  # a comment may stand between a comma and its bracket
-        text = _STRING_COMMENT_OR_COMMA.sub(lambda match: match[1] or "", text)
+    """Parses a JSON object as clients do, allowing comments and trailing commas."""
     try:
-        return msgspec.json.decode(text.strip() or "{}", type=Json)
+        return msgspec.json.decode(strip_jsonc(text).strip() or "{}", type=Json)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{source} is not a JSON object: {why_unreadable(error)}") from error
+
+
+def strip_jsonc(text: str) -> str:
+    """The text without comments and trailing commas. Its lines keep their numbers."""
+    for _ in range(2):  # a comment may stand between a comma and its bracket
+        text = _STRING_COMMENT_OR_COMMA.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
+    return text
 
 
 def number(value: Any) -> float:
