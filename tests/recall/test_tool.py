@@ -25,8 +25,9 @@ def context():
 
 def recall(owner="local", scope="conversation", **arguments):
     async def call():
-        async with Client(RecallServer(owner, {"recall.scope": scope}).server) as client:
-            return await client.call_tool("recall", arguments)
+        with Context.stored(recall={"scope": scope}) as context:
+            async with Client(RecallServer(owner, lambda: context).server) as client:
+                return await client.call_tool("recall", arguments)
 
     result = anyio.run(call)
     return f"{'ERROR ' if result.is_error else ''}{result.content[0].text}"

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,7 +11,7 @@ from fanfold.archive import conversations as stored
 from fanfold.archive.folds import read_fold
 from fanfold.archive.records import Conversation
 from fanfold.archive.statements import batches
-from fanfold.archive.tables import events, folds
+from fanfold.archive.tables import calls, conversations, events, folds
 from fanfold.events import Compacted
 from fanfold.folding.types import Fold
 from fanfold.phrases import is_compaction
@@ -61,3 +62,18 @@ def was_sent(db: sa.Connection, conversation: Conversation, fold: Fold) -> bool:
         return True
     told = activity.read_events(db, conversation.id)
     return any(isinstance(event, Compacted) and event.fold == fold.handle for event in told)
+
+
+def count_owned(db: sa.Connection) -> dict[str, int]:
+    """Every owner that has conversations or usage, by name, with its number of conversations."""
+    owner = conversations.c.owner
+    counted = db.execute(sa.select(owner, sa.func.count()).where(stored.LISTED).group_by(owner))
+    billed = dict.fromkeys(db.scalars(sa.select(calls.c.owner).distinct()), 0)
+    return dict(sorted((billed | {row[0]: row[1] for row in counted}).items()))
+
+
+def describe(found: Conversation) -> dict[str, Any]:
+    """A conversation as programs get it in JSON."""
+    same = ("id", "title", "model", "dialect", "relation", "tokens", "window", "created", "updated")
+    described = {name: getattr(found, name) for name in same}
+    return {**described, "parent": found.parent_id, "messages": found.length}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fanfold.engine import Context
 
 NEXT_REQUEST = "It takes effect at the conversation's next request."
+_NAMED = 5  # owners
 
 # JSON lets these stand unescaped in a string, and a terminal would obey them.
 _UNESCAPED = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -41,6 +42,16 @@ def open_archive(database: str | None = None, **given: object) -> "Context":
     if settings.database:
         raise InputError(f"there is no archive at {place} ({settings.source('database')})")
     return Context(settings=settings)
+
+
+def other_owners(context: "Context", owner: str) -> str:
+    """Says who else has data in the archive, if anyone."""
+    from fanfold.archive.listing import count_owned
+
+    if not (names := [name for name in context.read(count_owned) if name != owner]):
+        return ""
+    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+    return f"Other owners have data: {', '.join(names[:_NAMED])}{more}. Choose one with --owner."
 
 
 def confirm(question: str) -> None:

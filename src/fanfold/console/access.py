@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from fanfold.proxy.routing import is_foreign
+from fanfold.proxy.routing import foreign_host
 from fanfold.settings import home, make_home, replace_file
 from fanfold.upstream import LOCAL_OWNER
 
@@ -47,11 +47,13 @@ class LinkAccess:
     """Authenticates one person by a link whose token is exchanged for a cookie.
 
     The token ends with the process, so an old log gives nothing away. The cookie comes from a key
-    in the home folder, so an open page outlives a restart.
+    in the home folder, so an open page outlives a restart. With a `token` that is given, the
+    cookie lasts only while that stays the same.
     """
 
     def __init__(self, token: str | None = None) -> None:
         self._token = token or secrets.token_urlsafe(24)
+        self._salt = token or ""
 
     def link(self, url: str) -> str:
         return f"{url}{ROOT}/?open={self._token}"
@@ -60,19 +62,20 @@ class LinkAccess:
         name = f"fanfold-{request.url.port}"  # browsers share a host's cookies among its ports
         if _same(request.query.get("open", ""), self._token):
             onward = web.HTTPSeeOther(f"{ROOT}/")
-            value = _cookie(_read_key() or _make_key(), name)
+            value = _cookie(_read_key() or _make_key(), name + self._salt)
             onward.set_cookie(
                 name, value, path=f"{ROOT}/", max_age=_SIGNED_IN_FOR, httponly=True, samesite="Lax"
             )
             raise onward
-        if (key := _read_key()) and _same(request.cookies.get(name, ""), _cookie(key, name)):
+        given = request.cookies.get(name, "")
+        if (key := _read_key()) and _same(given, _cookie(key, name + self._salt)):
             return Viewer(LOCAL_OWNER, may_configure=True, may_use_tools=True)
         return None
 
 
 def is_forged(request: web.Request, hosts: frozenset[str]) -> bool:
     """Whether the request may be cross-site. Another port counts as another site."""
-    if is_foreign(request.headers, hosts):
+    if foreign_host(request.headers, hosts) is not None:
         return True
     if (origin := request.headers.get("origin")) is None:
         return request.method not in ("GET", "HEAD")

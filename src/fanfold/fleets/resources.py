@@ -8,9 +8,9 @@ from fanfold.agent.connection import Connection
 from fanfold.errors import InputError
 from fanfold.fleets.definition import Definition
 from fanfold.models.windows import find_window
+from fanfold.server.providers import provider_key
 from fanfold.settings import PROVIDERS, Settings, fields, override, values
 from fanfold.settings.schema import DialectName
-from fanfold.team.providers import provider_key
 
 
 def upstreams(settings: Settings) -> dict[str, str]:

@@ -1,6 +1,6 @@
-"""Serves the recall tool over MCP, on standard input and output."""
+"""The MCP server with the recall tool, and its transport on standard input and output."""
 
-import threading
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -15,16 +15,16 @@ from fanfold.recall import tool as recall_tool
 if TYPE_CHECKING:
     from fanfold.engine import Context
 
+_VERSION = version("fanfold")
+
 
 class RecallServer:
-    """An MCP server with one tool, recall. The engine is loaded at its first call."""
+    """An MCP server with one tool, recall, for one owner. Only a call asks for the `context`."""
 
-    def __init__(self, owner: str, given: dict[str, Any]) -> None:
-        self._owner, self._given = owner, given
-        self._context: Context | None = None
-        self._opening = threading.Lock()
+    def __init__(self, owner: str, context: Callable[[], "Context"]) -> None:
+        self._owner, self._context = owner, context
         self.server: Server[Any] = Server(
-            "fanfold", version=version("fanfold"), on_list_tools=self._list, on_call_tool=self._call
+            "fanfold", version=_VERSION, on_list_tools=self._list, on_call_tool=self._call
         )
 
     def run(self) -> None:
@@ -45,17 +45,12 @@ class RecallServer:
 
     async def _call(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            text, failed = await anyio.to_thread.run_sync(self._answer, call), False
+            text = await anyio.to_thread.run_sync(self._answer, call.name, call.arguments or {})
         except FanfoldError as error:
-            text, failed = str(error), True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        return types.CallToolResult(content=[types.TextContent(text=text)])
 
-    def _answer(self, call: types.CallToolRequestParams) -> str:
-        from fanfold.engine import Context
-
-        if call.name != recall_tool.NAME:
+    def _answer(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        if tool != recall_tool.NAME:
             raise InputError(f"the only tool here is {recall_tool.NAME}")
-        with self._opening:
-            self._context = self._context or Context.stored(**self._given)
-        arguments = call.arguments or {}
-        return self._context.recall(arguments.get("handle", ""), arguments, owner=self._owner)
+        return self._context().recall(arguments.get("handle", ""), arguments, owner=self._owner)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from multidict import CIMultiDict
 
+from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER
+
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
     *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", "content-length"),
@@ -17,6 +19,10 @@ def end_to_end(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
     for name in (*_HOP_BY_HOP, *named, *dropped):
         kept.popall(name, None)
     return kept
+
+
+def named_owner(headers: Mapping[str, str]) -> str:
+    return as_text(headers.get(OWNER_HEADER, "")) or LOCAL_OWNER
 
 
 def as_text(header: str) -> str:

@@ -73,11 +73,17 @@ def join(base: str, target: str) -> str:
     return address + target + (("&" if "?" in target else "?") + query if query else "")
 
 
-def is_foreign(headers: Mapping[str, str], hosts: frozenset[str]) -> bool:
-    """Whether a web page may have sent the request, directly or by DNS rebinding."""
-    try:
-        origin = headers.get("origin")
-        names = [f"//{headers.get('host', '')}", *([] if origin is None else [origin])]
-        return any(urlsplit(name).hostname not in hosts for name in names)
-    except ValueError:
-        return True
+def foreign_host(headers: Mapping[str, str], hosts: frozenset[str]) -> str | None:
+    """The name in the request's Host or Origin that is not among `hosts`, if any.
+
+    A web page may have sent such a request, directly or by DNS rebinding.
+    """
+    origin = headers.get("origin")
+    for address in (f"//{headers.get('host', '')}", *([] if origin is None else [origin])):
+        try:
+            name = urlsplit(address).hostname
+        except ValueError:
+            name = None
+        if name not in hosts:
+            return (name or address.lstrip("/"))[:255]
+    return None

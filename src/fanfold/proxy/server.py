@@ -12,9 +12,10 @@ from yarl import URL
 from fanfold.engine import Context
 from fanfold.errors import InputError
 from fanfold.proxy.relay import READ_TIMEOUT, Observer, Relay, error_response
-from fanfold.proxy.routing import LOOPBACK_HOSTS, Router, is_foreign
+from fanfold.proxy.routing import LOOPBACK_HOSTS, Router, foreign_host
 
 HOST = "127.0.0.1"
+RELAYED = "relayed"  # the name of the route that takes every path but fanfold's own
 
 
 @asynccontextmanager
@@ -34,10 +35,10 @@ async def running(
     """
     settings = context.settings
     relay = Relay(context, router or Router(settings.upstreams, settings.upstream), observer)
-    app = web.Application(middlewares=guards or [_only_local])
+    app = web.Application(middlewares=guards or [only_local])
     if extend:
         extend(app)
-    app.router.add_route("*", "/{path:.*}", relay.handle)
+    app.router.add_route("*", "/{path:.*}", relay.handle, name=RELAYED)
     runner = web.AppRunner(
         app,
         access_log=None,
@@ -73,8 +74,13 @@ async def until_stopped() -> None:
 
 
 @web.middleware
-async def _only_local(request: web.Request, handler: Handler) -> web.StreamResponse:
-    if is_foreign(request.headers, LOOPBACK_HOSTS):
-        text = "fanfold answers only programs on this machine: the Host or Origin is foreign."
+async def only_local(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if (name := foreign_host(request.headers, LOOPBACK_HOSTS)) is not None:
+        text = (
+            f"fanfold answers only programs on this machine, and the Host or Origin {name!r} is "
+            "foreign. If that client is yours, set FANFOLD_TOKEN, run `fanfold serve "
+            "--allowed-hosts NAME` with that name, and give the client the token: as its API key, "
+            "or beside its own key in x-fanfold-token."
+        )
         return error_response(403, text, kind="permission_error")
     return await handler(request)

@@ -281,6 +281,9 @@ class Settings(SettingsTable, frozen=True, dict=True):
     token: Annotated[
         str | None, About(v.secret, "The access token that a server beyond loopback asks for.")
     ] = None
+    admin_token: Annotated[
+        str | None, About(v.secret, "Turns on the admin API of a server without a team.")
+    ] = None
     log_format: Annotated[
         LogFormat, About(_choice(LogFormat), "The server's log: text or json.")
     ] = "text"

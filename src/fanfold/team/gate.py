@@ -1,7 +1,6 @@
 """Authenticates and authorises every request to a team's server."""
 
 import asyncio
-import logging
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -10,21 +9,18 @@ from fanfold.concurrency import off_loop
 from fanfold.console import ROOT
 from fanfold.console.access import HEADERS, is_forged
 from fanfold.errors import ArchiveError, InputError
+from fanfold.server.forwarding import presented_key, with_server_key
+from fanfold.server.refusals import check_host, explain, is_token, refusal
 from fanfold.team import keys
-from fanfold.team.forwarding import presented_key, with_server_key
 from fanfold.team.people import Person
-from fanfold.team.refusals import check_host, is_token, refusal
 from fanfold.team.rules import PERSON, Rule, address_of
 from fanfold.team.team import API, PROXY, Team
-
-log = logging.getLogger("fanfold")
 
 COOKIE = "fanfold-session"
 SIGN_IN = f"{ROOT}/sign-in"
 AUTH_TIMEOUT = 5.0  # seconds for the database to say who is calling
 
 _NO_KEY = "this server needs your own fanfold key as the API key."
-_UNAVAILABLE = "the database is unavailable, so nothing can be checked. Try again soon."
 
 
 class Gate:
@@ -37,13 +33,8 @@ class Gate:
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(await self._authorize(request))
-        except web.HTTPError as error:
-            status, text = error.status, error.text or error.reason
-        except InputError as error:
-            status, text = error.status, str(error)
-        except ArchiveError as error:
-            log.warning("%s", error)
-            status, text = 503, _UNAVAILABLE
+        except (web.HTTPError, InputError, ArchiveError) as error:
+            status, text = explain(error)
         if not _is_page(request):
             return refusal(request, status, text)
         if status == 401 and request.method == "GET" and not presented_key(request):
@@ -55,7 +46,7 @@ class Gate:
         rule, settings = team.rules.get(address), team.context.settings
         if rule is None:
             raise web.HTTPForbidden(text="this route has no access rule.")
-        if rule is Rule.MONITOR and not is_token(presented_key(request), settings):
+        if rule is Rule.MONITOR and not is_token(presented_key(request), settings.token):
             raise web.HTTPUnauthorized(text="this needs the server's access token.")
         if rule in (Rule.PUBLIC, Rule.MONITOR):
             return request
@@ -94,5 +85,5 @@ class Gate:
 
 def _is_page(request: web.Request) -> bool:
     path = f"{request.path}/"
-    machines = (f"{API}/", f"{ROOT}/metrics/", f"{ROOT}/ready/")
+    machines = (f"{API}/", f"{ROOT}/metrics/", f"{ROOT}/ready/", f"{ROOT}/mcp/")
     return path.startswith(f"{ROOT}/") and not path.startswith(machines)

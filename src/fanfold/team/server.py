@@ -1,48 +1,45 @@
-"""Starts a server that others can reach: a team's, or one person's behind a token."""
+"""Starts a team's server."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from fanfold.console import ROOT, Console, LinkAccess, add_pages
 from fanfold.engine import Context
-from fanfold.errors import InputError, require_extra
-from fanfold.proxy.routing import LOOPBACK_HOSTS
+from fanfold.errors import InputError
+from fanfold.mcp.http import answer_mcp
 from fanfold.proxy.server import running
-from fanfold.settings import Settings
-from fanfold.team import health
-from fanfold.team.token_gate import TokenGate
+from fanfold.server import health
+from fanfold.server.monitoring import Monitor
+from fanfold.server.settings import allowed_hosts, check_token
+from fanfold.team.api import add_api
+from fanfold.team.gate import Gate
+from fanfold.team.pages import add_team_pages
+from fanfold.team.rules import PERSON, Rule, caller
+from fanfold.team.team import Team
 
-if TYPE_CHECKING:
-    from fanfold.team.team import Team
-
-SHORTEST_TOKEN = 16
+log = logging.getLogger("fanfold")
 
 
 @asynccontextmanager
 async def serving_team(
-    context: Context, port: int = 0, *parts: Callable[["Team"], None]
+    context: Context, port: int = 0, *parts: Callable[[Team], None]
 ) -> AsyncIterator[str]:
     """Runs a team's server, and yields its URL.
 
     Each of `parts` adds its own tables, routes, pages and services.
     """
-    require_extra("team", "prometheus_client", "a team's server")
-    from fanfold.team.api import add_api
-    from fanfold.team.gate import Gate
-    from fanfold.team.monitoring import Monitor
-    from fanfold.team.pages import add_team_pages
-    from fanfold.team.rules import Rule
-    from fanfold.team.team import Team
-
-    team, monitor = Team(context, _hosts(context.settings)), Monitor(context)
+    if context.settings.admin_token:
+        raise InputError("an admin token is for a server without --team: a team has its own admins")
+    check_token(context.settings.token)
+    team, monitor = Team(context, allowed_hosts(context.settings)), Monitor(context, _log_request)
     team.route("GET", "/health", Rule.PUBLIC, health.alive)
     team.route("GET", "/ready", Rule.PUBLIC, partial(health.ready, context))
     team.route("GET", "/metrics", Rule.MONITOR, monitor.metrics)
+    for method in ("POST", "GET", "DELETE"):
+        team.route(method, "/mcp", Rule.MEMBER, partial(_recall, context))
     for add in (add_api, *parts, add_team_pages):
         add(team)
     guards = (monitor.watch, Gate(team).guard)
@@ -53,49 +50,15 @@ async def serving_team(
         yield await stack.enter_async_context(server)
 
 
-@asynccontextmanager
-async def serving_with_token(context: Context, port: int = 0) -> AsyncIterator[str]:
-    settings = context.settings
-    if not settings.token:
-        raise InputError(
-            f"listening on {settings.host} needs an access token: set FANFOLD_TOKEN, or use --team"
-        )
-    console = Console(context, LinkAccess(settings.token), _hosts(settings))
-    add_pages(console)
-
-    def mount(app: web.Application) -> None:
-        app.router.add_get(f"{ROOT}/health", health.alive)
-        app.router.add_get(f"{ROOT}/ready", partial(health.ready, context))
-        console.mount(app)
-
-    guards = [TokenGate(context, console.hosts).guard]
-    async with running(context, port, mount, host=settings.host, guards=guards) as url:
-        yield url
+async def _recall(context: Context, request: web.Request) -> web.Response:
+    return await answer_mcp(request, context, caller(request).owner)
 
 
-def _hosts(settings: Settings) -> frozenset[str]:
-    """The allowed host names. Also checks the settings that a server beyond loopback needs."""
-    token = settings.token
-    if token and not (len(token) >= SHORTEST_TOKEN and token.isascii()):
-        raise InputError(
-            f"the token must be at least {SHORTEST_TOKEN} ASCII characters: "
-            "try `openssl rand -hex 24`"
-        )
-    names = settings.allowed_hosts
-    if not names and settings.host not in LOOPBACK_HOSTS:
-        raise InputError(
-            f"listening on {settings.host} needs --allowed-hosts: the names that clients reach "
-            "the server by, such as fanfold.example.com or localhost"
-        )
-    return LOOPBACK_HOSTS | set(map(_host_name, names))
-
-
-def _host_name(given: str) -> str:
-    """The host in a name that may have a scheme and a port."""
-    try:
-        name = urlsplit(given if "://" in given else f"//{given}").hostname
-    except ValueError:
-        name = None
-    if not name or "*" in name:
-        raise InputError(f"allowed_hosts must be whole host names or addresses, not {given!r}")
-    return name
+def _log_request(request: web.Request, route: str, status: int, seconds: float) -> None:
+    fields = {"method": request.method, "route": route, "status": status}
+    fields["seconds"] = round(seconds, 3)
+    if person := request.get(PERSON):
+        fields |= {"workspace": person.workspace, "person": person.name}
+    # Open pages and load balancers poll.
+    level = logging.DEBUG if request.method == "GET" and status < 400 else logging.INFO
+    log.log(level, "%s %s: %d", request.method, route, status, extra={"fields": fields})

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import msgspec
 import sqlalchemy as sa
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -19,13 +18,13 @@ from fanfold.console import ROOT, Console, Viewer, add_pages
 from fanfold.console.chats import Chats
 from fanfold.console.site import Page
 from fanfold.engine import Context
-from fanfold.errors import InputError
+from fanfold.server.bodies import json_response, read_json
+from fanfold.server.providers import key_variable
 from fanfold.settings import Settings, override
 from fanfold.team import tables
 from fanfold.team.form_claims import SharedClaims
 from fanfold.team.owners import accounts_of
 from fanfold.team.people import Person
-from fanfold.team.providers import key_variable
 from fanfold.team.rules import PERSON, Rule, address_of, caller
 from fanfold.team.summary_lease import SummaryLease
 
@@ -59,10 +58,7 @@ class ApiRequest:
         return caller(self.http)
 
     async def body(self, kind: type[T]) -> T:
-        try:
-            return msgspec.json.decode(await self.http.read(), type=kind)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"the body can't be read: {error}") from None
+        return await read_json(self.http, kind)
 
 
 class Team:
@@ -102,9 +98,7 @@ class Team:
 
         async def handle(request: web.Request) -> web.StreamResponse:
             made = await answer(ApiRequest(self, request))
-            if isinstance(made, web.StreamResponse):
-                return made
-            return web.Response(body=msgspec.json.encode(made), content_type="application/json")
+            return made if isinstance(made, web.StreamResponse) else json_response(made)
 
         self.route(method, f"/api{path}", rule, handle)
 

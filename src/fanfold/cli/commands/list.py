@@ -1,11 +1,11 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fanfold.cli.layout import paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
-from fanfold.cli.stored import open_archive
-from fanfold.cli.terminal import print_json
+from fanfold.cli.stored import open_archive, other_owners
+from fanfold.cli.terminal import complain, print_json
 from fanfold.phrases import RELATIONS, ago, short
 
 if TYPE_CHECKING:
@@ -24,16 +24,21 @@ def command(
     database: Database = None,
 ) -> None:
     """List conversations, with sub-agents and forks under their parent."""
-    from fanfold.archive.listing import count_folds, in_families
+    from fanfold.archive.listing import count_folds, describe, in_families
 
     with open_archive(database) as context:
         listed = list(in_families(context.conversations(owner=owner)))
         folds = context.read(lambda db: count_folds(db, [found.id for _, found in listed]))
+        others = other_owners(context, owner)
     if as_json:
         print_json([{**describe(found), "folds": folds.get(found.id, 0)} for _, found in listed])
         return
     if not listed:
-        paragraph("No conversations yet. They appear once a client talks through `fanfold serve`.")
+        paragraph(
+            f"The owner {owner} has no conversations. {others}"
+            if others
+            else "No conversations yet. They appear once a client talks through `fanfold serve`."
+        )
         return
     shown = listed if everything or not width() else listed[:SHOWN]
     rows = [
@@ -44,12 +49,8 @@ def command(
     table([("ID", "Title", "Used", "Msgs", "Tokens", "Folds"), *rows], "<~>>>>")
     if hidden := len(listed) - len(shown):
         paragraph(f"{hidden:,} more with --all", dim=True)
-
-
-def describe(found: "Conversation") -> dict[str, Any]:
-    same = ("id", "title", "model", "dialect", "relation", "tokens", "window", "created", "updated")
-    described = {name: getattr(found, name) for name in same}
-    return {**described, "parent": found.parent_id, "messages": found.length}
+    if others:
+        complain(others)
 
 
 def _title(found: "Conversation", depth: int) -> str:

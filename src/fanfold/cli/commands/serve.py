@@ -44,26 +44,17 @@ async def _open(given: dict[str, Any], port: int) -> None:
 
 
 async def _serve(context: "Context", port: int) -> None:
-    from fanfold.proxy.routing import LOOPBACK_HOSTS
-
     if context.settings.team:
         from fanfold.fleets import add_fleets
         from fanfold.team.server import serving_team
 
         async with serving_team(context, port, add_fleets) as url:
             await _stay(context, url, f"{url}/fanfold/")
-    elif context.settings.host not in LOOPBACK_HOSTS or context.settings.allowed_hosts:
-        from fanfold.team.server import serving_with_token
-
-        async with serving_with_token(context, port) as url:
-            await _stay(context, url, f"{url}/fanfold/?open=$FANFOLD_TOKEN")
     else:
-        from fanfold.console import local_console
-        from fanfold.proxy.server import running
+        from fanfold.server.plain import serving_plain
 
-        console, link = local_console(context)
-        async with running(context, port, console.mount, host=context.settings.host) as url:
-            await _stay(context, url, link(url))
+        async with serving_plain(context, port) as addresses:
+            await _stay(context, *addresses)
 
 
 async def _stay(context: "Context", url: str, console: str) -> None:
@@ -72,6 +63,7 @@ async def _stay(context: "Context", url: str, console: str) -> None:
     log.info("fanfold is listening on %s", url)
     log.info("  OpenAI clients:    OPENAI_BASE_URL=%s/openai/v1", url)
     log.info("  Anthropic clients: ANTHROPIC_BASE_URL=%s/anthropic", url)
+    log.info("  Recall over MCP:   %s/fanfold/mcp", url)
     if upstream := context.settings.upstream:
         log.info("  Other paths go to %s", without_secrets(upstream))
     if context.settings.log_format == "text":

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fanfold.cli.commands.list import describe
 from fanfold.cli.layout import aligned, heading, paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.reports.view import print_view
@@ -40,6 +39,8 @@ def command(
 ) -> None:
     """Show a conversation's history, its folds and the view that the model gets."""
     import msgspec
+
+    from fanfold.archive.listing import describe
 
     if sum(map(bool, (refs, view, fold, full))) > 1:
         raise InputError("choose one of refs, --view, --fold and --full")

@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 from fanfold.cli.layout import heading, paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.reports.usage import print_totals
-from fanfold.cli.stored import open_archive
-from fanfold.cli.terminal import print_json, say
+from fanfold.cli.stored import open_archive, other_owners
+from fanfold.cli.terminal import complain, print_json, say
 from fanfold.phrases import count, dollars, short
 
 if TYPE_CHECKING:
@@ -33,14 +33,17 @@ def command(
         report = context.usage(id, owner=owner, since=since)
         found = None if id is None else context.conversation(id, owner=owner)
         with_costs = context.settings.cost_tracking
+        others = "" if found else other_owners(context, owner)
     if as_json:
         print_json(report)
         return
     if not report.total.calls:
-        paragraph("No calls have been recorded" + (" in that time." if days else " yet."))
+        whose, when = f" for the owner {owner}" * bool(others), " in that time" if days else " yet"
+        paragraph(f"No calls have been recorded{whose}{when}. {others}".strip())
         return
     period = f", last {count(days, 'day')}" if days else ""
-    heading(f"Usage of {found.id if found else 'all conversations'}{period}")
+    scope = f"the conversations of {owner}" if others else "all conversations"
+    heading(f"Usage of {found.id if found else scope}{period}")
     say()
     by_model = [(name or "(unnamed)", totals) for name, totals in report.by_model.items()]
     by_model += [("Total", report.total)] * (len(by_model) > 1)
@@ -52,6 +55,8 @@ def command(
         print_totals("Day", rows, with_costs)
     if with_costs:
         _print_costs(report.total)
+    if others:
+        complain(others)
 
 
 def _print_costs(total: "Totals") -> None:

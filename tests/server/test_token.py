@@ -14,6 +14,9 @@ from support.team import PROVIDER_KEY, TOKEN, Caller
         (["--team"], "needs --allowed-hosts"),
         (["--token", "short", "--allowed-hosts", "box"], "at least 16"),
         (["--token", TOKEN, "--allowed-hosts", "*"], "whole host names"),
+        (["--token", TOKEN, "--admin-token", TOKEN], "must differ"),
+        (["--token", TOKEN, "--admin-token", "short"], "admin token must be at least 16"),
+        (["--team", "--admin-token", TOKEN], "without --team"),
     ],
 )
 def test_it_does_not_listen_unguarded(cli, flags, cause):
@@ -21,9 +24,9 @@ def test_it_does_not_listen_unguarded(cli, flags, cause):
     assert (result.status, cause in result.err) == (2, True)
 
 
-def test_every_request_needs_the_token_and_an_allowed_host(
-    serve_process, provider, server_environment
-):
+def test_every_request_needs_the_token_and_an_allowed_host(serve_process, provider, monkeypatch):
+    monkeypatch.setenv("UPSTREAM_API_KEY", PROVIDER_KEY)
+    monkeypatch.setenv("FANFOLD_TOKEN", TOKEN)
     server = serve_process("--allowed-hosts", "box")
     talk = Conversation("chat", server.url).user("Hello")
     talk.headers["host"] = "box:8787"

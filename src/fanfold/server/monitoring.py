@@ -1,7 +1,7 @@
-"""Prometheus metrics, and a log line for each request. No metric names a person or a workspace."""
+"""Prometheus metrics. None of them names an owner, a person or a workspace."""
 
-import logging
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -17,10 +17,9 @@ from prometheus_client import (
 
 from fanfold.engine import Context
 from fanfold.events import Compacted, Event
-from fanfold.team.rules import PERSON, address_of
-from fanfold.team.team import PROXY
+from fanfold.proxy.server import RELAYED
 
-log = logging.getLogger("fanfold")
+RequestListener = Callable[[web.Request, str, int, float], None]  # with route, status and seconds
 
 _SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _CLIENT_LEFT = 499
@@ -29,7 +28,8 @@ _CLIENT_LEFT = 499
 class Monitor:
     """Counts requests and the engine's events, and serves the metrics."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, on_request: RequestListener | None = None) -> None:
+        self._on_request = on_request
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter(
@@ -70,17 +70,12 @@ class Monitor:
             self._record(request, status, time.monotonic() - began)
 
     def _record(self, request: web.Request, status: int, seconds: float) -> None:
-        address = address_of(request.match_info.route)
-        route = "proxy" if address == PROXY else address[1]
+        resource = request.match_info.route.resource
+        route = resource.canonical if resource and resource.name != RELAYED else "proxy"
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)
-        fields = {"method": request.method, "route": route, "status": status}
-        fields["seconds"] = round(seconds, 3)
-        if person := request.get(PERSON):
-            fields |= {"workspace": person.workspace, "person": person.name}
-        # Open pages and load balancers poll.
-        level = logging.DEBUG if request.method == "GET" and status < 400 else logging.INFO
-        log.log(level, "%s %s: %d", request.method, route, status, extra={"fields": fields})
+        if self._on_request:
+            self._on_request(request, route, status, seconds)
 
     def _on_event(self, event: Event) -> None:
         self._events.labels(type(event).__name__.lower()).inc()

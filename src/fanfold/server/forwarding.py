@@ -10,8 +10,8 @@ from fanfold.dialects.asking import key_headers
 from fanfold.dialects.endpoints import find_endpoint
 from fanfold.proxy.relay import USES_SERVER_KEY
 from fanfold.proxy.routing import Router
+from fanfold.server.providers import provider_key
 from fanfold.settings import Settings
-from fanfold.team.providers import provider_key
 from fanfold.upstream import OWNER_HEADER
 
 # Whatever else a provider offers is not metered, and its files and batches have no owner here.

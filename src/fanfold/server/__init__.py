@@ -1,0 +1,1 @@
+"""What `fanfold serve` adds to the proxy, with or without a team: access, monitoring and APIs."""
