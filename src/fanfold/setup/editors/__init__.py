@@ -11,7 +11,7 @@ from fanfold.setup.editors import dotenv, jsonc, toml, yaml
 Keys = tuple[str | int, ...]  # a number is a place in a list
 
 
-class Format(Protocol):
+class Editor(Protocol):
     """`put` and `remove` are given keys whose parent exists."""
 
     def parse(self, text: str) -> Any: ...
@@ -19,7 +19,7 @@ class Format(Protocol):
     def remove(self, text: str, keys: Keys) -> str: ...
 
 
-_FORMATS: dict[str, Format] = {"toml": toml, "yaml": yaml, "env": dotenv}
+_EDITORS: dict[str, Editor] = {"toml": toml, "yaml": yaml, "env": dotenv}
 
 
 class SettingsText:
@@ -27,12 +27,12 @@ class SettingsText:
 
     def __init__(self, path: Path, text: str) -> None:
         self._path = path
-        self._format = _FORMATS.get(path.name.rpartition(".")[2], jsonc)
+        self._editor = _EDITORS.get(path.name.rpartition(".")[2], jsonc)
         self._mark = "\ufeff" if text.startswith("\ufeff") else ""
         self._newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
         self._text = text.removeprefix(self._mark).replace(self._newline, "\n")
         try:
-            self.data = self._format.parse(self._text)
+            self.data = self._editor.parse(self._text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"can't read {path}: {why_unreadable(error)}") from error
         if not isinstance(self.data, dict):
@@ -49,11 +49,11 @@ class SettingsText:
             parent.append(copy.deepcopy(value))
         else:
             parent[keys[-1]] = copy.deepcopy(value)
-        self._adopt(lambda: self._format.put(self._text, keys, value), keys)
+        self._adopt(lambda: self._editor.put(self._text, keys, value), keys)
 
     def remove(self, keys: Keys) -> None:
         del self._parent(keys)[keys[-1]]
-        self._adopt(lambda: self._format.remove(self._text, keys), keys)
+        self._adopt(lambda: self._editor.remove(self._text, keys), keys)
 
     def _parent(self, keys: Keys) -> Any:
         found = self.data
@@ -64,7 +64,7 @@ class SettingsText:
     def _adopt(self, edit: Callable[[], str], keys: Keys) -> None:
         try:
             text = edit()
-            if _meaning(self._format.parse(text)) == _meaning(self.data):
+            if _meaning(self._editor.parse(text)) == _meaning(self.data):
                 self._text = text
                 return
         except (ValueError, LookupError):
