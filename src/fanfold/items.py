@@ -1,7 +1,7 @@
 """Messages as the engine sees them, whatever dialect they came in."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -25,12 +25,16 @@ class Part(msgspec.Struct, frozen=True, gc=False):
     tokens: int = 0  # what the part costs beyond its text, as an image does
     failed: bool = False  # the client marked this result as an error
     late: bool = False  # this call may stay open past its turn, or this result leaves it open
-    alias: str = ""  # a second id of a call, for a result that does not repeat the first
+    alias: str = ""  # a second id, where a call and its result may not both have the first
 
     @property
     def ids(self) -> tuple[str, ...]:
-        """The ids by which a result may answer this call."""
+        """The ids that pair a call with its result, the surest first."""
         return (self.id, self.alias) if self.alias else (self.id,)
+
+    def id_in(self, known: Container[str]) -> str:
+        """The id to look this part up by, among those of calls or of results."""
+        return self.alias if self.alias and self.id not in known else self.id
 
     def arguments(self) -> Any:
         """A call's arguments: decoded if they are JSON, else the text itself."""

@@ -105,8 +105,8 @@ def _exchanges(
             calls = {id: (at, call) for at, call in made for id in call.ids}
             answers = ((at, part) for at in results for part in reversed(items[at].parts))
             for at, result in answers:
-                if result.kind == "result" and result.id in calls:
-                    made_at, call = calls[result.id]
+                if result.kind == "result" and (id := result.id_in(calls)) in calls:
+                    made_at, call = calls[id]
                     if _is_plain(call, result) and can_carry(items[made_at], items[at], result.id):
                         yield ToolExchange(tuple(sorted(positions + results)), at, result.id)
                         break
@@ -154,9 +154,9 @@ def _stands_alone(exchange: Sequence[Item]) -> bool:
     parts = [part for item in exchange for part in item.parts]
     if any(part.late or part.kind in ("summary", "opaque") for part in parts):
         return False
-    own = {part.alias: part.id for part in parts if part.alias}
+    own = {id: part.id for part in parts if part.kind == "call" for id in part.ids}
     calls = [part.id for part in parts if part.kind == "call"]
-    results = [own.get(part.id, part.id) for part in parts if part.kind == "result"]
+    results = [own.get(part.id_in(own), part.id) for part in parts if part.kind == "result"]
     return sorted(calls) == sorted(results) and not any(map(user_words, exchange))
 
 

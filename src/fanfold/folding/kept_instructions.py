@@ -41,9 +41,9 @@ def _mode_changed_in_another_role(history: Sequence[Item]) -> bool:
         spans = list(spans_of(item)) if item.role == "user" and item.has("text") else []
         for part in item.parts:
             if part.kind == "result":
-                results[part.id] = part
+                results |= dict.fromkeys(part.ids, part)
             elif part.kind == "call" and kind_of(part.name) == "plan":
-                result = results.get(part.id) or results.get(part.alias)
+                result = results.get(part.id_in(results))
                 spans += spans_in_result(part, result) if result else []
         if any(span.topic == "mode" for span in spans):
             return True

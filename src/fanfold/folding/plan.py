@@ -99,7 +99,7 @@ class Cuts:
                     if part.late:
                         self._late[part.id] = [position]
                         self._open.add(part.id)
-                elif part.kind == "result" and (id := own.get(part.id)) is not None:
+                elif part.kind == "result" and (id := own.get(part.id_in(own))) is not None:
                     call = calls[id]
                     unanswered.discard(id)
                     if id not in self._late:

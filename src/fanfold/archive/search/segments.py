@@ -151,7 +151,10 @@ def _with_sources(items: Iterable[Item]) -> Iterator[tuple[Item, list[str]]]:
         calls |= {id: source_of(p) for p in item.parts if p.kind == "call" for id in p.ids}
         default = typed if item.role == "user" else ""
         paired = ("call", "result")
-        yield item, [calls.get(p.id, "") if p.kind in paired else default for p in item.parts]
+        yield (
+            item,
+            [calls.get(p.id_in(calls), "") if p.kind in paired else default for p in item.parts],
+        )
         wrote = item.role == "assistant" and not item.has("call") and action_in(item.plain())
         typed = one_line(wrote.command, 300) if wrote else ""
 

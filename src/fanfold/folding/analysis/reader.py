@@ -210,10 +210,11 @@ class HistoryReader:
                 del self._calls[next(iter(self._calls))]
 
     def _close(self, position: int, result: Part) -> Part:
-        waiting = self._calls.pop(result.id, None) or [(position, Part("call", name="a tool"))]
+        id = result.id_in(self._calls)
+        waiting = self._calls.pop(id, None) or [(position, Part("call", name="a tool"))]
         (_, call), *others = waiting
         if others:
-            self._calls[result.id] = others
+            self._calls[id] = others
         return call
 
 
