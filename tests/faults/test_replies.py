@@ -8,8 +8,8 @@ from faults.mutations import ODD, damaged, paths, spoiled
 from faults.sizes import rounds
 
 from fanfold.dialects import DIALECTS
-from fanfold.dialects.framing import FRAMINGS
 from fanfold.dialects.replies import Reply as Watcher
+from fanfold.dialects.streaming import FRAMINGS
 from support import Call, Conversation, Gate, Raw, Reply, Usage, render
 
 REQUEST = {"model": "m", "messages": [], "input": [], "stream_options": {"include_usage": True}}

@@ -10,8 +10,7 @@ from faults.mutations import DEEP, ODD, damaged, paths, spoiled
 from faults.sizes import rounds
 
 from fanfold import Context
-from fanfold.dialects import DIALECTS
-from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects import DIALECTS, Endpoint
 from fanfold.errors import InputError
 from fanfold.upstream import Upstream
 from support import Conversation, png

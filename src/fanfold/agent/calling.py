@@ -12,13 +12,11 @@ import msgspec
 from fanfold.agent.connection import Connection
 from fanfold.agent.failures import ProviderError, message_of, refused, unreachable
 from fanfold.agent.questions import Choice, Questions
-from fanfold.agent.streams import STREAMS, Stream
 from fanfold.concurrency import off_loop
 from fanfold.costs.accounts import Account, SpendingRefused
-from fanfold.dialects import CHAT, DIALECTS, Json
-from fanfold.dialects.asking import address, key_headers
-from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Endpoint, Json
 from fanfold.dialects.request import Request
+from fanfold.dialects.streaming import Assembler
 from fanfold.engine import Context
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Event
@@ -69,15 +67,15 @@ class ModelCaller:
             self._clients[proxy] = httpx2.AsyncClient(transport=transport, timeout=_TIMEOUT)
         return self._clients[proxy]
 
-    def upstream(self, connection: Connection) -> Upstream:
+    def upstream(self, connection: Connection, model: str = "") -> Upstream:
         dialect = DIALECTS[connection.dialect]
-        headers = {"content-type": "application/json", **key_headers(dialect, connection.key)}
-        url = address(connection.base, dialect)
+        headers = {"content-type": "application/json", **dialect.auth_headers(connection.key)}
+        url = dialect.address(connection.base, model or connection.model, stream=True)
         return Upstream(connection.base, url, headers, accounts=self._accounts, single_user=True)
 
     async def first_model(self, connection: Connection) -> str:
         """Asks the server for its models, and returns the first that is not for embeddings."""
-        url = address(connection.base, CHAT).replace(CHAT.path, "/models")
+        url = DEFAULT_DIALECT.address(connection.base).replace(DEFAULT_DIALECT.path, "/models")
         try:
             response = await self._client(url).get(url, headers=self.upstream(connection).headers)
             names = [str(model["id"]) for model in response.json()["data"]]
@@ -95,12 +93,15 @@ class ModelCaller:
         on_text: Callable[[str], None],
         on_event: Callable[[Event], None],
         questions: Questions,
-    ) -> Stream:
+    ) -> Assembler:
         """Folds if need be, sends, and retries transient failures with backoff.
 
         `on_event` is called on a worker thread.
         """
-        request, delays = Request.of(body, DIALECTS[connection.dialect]), iter(_BACKOFF)
+        request, delays = (
+            Request.of(body, DIALECTS[connection.dialect], connection.model),
+            iter(_BACKOFF),
+        )
         while True:
             try:
                 return await self._attempt(connection, request, on_text, on_event, questions)
@@ -116,10 +117,11 @@ class ModelCaller:
         on_text: Callable[[str], None],
         on_event: Callable[[Event], None],
         questions: Questions,
-    ) -> Stream:
+    ) -> Assembler:
         """Runs one exchange, which includes any retries after an overflow."""
-        loop, upstream = asyncio.get_running_loop(), self.upstream(connection)
-        exchange = self._context.exchange(Endpoint(request.dialect), upstream, self._owner)
+        loop, upstream = asyncio.get_running_loop(), self.upstream(connection, request.model)
+        endpoint = Endpoint(request.dialect, model=request.model)
+        exchange = self._context.exchange(endpoint, upstream, self._owner)
         asked: list[concurrent.futures.Future[Choice]] = []
 
         def choose() -> Choice:
@@ -158,9 +160,9 @@ class ModelCaller:
 
 async def _read_reply(
     connection: Connection, watched: WatchedResponse, on_text: Callable[[str], None]
-) -> Stream:
+) -> Assembler:
     """Assembles the final response and closes it. Raises `ProviderError` unless it is whole."""
-    stream, whole = STREAMS[connection.dialect](), b""
+    stream, whole = DIALECTS[connection.dialect].assembler(), b""
     try:
         async for chunk in watched:
             if watched.reply.streamed and watched.response.is_success:
@@ -171,7 +173,7 @@ async def _read_reply(
         if not watched.response.is_success:
             raise refused(watched.response, whole)
         if not watched.reply.streamed:
-            _take_whole(stream, msgspec.json.decode(whole))
+            stream.feed_whole(msgspec.json.decode(whole))
     except _MALFORMED as error:
         cause = f"the server's reply is not in the {connection.dialect} dialect"
         raise ProviderError(f"{cause} (see --dialect)") from error
@@ -184,11 +186,3 @@ async def _read_reply(
     if not stream.ended:
         raise ProviderError("the reply broke off")
     return stream
-
-
-def _take_whole(stream: Stream, reply: Json) -> None:
-    if reply.get("error"):
-        stream.error = reply
-    else:
-        stream.take_whole(reply)
-        stream.ended = True

@@ -4,10 +4,16 @@ from typing import Self
 
 import msgspec
 
+from fanfold.dialects import (
+    DEFAULT_DIALECT,
+    HOSTED_PROVIDERS,
+    DialectName,
+    dialect_of_provider,
+    dialect_of_url,
+)
 from fanfold.errors import InputError
 from fanfold.settings import Layer, Settings, override
 from fanfold.settings.providers import (
-    KEYED,
     ProviderKey,
     address_of,
     find_key,
@@ -18,7 +24,6 @@ from fanfold.settings.providers import (
     same_server,
     variable_of,
 )
-from fanfold.settings.schema import DialectName
 
 HOW_TO_START = """\
 there is no model to talk to. Do one of these:
@@ -26,23 +31,12 @@ there is no model to talk to. Do one of these:
   fanfold chat --upstream ollama   (a local model, free: install Ollama, then `ollama pull qwen3`)
   fanfold chat --upstream URL      (llama.cpp, vLLM, LM Studio or any compatible server)"""
 
-_USUAL_MODELS = {
-    "anthropic": "claude-sonnet-5-6",
-    "openai": "gpt-6.2-sol",
-    "openrouter": "anthropic/claude-sonnet-5.6",
-}
-_PATHS: dict[str, DialectName] = {
-    "/chat/completions": "chat",
-    "/responses": "responses",
-    "/messages": "messages",
-}
-
 
 class Connection(msgspec.Struct, frozen=True):
     """The address, dialect, key and model that an agent calls."""
 
     base: str
-    dialect: DialectName = "chat"
+    dialect: DialectName = DEFAULT_DIALECT.name
     key: str | None = None
     model: str = ""  # empty: the first that the server lists
 
@@ -59,18 +53,16 @@ class Connection(msgspec.Struct, frozen=True):
             if settings.origin("key_variable").layer < Layer.GIVEN and not earlier.key:
                 settings = override(settings, key_variable="")  # it was meant for someone else
         base = base or _address_by_keys(settings, model)
-        named = next((path for path in _PATHS if base.endswith(path)), "")
-        base = base.removesuffix(named)
+        named = dialect_of_url(base)
+        base = base.removesuffix(named.path) if named else base
         key, own = find_key(base, model, settings.key_variable), provider_at(base)
         if earlier and same_server(base, earlier.base):
             usual, model = earlier.dialect, model or earlier.model
-        elif key.provider == "anthropic":
-            usual = "messages"
         else:
-            usual = "responses" if own == "openai" else "chat"
+            usual = dialect_of_provider(key.provider, newest=bool(own)).name
         if own:
-            model = model or _USUAL_MODELS[own]
-        dialect = settings.dialect or _PATHS.get(named, usual)
+            model = model or HOSTED_PROVIDERS[own].default_model
+        dialect = settings.dialect or (named.name if named else usual)
         return cls(base, dialect, _checked(key, settings, base), model)
 
 
@@ -81,7 +73,7 @@ def _needs_other_provider(base: str, model: str) -> bool:
 
 
 def _address_by_keys(settings: Settings, model: str) -> str:
-    ready = [name for name in KEYED if key_in(variable_of(name)) or gateway_of(name)]
+    ready = [name for name in HOSTED_PROVIDERS if key_in(variable_of(name)) or gateway_of(name)]
     if not ready:
         raise InputError(HOW_TO_START)
     maker, gateways = maker_of(model), list(filter(gateway_of, ready))

@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from fanfold.dialects import ToolCall, ToolResult
 from fanfold.events import Event
-from fanfold.prompts.messages import ToolCall, ToolResult
 
 Role = Literal["main", "lead", "worker", "planner"]
 

@@ -6,13 +6,19 @@ from typing import Any
 
 from msgspec import Raw
 
-from fanfold.dialects import DIALECTS, Json
+from fanfold.dialects import (
+    DEFAULT_DIALECT,
+    DIALECTS,
+    Dialect,
+    DialectName,
+    Json,
+    ToolCall,
+    ToolResult,
+)
 from fanfold.dialects.request import Request, read_item, to_json
 from fanfold.engine import Context, View
 from fanfold.items import Item, Part
-from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages
 from fanfold.settings import Settings
-from fanfold.settings.schema import DialectName
 from fanfold.upstream import Upstream
 
 UNKNOWN = (
@@ -23,15 +29,17 @@ NOT_RUN = "This call was not run: the turn ended first."
 
 
 class AgentHistory:
+    """Holds an agent's messages as JSON in one dialect, and saves them."""
+
     def __init__(self, context: Context, owner: str, settings: Settings) -> None:
         self.entries: list[Raw] = []
-        self.dialect: DialectName = "chat"
+        self.dialect: DialectName = DEFAULT_DIALECT.name
         self.view: View | None = None  # the history as last saved
         self._context, self._owner, self._settings = context, owner, settings
         self._saving = threading.Lock()
 
     def load(self, request: Request, dialect: DialectName) -> None:
-        """The agent's own instructions take the place of the stored ones."""
+        """Takes a stored history without its instructions, since the agent has its own."""
         items = [request.read(index)[0] for index in range(len(request.entries))]
         lead = next((at for at, item in enumerate(items) if item.role != "system"), len(items))
         self.entries, self.dialect = [Raw(item.raw) for item in items[lead:]], dialect
@@ -55,7 +63,7 @@ class AgentHistory:
             return self.view.conversation
 
     def unanswered(self) -> list[ToolResult]:
-        """Results for the last reply's open calls. They run in order, so one at most had begun."""
+        """Makes results for the last reply's open calls. Only the first can have begun."""
         answered, calls = set(), list[Part]()
         for index in reversed(range(len(self.entries))):
             item = self.item(index)
@@ -67,9 +75,9 @@ class AgentHistory:
         return [ToolResult(id, NOT_RUN if at else UNKNOWN, True) for at, id in enumerate(ids)]
 
     def translate(self, dialect: DialectName) -> None:
-        """Words, calls and results carry over to another dialect. Thinking and images don't."""
+        """Rewrites words, calls and results in another dialect, and drops thinking and images."""
         if dialect != self.dialect:
-            messages = [message for item in self.items() for message in _written(item, dialect)]
+            messages = [m for item in self.items() for m in _rewritten(item, DIALECTS[dialect])]
             self.entries, self.dialect = [], dialect
             self.add(messages)
 
@@ -82,7 +90,7 @@ def is_chat(history: Request) -> bool:
 
 
 def call_of(part: Part) -> ToolCall:
-    """Without arguments, if the model's are no JSON object."""
+    """Reads a call. Arguments that are no JSON object count as none."""
     arguments: Any = part.arguments()
     return ToolCall(part.id, part.name, arguments if isinstance(arguments, dict) else {})
 
@@ -91,11 +99,11 @@ def words_of(items: Iterable[Item]) -> str:
     return "".join(part.text for item in items for part in item.parts if part.kind == "text")
 
 
-def _written(item: Item, dialect: DialectName) -> list[Json]:
+def _rewritten(item: Item, dialect: Dialect) -> list[Json]:
     text = words_of([item])
     if item.role == "assistant":
         calls = [call_of(part) for part in item.parts if part.kind == "call"]
-        return assistant_messages(dialect, text, calls)
+        return dialect.assistant_messages(text, calls)
     results = [ToolResult(p.id, p.text, p.failed) for p in item.parts if p.kind == "result"]
-    said = [{"role": "user", "content": text}] if text.strip() else []
-    return [*result_messages(dialect, results), *said]
+    said = [dialect.user_message(text)] if text.strip() else []
+    return [*dialect.result_messages(results), *said]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import msgspec
 
@@ -40,10 +40,8 @@ from fanfold.errors import ArchiveError, InputError
 from fanfold.events import Event, Notice
 from fanfold.items import Part
 from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolResult
-from fanfold.prompts.messages import assistant_messages, result_messages
 from fanfold.recall import tool as recall_tool
 from fanfold.settings import Settings, override
-from fanfold.settings.schema import DialectName
 from fanfold.upstream import LOCAL_OWNER
 
 _PLAN = "Make a plan for this, step by step, and ask about what is unclear. Call no tools yet."
@@ -105,7 +103,7 @@ class Agent:
         context = self.context
         found = await off_loop(context.conversation, which, owner=self.owner)
         request = await off_loop(context.history, found.id, owner=self.owner)
-        dialect = cast(DialectName, "chat" if found.dialect == "ollama" else found.dialect)
+        dialect = DIALECTS[found.dialect].substitute or found.dialect
         await off_loop(self.history.load, request, dialect)
         if not self.connection:
             usable = found.upstream and "***" not in found.upstream
@@ -186,7 +184,7 @@ class Agent:
         """Connects, closes any open tool calls, and returns the composer and the first model."""
         self._loop = asyncio.get_running_loop()
         connection = await self.connect()
-        self.history.add(result_messages(self.history.dialect, self.history.unanswered()))
+        self.history.add(DIALECTS[self.history.dialect].result_messages(self.history.unanswered()))
         self.history.translate(connection.dialect)
         _, model = self._roles.peek(connection.model, plan)
         if not self._composer:
@@ -240,7 +238,7 @@ class Agent:
         except BaseException:
             composer.opening = ""
             if streamed.text.strip():
-                self.history.add(assistant_messages(dialect, streamed.text, []))
+                self.history.add(DIALECTS[dialect].assistant_messages(streamed.text, []))
                 await self._save()
                 self._emit(Replied(streamed.text))
             raise
@@ -251,7 +249,7 @@ class Agent:
         text = composer.reply(words_of(items) or streamed.text)
         if seeded:
             del self.history.entries[start:]
-            self.history.add(assistant_messages(dialect, text, list(map(call_of, calls))))
+            self.history.add(DIALECTS[dialect].assistant_messages(text, list(map(call_of, calls))))
         streamed.finish(text)
         await self._save()
         self._emit(Replied(text))
@@ -300,7 +298,7 @@ class Agent:
             if len(results) == len(calls):
                 self.history.add(composer.results(results))
             else:
-                self.history.add(result_messages(self.history.dialect, results))
+                self.history.add(DIALECTS[self.history.dialect].result_messages(results))
             await self._save()
 
         for at, part in enumerate(calls):

@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-from fanfold.prompts.messages import ToolCall
+from fanfold.dialects import ToolCall
 
 Choice = Literal["summarize", "truncate", "clear"]
 

@@ -12,8 +12,7 @@ from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.archive.statements import records
 from fanfold.archive.tables import calls, conversations, messages, originals
 from fanfold.dialects import DIALECTS
-from fanfold.dialects.request import Request, read_item
-from fanfold.dialects.translation import translated
+from fanfold.dialects.request import Request, read_item, translated
 from fanfold.errors import InputError
 from fanfold.items import Item
 

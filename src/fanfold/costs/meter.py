@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from fanfold.costs.accounts import Account, SpendingRefused
 from fanfold.costs.spending import Spending
-from fanfold.dialects import OLLAMA, Dialect
-from fanfold.dialects.asking import cap_fields
+from fanfold.dialects import Dialect
 from fanfold.dialects.request import Request
 from fanfold.dialects.services import read_services
 from fanfold.dialects.values import count
@@ -56,19 +55,20 @@ class Meter:
         written = rates.cache_write_long if b'"1h"' in body else rates.cache_write
         premium = max(1.0, price_factor(request.model, read_services(request.fields)))
         to_read = premium * prompt * max(rates.input, written) / 1e6
-        each = premium * rates.output * max(1, count(request.fields, "n")) / 1e6
-        names = cap_fields(request.dialect, request.model)
-        cap = max(request.reply_room(), *(count(request.fields, f) for f in names))
+        each = premium * rates.output * dialect.reply_count(request.fields) / 1e6
+        cap = max(request.reply_room(), *(count(request.fields, f) for f in dialect.reply_fields))
         try:
             self._hold(to_read + each * (cap or _LONGEST_REPLY), request.model)
             return None
         except SpendingRefused as refusal:
-            if cap or not each or dialect is OLLAMA or refusal.status != 402:
+            if cap or not each or refusal.status != 402:
                 raise
             # Half of what is left, so that a parallel call has room too.
             cap = min(max(int((refusal.left - to_read) / each / 2), _CAPS[0]), _CAPS[-1])
+            if not (capped := dialect.capped(request.fields, request.model, cap)):
+                raise
         self._hold(to_read + each * cap, request.model)
-        return request.encode(request.entries, **{names[0]: cap})
+        return request.encode(request.entries, **capped)
 
     def settle(self, usage: Usage | None) -> None:
         """With no usage, nobody knows what the provider billed, and the whole hold is charged."""

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
+KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+
 
 class Session(NamedTuple):
     """Hashes of a client's ids. They only link conversations, and never identify one."""

@@ -1,29 +1,94 @@
 """Anthropic's Messages."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
-from fanfold.dialects.base import Dialect, Edit, Mode
+from fanfold.dialects.base import (
+    HOUR,
+    Edit,
+    Endpoint,
+    Fields,
+    Mode,
+    PendingCall,
+    Provider,
+    TurnOptions,
+)
+from fanfold.dialects.blocks import opaque, read_block, read_call, read_result, readable, role_of
 from fanfold.dialects.media import read_media
-from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
+from fanfold.dialects.role_content import RoleContentDialect
 from fanfold.dialects.services import read_services
+from fanfold.dialects.streaming import Assembler, EventFields, ReplyEvent, TypedBlock, merge_delta
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
 
+ANTHROPIC = Provider("anthropic", "https://api.anthropic.com", "claude", "claude-sonnet-5-6")
+
+_VERSION = "2023-06-01"
+_VERTEX = re.compile(r"/publishers/anthropic/models/([^/:]+):(?:streamR|r)awPredict$")
+# Other makers' models at this path take other formats.
+_BEDROCK = re.compile(r"/((?:[a-z-]{2,9}\.)?anthropic\.[^/]{1,200})/invoke(?:-with-[a-z-]{1,20})?$")
 _THINKING = ("thinking", "redacted_thinking")
 _OWN_BLOCKS = (*_THINKING, "image", "document", "compaction")
 _EFFORT = "output_config"
 
 
-class Messages(Dialect):
+class _Event(EventFields):
+    content: list[TypedBlock] | str | None = None
+    stop_reason: Any = None
+    delta: Any = None
+    message: "_Event | str | None" = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+
+
+class Messages(RoleContentDialect):
     name = "messages"
+    title = "Messages"
+    provider = ANTHROPIC
     path = "/messages"
     instruction_fields = ("system", "tools")
     reply_fields = ("max_tokens",)
+    prompt_fields = ("system",)
+    version_header = "anthropic-version"
+    roles = ("system", "user", "assistant")
+    system_blocks = True
+    prefills = "claude"
+    no_tool_choice: ClassVar[Json | str] = {"type": "none"}
+    late_calls_block = True  # only a server's tools are late
+    # Anthropic's SDK sets a stream's idle timeout once it has the response, and that holds only if
+    # nothing has been read by then. The API refuses by status, so no retry is lost.
+    may_peek = False
+    stored_notice = (
+        "This thread began before fanfold saw it, so it is folded only once the provider "
+        "finds it too long. Start a new thread, or send the history without `thread`."
+    )
+
+    def endpoint(self, path: str) -> Endpoint | None:
+        counting = self._endpoint_at(path, "/messages/count_tokens", generates=False)
+        if own := super().endpoint(path) or counting:
+            return own
+        if bedrock := _BEDROCK.search(path):
+            return Endpoint(self, model=bedrock[1])
+        vertex = _VERTEX.search(path)
+        return Endpoint(self, vertex[1] != "count-tokens", vertex[1]) if vertex else None
+
+    def unstreamed(self, url: str) -> str:
+        url = url.replace(":streamRawPredict", ":rawPredict")
+        return url.replace("/invoke-with-response-stream", "/invoke")
+
+    def auth_headers(self, key: str | None) -> dict[str, str]:
+        return {self.version_header: _VERSION, **({"x-api-key": key} if key else {})}
+
+    def recognises_request(self, fields: Container[str]) -> bool:
+        return "messages" in fields and ("system" in fields or "anthropic_version" in fields)
 
     def recognises(self, message: Json) -> bool:
         return any(
@@ -52,6 +117,52 @@ class Messages(Dialect):
                 block = without(block, "citations")
             blocks.append(block)
         return {**message, "content": blocks} if blocks else None
+
+    def write(self, role: Role, parts: Sequence[Part]) -> list[Json]:
+        return [{"role": "user" if role == "tool" else role, "content": list(map(_write, parts))}]
+
+    def tool_declaration(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def pending_call(self, call: Json) -> PendingCall | None:
+        if call.get("type") != "tool_use":
+            return None
+        return PendingCall(call["name"], call["input"], partial(_result, call["id"]))
+
+    def request_body(self, model: str, prompt: list[tuple[str, str]], history: list[Any]) -> Json:
+        blocks = [{"type": "text", "text": text} for _, text in prompt]
+        return {"model": model, **({"system": blocks} if blocks else {}), "messages": history}
+
+    def turn_fields(self, options: TurnOptions) -> Json:
+        marker = {"cache_control": {"type": "ephemeral"}} if options.marks_cache else {}
+        return {**super().turn_fields(options), "max_tokens": options.max_tokens, **marker}
+
+    def _caches_tool_choice(self, model: str) -> bool:
+        return True
+
+    def _summary_labels(self, client: Fields) -> Json:
+        return {"metadata": client["metadata"]} if "metadata" in client else {}
+
+    def _split_for_summary(self, view: list[Json]) -> tuple[list[Json], list[Json]]:
+        end = len(view)
+        while view[end - 1].get("role") == "system":  # these must stay last
+            end -= 1
+        return view[:end], view[end:]
+
+    def read_event(self, data: bytes) -> ReplyEvent:
+        outer = _EVENT.decode(data)
+        inner = outer.message if isinstance(outer.message, _Event) else outer
+        event = inner.event(data, inner.content)
+        event.provisional = outer.type == "message_start"
+        stop = inner.stop_reason or nested(inner.delta, "stop_reason")
+        event.window_full = stop == "model_context_window_exceeded"
+        return event
+
+    def assembler(self) -> Assembler:
+        return _MessagesAssembler()
+
+    def recognises_usage(self, reported: Container[str]) -> bool:
+        return "input_tokens" in reported and "input_tokens_details" not in reported
 
     def usage(self, reported: Json) -> Usage:
         passes = blocks_of(reported.get("iterations"))
@@ -93,10 +204,10 @@ class Messages(Dialect):
         ]
         return {**message, "content": blocks}
 
-    def has_safeguards(self, fields: Mapping[str, Any]) -> bool:
+    def has_safeguards(self, fields: Fields) -> bool:
         return "safeguards" in fields
 
-    def tool_loads(self, items: Sequence[Item], fields: Mapping[str, Any]) -> list[int]:
+    def tool_loads(self, items: Sequence[Item], fields: Fields) -> list[int]:
         if not any(map(_defers, blocks_of(fields.get("tools")))):
             return []
         newest = {
@@ -108,11 +219,25 @@ class Messages(Dialect):
         }
         return sorted(set(newest.values()))
 
-    def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
+    def mode(self, fields: Fields, last: Item | None) -> Mode:
         if nested(fields, "thread", "type") == "continue":
             return "stored"
         repeats = nested(fields, "resumption", "token") or fields.get("fallback_credit_token")
         return "reuse" if repeats or fields.get("compaction") else "fold"
+
+    def in_thread(self, fields: Fields) -> bool:
+        return bool(fields.get("thread"))
+
+    def previous_reply(self, fields: Fields) -> str | None:
+        return str(nested(fields, "thread", "previous_message_id"))
+
+    def ask_for_history(self) -> tuple[int, Json]:
+        text = "fanfold needs this thread's whole history to fold it. Send it again."
+        return 404, self.error(text, "not_found_error", "thread_not_found")
+
+    def cache_lifetime(self, fields: Fields, newest: Sequence[Item]) -> int:
+        hour = any(item.marked and b'"1h"' in item.raw for item in newest)
+        return HOUR if hour or nested(fields, "cache_control", "ttl") == "1h" else 300
 
     def state(self, folded: Sequence[Item]) -> list[Item]:
         summaries = {item for item in folded for part in item.parts if part.kind == "summary"}
@@ -133,6 +258,64 @@ class Messages(Dialect):
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
         details = {"details": {"error_code": code}} if code else {}
         return {"type": "error", "error": {"type": kind, "message": message, **details}}
+
+
+class _MessagesAssembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+
+    def take(self, event: Json) -> str:
+        match event.get("type"):
+            case "content_block_start":
+                block = self._blocks[event["index"]] = event["content_block"]
+                return str(block.get("text") or "")
+            case "content_block_delta":
+                delta = {key: value for key, value in event["delta"].items() if key != "type"}
+                if "citation" in delta:
+                    delta = {"citations": [delta["citation"]]}
+                merge_delta(self._blocks[event["index"]], delta)
+                return str(delta.get("text") or "")
+            case "message_delta":
+                self._stopped(event["delta"].get("stop_reason"))
+            case "message_stop":
+                self.ended = True
+        return ""
+
+    def take_whole(self, reply: Json) -> None:
+        self._blocks = dict(enumerate(reply["content"]))
+        self._stopped(reply.get("stop_reason"))
+
+    def messages(self) -> list[Json]:
+        blocks = []
+        for block in self._blocks.values():
+            with suppress(ValueError):
+                if written := block.pop("partial_json", ""):
+                    block["input"] = None
+                    block["input"] = msgspec.json.decode(written)
+            # Neither blank text nor half a call would be accepted back.
+            blank = block["type"] == "text" and not block["text"].strip()
+            if not blank and block.get("input", {}) is not None:
+                blocks.append(block)
+        said = any("thinking" not in block["type"] for block in blocks)
+        return [{"role": "assistant", "content": blocks}] if said else []
+
+    def _stopped(self, reason: str | None) -> None:
+        self.ended |= bool(reason)
+        self.refused = reason == "refusal"
+        self.cut_off = reason in ("max_tokens", "model_context_window_exceeded")
+
+
+def _write(part: Part) -> Json:
+    if part.kind == "call":
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments()}
+    if part.kind == "result":
+        return {**_result(part.id, part.text), "is_error": part.failed}
+    return {"type": "text", "text": part.text}
+
+
+def _result(call_id: str, text: str) -> Json:
+    return {"type": "tool_result", "tool_use_id": call_id, "content": text}
 
 
 def _placed(waiting: list[Any], kept: list[tuple[Item, Any]]) -> list[Any]:

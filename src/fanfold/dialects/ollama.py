@@ -1,22 +1,41 @@
 """Ollama's own `/api/chat`: Chat, with other names for a few things and a window of its own."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Container
 from typing import Any
 
-from fanfold.dialects.base import Edit
+import msgspec
+
+from fanfold.dialects.base import Edit, Fields, PendingCall
+from fanfold.dialects.blocks import read_block, read_call, read_result, role_of
 from fanfold.dialects.chat import Chat
-from fanfold.dialects.parts import read_block, read_call, read_result, role_of
-from fanfold.dialects.values import Json, blocks_of, count
+from fanfold.dialects.streaming import EventFields, ReplyEvent
+from fanfold.dialects.summaries import SummaryCall
+from fanfold.dialects.values import Json, blocks_of, count, without
 from fanfold.events import Usage
 from fanfold.items import Part, Role
 
 _CALL = "call"  # clients drop ids from calls, results or both, so results answer calls in order
 
 
+class _Line(EventFields):
+    done: Any = None
+
+
+_LINE = msgspec.json.Decoder(_Line)
+
+
 class Ollama(Chat):
     name = "ollama"
+    title = "Ollama"
+    provider = None
+    substitute = Chat.name
     path = "/api/chat"
     reply_before_user = False
+    notable = re.compile(rb'"(?:error": ?[{"]|done": ?true)')
+
+    def _is_versioned(self, base: str) -> bool:
+        return True  # its path has no version
 
     def recognises(self, message: Json) -> bool:
         calls, images = message.get("tool_calls") or (), message.get("images") or ()
@@ -45,6 +64,33 @@ class Ollama(Chat):
             return message
         return {**{k: v for k, v in message.items() if k != "images"}, "content": shortened}
 
+    def capped(self, fields: Fields, model: str, max_tokens: int) -> Json:
+        return {}
+
+    def usage_option(self, fields: Fields) -> Json:
+        return {}
+
+    def pending_call(self, call: Json) -> PendingCall | None:
+        tool = call.get("function") or call
+        if call.get("type") or not isinstance(tool.get("arguments"), dict):
+            return None
+        result = {"role": "tool", "tool_name": tool["name"]}
+        return PendingCall(tool["name"], tool["arguments"], lambda t: {**result, "content": t})
+
+    def _summary_limits(self, call: SummaryCall, client: Fields) -> Json:
+        options = without(client.get("options") or {}, "stop")
+        return {"stream": False, "options": {**options, "num_predict": call.cap}}
+
+    def read_event(self, data: bytes) -> ReplyEvent:
+        line = _LINE.decode(data)
+        event = line.event(data)
+        if line.done:  # the last object is the usage too
+            event.usage = msgspec.json.decode(data)
+        return event
+
+    def recognises_usage(self, reported: Container[str]) -> bool:
+        return "prompt_eval_count" in reported and "prompt_tokens" not in reported
+
     def usage(self, reported: Json) -> Usage:
         return Usage(
             input=count(reported, "prompt_eval_count"),
@@ -55,10 +101,10 @@ class Ollama(Chat):
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
         return [reply["message"]], reply.get("done_reason"), reply
 
-    def window(self, fields: Mapping[str, Any]) -> int | None:
+    def window(self, fields: Fields) -> int | None:
         return count(fields, "options", "num_ctx") or None
 
-    def reply_room(self, fields: Mapping[str, Any]) -> int:
+    def reply_room(self, fields: Fields) -> int:
         return count(fields, "options", "num_predict")
 
     def error(self, message: str, kind: str = "", code: str = "") -> Json:

@@ -1,5 +1,6 @@
 """A request, split into its history and everything else, with each message left as it came."""
 
+import copy
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,10 +9,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from fanfold.dialects import CHAT, DIALECTS, MESSAGES, RESPONSES
+from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, HISTORY_FIELDS, dialect_of_request
 from fanfold.dialects.base import Dialect
-from fanfold.dialects.parts import read_block
-from fanfold.dialects.snapshots import snapshot
+from fanfold.dialects.blocks import read_block
+from fanfold.dialects.role_content import RoleContentDialect
 from fanfold.dialects.values import Json, blocks_of
 from fanfold.errors import InputError, why_unreadable
 from fanfold.items import Item
@@ -26,6 +27,7 @@ _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _MESSAGE = msgspec.json.Decoder(Json)
 _SPEAKERS = ("user", "assistant", "system")  # with only text, these suit every dialect
+_UNCHANGING = frozenset({str, int, float, bool, type(None)})
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
 # Escaped backslashes and whole pairs are matched first, so that only lone halves are left.
 _SURROGATE = re.compile(
@@ -33,7 +35,7 @@ _SURROGATE = re.compile(
 )
 
 
-class Fields(Mapping[str, Any]):
+class LazyFields(Mapping[str, Any]):
     """A request's other fields. Each is decoded only if someone asks for it."""
 
     def __init__(self, raw: dict[str, Raw]) -> None:
@@ -65,14 +67,14 @@ class Request:
         self, dialect: Dialect | None, fields: dict[str, Raw], entries: Sequence[Any], model: str
     ) -> None:
         self.known_dialect = dialect  # None while every message seen would suit any dialect
-        self.fields = Fields(fields)
+        self.fields = LazyFields(fields)
         self.entries = entries
         named = self.fields.get("model")
         self.model = named if isinstance(named, str) and named else model
 
     @property
     def dialect(self) -> Dialect:
-        return self.known_dialect or CHAT
+        return self.known_dialect or DEFAULT_DIALECT
 
     @classmethod
     def parse(cls, body: bytes, dialect: Dialect | None = None, model: str = "") -> "Request":
@@ -91,10 +93,9 @@ class Request:
         if re.match(rb"\s*\[", body):
             return cls(dialect, {}, _ARRAY.decode(body), model)
         fields = _OBJECT.decode(body)
-        dialect = dialect or _dialect_of(fields)
+        dialect = dialect or dialect_of_request(fields)
         history = fields.pop(_history_field(fields, dialect))
-        if bytes(memoryview(history)[:1]) == b'"' and dialect is RESPONSES:
-            history = Raw(b'[{"role":"user","content":%s}]' % bytes(history))
+        history = (dialect or DEFAULT_DIALECT).as_list(history)
         # Copies, so that keeping a field does not keep the whole body.
         others = {name: value.copy() for name, value in fields.items()}
         return cls(dialect, others, _ARRAY.decode(history), model)
@@ -108,16 +109,17 @@ class Request:
             raise InputError(
                 f"expected a list of messages or a request, not {type(value).__name__}"
             )
-        dialect = dialect or _dialect_of(value)
+        dialect = dialect or dialect_of_request(value)
         field = _history_field(value, dialect)
         history = value[field]
-        entries = [{"role": "user", "content": history}] if isinstance(history, str) else history
+        if isinstance(history, str):
+            history = [(dialect or DEFAULT_DIALECT).user_message(history)]
         # The SDKs' markers for a missing argument are false, and are not JSON.
         given = {k: v for k, v in value.items() if v or isinstance(v, int | float | str | list)}
         others = {
             name: Raw(to_json(field_value)) for name, field_value in given.items() if name != field
         }
-        return cls(dialect, others, list(entries), model)
+        return cls(dialect, others, list(history), model)
 
     def read(self, index: int) -> tuple[Item, Any]:
         """An entry as an item, and a snapshot that stays equal to it until it is changed."""
@@ -133,7 +135,7 @@ class Request:
         except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f"message {index + 1} can't be read: {cause}") from error
-        return item, Raw(raw) if isinstance(entry, Raw) else snapshot(entry)
+        return item, Raw(raw) if isinstance(entry, Raw) else _snapshot(entry)
 
     def instructions(self) -> list[Raw]:
         """The fields outside the history that the model reads."""
@@ -154,10 +156,30 @@ def read_item(dialect: Dialect, raw: bytes, message: Json | None = None) -> Item
     return Item(role, tuple(parts), raw, marked=marked, name=name if isinstance(name, str) else "")
 
 
+def translated(raw: bytes, source: Dialect, target: Dialect) -> bytes:
+    """Rewrites a stored message for a client that has changed to another dialect.
+
+    It stays as it is if it suits the target, or holds more than words, calls and results.
+    """
+    if isinstance(source, type(target)) or isinstance(target, type(source)):
+        return raw
+    item = read_item(source, raw)
+    parts = [part for part in item.parts if part.kind != "thinking"]
+    simple = parts and all(part.kind in ("text", "call", "result") for part in parts)
+    suits = isinstance(target, RoleContentDialect) and not source.recognises(_MESSAGE.decode(raw))
+    return msgspec.json.encode(target.write(item.role, parts)[0]) if simple and not suits else raw
+
+
+def prompt_blocks(value: Any) -> list[Any]:
+    """Returns a field of instructions as content blocks, whichever dialect it is in."""
+    own = (dialect.prompt_blocks(value) for dialect in DIALECTS.values())
+    return next(filter(None, own), None) or blocks_of(value)
+
+
 def instruction_text(field: Raw) -> str:
     """A system prompt as its text, and tool schemas as their JSON."""
     try:
-        blocks = blocks_of(msgspec.json.decode(field))
+        blocks = prompt_blocks(msgspec.json.decode(field))
         if all(isinstance(block, dict) and block.get("type") == "text" for block in blocks):
             return "\n".join(read_block(block).text for block in blocks)
         return msgspec.json.encode(blocks).decode()
@@ -186,14 +208,49 @@ def _mended(body: bytes) -> bytes:
     return _SURROGATE.sub(lambda match: match[1] or rb"\ufffd", body)
 
 
-def _dialect_of(fields: Mapping[str, Any]) -> Dialect | None:
-    if "input" in fields and "messages" not in fields:
-        return RESPONSES
-    return MESSAGES if "system" in fields or "anthropic_version" in fields else None
-
-
 def _history_field(fields: Mapping[str, Any], dialect: Dialect | None) -> str:
-    field = (dialect or CHAT).history_field
+    field = (dialect or DEFAULT_DIALECT).history_field
     if field not in fields:
-        raise InputError('not a conversation: it has no "messages" or "input"')
+        names = " or ".join(f'"{name}"' for name in HISTORY_FIELDS)
+        raise InputError(f"not a conversation: it has no {names}")
     return field
+
+
+def _snapshot(value: Any) -> Any:
+    """Copies a caller's message, so that a later change to it can be found by comparing.
+
+    Strings are shared, so comparing them costs nothing. Put the copy on the left of the `==`.
+    """
+    if isinstance(value, dict):
+        copied = dict(value)
+        for key, child in value.items():
+            if type(child) not in _UNCHANGING:
+                copied[key] = _snapshot(child)
+        return copied
+    if type(value) in _UNCHANGING:
+        return value
+    if isinstance(value, list):
+        return [_snapshot(child) for child in value]
+    if isinstance(value, tuple):
+        return tuple(map(_snapshot, value))
+    if hasattr(value, "__pydantic_extra__"):
+        return _ModelSnapshot(value)
+    return _snapshot(dict(value)) if isinstance(value, Mapping) else copy.deepcopy(value)
+
+
+class _ModelSnapshot:
+    """An SDK's object. Pydantic's own copying and comparing take several times as long."""
+
+    __slots__ = ("_extra", "_fields", "_kind")
+
+    def __init__(self, model: Any) -> None:
+        self._kind = type(model)
+        self._fields = _snapshot(model.__dict__)
+        self._extra = _snapshot(model.__pydantic_extra__)
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(
+            type(other) is self._kind
+            and self._fields == other.__dict__
+            and self._extra == other.__pydantic_extra__
+        )

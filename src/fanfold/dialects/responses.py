@@ -1,18 +1,28 @@
 """OpenAI's Responses."""
 
-from collections.abc import Container, Mapping, Sequence
+import re
+from collections.abc import Container, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from fanfold.dialects.base import Dialect, Edit, Mode
+from fanfold.dialects.base import Edit, Endpoint, Fields, Mode, PendingCall, TurnOptions
+from fanfold.dialects.blocks import opaque, read_block, read_call, read_result, readable, role_of
+from fanfold.dialects.chat import OPENAI
 from fanfold.dialects.media import UNSEEN_IMAGE
-from fanfold.dialects.parts import opaque, read_block, read_call, read_result, readable, role_of
+from fanfold.dialects.role_content import RoleContentDialect, text_content
 from fanfold.dialects.services import read_services
+from fanfold.dialects.streaming import Assembler, EventFields, ReplyEvent, TypedBlock
+from fanfold.dialects.summaries import SummaryCall
 from fanfold.dialects.values import Json, block_types, blocks_of, count, nested, without
 from fanfold.events import Usage
 from fanfold.items import Item, Part, Role
 
+_OPENING = re.compile(rb'"type": ?"(?:response\.(?:created|queued|in_progress)|keepalive)"')
+_OPENAIS_OWN_TOOLS = re.compile(
+    r"web_search\w*|file_search|tool_search|code_interpreter|image_generation|shell"
+)
 _UPDATE = "configuration_update"
 _SETTINGS = ("additional_tools", _UPDATE)
 _NEWEST_ONLY = ("compaction", "reasoning_deadline")
@@ -29,13 +39,41 @@ _TEXT_OUTPUTS = (*_BLOCK_OUTPUTS, "local_shell_call_output", "apply_patch_call_o
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
-class Responses(Dialect):
+class _Event(EventFields):
+    output: list[TypedBlock] | str | None = None
+    response: "_Event | None" = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+
+
+class Responses(RoleContentDialect):
     name = "responses"
+    title = "Responses"
+    provider = OPENAI
     path = "/responses"
     history_field = "input"
     text_block = "input_text"
     instruction_fields = ("instructions", "tools", "text")
     reply_fields = ("max_output_tokens",)
+    prompt_fields = ("instructions",)
+    stored_notice = (
+        "This conversation's history lives on the provider (previous_response_id or "
+        "conversation), so it can't be folded. Send the whole history as `input`, with "
+        "store=false."
+    )
+
+    def endpoint(self, path: str) -> Endpoint | None:
+        return (
+            super().endpoint(path)
+            or self._endpoint_at(path, "/responses/input_tokens", generates=False)
+            or self._endpoint_at(path, "/responses/compact", generates=False, billed=True)
+        )
+
+    def as_list(self, history: msgspec.Raw) -> msgspec.Raw:
+        if bytes(memoryview(history)[:1]) != b'"':
+            return history
+        return msgspec.Raw(b'[{"role":"user","content":%s}]' % bytes(history))
 
     def recognises(self, message: Json) -> bool:
         if message.get("type") == "message" and "stop_reason" in message:
@@ -92,6 +130,60 @@ class Responses(Dialect):
         marker = marker if message["type"] in _BLOCK_OUTPUTS else {}
         return {**message, "output": self._extended(message.get("output"), text, marker)}
 
+    def write(self, role: Role, parts: Sequence[Part]) -> list[Json]:
+        words = text_content(parts, "output_text" if role == "assistant" else "input_text")
+        items: list[Json] = [{"role": role, "content": words}] if words != [] else []
+        for part in parts:  # a call or a result is an item of its own
+            if part.kind == "call":
+                call = {"call_id": part.id, "name": part.name, "arguments": part.text}
+                items.append({"type": "function_call", **call})
+            elif part.kind == "result":
+                items.append(_result(part.id, part.text))
+        return items
+
+    def tool_declaration(self, name: str, description: str, schema: Json) -> Json:
+        function = {"name": name, "description": description, "parameters": schema}
+        # Strict mode, the default, would make every argument required.
+        return {"type": "function", **function, "strict": False}
+
+    def pending_call(self, call: Json) -> PendingCall | None:
+        if call.get("type") != "function_call":
+            return None
+        return PendingCall(call["name"], call["arguments"], partial(_result, call["call_id"]))
+
+    def turn_fields(self, options: TurnOptions) -> Json:
+        include = {"include": ["reasoning.encrypted_content"]} if options.encrypts_reasoning else {}
+        return {**super().turn_fields(options), "store": False, **include}
+
+    def _can_switch_off(self, model: str, hosted: set[str]) -> bool:
+        own = all(map(_OPENAIS_OWN_TOOLS.fullmatch, hosted))
+        return own and bool(re.match(OPENAI.models, model))
+
+    def _summary_limits(self, call: SummaryCall, client: Fields) -> Json:
+        return {"store": False, **super()._summary_limits(call, client)}
+
+    def _without_orders(self, history: list[Json]) -> list[Json]:
+        if history[-1].get("type") == "compaction_trigger":
+            history = history[:-1]
+        formats = [kind for item in history if (kind := nested(item, "text", "format", "type"))]
+        if formats and formats[-1] != "text":
+            return [*history, {"type": _UPDATE, "text": {"format": {"type": "text"}}}]
+        return history
+
+    def read_event(self, data: bytes) -> ReplyEvent:
+        outer = _EVENT.decode(data)
+        inner = outer.response or outer
+        return inner.event(data, inner.output)
+
+    def only_opens(self, data: bytes) -> bool:
+        return bool(_OPENING.search(data))
+
+    def assembler(self) -> Assembler:
+        return _ResponsesAssembler()
+
+    def recognises_usage(self, reported: Container[str]) -> bool:
+        return "input_tokens_details" in reported
+
     def usage(self, reported: Json) -> Usage:
         details = reported.get("input_tokens_details")
         return Usage(
@@ -104,10 +196,10 @@ class Responses(Dialect):
         )
 
     def open_reply(self, reply: Json) -> tuple[list[Json], Any, Any]:
-        filtered = nested(reply, "incomplete_details", "reason") == "content_filter"
-        return reply["output"], "refusal" if filtered else reply.get("status"), reply.get("usage")
+        stop = "refusal" if _is_filtered(reply) else reply.get("status")
+        return reply["output"], stop, reply.get("usage")
 
-    def mode(self, fields: Mapping[str, Any], last: Item | None) -> Mode:
+    def mode(self, fields: Fields, last: Item | None) -> Mode:
         if fields.get("previous_response_id") or fields.get("conversation"):
             return "stored"
         triggered = last and _type(last) == "compaction_trigger"
@@ -159,6 +251,43 @@ class Responses(Dialect):
         if updates:
             before.append(_merged(updates))
         return [*before, *opening, *after, *(entry for _, entry in kept)]
+
+
+class _ResponsesAssembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[Json] = []
+
+    def take(self, event: Json) -> str:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                return str(event["delta"])
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self.take_whole(event["response"])
+        return ""
+
+    def take_whole(self, reply: Json) -> None:
+        self._items = reply.get("output") or self._items
+        filtered = _is_filtered(reply)
+        self.ended, self.cut_off = True, reply.get("status") == "incomplete" and not filtered
+        self.refused = filtered or any("refusal" in block_types(item) for item in self._items)
+        self.error = reply if reply.get("error") else None
+
+    def messages(self) -> list[Json]:
+        items = list(self._items)
+        while items and items[-1].get("type") == "reasoning":  # refused without a follower
+            items.pop()
+        return items
+
+
+def _is_filtered(reply: Json) -> bool:
+    return bool(nested(reply, "incomplete_details", "reason") == "content_filter")
+
+
+def _result(call_id: str, text: str) -> Json:
+    return {"type": "function_call_output", "call_id": call_id, "output": text}
 
 
 def _kind(item: Json) -> Any:

@@ -1,27 +1,28 @@
 """What callers hand to the library, read into the engine's terms or refused by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 
-from fanfold.dialects import DIALECTS, Dialect, Json
-from fanfold.dialects.refusals import Refusal, read_refusal, unexplained
-from fanfold.dialects.replies import SERVER_TOOL
+from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Dialect, dialect_of_request
+from fanfold.dialects.base import PendingCall
+from fanfold.dialects.refusals import Refusal, unexplained
 from fanfold.dialects.request import CALL_OPTION, Request, to_json
 from fanfold.dialects.services import with_tier
+from fanfold.dialects.streaming import SERVER_TOOL
 from fanfold.errors import InputError
 from fanfold.events import Usage
 
 T = TypeVar("T")
 
-_USAGE_FIELDS = {
-    "prompt_tokens": "chat",
-    "prompt_eval_count": "ollama",
-    "input_tokens_details": "responses",
-    "input_tokens": "messages",
-}
-_USAGE_HOLDERS = ("usage", "usage_metadata", "response", "message")
+_USAGE_HOLDERS = (
+    *(d.usage_holder for d in DIALECTS.values()),
+    "usage_metadata",
+    "response",
+    "message",
+)
 
 
 def expect(name: str, value: Any, kind: type[T], what: str) -> T:
@@ -57,7 +58,7 @@ def read_request(given: Any, dialect: str | None, model: str) -> Request:
         return given
     if isinstance(given, Mapping):
         given = {name: value for name, value in given.items() if _is_field(name, value)}
-        field = "messages" if "messages" in given else "input"
+        field = (dialect_of_request(given) or DEFAULT_DIALECT).history_field
         if not isinstance(history := given.get(field, ()), list | tuple | str):
             raise InputError(f"{field} must be a list of messages, not {type(history).__name__}")
     return Request.of(given, None if dialect is None else read_dialect(dialect), model)
@@ -70,9 +71,9 @@ def read_usage(given: Any, tier: Any = None) -> Usage | None:
     if isinstance(given, int):
         return Usage(input=int(read_number("usage", given)))
     fields = _fields(given)
-    if dialect := next((d for field, d in _USAGE_FIELDS.items() if field in fields), None):
+    if dialect := next((d for d in DIALECTS.values() if d.recognises_usage(fields)), None):
         dumped = given.model_dump(warnings=False) if hasattr(given, "model_dump") else fields
-        return DIALECTS[dialect].usage(with_tier(dumped, tier))
+        return dialect.usage(with_tier(dumped, tier))
     if holder := next((name for name in _USAGE_HOLDERS if name in fields), None):
         return read_usage(fields[holder], fields.get("service_tier"))
     if "choices" in fields:
@@ -91,32 +92,24 @@ def is_summed(response: Any) -> bool:
     return any(SERVER_TOOL.fullmatch(str(kind)) for kind in kinds)
 
 
-def read_error(error: Any) -> Refusal | None:
+def read_error(error: Any, dialect: Dialect) -> Refusal | None:
     """What an SDK's exception, or the text of an error, says is wrong with a request."""
     if not isinstance(error, Exception):
         expect("error", error, str, "an exception or its text")
-    status = getattr(error, "status_code", None)
-    said = f"{error} {getattr(error, 'body', None) or ''}"
-    return read_refusal(status or 400, said.encode(errors="replace")) or unexplained(status)
+    codes = (getattr(error, name, None) for name in ("status_code", "code"))
+    status = next((code for code in codes if isinstance(code, int)), None)
+    said = f"{error} {getattr(error, 'body', None) or ''}".encode(errors="replace")
+    return dialect.read_refusal(status or 400, said) or unexplained(status)
 
 
-def read_tool_call(given: Any) -> tuple[str, Any, Callable[[str], Json]]:
-    """A call's tool and arguments, and the way to write its result in the call's own dialect."""
-    try:
+def read_tool_call(given: Any) -> PendingCall:
+    """Reads one tool call of a model's reply, in whichever dialect it is."""
+    with suppress(AttributeError, KeyError, TypeError, InputError):
         call = msgspec.json.decode(to_json(given))
-        tool, kind = call.get("function") or call, call.get("type")
-        name, arguments = tool["name"], tool["input" if kind == "tool_use" else "arguments"]
-        if kind == "tool_use":
-            result, field = {"type": "tool_result", "tool_use_id": call["id"]}, "content"
-        elif kind == "function_call":
-            result, field = {"type": "function_call_output", "call_id": call["call_id"]}, "output"
-        elif kind or not isinstance(arguments, dict):
-            result, field = {"role": "tool", "tool_call_id": call["id"]}, "content"
-        else:
-            result, field = {"role": "tool", "tool_name": name}, "content"
-    except (AttributeError, KeyError, TypeError, InputError):
-        raise InputError("call must be one tool call from a model's reply") from None
-    return name, arguments, lambda text: {**result, field: text}
+        for dialect in DIALECTS.values():
+            if pending := dialect.pending_call(call):
+                return pending
+    raise InputError("call must be one tool call from a model's reply")
 
 
 def _is_field(name: Any, value: Any) -> bool:

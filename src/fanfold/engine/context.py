@@ -16,7 +16,7 @@ from fanfold.archive.records import Conversation, Deleted, HistoryRecord
 from fanfold.concurrency import awaitable, off_loop
 from fanfold.costs.accounts import Account
 from fanfold.costs.usage import Totals, UsageReport, by_conversation, report
-from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects import Endpoint
 from fanfold.dialects.request import Request
 from fanfold.engine import arguments, controls, records
 from fanfold.engine.arguments import expect, read_number, read_owner, read_text
@@ -149,7 +149,8 @@ class Context:
 
     def recover(self, view: View, error: Exception | str) -> View:
         """Another view after the provider refused this one. Raises the error if none would help."""
-        refused, refusal = self._pipeline_of(view).snapshot, arguments.read_error(error)
+        refused = self._pipeline_of(view).snapshot
+        refusal = arguments.read_error(error, view.dialect)
         if refusal and view.retries < MOST_RETRIES:
             with closing(Pipeline(self._core, refused.request, refused.owner, _NOWHERE)) as again:
                 again.prepare(may_fold=False)
@@ -162,7 +163,7 @@ class Context:
     @staticmethod
     def recall_tool(dialect: str) -> dict[str, Any]:
         """An entry for a request's `tools`. `View.answer` handles the model's calls of it."""
-        return definition(arguments.read_dialect(dialect).name)
+        return definition(arguments.read_dialect(dialect))
 
     def recall(
         self, which: View | str, arguments: Mapping[str, Any] | str, *, owner: str = LOCAL_OWNER

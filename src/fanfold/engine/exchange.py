@@ -13,16 +13,14 @@ from typing import Any, Protocol
 
 from fanfold.archive.request_log import log_request, tag
 from fanfold.costs.accounts import SpendingRefused
-from fanfold.dialects import CHAT, Json
-from fanfold.dialects.endpoints import Endpoint
+from fanfold.dialects import Endpoint, Json
 from fanfold.dialects.headers import is_signed
 from fanfold.dialects.refusals import Overflow, Refusal, UsageOptionRefused
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
-from fanfold.dialects.values import nested
 from fanfold.engine import records
 from fanfold.engine.pipeline import Core, Pipeline, Preview
-from fanfold.engine.provider_threads import ProviderThreadSize, ask_for_history
+from fanfold.engine.provider_threads import ProviderThreadSize
 from fanfold.engine.refusals import MOST_RETRIES, RefusalHandler
 from fanfold.engine.snapshot import Snapshot
 from fanfold.errors import InputError, SummaryError, TurnCancelled
@@ -60,7 +58,7 @@ class Exchange:
         )
         self._retries = 0
         self._cancelled = threading.Event()
-        billed = endpoint.generates or "/responses/compact" in upstream.url
+        billed = endpoint.generates or endpoint.billed
         self._meter = core.meter(owner, upstream) if billed else None
 
     @property
@@ -182,7 +180,7 @@ class Exchange:
         if body.dialect.mode(body.fields, None) == "stored":
             held = self._held = self._core.provider_threads.find(self._owner, body)
             if held and held.tokens >= held.due:
-                self.answer = ask_for_history()
+                self.answer = self._endpoint.dialect.ask_for_history()
             return None
         return body
 
@@ -192,9 +190,7 @@ class Exchange:
         pipeline = self._pipeline = kind(*place, cancelled=self._cancelled, **options)
         self._refusals = RefusalHandler(pipeline)
         self._asks_usage = (
-            request.dialect is CHAT
-            and request.fields.get("stream") is True
-            and not nested(request.fields, "stream_options", "include_usage")
+            bool(request.dialect.usage_option(request.fields))
             and pipeline.snapshot.settings.enabled
             and self.upstream.base not in self._core.refuses_usage_option
         )
@@ -231,8 +227,9 @@ class Exchange:
     def _encode(self) -> None:
         snapshot, self.body = self._snapshot, None
         if snapshot and (snapshot.fold or self._asks_usage):
-            option = _asking_usage(snapshot.request) if self._asks_usage else {}
-            self.body = snapshot.request.encode(snapshot.entries(), **option)
+            request = snapshot.request
+            option = request.dialect.usage_option(request.fields) if self._asks_usage else {}
+            self.body = request.encode(snapshot.entries(), **option)
 
     def _outgoing(self) -> bytes:
         given = self.body or self._original
@@ -249,9 +246,9 @@ class Exchange:
     def _handle_refusal(self, reply: Reply) -> bool:
         pipeline, refusal = self._pipeline, reply.refusal or self._silent_overflow(reply)
         if not (pipeline and self._refusals):
-            in_thread = self._request and self._request.fields.get("thread")
+            in_thread = self._request and self._request.dialect.in_thread(self._request.fields)
             if in_thread and isinstance(refusal, Overflow) and self._core.settings.enabled:
-                self.answer = ask_for_history()
+                self.answer = self._endpoint.dialect.ask_for_history()
             return self.answer is not None
         if not (refusal and self._endpoint.generates):
             return False
@@ -296,7 +293,7 @@ class Exchange:
         else:
             pipeline.observe(usage, reply.summed)
             snapshot = pipeline.snapshot
-            if "thread" in request.fields and snapshot.settings.enabled:
+            if request.dialect.in_thread(request.fields) and snapshot.settings.enabled:
                 due = max(snapshot.gauge.due or snapshot.window, snapshot.stalled_at)
         if due and usage and reply.id:
             self._core.provider_threads.note(
@@ -316,8 +313,3 @@ class Exchange:
         except Exception:
             log.exception("Folding failed, so a request goes out without a new fold.")
         return False
-
-
-def _asking_usage(request: Request) -> Json:
-    own = request.fields.get("stream_options")
-    return {"stream_options": {**(own if isinstance(own, dict) else {}), "include_usage": True}}

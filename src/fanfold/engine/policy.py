@@ -7,7 +7,6 @@ works.
 import msgspec
 from msgspec.structs import replace
 
-from fanfold.dialects import MESSAGES
 from fanfold.engine.orders import Orders
 from fanfold.engine.snapshot import Snapshot
 from fanfold.folding import timing
@@ -16,7 +15,6 @@ from fanfold.folding.plan import Room, follows_prices
 from fanfold.folding.types import Model
 from fanfold.settings import Strategy
 
-HOUR = 3600
 WORTHWHILE = 0.1  # the least share of fold and tail that an unforced fold has to free
 SPARED = 0.8  # of the room up to the threshold; with more that is exempt, some of it has to go
 BY_HAND = 0.6  # whoever compacts by hand wants a deeper fold than the usual one
@@ -159,15 +157,7 @@ def _cache_expired(snapshot: Snapshot) -> bool:
     if not (snapshot.report and snapshot.report.at):
         return False
     request = snapshot.request
-    if request.dialect is MESSAGES:
-        marked = [item.raw for item in snapshot.history.items[-2:] if item.marked]
-        places = [*marked, bytes(request.fields.raw.get("cache_control", b""))]
-        lifetime = HOUR if any(b'"1h"' in place for place in places) else 300
-    else:  # others promise a least lifetime only, so these are on the long side
-        kept = (
-            "prompt_cache_retention" in request.fields or "prompt_cache_options" in request.fields
-        )
-        lifetime = 24 * HOUR if kept else HOUR
+    lifetime = request.dialect.cache_lifetime(request.fields, snapshot.history.items[-2:])
     return snapshot.at - snapshot.report.at > lifetime
 
 

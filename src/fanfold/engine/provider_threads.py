@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from cachetools import FIFOCache
 
-from fanfold.dialects import MESSAGES, Json
 from fanfold.dialects.request import Request
 
 _REMEMBERED = 10_000
@@ -27,29 +26,13 @@ class ProviderThreadSizes:
 
     def find(self, owner: str, request: Request) -> ProviderThreadSize | None:
         """What this request continues. If that is unknown, the user is told what to do."""
-        if request.dialect is not MESSAGES:
-            self._tell(
-                "This conversation's history lives on the provider (previous_response_id or "
-                "conversation), so it can't be folded. Send the whole history as `input`, with "
-                "store=false."
-            )
-            return None
-        previous = str(request.fields["thread"].get("previous_message_id"))
+        previous = request.dialect.previous_reply(request.fields)
         with self._lock:
-            size = self._sizes.get((owner, previous))
+            size = self._sizes.get((owner, previous)) if previous else None
         if not size:
-            self._tell(
-                "This thread began before fanfold saw it, so it is folded only once the provider "
-                "finds it too long. Start a new thread, or send the history without `thread`."
-            )
+            self._tell(request.dialect.stored_notice)
         return size
 
     def note(self, owner: str, reply: str, size: ProviderThreadSize) -> None:
         with self._lock:
             self._sizes[owner, reply] = size
-
-
-def ask_for_history() -> tuple[int, Json]:
-    """On this error, clients send a thread's whole history again, which can be folded."""
-    text = "fanfold needs this thread's whole history to fold it. Send it again."
-    return 404, MESSAGES.error(text, "not_found_error", "thread_not_found")

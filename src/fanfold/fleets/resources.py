@@ -5,12 +5,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from fanfold.agent.connection import Connection
+from fanfold.dialects import DEFAULT_DIALECT, DialectName, dialect_of_provider
 from fanfold.errors import InputError
 from fanfold.fleets.definition import Definition
 from fanfold.models.windows import find_window
 from fanfold.server.providers import provider_key
 from fanfold.settings import PROVIDERS, Settings, fields, override, values
-from fanfold.settings.schema import DialectName
 
 
 def upstreams(settings: Settings) -> dict[str, str]:
@@ -54,7 +54,8 @@ def connect(
     _check_upstream(settings, upstream)
     if upstream:  # the default upstream's key and dialect are not for this one
         base = upstreams(settings)[upstream]
-        usual: DialectName | None = "messages" if upstream == "anthropic" else None
+        native = dialect_of_provider(upstream)
+        usual = None if native is DEFAULT_DIALECT else native.name
         own = replace(settings, upstream=base, key_variable=None, dialect=usual)
     else:
         own = settings

@@ -9,12 +9,13 @@ import xxhash
 from cachetools import LRUCache, cached
 from msgspec import Raw
 
+from fanfold.dialects import PROMPT_FIELDS
+from fanfold.dialects.headers import KEY_HEADERS
 from fanfold.dialects.request import Request, instruction_text
 from fanfold.dialects.values import nested
 from fanfold.items import Item
 from fanfold.upstream import Upstream
 
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _KEY_IN_URL = re.compile(r"//[^/@]{1,2000}@|[?&](?:api[_-]?)?key=[^&]*")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"20[2-4]\d"  # an older date may be someone's birthday
@@ -34,7 +35,7 @@ def caller_of(owner: str, request: Request, lead: Sequence[Item], upstream: Upst
     headers, fields = upstream.headers, request.fields
     # A login's token is renewed, and its account stays.
     key = headers.get("chatgpt-account-id") or [
-        next(filter(None, map(headers.get, _KEY_HEADERS)), "").removeprefix("Bearer "),
+        next(filter(None, map(headers.get, KEY_HEADERS)), "").removeprefix("Bearer "),
         *_KEY_IN_URL.findall(upstream.url),
     ]
     user = [
@@ -69,4 +70,4 @@ def _instructions(request: Request, lead: Sequence[Item]) -> bytes:
 
 def _prompts(request: Request) -> list[Raw]:
     raw = request.fields.raw
-    return [raw[name] for name in ("system", "instructions") if name in raw]
+    return [raw[name] for name in PROMPT_FIELDS if name in raw]

@@ -10,12 +10,11 @@ from typing import Any
 
 import msgspec
 
-from fanfold.dialects import Json
+from fanfold.dialects import DIALECTS, Dialect, Json, ToolCall, ToolResult
 from fanfold.errors import FanfoldError
 from fanfold.events import Compacted, Event, Folding, Notice
 from fanfold.prompts.canary import Canary
 from fanfold.prompts.hooks import HookAnswer, HookFailure, Hooks, Point
-from fanfold.prompts.messages import ToolCall, ToolResult, assistant_messages, result_messages
 from fanfold.prompts.outline import is_emphatic, rules
 from fanfold.prompts.prompt import Prompt, Section, request_body
 from fanfold.prompts.target import Target
@@ -30,9 +29,10 @@ class Blocked(FanfoldError):
 
 
 class Composer:
-    """The caller keeps the history, and appends to it what `user`, `assistant` and `results` give.
+    """Writes a conversation's messages: user turns with their context, replies and results.
 
-    `report` hears of missed canaries, failed hooks and a prefill that the model can't take.
+    The caller keeps the history, and appends to it what `user`, `assistant` and `results` return.
+    `report` is told of missed canaries, failed hooks and a prefill that the model can't take.
     """
 
     def __init__(
@@ -51,23 +51,23 @@ class Composer:
         self.folds = 0
         self._report = report or (lambda notice: log.warning("%s", notice))
         self._restate = False
-        self._told: set[str] = set()
+        self._warned_models: set[str] = set()
         self._blocks: dict[str, list[tuple[str, str]]] = {}
-        self.prompt = self._hooked(prompt)
+        self.prompt = self._with_hooks_applied(prompt)
         self._canaries = self.prompt.canaries
 
     def request(self, history: Iterable[Any], **fields: Any) -> Json:
-        """The request body for a history, ready for `Context.prepare`."""
+        """Returns the request body for a history, ready for `Context.prepare`."""
         if self.target.roles not in self._blocks:
             self._blocks[self.target.roles] = self.prompt.blocks(self.target)
         return request_body(self._blocks[self.target.roles], history, self.target, fields)
 
     def seed(self, body: Json) -> Json:
-        """The body with the prefill at its end. This comes after folding: it is not history."""
+        """Appends the prefill to a body. Do this after folding, since it is not history."""
         if not self.opening:
             return body
-        messages = [*body["messages"], {"role": "assistant", "content": self.opening}]
-        return {**body, **self.target.prefill_fields, "messages": messages}
+        field, prefill = self._dialect.history_field, self._dialect.prefill_message(self.opening)
+        return {**body, **self.target.prefill_fields, field: [*body[field], prefill]}
 
     def user(
         self,
@@ -78,62 +78,62 @@ class Composer:
         facts: Mapping[str, str] = {},
         note: str = "",
     ) -> Json:
-        """A user's turn with its context. Raises `Blocked` if a hook refuses it.
+        """Writes a user's turn with its context. Raises `Blocked` if a hook refuses it.
 
         `facts` are more lines for the context, and `note` is an instruction that isn't the user's.
         """
         typed, notes = {"text": text}, [note]
-        for answer in self._ask("user_prompt", typed):
+        for answer in self._run_hooks("user_prompt", typed):
             if answer.block:
                 raise Blocked(f"A hook blocked the prompt{_because(answer)}")
             typed["text"] = typed["text"] if answer.text is None else answer.text
             notes.append(answer.add)
         notes += [self._restated(), self._choose_opening(typed["text"])]
         parts = (self._turn_context(now, folder, facts), typed["text"], _reminder(notes))
-        return {"role": "user", "content": "\n\n".join(filter(None, parts))}
+        return self._dialect.user_message("\n\n".join(filter(None, parts)))
 
     def reply(self, text: str) -> str:
-        """A reply's whole text, prefill included, checked against the canaries."""
+        """Returns a reply's whole text, prefill included, and checks it against the canaries."""
         opening, self.opening = self.opening, ""
         if not text.startswith(opening):  # some servers send the prefill back
             text = opening + text
         for canary in self.missed(text):
-            self._tell(f"The reply missed a rule, which will be restated: {canary.rule.strip()}")
+            self._notify(f"The reply missed a rule, which will be restated: {canary.rule.strip()}")
             self._restate = True
         return text
 
     def assistant(self, text: str, calls: Sequence[ToolCall] = ()) -> list[Json]:
-        """The messages for a reply. To keep the provider's own, with its thinking, use `reply`."""
-        return assistant_messages(self.target.dialect, self.reply(text), calls)
+        """Writes a reply's messages. To keep the provider's own, with thinking, use `reply`."""
+        return self._dialect.assistant_messages(self.reply(text), calls)
 
     def missed(self, text: str) -> list[Canary]:
-        """A reply without words, such as a pure tool call, misses none."""
+        """Returns the canaries that a reply misses. One without words misses none."""
         return [canary for canary in self._canaries if text.strip() and not canary.check(text)]
 
     def refusal(self, call: ToolCall) -> str | None:
-        """Why a tool may not run, or None if it may. A hook that fails blocks it."""
+        """Returns why a tool may not run, or None if it may. A hook that fails blocks it."""
         for answer in self.hooks.run(
             "before_tool", {"tool": call.name, "arguments": call.arguments}
         ):
             if isinstance(answer, HookFailure):
-                self._tell(answer.text)
+                self._notify(answer.text)
                 return "The tool was blocked, because a hook that checks it failed."
             if answer.block:
                 return f"A hook blocked the tool{_because(answer)}"
         return None
 
     def results(self, results: Sequence[ToolResult]) -> list[Json]:
-        """The messages for all of one reply's results, then the rules if they are due again."""
-        messages = result_messages(self.target.dialect, results)
+        """Writes all of one reply's results, then the rules if they are due again."""
+        messages = self._dialect.result_messages(results)
         if reminder := _reminder([self._restated()]):
-            messages.append({"role": "user", "content": reminder})
+            messages.append(self._dialect.user_message(reminder))
         return messages
 
     def hear(self, event: Event) -> None:
-        """Pass this conversation's events here, so that fold hooks run and rules are restated."""
+        """Takes one of this conversation's events, to run fold hooks and restate the rules."""
         if isinstance(event, Folding):
             list(
-                self._ask(
+                self._run_hooks(
                     "before_fold", {"tokens": event.tokens, "conversation": event.conversation}
                 )
             )
@@ -141,23 +141,27 @@ class Composer:
             self.folds += 1
             self._restate = True
             sizes = {"before": event.before, "after": event.after}
-            list(self._ask("after_fold", {**sizes, "conversation": event.conversation}))
+            list(self._run_hooks("after_fold", {**sizes, "conversation": event.conversation}))
 
-    def _ask(self, point: Point, facts: dict[str, Any]) -> Iterator[HookAnswer]:
+    @property
+    def _dialect(self) -> Dialect:
+        return DIALECTS[self.target.dialect]
+
+    def _run_hooks(self, point: Point, facts: dict[str, Any]) -> Iterator[HookAnswer]:
         for answer in self.hooks.run(point, facts):
             if isinstance(answer, HookFailure):
-                self._tell(answer.text)
+                self._notify(answer.text)
             else:
                 yield answer
 
-    def _tell(self, text: str) -> None:
+    def _notify(self, text: str) -> None:
         self._report(Notice(text, at=time.time()))
 
-    def _hooked(self, prompt: Prompt) -> Prompt:
-        """Asked once: instructions that changed from turn to turn would break the cache."""
+    def _with_hooks_applied(self, prompt: Prompt) -> Prompt:
+        """Runs the prompt's hooks, once: instructions that changed would break the cache."""
         sections = list(prompt.sections)
         facts = {"model": self.target.model, "sections": msgspec.to_builtins(sections)}
-        for answer in self._ask("system_prompt", facts):
+        for answer in self._run_hooks("system_prompt", facts):
             sections = sections if answer.sections is None else answer.sections
             if answer.add:
                 sections = [*sections, Section("More context", answer.add, source="project")]
@@ -178,18 +182,18 @@ class Composer:
         return f"<turn-context>\n{''.join(tags)}</turn-context>"
 
     def _choose_opening(self, text: str) -> str:
-        """Set the prefill, or return the instruction that stands in for it."""
+        """Sets the prefill, or returns the instruction that stands in for it."""
         prefill, self.opening = self.prefill, ""
-        for answer in self._ask("prefill", {"text": text, "model": self.target.model}):
+        for answer in self._run_hooks("prefill", {"text": text, "model": self.target.model}):
             prefill = answer.text or answer.add or prefill
         if not (prefill := prefill.rstrip()):  # Anthropic refuses one that ends in a space
             return ""
         if self.target.prefill:
             self.opening = prefill
             return ""
-        if self.target.model not in self._told:
-            self._told.add(self.target.model)
-            self._tell(f"{self.target.model} takes no prefill, so it is asked to begin that way.")
+        if self.target.model not in self._warned_models:
+            self._warned_models.add(self.target.model)
+            self._notify(f"{self.target.model} takes no prefill, so it is asked to begin that way.")
         return f"Begin your reply with exactly this text:\n{prefill}"
 
     def _restated(self) -> str:
@@ -203,7 +207,7 @@ class Composer:
 
 
 def _chief_rules(texts: list[str], canaries: list[str]) -> list[str]:
-    """The canaries, and as many whole sentences of the other rules as fit, stressed ones first."""
+    """Picks the canaries, and as many whole sentences of rules as fit, stressed ones first."""
     chosen, room = list(canaries), RESTATED - sum(map(len, canaries))
     found = [rule for text in texts for _, rule in rules(text)]
     for rule in sorted(found, key=lambda rule: not is_emphatic(rule)):
@@ -214,7 +218,7 @@ def _chief_rules(texts: list[str], canaries: list[str]) -> list[str]:
 
 
 def _reminder(notes: Iterable[str]) -> str:
-    """Under this tag, a fold doesn't take it for the user's own words."""
+    """Wraps notes in a tag, so that a fold doesn't take them for the user's own words."""
     text = "\n\n".join(filter(None, notes)).replace("system-reminder>", "system-reminder&gt;")
     return f"<system-reminder>\n{text}\n</system-reminder>" if text else ""
 

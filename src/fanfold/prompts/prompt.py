@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import msgspec
 from msgspec.structs import replace
 
+from fanfold.dialects import DIALECTS
 from fanfold.errors import InputError
 from fanfold.prompts.canary import Canary, canaries_in
 from fanfold.prompts.outline import has_heading, is_emphatic, outline, rules
@@ -128,14 +129,7 @@ class Prompt:
 def request_body(
     blocks: list[tuple[str, str]], messages: Iterable[Any], target: Target, fields: dict[str, Any]
 ) -> dict[str, Any]:
-    body: dict[str, Any] = {"model": target.model}
-    if target.dialect == "messages":
-        if blocks:
-            body["system"] = [{"type": "text", "text": text} for _, text in blocks]
-        return {**body, "messages": list(messages), **fields}
-    lead = [{"role": role, "content": text} for role, text in blocks]
-    history = "input" if target.dialect == "responses" else "messages"
-    return {**body, history: [*lead, *messages], **fields}
+    return {**DIALECTS[target.dialect].request_body(target.model, blocks, list(messages)), **fields}
 
 
 def _rank(section: Section) -> bool:

@@ -15,9 +15,8 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from fanfold.dialects import CHAT, Dialect, Json
+from fanfold.dialects import DEFAULT_DIALECT, Dialect, Json, find_endpoint
 from fanfold.dialects.bodies import TooLargeError, decode_body
-from fanfold.dialects.endpoints import find_endpoint
 from fanfold.dialects.unfolded import may_be_conversation, unfolded_notice
 from fanfold.engine import Context, Exchange
 from fanfold.proxy.headers import as_text, end_to_end
@@ -68,7 +67,7 @@ class Relay:
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         endpoint = find_endpoint(request.method, request.path)
-        dialect = endpoint.dialect if endpoint else CHAT
+        dialect = endpoint.dialect if endpoint else DEFAULT_DIALECT
         if request.headers.get("upgrade", "").lower() == "websocket":
             return error_response(426, "fanfold folds over HTTP, not over a WebSocket.")
         router = request.get(ROUTER, self._router)
@@ -173,7 +172,7 @@ class Relay:
 
 
 def error_response(
-    status: int, text: str, dialect: Dialect = CHAT, kind: str = "invalid_request_error"
+    status: int, text: str, dialect: Dialect = DEFAULT_DIALECT, kind: str = "invalid_request_error"
 ) -> web.Response:
     """An error in the dialect's own format."""
     return _json(status, dialect.error(text, kind))

@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fanfold.dialects import Dialect
     from fanfold.dialects.request import Request
     from fanfold.items import Item
 
@@ -40,8 +41,6 @@ def schema(handle: bool = False) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": ["handle"]}
 
 
-def definition(dialect: str) -> dict[str, Any]:
+def definition(dialect: "Dialect") -> dict[str, Any]:
     """An entry for a request's `tools`."""
-    from fanfold.dialects.tools import declaration
-
-    return declaration(dialect, NAME, DESCRIPTION, schema())
+    return dialect.tool_declaration(NAME, DESCRIPTION, schema())

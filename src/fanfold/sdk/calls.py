@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx2
 
+from fanfold.dialects import Endpoint
 from fanfold.engine import Context, expect
 from fanfold.errors import InputError
 from fanfold.upstream import Post
@@ -41,23 +42,29 @@ def on_this_loop(post: AsyncPost) -> Post | None:
     return blocking
 
 
-def with_body(
-    request: httpx2.Request,
-    body: bytes | None,
-    more: Mapping[str, str] | None = None,
-    timeout: float | None = None,
-) -> httpx2.Request:
+def with_body(request: httpx2.Request, body: bytes | None) -> httpx2.Request:
     """Copies a request with another body, or returns it unchanged if `body` is None."""
     if body is None:
         return request
     headers, extensions = request.headers.copy(), dict(request.extensions)
     for stale in ("content-length", "transfer-encoding"):
         headers.pop(stale, None)
-    if more:
-        headers.pop("idempotency-key", None)  # this is another call, not the same one again
-        headers.update(more)
-    if timeout:
-        extensions["timeout"] = httpx2.Timeout(timeout).as_dict()
     return httpx2.Request(
         request.method, request.url, headers=headers, content=body, extensions=extensions
     )
+
+
+def side_call(
+    request: httpx2.Request,
+    endpoint: Endpoint,
+    body: bytes,
+    more: Mapping[str, str],
+    timeout: float,
+) -> httpx2.Request:
+    """Makes an unstreamed request of fanfold's own, to the same place as a client's."""
+    call = with_body(request, body)
+    call.url = httpx2.URL(endpoint.dialect.unstreamed(str(request.url)))
+    call.headers.pop("idempotency-key", None)  # this is another call, not the same one again
+    call.headers.update(more)
+    call.extensions["timeout"] = httpx2.Timeout(timeout).as_dict()
+    return call

@@ -10,13 +10,12 @@ from typing import Any
 
 import httpx2
 
-from fanfold.dialects import MESSAGES
-from fanfold.dialects.endpoints import Endpoint, find_endpoint
+from fanfold.dialects import Endpoint, find_endpoint
 from fanfold.dialects.headers import is_signed
 from fanfold.dialects.unfolded import may_be_conversation, unfolded_notice
 from fanfold.engine import Context, Exchange, expect, read_owner
 from fanfold.errors import InputError
-from fanfold.sdk.calls import context_of, on_this_loop, with_body
+from fanfold.sdk.calls import context_of, on_this_loop, side_call, with_body
 from fanfold.transport import asend_with_retries, send_with_retries
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Post, Upstream
 
@@ -128,7 +127,7 @@ class Client(_FoldingClient, httpx2.Client):
             return send(request, stream=stream, **options)
 
         def post(body: bytes, headers: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
-            response = send(with_body(request, body, headers, timeout), **options)
+            response = send(side_call(request, endpoint, body, headers, timeout), **options)
             return response.status_code, response.content
 
         request.read()
@@ -136,7 +135,7 @@ class Client(_FoldingClient, httpx2.Client):
             self._exchange(request, endpoint, owner, post, options.get("auth")),
             request,
             lambda body: send(with_body(request, body), stream=True, **options),
-            _may_peek(endpoint),
+            endpoint.dialect.may_peek,
         )
         if not stream:
             try:
@@ -160,7 +159,7 @@ class AsyncClient(_FoldingClient, httpx2.AsyncClient):
         async def post(
             body: bytes, headers: Mapping[str, str], timeout: float
         ) -> tuple[int, bytes]:
-            response = await send(with_body(request, body, headers, timeout), **options)
+            response = await send(side_call(request, endpoint, body, headers, timeout), **options)
             return response.status_code, response.content
 
         await request.aread()
@@ -169,7 +168,7 @@ class AsyncClient(_FoldingClient, httpx2.AsyncClient):
             self._exchange(request, endpoint, owner, on_this_loop(post), options.get("auth")),
             request,
             lambda body: send(with_body(request, body), stream=True, **options),
-            _may_peek(endpoint),
+            endpoint.dialect.may_peek,
         )
         if not stream:
             try:
@@ -177,12 +176,3 @@ class AsyncClient(_FoldingClient, httpx2.AsyncClient):
             finally:
                 await response.aclose()
         return response
-
-
-def _may_peek(endpoint: Endpoint) -> bool:
-    """Whether a stream's first events may be read before the SDK gets the response.
-
-    Anthropic's SDK sets a stream's idle timeout once `send` has returned, and it holds only if
-    nothing has been read by then. Its API refuses by status, so no retry is lost.
-    """
-    return endpoint.dialect is not MESSAGES

@@ -8,7 +8,7 @@ import httpx2
 import msgspec
 from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, CallNext
 
-from fanfold.dialects.endpoints import find_endpoint
+from fanfold.dialects import find_endpoint
 from fanfold.dialects.request import to_json
 from fanfold.engine import Context, Exchange, read_owner
 from fanfold.errors import InputError

@@ -5,9 +5,7 @@ import re
 from aiohttp import web
 from multidict import CIMultiDict
 
-from fanfold.dialects import CHAT, MESSAGES, Dialect
-from fanfold.dialects.asking import key_headers
-from fanfold.dialects.endpoints import find_endpoint
+from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Dialect, find_endpoint
 from fanfold.proxy.relay import USES_SERVER_KEY
 from fanfold.proxy.routing import Router
 from fanfold.server.providers import provider_key
@@ -43,7 +41,8 @@ def presented_key(request: web.Request) -> str:
 def dialect_of(request: web.Request) -> Dialect:
     if endpoint := find_endpoint(request.method, request.path):
         return endpoint.dialect
-    return MESSAGES if "anthropic-version" in request.headers else CHAT
+    versioned = (d for d in DIALECTS.values() if d.version_header in request.headers)
+    return next(versioned, DEFAULT_DIALECT)
 
 
 def with_server_key(request: web.Request, settings: Settings, owner: str) -> web.Request:
@@ -64,7 +63,7 @@ def with_server_key(request: web.Request, settings: Settings, owner: str) -> web
     headers[OWNER_HEADER] = owner
     if route := router.route(request.rel_url.raw_path_qs, headers):
         key = provider_key(settings, route[0])
-        for name, value in key_headers(dialect_of(request), key).items():
+        for name, value in dialect_of(request).auth_headers(key).items():
             headers.setdefault(name, value)
     request[USES_SERVER_KEY] = True
     return request.clone(headers=headers)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from fanfold.console.site import PageRequest
+from fanfold.dialects import DIALECT_NAMES, DIALECTS
 from fanfold.models import price_list, table
 from fanfold.settings import (
     Layer,
@@ -47,9 +48,7 @@ _CHOICES = {
     "cost_tracking": _SWITCH,
     "summary.dialect": {
         "": "Found from the address",
-        "chat": "Chat Completions",
-        "responses": "Responses",
-        "messages": "Messages",
+        **{name: DIALECTS[name].title for name in DIALECT_NAMES},
     },
 }
 _NEW_MODEL, _NEW_LIMIT = "new_model", "new_limit"

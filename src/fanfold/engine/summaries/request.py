@@ -6,13 +6,16 @@ from concurrent.futures import CancelledError, Future
 from functools import cached_property
 from typing import Any, TypeVar
 
+import msgspec
+
 from fanfold.concurrency import BackgroundLoop, on_daemon_thread
 from fanfold.costs.accounts import SpendingRefused
-from fanfold.dialects import MESSAGES
-from fanfold.dialects.answers import Answer, read_answer
-from fanfold.dialects.asking import PURPOSE_HEADER, Cached, Quirk, find_quirks, follow_up, question
-from fanfold.dialects.refusals import Overflow, read_refusal
-from fanfold.dialects.values import blocks_of, count, nested
+from fanfold.dialects import Dialect
+from fanfold.dialects.headers import KEY_HEADERS
+from fanfold.dialects.refusals import Overflow
+from fanfold.dialects.replies import Answer, read_answer
+from fanfold.dialects.request import to_json
+from fanfold.dialects.summaries import PURPOSE_HEADER, Cached, Quirk, SummaryCall, find_quirks
 from fanfold.engine.model_limits import learn_limit, learned_limit
 from fanfold.engine.recorder import Recorder
 from fanfold.engine.services import Services
@@ -157,7 +160,7 @@ class SummaryRequest:
 
     def _from_the_view(self) -> str | None:
         """None if the view can't take one more message and a reply, or offers hosted tools."""
-        snapshot, history = self.snapshot, self.snapshot.history
+        snapshot, history, request = self.snapshot, self.snapshot.history, self.snapshot.request
         if not self.summariser.continues or self._has_open_call():
             return None
         entries, size = snapshot.entries(), snapshot.tokens
@@ -170,14 +173,13 @@ class SummaryRequest:
                     sum(map(count_item, history.items[self.covers :])) * snapshot.model.scale
                 )
         left = int(snapshot.window * 0.98 - size - count_text(self._asked) * snapshot.model.scale)
-        budget = count(snapshot.request.fields.get("thinking"), "budget_tokens")
+        budget = request.dialect.thinking_budget(request.fields)
         if left < budget + self._words * _TOKENS_PER_WORD:
             return None
-        most, local = self._cap(left, budget), bool(self.server)
-        body = follow_up(
-            snapshot.request, entries, self._asked, most, self._cached(), local, self._quirks
-        )
-        return self._accepted(self._ask(body)) if body else None
+        call = self._summary_call(self._asked, self._cap(left, budget))
+        last, *view = msgspec.json.decode(to_json([request.entries[-1], *entries]))
+        body = request.dialect.summary_follow_up(call, request.fields, view, last, self._cached())
+        return self._accepted(self._ask(to_json(body))) if body else None
 
     def _from_a_transcript(self, most_parts: int) -> str:
         snapshot, to = self.snapshot, self.summariser
@@ -212,7 +214,7 @@ class SummaryRequest:
         """A call that a provider's own tool still has to answer allows no message after it."""
         items = self.snapshot.history.items[: self.covers]
         calls = {p.id for item in items[-2:] for p in item.parts if p.kind == "call" and not p.late}
-        if self.snapshot.request.dialect is MESSAGES:  # there, only a server's tools are late
+        if self.snapshot.request.dialect.late_calls_block:
             calls |= {p.id for item in items for p in item.parts if p.kind == "call" and p.late}
         return bool(calls - {p.id for item in items for p in item.parts if p.kind == "result"})
 
@@ -230,8 +232,7 @@ class SummaryRequest:
 
     def _ends_a_turn_with_thinking(self) -> bool:
         """Whether a user's message would make the provider drop thinking that it has cached."""
-        edits = blocks_of(nested(self.snapshot.request.fields, "context_management", "edits"))
-        if any(nested(edit, "keep") in ("all", {"type": "all"}) for edit in edits):
+        if self.snapshot.request.dialect.keeps_thinking(self.snapshot.request.fields):
             return False
         for item in reversed(self.snapshot.history.items[: self.covers]):
             if item.has("thinking") or (item.role == "user" and not item.has("result")):
@@ -245,12 +246,15 @@ class SummaryRequest:
 
     # Calling
 
+    def _summary_call(self, text: str, max_tokens: int) -> SummaryCall:
+        return SummaryCall(self.summariser.model, text, max_tokens, bool(self.server), self._quirks)
+
     def _ask_alone(self, prompt: str, reply: int) -> Answer:
         to = self.summariser
         if not to.function:
-            route = self.snapshot.request if to.beside else None
-            local, quirks = bool(self.server), self._quirks
-            return self._ask(question(to.dialect, to.model, prompt, reply, route, local, quirks))
+            client = self.snapshot.request.fields if to.beside else None
+            body = to.dialect.summary_request(self._summary_call(prompt, reply), client)
+            return self._ask(to_json(body))
         text = self._wait(on_daemon_thread(to.function, prompt))
         if not isinstance(text, str):
             raise SummaryError(f"the summariser returned a {type(text).__name__}, not text")
@@ -289,11 +293,11 @@ class SummaryRequest:
             response = self._wait(post(to.url, {**to.headers, **_HEADERS}, body, direct))
         if response.status != 200:
             unbilled()
-            raise _trouble(response)
+            raise _trouble(to.dialect, response)
         try:
             answer = read_answer(to.dialect, response.body)
         except ValueError:
-            raise _trouble(response) from None
+            raise _trouble(to.dialect, response) from None
         if answer.usage:
             self.recorder.bill_summary(self.snapshot, answer.usage, to.model, bool(self.server))
         return answer
@@ -336,7 +340,7 @@ class SummaryRequest:
         """A credential that was labelled once may be repeated bare."""
         found = {secret for passage in self._passages for secret in credentials(passage)}
         headers = self.snapshot.upstream.headers
-        keys = (headers.get(name, "") for name in ("authorization", "x-api-key", "api-key"))
+        keys = (headers.get(name, "") for name in KEY_HEADERS)
         found.update(key.split()[-1] for key in keys if len(key.strip()) > 16)
         return sorted(found, key=len, reverse=True)
 
@@ -378,10 +382,10 @@ class SummaryRequest:
         yield from (bytes(field).decode() for field in snapshot.instructions.fields)
 
 
-def _trouble(response: SummaryResponse) -> SummaryError:
+def _trouble(dialect: Dialect, response: SummaryResponse) -> SummaryError:
     """The body is not quoted: providers echo requests and keys."""
     status = response.status
-    refusal = read_refusal(status, response.body)
+    refusal = dialect.read_refusal(status, response.body)
     if refusal or status in (400, 422):
         refused = Refused(f"the provider refused the request (HTTP {status})")
         refused.overflow = refusal if isinstance(refusal, Overflow) else None

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from cachetools import LRUCache
 
 from fanfold.concurrency import BackgroundLoop
-from fanfold.dialects.asking import Quirk
+from fanfold.dialects.summaries import Quirk
 from fanfold.engine.conversations import LiveConversation
 from fanfold.engine.orders import Orders
 from fanfold.engine.policy import messages_until_due

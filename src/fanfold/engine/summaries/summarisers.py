@@ -5,9 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from fanfold.dialects import CHAT, DIALECTS, MESSAGES, Dialect
-from fanfold.dialects.asking import address, key_headers
-from fanfold.dialects.endpoints import find_endpoint, unstreamed
+from fanfold.dialects import (
+    DEFAULT_DIALECT,
+    DIALECTS,
+    Dialect,
+    dialect_of_provider,
+    dialect_of_url,
+    find_endpoint,
+)
 from fanfold.engine.snapshot import Snapshot
 from fanfold.models.local import LocalServers
 from fanfold.models.traits import without_tools
@@ -36,7 +41,7 @@ class Summariser:
 
     function: Function | None = None
     model: str = ""
-    dialect: Dialect = CHAT
+    dialect: Dialect = DEFAULT_DIALECT
     base: str = ""
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -82,7 +87,7 @@ def find_summariser(
     configured = key or summary.url or summary.key_variable
     if not model or not (configured or servers.look(base, snapshot.request.model, {})):
         return None
-    usual = MESSAGES if provider_at(base) == "anthropic" or base.endswith(MESSAGES.path) else CHAT
+    usual = dialect_of_url(base) or dialect_of_provider(provider_at(base))
     dialect = DIALECTS.get(summary.dialect or "") or (
         usual if summary.url else snapshot.request.dialect
     )
@@ -90,15 +95,15 @@ def find_summariser(
         model=model,
         dialect=dialect,
         base=base,
-        url=address(base, dialect),
-        headers=key_headers(dialect, key),
+        url=dialect.address(base, model),
+        headers=dialect.auth_headers(key),
         unset="" if key else summary.key_variable or "",
     )
 
 
 def _beside(snapshot: Snapshot, model: str) -> Summariser:
     upstream, request = snapshot.upstream, snapshot.request
-    url = unstreamed(upstream.url)
+    url = request.dialect.unstreamed(upstream.url)
     endpoint = find_endpoint("POST", urlsplit(url).path)
     if endpoint and endpoint.model and model != request.model:
         url = re.sub(rf"/{re.escape(endpoint.model)}(?=[/:])", lambda _: f"/{model}", url)

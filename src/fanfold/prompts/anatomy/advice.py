@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from fanfold.dialects import DIALECTS
 from fanfold.prompts.anatomy.report import BURIED, Anatomy
 from fanfold.prompts.outline import first_words
 from fanfold.prompts.target import Target
@@ -63,7 +64,7 @@ def _roles(anatomy: Anatomy) -> Iterator[str]:
     if "developer" in anatomy.unused_roles and homes:
         if Target.of(anatomy.model).roles == "developer":
             yield f"Project rules belong in the developer role, which {anatomy.model} has."
-    elif anatomy.dialect == "messages" and "system" in homes:
+    elif DIALECTS[anatomy.dialect].system_blocks and "system" in homes:
         places = {section.place for section in anatomy.sections if section.role == "system"}
         if places == {"system"} and not all(section.project for section in anatomy.sections):
             yield "Give the project's rules a system block of their own."

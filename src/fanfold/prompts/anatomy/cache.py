@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from fanfold.dialects import PROMPT_FIELDS
 from fanfold.dialects.request import Request
 from fanfold.models.tokens import count_text
 from fanfold.prompts.anatomy.pieces import (
@@ -77,7 +78,7 @@ def _extends(earlier: Request, later: Request) -> bool:
     """Whether the later request keeps the earlier as its prefix. Equal bytes are not parsed."""
     pairs = enumerate(zip(earlier.entries, later.entries, strict=False))
     same = next((at for at, (old, new) in pairs if old != new), None)
-    fields = ("tools", "functions", "system", "instructions")
+    fields = ("tools", "functions", *PROMPT_FIELDS)
     if any(earlier.fields.raw.get(field) != later.fields.raw.get(field) for field in fields):
         same = 0
     if same is None:

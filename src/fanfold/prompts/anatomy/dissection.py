@@ -42,9 +42,7 @@ _MOST_IN_HISTORY = 20
 def dissect(request: Request, settings: Settings) -> Anatomy:
     pieces, sizes = pieces_of(request), TokenCounts()
     read = [piece for piece in pieces if piece.kind != SCHEMA]
-    names = ["system", "developer", "user", "assistant", "tool"]
-    if request.dialect.name == "messages":
-        names = ["system", "user", "assistant"]
+    names = list(request.dialect.roles)
     roles = _roles(read, sizes, names)
     layout = _Layout(read, sizes)
     anatomy = Anatomy(

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fanfold.dialects.parts import read_block
-from fanfold.dialects.request import Request
-from fanfold.dialects.values import blocks_of
+from fanfold.dialects import PROMPT_FIELDS
+from fanfold.dialects.blocks import read_block
+from fanfold.dialects.request import Request, prompt_blocks
 from fanfold.folding.analysis.speakers import spans_of, split_record
 from fanfold.items import Item, Part
 from fanfold.models.tokens import count_text
@@ -61,8 +61,8 @@ def pieces_of(request: Request) -> list[RequestPiece]:
 def field_pieces(request: Request) -> Iterator[RequestPiece]:
     for field in ("tools", "functions"):
         yield from _schemas(request.fields.get(field), "tools")
-    for field in ("system", "instructions"):
-        blocks = blocks_of(request.fields.get(field))
+    for field in PROMPT_FIELDS:
+        blocks = prompt_blocks(request.fields.get(field))
         for number, block in enumerate(blocks, 1):
             place = f"{field} block {number}" if len(blocks) > 1 else field
             yield RequestPiece(place, "system", INSTRUCTIONS, read_block(block).text)

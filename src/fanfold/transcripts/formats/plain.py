@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from fanfold.dialects import HISTORY_FIELDS
 from fanfold.dialects.request import Request
 from fanfold.errors import InputError
 from fanfold.events import Usage
@@ -22,7 +23,8 @@ def recognises(record: Any) -> bool:
 def has_history(record: Any) -> bool:
     if not isinstance(record, dict) or "call_id" in record:
         return False
-    return isinstance(record.get("messages"), list) or isinstance(record.get("input"), list | str)
+    listed = any(isinstance(record.get(field), list) for field in HISTORY_FIELDS)
+    return listed or isinstance(record.get("input"), str)
 
 
 def read(records: Records) -> list[Transcript]:

@@ -1,13 +1,14 @@
-"""Roles, blocks, calls and results, as every dialect reads them."""
+"""Reads roles, content blocks, calls and results, and moves cache markers."""
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from fanfold.dialects.media import read_media
-from fanfold.dialects.values import Json, blocks_of
+from fanfold.dialects.values import Json, blocks_of, nested, without
 from fanfold.items import Part, Role
 
 MARKERS = ("cache_control", "prompt_cache_breakpoint")  # ask for a cache entry up to their block
@@ -17,6 +18,7 @@ _UNREADABLE = re.compile(r"encrypted_\w+|signature|fingerprint")
 _BASE64 = re.compile(r"[\w+/-]{60}")
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
 _UNSTABLE = {*MARKERS, "id", "status"}
+_UNMARKABLE = ("thinking", "redacted_thinking")
 _HOLDERS = (dict, list)
 _TOO_DEEP = "(deeply nested) "  # makes it text, which nothing walks
 # Beside the usual roles, those of gateways and of local models' chat templates.
@@ -105,3 +107,32 @@ def _is_encoded(key: str, value: Any) -> bool:
         return True
     text = value if isinstance(value, str) else ""
     return bool(_DATA_URL.match(text) or (key == "data" and _BASE64.match(text)))
+
+
+def unmarked(value: Any) -> Any:
+    """A message, a block, a tool or a list of them, without markers. A call's input is its own."""
+    if isinstance(value, list):
+        return list(map(unmarked, value))
+    if isinstance(value, dict) and "content" in value:
+        value = {**value, "content": unmarked(value["content"])}
+    return without(value, *MARKERS)
+
+
+def last_cache_control(values: Sequence[Any]) -> Any:
+    """The last `cache_control` on these messages or blocks, or None."""
+    for value in reversed(values):
+        content = nested(value, "content")
+        inner = last_cache_control(content) if isinstance(content, list) else None
+        if marker := nested(value, "cache_control") or inner:
+            return marker
+    return None
+
+
+def marked(messages: Sequence[Json], marker: Any) -> list[Json]:
+    """The messages with a marker on the last block that can take one."""
+    for at in reversed(range(len(messages))):
+        *blocks, last = blocks_of(messages[at].get("content")) or [None]
+        if isinstance(last, dict) and last.get("type") not in _UNMARKABLE:
+            content = [*blocks, {**last, "cache_control": marker}]
+            return [*messages[:at], {**messages[at], "content": content}, *messages[at + 1 :]]
+    return list(messages)

@@ -1,10 +1,14 @@
-"""Finds the tools in a request that a provider or a gateway would run by itself."""
+"""What every dialect needs to write a summary's request, which is never streamed."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Iterator, Mapping, Sequence
+from enum import Enum, IntEnum
+from typing import Any, NamedTuple
 
 from fanfold.dialects.values import Json, blocks_of, nested
+
+PURPOSE_HEADER = "x-fanfold-purpose"
+SHORT_CAP = 4_096  # every model can write this many tokens
 
 # The types that a client runs. New types keep appearing, so any other counts as hosted.
 _CLIENTS_OWN = re.compile(
@@ -18,8 +22,54 @@ _BRINGS_TOOLS = re.compile(
 )
 
 
+class Cached(IntEnum):
+    """How much of a view the provider's cache holds."""
+
+    NOTHING = 0
+    INSTRUCTIONS = 1
+    EARLIER_REQUEST = 2  # all before the newest reply
+    ALL = 3
+
+
+class Quirk(Enum):
+    """A provider's rule for these requests, and how it words a refusal under that rule."""
+
+    NO_USER_AFTER_TOOL = rb"role 'user' after role 'tool'"
+    NO_UNSTREAMED_THINKING = rb"enable_thinking (?:must be set to false|only supports? stream)"
+    NO_CACHE_OPTIONS = rb"prompt_cache_options"
+    OTHER_CAP_NAME = (
+        rb"(?:unsupported|unrecognized|unknown|extra).{0,80}max_(?:completion_)?tokens"
+        rb"|max_(?:completion_)?tokens.{0,40}(?:not (?:supported|permitted)|unsupported)"
+    )
+    SHORT_REPLIES = (
+        rb"max_\w{0,11}tokens.{0,60}(?:too large|less than|at most|maximum|range|exceed|should be)"
+    )
+
+
+class SummaryCall(NamedTuple):
+    """What a summariser is asked."""
+
+    model: str
+    text: str
+    max_tokens: int
+    local: bool = False  # the server runs on this machine or network
+    quirks: Container[Quirk] = ()
+
+    @property
+    def cap(self) -> int:
+        """The cap to send for the reply."""
+        short = Quirk.SHORT_REPLIES in self.quirks
+        return min(self.max_tokens, SHORT_CAP) if short else self.max_tokens
+
+
+def find_quirks(error: bytes) -> set[Quirk]:
+    """Returns the rules that an error's wording shows."""
+    text = error[:2_000].lower()
+    return {quirk for quirk in Quirk if re.search(quirk.value, text)}
+
+
 def hosted_tools(fields: Mapping[str, Any], entries: Sequence[Json]) -> set[str]:
-    """The types of the hosted tools that a request declares, in its fields or in its history."""
+    """Returns the types of a request's tools that a provider or gateway would run by itself."""
     declared = [*blocks_of(fields.get("tools")), *(t for e in entries for t in _declared_in(e))]
     return {kind for tool in declared for kind in _hosted(tool)}
 
