@@ -30,7 +30,7 @@ _ROLES: dict[str, Role] = {
 
 
 def role_of(message: Json) -> Role:
-    """An unknown role counts as instructions, which stay with their turn and outlive a cut."""
+    """Reads a message's role. An unknown one counts as instructions, which outlive a cut."""
     if not isinstance(role := message.get("role"), str):
         raise ValueError(f"a message has the role {role!r:.60}")
     if known := _ROLES.get(role.strip().lower()):
@@ -41,7 +41,7 @@ def role_of(message: Json) -> Role:
 
 
 def read_block(block: Any) -> Part:
-    """Text, an image, a document, or something unknown that travels with its turn."""
+    """Reads text, an image, a document, or something unknown that travels with its turn."""
     if not isinstance(block, dict):
         return Part("text", str(block))
     if isinstance(text := block.get("text"), str):
@@ -50,7 +50,7 @@ def read_block(block: Any) -> Part:
 
 
 def read_result(call_id: Any, content: Any, failed: bool = False, late: bool = False) -> list[Part]:
-    """A result, followed by any images in it."""
+    """Reads a result, followed by any images in it."""
     if isinstance(content, str):
         return [Part("result", content, str(call_id), failed=failed, late=late)]
     parts = [read_block(block) for block in blocks_of(content)]
@@ -60,7 +60,7 @@ def read_result(call_id: Any, content: Any, failed: bool = False, late: bool = F
 
 
 def read_call(call_id: Any, name: Any, arguments: Any, late: bool = False) -> Part:
-    """Clients re-serialise arguments, so their spacing must not matter."""
+    """Reads a call, with its arguments as compact JSON, since clients change their spacing."""
     return Part("call", _compact(arguments), str(call_id), str(name), late=late)
 
 
@@ -86,13 +86,14 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def opaque(block: Json) -> Part:
+    """Reads a block of an unknown type, which is identified by its hash."""
     stable = {key: value for key, value in block.items() if key not in _UNSTABLE}
     digest = hashlib.sha256(msgspec.json.encode(stable, order="sorted")).hexdigest()[:16]
     return Part("opaque", readable(stable), digest, str(block.get("type")))
 
 
 def readable(value: Any) -> str:
-    """A block as JSON, without the signatures and encoded data that are not text."""
+    """Returns a block as JSON, without the signatures and encoded data that are not text."""
     return msgspec.json.encode(_without_unreadable(value)).decode()
 
 
@@ -110,7 +111,7 @@ def _is_encoded(key: str, value: Any) -> bool:
 
 
 def unmarked(value: Any) -> Any:
-    """A message, a block, a tool or a list of them, without markers. A call's input is its own."""
+    """Removes the markers from messages, blocks or tools, but not from a call's input."""
     if isinstance(value, list):
         return list(map(unmarked, value))
     if isinstance(value, dict) and "content" in value:
@@ -119,7 +120,7 @@ def unmarked(value: Any) -> Any:
 
 
 def last_cache_control(values: Sequence[Any]) -> Any:
-    """The last `cache_control` on these messages or blocks, or None."""
+    """Returns the last `cache_control` on these messages or blocks, or None."""
     for value in reversed(values):
         content = nested(value, "content")
         inner = last_cache_control(content) if isinstance(content, list) else None
@@ -129,7 +130,7 @@ def last_cache_control(values: Sequence[Any]) -> Any:
 
 
 def marked(messages: Sequence[Json], marker: Any) -> list[Json]:
-    """The messages with a marker on the last block that can take one."""
+    """Puts a marker on the last block that can take one."""
     for at in reversed(range(len(messages))):
         *blocks, last = blocks_of(messages[at].get("content")) or [None]
         if isinstance(last, dict) and last.get("type") not in _UNMARKABLE:

@@ -1,4 +1,4 @@
-"""Request bodies as they come over HTTP: compressed or not, and never past the limit."""
+"""Decompresses request bodies, up to a limit on their size."""
 
 import gzip
 import io
@@ -23,7 +23,7 @@ class TooLargeError(InputError):
 
 
 def decode_body(body: bytes, encoding: str) -> bytes | None:
-    """None if it can't be decoded, in which case the provider has to judge it."""
+    """Decompresses a body. Returns None if it can't, and then the provider has to judge it."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):
         return body

@@ -216,7 +216,7 @@ def _wrote_nothing(chunk: _Chunk) -> bool:
 
 
 def _signed_by_claude(message: Json) -> list[str]:
-    """The fields in which gateways carry Claude's thinking, which is bound to its prefix."""
+    """Returns the fields in which gateways carry Claude's thinking, which is bound to a prefix."""
     details = blocks_of(message.get("reasoning_details"))
     if any(str(nested(detail, "format")).startswith("anthropic") for detail in details):
         return ["reasoning_details", "reasoning"]

@@ -1,4 +1,4 @@
-"""Images, documents and audio: what they are and roughly what they cost, never by their base64."""
+"""Reads images, documents and audio, and estimates their tokens from their content."""
 
 import binascii
 import hashlib
@@ -60,7 +60,7 @@ def _document(block: dict[str, Any], source: str, digest: str) -> Part:
 
 
 def _source(value: Any) -> str:
-    """The data, URL or file id, however deeply the dialect nests it."""
+    """Returns the data, URL or file id, however deeply the dialect nests it."""
     while isinstance(value, dict):
         inner = next((value[key] for key in _SOURCES if value.get(key)), None)
         if inner is None:

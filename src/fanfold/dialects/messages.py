@@ -39,14 +39,14 @@ _OWN_BLOCKS = (*_THINKING, "image", "document", "compaction")
 _EFFORT = "output_config"
 
 
-class _Event(EventFields):
+class _MessagesEvent(EventFields):
     content: list[TypedBlock] | str | None = None
     stop_reason: Any = None
     delta: Any = None
-    message: "_Event | str | None" = None
+    message: "_MessagesEvent | str | None" = None
 
 
-_EVENT = msgspec.json.Decoder(_Event)
+_EVENT = msgspec.json.Decoder(_MessagesEvent)
 
 
 class Messages(RoleContentDialect):
@@ -151,7 +151,7 @@ class Messages(RoleContentDialect):
 
     def read_event(self, data: bytes) -> ReplyEvent:
         outer = _EVENT.decode(data)
-        inner = outer.message if isinstance(outer.message, _Event) else outer
+        inner = outer.message if isinstance(outer.message, _MessagesEvent) else outer
         event = inner.event(data, inner.content)
         event.provisional = outer.type == "message_start"
         stop = inner.stop_reason or nested(inner.delta, "stop_reason")
@@ -174,12 +174,12 @@ class Messages(RoleContentDialect):
             return sum(count(usage, *path) for usage in billed)
 
         return Usage(
-            input=sum(map(_prompt, billed)),
+            input=sum(map(_prompt_tokens, billed)),
             output=total("output_tokens"),
             cache_read=total("cache_read_input_tokens"),
             cache_write=total("cache_creation_input_tokens"),
             cache_write_long=total("cache_creation", "ephemeral_1h_input_tokens"),
-            context=_prompt(replies[-1]) if replies else 0,
+            context=_prompt_tokens(replies[-1]) if replies else 0,
             services=read_services(reported),
         )
 
@@ -242,7 +242,10 @@ class Messages(RoleContentDialect):
     def state(self, folded: Sequence[Item]) -> list[Item]:
         summaries = {item for item in folded for part in item.parts if part.kind == "summary"}
         held = [item for item in folded if item.role == "system" or item in summaries]
-        live = (_unexpired(item) if item.role == "system" else _tools(item) for item in held)
+        live = (
+            _without_expired_text(item) if item.role == "system" else _tool_changes(item)
+            for item in held
+        )
         return [item for item in live if item]
 
     def arrange(
@@ -252,7 +255,7 @@ class Messages(RoleContentDialect):
         if kept and kept[0][0].has("summary"):
             # The provider's own summary must stay first, and its calls beside their results.
             first = 2 if kept[0][0].has("call") else 1
-        rest = _placed(list(map(_unmarked, state)), kept[first:])
+        rest = _with_system_placed(list(map(_unmarked, state)), kept[first:])
         return [*(entry for _, entry in kept[:first]), *opening, *rest]
 
     def error(self, message: str, kind: str = "invalid_request_error", code: str = "") -> Json:
@@ -318,10 +321,10 @@ def _result(call_id: str, text: str) -> Json:
     return {"type": "tool_result", "tool_use_id": call_id, "content": text}
 
 
-def _placed(waiting: list[Any], kept: list[tuple[Item, Any]]) -> list[Any]:
-    """No user message may follow a system message, unless that only sets the effort.
+def _with_system_placed(waiting: list[Any], kept: list[tuple[Item, Any]]) -> list[Any]:
+    """Moves system messages past user messages, which may follow only one that sets the effort.
 
-    One would, after the fold or where a reply that held only thinking was left out.
+    They would meet after the fold, or where a reply that held only thinking was left out.
     """
     entries = []
     for item, entry in kept:
@@ -359,31 +362,31 @@ def _block(item: Item, key: str, call_id: str) -> Any:
 
 
 def _defers(tool: Any) -> bool:
-    """An MCP server's tools may be deferred by its own configuration."""
+    """Whether a tool may be loaded late. An MCP server's own configuration can say so."""
     return bool(nested(tool, "defer_loading")) or nested(tool, "type") == "mcp_toolset"
 
 
 def _references(result: Any) -> list[str]:
-    """The tools that a search loaded, whether the client or the provider ran it."""
+    """Returns the tools that a search loaded, whether the client or the provider ran it."""
     found = nested(result, "content", "tool_references") or nested(result, "content")
     references = (b for b in blocks_of(found) if nested(b, "type") == "tool_reference")
     return [str(block.get("tool_name")) for block in references]
 
 
 def _fetched(document: Any) -> list[Part]:
-    """A fetched page is a document that citations count. Its text is part of the result."""
+    """Reads a fetched page as a document, which citations count. Its text is in the result."""
     if not (isinstance(document, dict) and (part := read_media(document))):
         return []
     return [replace(part, tokens=0) if nested(document, "source", "type") == "text" else part]
 
 
-def _prompt(usage: Json) -> int:
+def _prompt_tokens(usage: Json) -> int:
     kinds = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     return sum(count(usage, kind) for kind in kinds)
 
 
-def _unexpired(item: Item) -> Item | None:
-    """A system message without the text that lapsed when the user next spoke."""
+def _without_expired_text(item: Item) -> Item | None:
+    """Returns a system message without the text that lapsed when the user next spoke."""
     message = msgspec.json.decode(item.raw)
     if message.pop("clear_at", None) != "next_user_message":
         return item
@@ -393,8 +396,8 @@ def _unexpired(item: Item) -> Item | None:
     return Item("system", parts, msgspec.json.encode(message)) if parts else None
 
 
-def _tools(item: Item) -> Item | None:
-    """The tool changes that the provider's own compaction block holds, as a system message."""
+def _tool_changes(item: Item) -> Item | None:
+    """Returns the tool changes in the provider's own compaction block, as a system message."""
     blocks = blocks_of(msgspec.json.decode(item.raw)["content"])
     changes = [change for block in blocks for change in blocks_of(nested(block, "tool_changes"))]
     raw = msgspec.json.encode({"role": "system", "content": changes})

@@ -1,4 +1,4 @@
-"""The refusals that a different request can cure, in each provider's wording."""
+"""Recognises the errors that a changed request can avoid, in each provider's wording."""
 
 import re
 
@@ -6,6 +6,8 @@ import msgspec
 
 
 class Overflow(msgspec.Struct, frozen=True):
+    """The request was too large."""
+
     limit: int | None = None  # the most that the prompt may take, if the error says
     sent: int | None = None
     excess: int | None = None
@@ -37,7 +39,7 @@ Refusal = (
 )
 
 # A status of 200 stands for an error inside a successful response.
-CURABLE_STATUSES = (200, 400, 413, 422)
+_RETRYABLE_STATUSES = (200, 400, 413, 422)
 _READ = 20_000  # an error that echoes the request says what matters first
 
 _TOKENS = re.compile(
@@ -91,10 +93,11 @@ _EXCESS = re.compile(r"exceeded max context length by (\d{1,9})")
 
 
 def read_refusal(status: int, body: bytes) -> Refusal | None:
+    """Returns the cause that an error names, if it is a known one."""
     # llama.cpp reports a template's objection as a fault of its own.
-    if status in (*CURABLE_STATUSES, 500) and _ALTERNATE.search(body, 0, _READ):
+    if status in (*_RETRYABLE_STATUSES, 500) and _ALTERNATE.search(body, 0, _READ):
         return RolesMustAlternate()
-    if status not in CURABLE_STATUSES:
+    if status not in _RETRYABLE_STATUSES:
         return None  # rate limits speak of tokens too
     text = body[:_READ].decode(errors="replace").lower().replace(r"\u003e", ">")
     text = _QUOTED.split(text, maxsplit=1)[0]
@@ -107,7 +110,7 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
     if _TOKENS.search(text):
         limit = _number(_LIMIT, text)
         if limit and (_number(_REPLY, text) or 0) >= limit:
-            return None  # it is the reply's maximum that is too large, and no fold cures that
+            return None  # it is the reply's maximum that is too large, and no fold helps
         return Overflow(limit, _number(_SENT, text), _number(_EXCESS, text))
     if status == 413 or _BYTES.search(text):
         return Overflow(of_bytes=True)
@@ -115,7 +118,7 @@ def read_refusal(status: int, body: bytes) -> Refusal | None:
 
 
 def unexplained(status: int | None) -> Invalid | None:
-    """What is left to say of an error in which `read_refusal` found no cause."""
+    """Classifies an error in which `read_refusal` found no cause."""
     return Invalid() if status in (400, 422) else None
 
 

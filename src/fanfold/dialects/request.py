@@ -1,4 +1,4 @@
-"""A request, split into its history and everything else, with each message left as it came."""
+"""Splits a request into its history and its other fields, and leaves each message as it came."""
 
 import copy
 import json
@@ -61,7 +61,7 @@ class LazyFields(Mapping[str, Any]):
 
 
 class Request:
-    """`entries` are the messages: `Raw` JSON off the wire, or the caller's own objects."""
+    """A model call. `entries` are its messages: `Raw` JSON, or the caller's own objects."""
 
     def __init__(
         self, dialect: Dialect | None, fields: dict[str, Raw], entries: Sequence[Any], model: str
@@ -78,13 +78,13 @@ class Request:
 
     @classmethod
     def parse(cls, body: bytes, dialect: Dialect | None = None, model: str = "") -> "Request":
-        """From JSON: a request body or a bare list of messages."""
+        """Reads JSON: a request body or a bare list of messages."""
         try:
             try:
                 return cls._split(body, dialect, model)
             except msgspec.DecodeError:
                 # Clients that cut strings by UTF-16 length leave half characters in histories.
-                return cls._split(_mended(body), dialect, model)
+                return cls._split(_without_lone_surrogates(body), dialect, model)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise InputError(f"not a conversation in JSON: {why_unreadable(error)}") from error
 
@@ -102,7 +102,7 @@ class Request:
 
     @classmethod
     def of(cls, value: Any, dialect: Dialect | None = None, model: str = "") -> "Request":
-        """From a list of messages or a whole request, as dicts or as the SDKs' objects."""
+        """Takes a list of messages or a whole request, as dicts or as the SDKs' objects."""
         if isinstance(value, list | tuple):
             return cls(dialect, {}, list(value), model)
         if not isinstance(value, Mapping):
@@ -122,7 +122,7 @@ class Request:
         return cls(dialect, others, list(history), model)
 
     def read(self, index: int) -> tuple[Item, Any]:
-        """An entry as an item, and a snapshot that stays equal to it until it is changed."""
+        """Reads an entry as an item, with a copy that stays equal to it until it is changed."""
         entry = self.entries[index]
         try:
             raw = bytes(entry) if isinstance(entry, Raw) else to_json(entry)
@@ -138,7 +138,7 @@ class Request:
         return item, Raw(raw) if isinstance(entry, Raw) else _snapshot(entry)
 
     def instructions(self) -> list[Raw]:
-        """The fields outside the history that the model reads."""
+        """Returns the fields outside the history that the model reads."""
         return [self.fields.raw[f] for f in self.dialect.instruction_fields if f in self.fields]
 
     def reply_room(self) -> int:
@@ -177,7 +177,7 @@ def prompt_blocks(value: Any) -> list[Any]:
 
 
 def instruction_text(field: Raw) -> str:
-    """A system prompt as its text, and tool schemas as their JSON."""
+    """Returns a system prompt as its text, and tool schemas as their JSON."""
     try:
         blocks = prompt_blocks(msgspec.json.decode(field))
         if all(isinstance(block, dict) and block.get("type") == "text" for block in blocks):
@@ -189,12 +189,12 @@ def instruction_text(field: Raw) -> str:
 
 def to_json(value: Any) -> bytes:
     try:
-        return msgspec.json.encode(value, enc_hook=_plain)
+        return msgspec.json.encode(value, enc_hook=_to_builtin)
     except UnicodeEncodeError:
-        return _mended(json.dumps(value, default=_plain).encode())
+        return _without_lone_surrogates(json.dumps(value, default=_to_builtin).encode())
 
 
-def _plain(value: Any) -> Any:
+def _to_builtin(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", exclude_unset=True, by_alias=True, warnings=False)
     if isinstance(value, Raw):
@@ -204,7 +204,7 @@ def _plain(value: Any) -> Any:
     raise InputError(f"a {type(value).__name__} is not part of any request format")
 
 
-def _mended(body: bytes) -> bytes:
+def _without_lone_surrogates(body: bytes) -> bytes:
     return _SURROGATE.sub(lambda match: match[1] or rb"\ufffd", body)
 
 
@@ -239,7 +239,7 @@ def _snapshot(value: Any) -> Any:
 
 
 class _ModelSnapshot:
-    """An SDK's object. Pydantic's own copying and comparing take several times as long."""
+    """A copy of an SDK's object. Pydantic's own copying and comparing are much slower."""
 
     __slots__ = ("_extra", "_fields", "_kind")
 

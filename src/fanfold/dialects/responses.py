@@ -39,12 +39,12 @@ _TEXT_OUTPUTS = (*_BLOCK_OUTPUTS, "local_shell_call_output", "apply_patch_call_o
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
-class _Event(EventFields):
+class _ResponsesEvent(EventFields):
     output: list[TypedBlock] | str | None = None
-    response: "_Event | None" = None
+    response: "_ResponsesEvent | None" = None
 
 
-_EVENT = msgspec.json.Decoder(_Event)
+_EVENT = msgspec.json.Decoder(_ResponsesEvent)
 
 
 class Responses(RoleContentDialect):
@@ -221,7 +221,7 @@ class Responses(RoleContentDialect):
         ]
 
     def orphans(self, items: Sequence[Item], shown: Sequence[int]) -> Container[int]:
-        """One reasoning item may lead several calls, and a cut can fall after a result."""
+        # One reasoning item may lead several calls, and a cut can fall after a result.
         found, previous, lost = set(), -1, False
         for position in shown:
             for skipped in range(position - 1, previous, -1):
@@ -295,7 +295,7 @@ def _kind(item: Json) -> Any:
 
 
 def _last_stream(shell_output: Json) -> str:
-    """The field that holds the end of what the commands printed, or "" if there is none."""
+    """Returns the field that holds the end of what the commands printed, if there is one."""
     last = (blocks_of(shell_output.get("output")) or [None])[-1]
     stream = "stderr" if nested(last, "stderr") else "stdout"
     return stream if isinstance(nested(last, stream), str) else ""
@@ -306,7 +306,7 @@ def _leads(item: Item) -> bool:
 
 
 def _type(item: Item) -> str:
-    """The type of an item that holds state. A tool's name must not pass for one."""
+    """Returns the type of an item that holds state. A tool's name must not pass for one."""
     named = (p.name for p in item.parts if p.kind != "call" or p.name == _TOOL_SEARCH)
     return next(named, "")
 

@@ -1,4 +1,4 @@
-"""The services that change a call's price, as a request asks for them and a reply reports them."""
+"""Reads the service options that change a call's price, such as a priority tier."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,11 +11,11 @@ _PRICED = {
 
 
 def read_services(fields: Mapping[str, Any]) -> tuple[str, ...]:
-    """From a request's fields, or from a reply's usage."""
+    """Returns the priced options in a request's fields, or in a reply's usage."""
     found = (fields[name] for name, priced in _PRICED.items() if fields.get(name) in priced)
     return tuple(dict.fromkeys(found))
 
 
 def with_tier(usage: Mapping[str, Any], tier: Any) -> dict[str, Any]:
-    """OpenAI reports the service tier beside the usage, not in it."""
+    """Adds the service tier to a usage, since OpenAI reports it beside that."""
     return {**usage, "service_tier": tier} if tier else dict(usage)

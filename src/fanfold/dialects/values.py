@@ -1,4 +1,4 @@
-"""Reading JSON that may have any shape."""
+"""Reads JSON that may have any shape."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,13 +15,13 @@ def nested(source: Any, *path: str) -> Any:
 
 
 def count(source: Any, *path: str) -> int:
-    """A number of tokens. 0 if any level is missing, or if it is no credible count."""
+    """Returns the count at a path, or 0 if it is missing or not credible."""
     found = nested(source, *path)
     return int(found) if isinstance(found, int | float) and 0 < found <= MOST_TOKENS else 0
 
 
 def blocks_of(content: Any) -> list[Any]:
-    """A string is the same as one text block."""
+    """Returns content as a list of blocks. A string is the same as one text block."""
     if isinstance(content, list):
         return content
     if isinstance(content, str):

@@ -6,11 +6,11 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from fanfold.dialects import DIALECT_NAMES, DialectName
 from fanfold.errors import InputError
 from fanfold.fleets.validation import check_text
 from fanfold.settings import fields, foreign, values
 from fanfold.settings.reading import read_text, read_toml, read_value, suggestion
-from fanfold.settings.schema import DialectName
 
 Access = Literal["none", "read", "write"]
 
@@ -36,7 +36,7 @@ _LIMITS: dict[str, values.Reader] = {
 _PLAIN: dict[str, values.Reader] = {
     "model": values.name,
     "upstream": values.name,
-    "dialect": values.one_of(*get_args(DialectName)),
+    "dialect": values.one_of(*DIALECT_NAMES),
     "workspace_memory": values.one_of(*get_args(Access)),
 }
 

@@ -17,12 +17,12 @@ from yarl import URL
 
 from fanfold.dialects import DEFAULT_DIALECT, Dialect, Json, find_endpoint
 from fanfold.dialects.bodies import TooLargeError, decode_body
-from fanfold.dialects.unfolded import may_be_conversation, unfolded_notice
 from fanfold.engine import Context, Exchange
 from fanfold.proxy.headers import as_text, end_to_end
 from fanfold.proxy.routing import Router
 from fanfold.proxy.sessions import SessionPool
 from fanfold.proxy.streams import copying, read_body, read_opening, read_rest, stream_back
+from fanfold.unfolded import may_be_conversation, unfolded_notice
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from multidict import CIMultiDict
 
 from fanfold.dialects.bodies import MOST_BYTES, TooLargeError
 from fanfold.dialects.replies import Reply
-from fanfold.dialects.unfolded import MOST_SEARCHED
 from fanfold.engine import Exchange
+from fanfold.unfolded import MOST_SEARCHED
 
 HOLD_SECONDS = 2.0  # seconds that a stream's opening events may wait for a refusal
 

@@ -12,11 +12,11 @@ import httpx2
 
 from fanfold.dialects import Endpoint, find_endpoint
 from fanfold.dialects.headers import is_signed
-from fanfold.dialects.unfolded import may_be_conversation, unfolded_notice
 from fanfold.engine import Context, Exchange, expect, read_owner
 from fanfold.errors import InputError
 from fanfold.sdk.calls import context_of, on_this_loop, side_call, with_body
 from fanfold.transport import asend_with_retries, send_with_retries
+from fanfold.unfolded import may_be_conversation, unfolded_notice
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Post, Upstream
 
 # What both SDKs give the client that they make themselves.

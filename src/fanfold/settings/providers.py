@@ -4,15 +4,10 @@ import os
 import re
 from dataclasses import dataclass, field
 
-PROVIDERS = {
-    "openai": "https://api.openai.com",
-    "anthropic": "https://api.anthropic.com",
-    "openrouter": "https://openrouter.ai/api",
-    "ollama": "http://127.0.0.1:11434",
-}
+from fanfold.dialects import HOSTED_PROVIDERS
 
-# Those that have a NAME_API_KEY and a NAME_BASE_URL, and how their models' names begin.
-KEYED = {"anthropic": r"claude", "openai": r"gpt-(?!oss)|o\d", "openrouter": r"[\w.-]+/"}
+PROVIDERS = {name: provider.address for name, provider in HOSTED_PROVIDERS.items()}
+PROVIDERS["ollama"] = "http://127.0.0.1:11434"
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ def same_server(one: str, other: str) -> bool:
 
 
 def maker_of(model: str) -> str | None:
-    return next((name for name, pattern in KEYED.items() if re.match(pattern, model)), None)
+    return next((p.name for p in HOSTED_PROVIDERS.values() if re.match(p.models, model)), None)
 
 
 def variable_of(provider: str) -> str:
@@ -52,7 +47,7 @@ def address_of(provider: str) -> str:
 
 def provider_at(base: str) -> str | None:
     """Whose own address this is."""
-    return next((name for name in KEYED if same_server(base, PROVIDERS[name])), None)
+    return next((name for name in HOSTED_PROVIDERS if same_server(base, PROVIDERS[name])), None)
 
 
 def find_key(base: str, model: str, variable: str | None) -> ProviderKey:
@@ -67,6 +62,8 @@ def _keyed_for(base: str, model: str) -> str | None:
 
     A gateway may stand for several. Then one that has a key wins, and among those the model's.
     """
-    names = [n for n in KEYED if provider_at(base) == n or same_server(base, address_of(n))]
+    names = [
+        n for n in HOSTED_PROVIDERS if provider_at(base) == n or same_server(base, address_of(n))
+    ]
     maker = maker_of(model)
     return max(names, key=lambda n: (bool(key_in(variable_of(n))), n == maker), default=None)

@@ -7,18 +7,20 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 
+from fanfold.dialects import DIALECT_NAMES, DialectName
 from fanfold.settings import values as v
 from fanfold.settings.paths import home
 from fanfold.settings.providers import PROVIDERS
 
 Strategy = Literal["summarize", "truncate", "clear", "prompt"]
-DialectName = Literal["chat", "responses", "messages"]
 OnFailure = Literal["continue", "stop"]
 Scope = Literal["conversation", "all"]
 Layout = Literal["layered", "single"]
 Period = Literal["day", "week", "month"]
 LogFormat = Literal["text", "json"]
 PresetName = Literal["goose", "rousseau", "agentsfleet"]
+
+_DIALECTS = f"{', '.join(DIALECT_NAMES[:-1])} or {DIALECT_NAMES[-1]}"
 
 
 class About(NamedTuple):
@@ -68,7 +70,7 @@ class SummarySettings(SettingsTable, frozen=True):
     ] = None
     dialect: Annotated[
         DialectName | None,
-        About(_choice(DialectName), "The summariser's API: chat, responses or messages."),
+        About(v.one_of(*DIALECT_NAMES), f"The summariser's API: {_DIALECTS}."),
     ] = None
     wait: Annotated[bool, About(v.switch, "Make a fold wait for its narrative.")] = False
     on_failure: Annotated[
@@ -221,7 +223,7 @@ class Settings(SettingsTable, frozen=True, dict=True):
     ] = None
     dialect: Annotated[
         DialectName | None,
-        About(_choice(DialectName), "The API to chat in: chat, responses or messages."),
+        About(v.one_of(*DIALECT_NAMES), f"The API to chat in: {_DIALECTS}."),
     ] = None
     key_variable: Annotated[
         str | None, About(v.variable, "The environment variable that holds the key to chat with.")
