@@ -9,8 +9,12 @@ from transcripts.writers import (
     START,
     Claude,
     Codex,
+    cline_lines,
     goose_database,
     goose_session,
+    opencode_database,
+    opencode_lines,
+    opencode_message,
     pi_entry,
     pi_lines,
     plain_lines,
@@ -84,7 +88,7 @@ def test_claude_codes_compaction_is_undone_and_remembered(read):
     claude.reply("Two.")
     [transcript] = read(claude.lines)
     assert words(transcript) == ["Start", "One.", "More", "Two."]
-    assert transcript.compactions == [ClientCompaction(2, "We began.", 1)]
+    assert transcript.compactions == [ClientCompaction(2, "We began.", 1, seconds=2)]
 
     [forked] = read(claude.lines[after:])
     assert (words(forked), forked.compactions) == (["We began.", "More", "Two."], [])
@@ -129,7 +133,7 @@ def test_codex_bills_each_reply_once_and_follows_a_rollback(read):
     assert {at: call.usage.input for at, call in live.calls.items()} == {1: 100, 3: 150}
     assert (words(live)[4:], words(branch)[4:]) == (["Right"], ["Left", "Went left."])
     assert (live.compactions, branch.parent) == (
-        [ClientCompaction(4, "We began.")],
+        [ClientCompaction(4, "We began.", seconds=5)],
         ("c1", "branch", 4),
     )
     assert (live.request.model, live.request.fields["instructions"]) == ("gpt-5.4", "Be brief.")
@@ -203,7 +207,10 @@ def test_gooses_database(tmp_path):
         db.execute("INSERT INTO messages VALUES (NULL, 'g2', 'user', '[{', 0, NULL)")
     main, child = read_transcripts(tmp_path / "sessions.db")
     assert words(main)[::2] == ["Build it", "old", "new", "no such tool"]
-    assert (words(main)[7:], main.compactions) == (["Built."], [ClientCompaction(7, "We built.")])
+    assert (words(main)[7:], main.compactions) == (
+        ["Built."],
+        [ClientCompaction(7, "We built.", seconds=2)],
+    )
     assert [item.parts[0].failed for item in main.items()[2::2]] == [False, False, True]
     assert (main.request.model, main.times[0], main.skipped) == ("gpt-4o", START, {"damaged": 1})
     assert child.parent == ("g1", "sub-agent", 0)
@@ -251,3 +258,90 @@ def test_rousseaus_database(tmp_path, version):
     assert words(transcript) == ["Build it", "sh make", "ok", "Built."]
     assert (transcript.title, transcript.times[3]) == ("Build", START + 9)
     assert transcript.compactions == ([ClientCompaction(3, "We began.", 1)] if version == 2 else [])
+
+
+@pytest.mark.parametrize("form", ["database", "export"])
+def test_opencodes_compaction_is_undone_and_its_sub_agent_linked(tmp_path, form):
+    state = {"status": "error", "input": {"filePath": "b.txt"}, "error": "Not found"}
+    messages = [
+        *opencode_lines(),
+        opencode_message(4, "user", {"type": "compaction", "tail_start_id": "msg_003"}),
+        opencode_message(5, "assistant", text("We built."), summary=True),
+        opencode_message(6, "user", {**text("Continue if you have next steps"), "synthetic": True}),
+        opencode_message(7, "assistant", {"type": "tool", "tool": "read", "state": state}),
+    ]
+    exports = [
+        {"info": {"id": "o1", "title": "Build"}, "messages": messages},
+        {
+            "info": {"id": "o2", "parentID": "o1"},
+            "messages": [opencode_message(8, "user", text("Look"))],
+        },
+    ]
+    if form == "database":
+        path = opencode_database(tmp_path / "opencode.db", *exports)
+    else:
+        path = tmp_path / "export.json"
+        path.write_text(f"Exporting session: ses_1\n{json.dumps(exports, indent=2)}")
+    main, agent = read_transcripts(path)
+    assert words(main)[1:] == ["bash make", "ok", "Fixed.", "read b.txt", "Not found"]
+    assert main.items()[-1].parts[0].failed
+    assert main.compactions == [ClientCompaction(4, "We built.", 3, seconds=30)]
+    assert main.calls == dict.fromkeys(
+        [1, 3, 4], RecordedCall(Usage(130, 7, 100, 20), "claude-opus-4-5")
+    )
+    assert (main.title, agent.parent, words(agent)) == ("Build", ("o1", "sub-agent", 0), ["Look"])
+
+
+def test_clines_session_with_its_compaction_beside_it(tmp_path, cli):
+    path = write_lines(tmp_path / "n1/n1.messages.json", cline_lines())
+    state = {"version": 1, "source_message_count": 3}
+    state["messages"] = [{"role": "user", "content": [text("We built.")]}]
+    write_lines(tmp_path / "n1/n1.compaction.json", [state])
+    [transcript] = read_transcripts(path)
+    assert transcript.compactions == [ClientCompaction(3, "We built.")]
+    assert transcript.calls[3] == RecordedCall(Usage(130, 5, 100), "claude-opus-4-5")
+    assert len(json.loads(cli("import", path.parent, "--json").out)["new"]) == 1
+
+
+def test_clines_usage_for_a_whole_turn_is_not_taken_for_one_call(read):
+    [session] = cline_lines()
+    del session["messages"][1]["metrics"]
+    assert read([session])[0].calls == {}
+
+
+def test_clines_task_takes_usage_and_truncation_from_beside_it(tmp_path):
+    roles = ["user", "assistant"] * 4
+    messages = [{"role": role, "content": [text(f"m{at}")]} for at, role in enumerate(roles)]
+    usage = json.dumps({"tokensIn": 10, "tokensOut": 5, "cacheReads": 100, "cacheWrites": 20})
+    events = [
+        {"ts": (START + at) * 1000, "say": "api_req_started", "text": usage}
+        | {"conversationHistoryIndex": at - 1}
+        for at in (0, 2, 4, 6)
+    ]
+    events.append({"conversationHistoryIndex": 6, "conversationHistoryDeletedRange": [2, 3]})
+    write_lines(tmp_path / "17/ui_messages.json", [events])
+    write_lines(tmp_path / "17/task_metadata.json", [{"model_usage": [{"model_id": "gpt-5.4"}]}])
+    [task] = read_transcripts(
+        write_lines(tmp_path / "17/api_conversation_history.json", [messages])
+    )
+    assert (task.id, task.client, task.request.model) == ("17", "cline", "gpt-5.4")
+    assert task.calls == dict.fromkeys([1, 3, 5, 7], RecordedCall(Usage(130, 5, 100, 20)))
+    assert task.compactions == [ClientCompaction(7, "", 4, "m0\nm1", 0, truncation=True)]
+    assert task.times[2] == START + 2
+
+
+@pytest.mark.parametrize(
+    ("about", "seconds"),
+    [({"trigger": "auto"}, 62), ({"trigger": "manual"}, None), ({"durationMs": 45_000}, 45)],
+)
+def test_claude_codes_wait_leaves_out_the_tools_time_and_the_users(read, about, seconds):
+    claude = Claude()
+    claude.user("Build")
+    claude.call("t1", "make")
+    claude.clock += 300
+    claude.result("t1", "ok")
+    claude.clock += 60
+    claude.compact("We built.", **about)
+    claude.line("attachment", attachment={"type": "file", "content": {"text": "all: build"}})
+    [compaction] = read(claude.lines)[0].compactions
+    assert (compaction.seconds, compaction.also_kept) == (seconds, "all: build")

@@ -4,14 +4,17 @@ import codecs
 import gzip
 import json
 import random
+import subprocess
+import sys
 
 import pytest
-from transcripts.writers import LINES, plain_lines, said, write_lines
+from transcripts.writers import LINES, plain_lines, said, text, write_lines
 
 from fanfold.dialects import bodies
 from fanfold.errors import InputError
 from fanfold.transcripts import read_transcripts, records
 from support import Conversation
+from support.doors import FANFOLD
 
 SAVED_AS = {
     "bom": lambda data: codecs.BOM_UTF8 + data,
@@ -52,6 +55,92 @@ def test_how_it_was_saved_changes_nothing(path, how):
     path.write_bytes(SAVED_AS[how](path.read_bytes()))
     [saved] = read_transcripts(path)
     assert (said(saved), saved.calls, saved.skipped) == (said(clean), clean.calls, {})
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        json.dumps,
+        lambda lines: json.dumps(lines, indent=2),
+        lambda lines: "\n".join(json.dumps(line, indent=2) for line in lines),
+    ],
+    ids=["an array", "an indented array", "indented records"],
+)
+def test_records_need_not_be_one_a_line(client, path, save):
+    [clean] = read_transcripts(path)
+    path.write_text(save(LINES[client]()))
+    [saved] = read_transcripts(path)
+    assert (said(saved), saved.calls, saved.client) == (said(clean), clean.calls, client)
+    assert not saved.skipped
+
+
+CALL = {"toolCallId": "t1", "input": {"command": "make"}, "output": "ok"}
+WITH_PARTS = {
+    "AI SDK": [
+        {"role": "user", "parts": [text("Fix it")]},
+        {
+            "role": "assistant",
+            "parts": [{"type": "tool-sh", **CALL}, {"type": "step-start"}, text("Fixed.")],
+        },
+    ],
+    "OpenTelemetry": [
+        {"role": "user", "parts": [{"type": "text", "content": "Fix it"}]},
+        {
+            "role": "assistant",
+            "parts": [{"type": "tool_call", "id": "t1", "name": "sh", "arguments": ["make"]}],
+        },
+        {"role": "tool", "parts": [{"type": "tool_call_response", "id": "t1", "response": "ok"}]},
+        {"role": "assistant", "parts": [{"type": "text", "content": "Fixed."}]},
+    ],
+    "mixed": [
+        {"role": "user", "content": "Fix it"},
+        {"role": "agent", "parts": [{"type": "dynamic-tool", "toolName": "sh", **CALL}]},
+        {"role": "model", "parts": ["Fixed."]},
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", WITH_PARTS)
+@pytest.mark.parametrize(
+    "as_lines",
+    [list, lambda m: [m], lambda m: [{"messages": m}], lambda m: [{"messages": m}] * 2],
+    ids=["lines", "a list", "a body", "a log"],
+)
+def test_text_under_parts_is_read(tmp_path, shape, as_lines):
+    [transcript] = read_transcripts(write_lines(tmp_path / "a", as_lines(WITH_PARTS[shape])))
+    assert said(transcript) == [
+        ("user", "Fix it"),
+        ("assistant", "sh make"),
+        ("user", "ok"),
+        ("assistant", "Fixed."),
+    ]
+
+
+def test_a_message_whose_text_is_elsewhere_is_counted(tmp_path):
+    path = write_lines(tmp_path / "a", [*plain_lines(), {"role": "user", "body": "Thanks"}])
+    assert read_transcripts(path)[0].skipped == {"without text": 1}
+
+
+@pytest.mark.parametrize(
+    ("command", "role", "cause"),
+    [("import", "system", "only instructions"), ("replay", "user", "no reply")],
+)
+def test_a_file_that_gives_nothing_fails_beside_a_good_one(tmp_path, cli, command, role, cause):
+    good = write_lines(tmp_path / "good.jsonl", plain_lines())
+    empty = write_lines(tmp_path / "empty.jsonl", [{"role": role, "content": "Be brief."}])
+    result = cli(command, good, empty)
+    assert result.status == 2
+    assert "empty.jsonl" in result.err and cause in result.err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.parametrize("command", ["import", "replay"])
+def test_a_file_too_large_for_the_memory_gets_one_line(tmp_path, home, command):
+    (path := tmp_path / "big.gz").write_bytes(gzip.compress(b"[%s[]]" % (b"[]," * 15_000_000), 1))
+    limited = ["sh", "-c", 'ulimit -d 400000; exec "$@"', "sh", *FANFOLD, command, path]
+    done = subprocess.run(limited, capture_output=True, text=True)
+    assert done.stderr == f"fanfold: {path}: it is too large for the memory that is free\n"
+    assert done.returncode == 2
 
 
 @pytest.mark.parametrize("at", [0, 1, 2])
@@ -135,9 +224,17 @@ ONE_A_LINE = b'[\n{"role": "user", "content": "a"},\n{"role": "assistant", "cont
         ('[{"role": "user", "content": "café"}]'.encode("cp1252"), "UTF-8"),
         (ONE_A_LINE, "isn't valid JSON"),
         (b"[" * 100_000, "isn't valid JSON"),
-        (b'{"name": "a package"}', "no messages"),
+        (b'{"name": "a package"}', "no format that fanfold reads.*'name'"),
+        (b'[{"role": "user", "text": "Hello"}]', "no message has text.*'role', 'text'"),
+        (b'{"role": "user", "said": "a"}\n{"role": "bot", "said": "b"}', "no message has text"),
+        (b'[{"title": "Hi", "mapping": {}}]', "a ChatGPT export"),
+        (b'[{"uuid": "1", "chat_messages": []}]', "a claude.ai export"),
+        (b'[{"ts": 1, "type": "say", "say": "text"}]', "name api_conversation_history.json"),
+        (b'{"version": 2, "sessionId": "a", "messages": []}', "version 2 of Cline's"),
+        (b'{"parentUuid": null, "uuid": "a", "type": "user"}', "none of its.*1 damaged"),
+        (b"PK\3\4...", "a ZIP archive"),
         (b"[]", "no messages"),
-        (b"[1, 2]", "no messages"),
+        (b"[1, 2]", "list of values"),
         (b'[{"role": "user", "content": "a"}, {"role": null}]', "message 2"),
         (gzip.compress(json.dumps(plain_lines()).encode())[:-20], "gzip data is damaged"),
         (records.SQLITE + bytes(200), "database can't be read"),

@@ -11,6 +11,7 @@ from transcripts.writers import (
     Claude,
     goose_database,
     goose_session,
+    opencode_database,
     rousseau_database,
     write_lines,
 )
@@ -223,7 +224,7 @@ def test_it_writes_nothing_and_calls_nobody(replay, home, provider, tmp_path, mo
 def test_with_no_path_it_finds_the_installed_clients(replay, cli, tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
-    for name in ("XDG_DATA_HOME", "PI_CODING_AGENT_DIR"):
+    for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "APPDATA", "PI_CODING_AGENT_DIR"):
         monkeypatch.delenv(name, raising=False)
     nothing = cli("replay")
     assert (nothing.status, "found no transcripts" in nothing.err) == (2, True)
@@ -238,8 +239,22 @@ def test_with_no_path_it_finds_the_installed_clients(replay, cli, tmp_path, monk
     (folder := tmp_path / ".local/share/rousseau").mkdir()
     messages = [{"role": role, "content": [{"kind": "text", "text": t}]} for role, t in turns]
     rousseau_database(folder / "sessions.db", 2, messages)
+    export = {"info": {"id": "o1"}, "messages": LINES["opencode"]()}
+    opencode_database(tmp_path / ".local/share/opencode/opencode.db", export)
+    write_lines(tmp_path / ".cline/data/sessions/n1/n1.messages.json", LINES["cline"]())
+    tasks = tmp_path / ".config/Code/User/globalStorage/saoudrizwan.claude-dev/tasks"
+    write_lines(tasks / "17/api_conversation_history.json", [LINES["cline"]()[0]["messages"]])
     clients = sorted(found["client"] for found in replay()["conversations"])
-    assert clients == ["claude-code", "codex", "goose", "pi", "rousseau"]
+    assert clients == [
+        "claude-code",
+        "cline",
+        "cline",
+        "codex",
+        "goose",
+        "opencode",
+        "pi",
+        "rousseau",
+    ]
 
 
 def test_several_processes_give_what_one_does(replay, cli_process, tmp_path):
@@ -271,3 +286,69 @@ def test_the_report_fits_a_terminal_and_obeys_no_title(tmp_path, monkeypatch):
     assert max(map(cell_len, shown.splitlines())) <= 80
     for part in ("Replaying 1 file", "█", "•", "would have saved", "Recommended: --budget"):
         assert part in shown
+
+
+def forgetful_session(summary):
+    """A client compacts for two minutes, and the next step reuses a name from before."""
+    claude = Claude()
+    claude.user("Never touch the billing tables, please.")
+    claude.call("t1", "ls")
+    claude.result("t1", "parse_invoice_v2")
+    claude.user("Keep the old API working.")
+    claude.clock += 118
+    claude.compact(summary)
+    claude.call("t2", "grep parse_invoice_v2")
+    return claude
+
+
+@pytest.mark.parametrize(
+    ("summary", "lost", "short"),
+    [
+        ("We looked around.", 2, 1),
+        ('They said: "never touch the billing tables,\n please". See parse_invoice_v2.', 1, 0),
+        ("", None, None),
+    ],
+)
+def test_the_clients_own_figures_stand_beside_fanfolds(replay, cli, tmp_path, summary, lost, short):
+    path = forgetful_session(summary).save(tmp_path / "a.jsonl")
+    total = replay(path)["total"]
+    names = "minutes_waited", "lost_messages", "short_steps"
+    assert [total["recorded"][name] for name in names] == [2, lost, short]
+    assert [total["fanfold"][name] for name in names] == [0, 0, 0]
+    shown = cli("replay", path).out
+    assert re.search(rf"Your messages lost, of 2 +{lost or 'unknown'} +0\n", shown)
+    assert "Yes.\nOn these transcripts" in shown and "spares you 2 minutes" in shown
+
+
+def test_a_compaction_without_times_has_no_minutes(replay, tmp_path):
+    lines = [line | {"timestamp": None} for line in forgetful_session("We looked.").lines]
+    was = replay(write_lines(tmp_path / "a.jsonl", lines))["total"]["recorded"]
+    assert (was["minutes_waited"], was["untimed_compactions"]) == (None, 1)
+
+
+def test_messages_that_fanfold_loses_are_counted_too(replay, tmp_path):
+    path = session(30)[0].save(tmp_path / "a.jsonl")
+    assert replay(path, *BUDGET)["total"]["fanfold"]["lost_messages"] == 0
+    claude = Claude()
+    for step in range(30):
+        claude.user(prose(600, seed=step))
+        claude.reply("Noted.", written=1_500 + 620 * step)
+    found = replay(claude.save(path), *BUDGET)
+    assert found["total"]["fanfold"]["lost_messages"] > 15
+    assert not found["verdict"]["turn_on"]
+    assert "more of your messages" in found["verdict"]["drawbacks"][0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "budget", "answer", "reason"),
+    [
+        ({"steps": 5}, "6k", "No", "gain you little or nothing"),
+        ({"steps": 60, "compact_at": HIDDEN + 4_000}, "20k", "No", "% more"),
+        ({"steps": 60, "warm": False}, "6k", "Yes", "% less"),
+    ],
+)
+def test_the_verdict_comes_last_and_can_be_no(replay, cli, tmp_path, shape, budget, answer, reason):
+    arguments = session(**shape)[0].save(tmp_path / "a.jsonl"), "--budget", budget
+    verdict = cli("replay", *arguments).out.partition("Should you turn it on? ")[2]
+    assert verdict.startswith(answer) and reason in verdict
+    assert replay(*arguments)["verdict"]["turn_on"] == (answer == "Yes")

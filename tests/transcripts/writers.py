@@ -143,6 +143,62 @@ def plain_lines():
     ]
 
 
+def opencode_message(at, role, *parts, **about):
+    times = {"created": (START + at) * 1000, "completed": (START + at + 30) * 1000}
+    info = {"id": f"msg_{at:03}", "sessionID": "o1", "role": role, "time": times, **about}
+    if role == "assistant":
+        tokens = {"input": 10, "output": 5, "reasoning": 2, "cache": {"read": 100, "write": 20}}
+        info |= {"modelID": "claude-opus-4-5", "tokens": {**tokens, "total": 137}}
+        parts = ({"type": "step-start"}, *parts, {"type": "step-finish"})
+    return {"info": info, "parts": list(parts)}
+
+
+def opencode_lines():
+    state = {"status": "completed", "input": {"command": "make"}, "output": "ok"}
+    call = {"type": "tool", "tool": "bash", "callID": "t1", "state": state}
+    return [
+        opencode_message(1, "user", text("Fix the café's build")),
+        opencode_message(2, "assistant", call),
+        opencode_message(3, "assistant", text("Fixed.")),
+    ]
+
+
+def opencode_database(path, *exports):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.executescript(
+            """CREATE TABLE session (id, parent_id, title, time_created);
+            CREATE TABLE message (id, session_id, time_created, data);
+            CREATE TABLE part (id, message_id, data);"""
+        )
+        for number, export in enumerate(exports):
+            about = export["info"]
+            row = about["id"], about.get("parentID"), about.get("title"), number
+            db.execute("INSERT INTO session VALUES (?,?,?,?)", row)
+            for message in reversed(export["messages"]):
+                info = dict(message["info"])
+                id = info.pop("id")
+                row = id, about["id"], info["time"]["created"], json.dumps(info)
+                db.execute("INSERT INTO message VALUES (?,?,?,?)", row)
+                parts = [(at, id, json.dumps(part)) for at, part in enumerate(message["parts"])]
+                db.executemany("INSERT INTO part VALUES (?,?,?)", parts)
+    return path
+
+
+def cline_lines():
+    call = {"type": "tool_use", "id": "t1", "name": "run", "input": {"command": "make"}}
+    result = {"type": "tool_result", "tool_use_id": "t1", "content": "ok"}
+    metrics = {"inputTokens": 130, "outputTokens": 5, "cacheReadTokens": 100}
+    billed = {"modelInfo": {"id": "claude-opus-4-5"}, "metrics": metrics}
+    messages = [
+        {"role": "user", "content": [text("Fix the café's build")]},
+        {"role": "assistant", "content": [call], "ts": START * 1000, **billed},
+        {"role": "user", "content": [result]},
+        {"role": "assistant", "content": [text("Fixed.")], "ts": START * 1000 + 9, **billed},
+    ]
+    return [{"version": 1, "agent": "lead", "sessionId": "n1", "messages": messages}]
+
+
 def log_lines():
     return [{"model": "gpt-5.4", "messages": plain_lines()[:length]} for length in (1, 3, 4)]
 
@@ -151,6 +207,8 @@ LINES = {
     "claude-code": claude_lines,
     "codex": codex_lines,
     "pi": pi_lines,
+    "opencode": opencode_lines,
+    "cline": cline_lines,
     "plain": plain_lines,
     "log": log_lines,
 }

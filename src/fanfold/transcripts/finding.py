@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fanfold.errors import InputError
-from fanfold.transcripts.reading import NoConversationError, read_transcripts
+from fanfold.transcripts.formats.cline import TASK_FILE
+from fanfold.transcripts.reading import read_transcripts
+from fanfold.transcripts.refusals import NoConversationError
 from fanfold.transcripts.transcript import Transcript
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".zst", ".db", ".sqlite", ".sqlite3")
+_MAC_SETTINGS = "Library/Application Support"
 _IGNORED_FOLDERS = (".git", "node_modules")
 
 
@@ -45,22 +48,36 @@ def client_places() -> list[Path]:
         return Path(os.environ.get(variable) or usual).expanduser()
 
     codex, data = place("CODEX_HOME", home / ".codex"), home / ".local/share"
+    shared = place("XDG_DATA_HOME", data)
     root = os.environ.get("GOOSE_PATH_ROOT")
-    goose = Path(root, "data") if root else place("XDG_DATA_HOME", data) / "goose"
+    goose = Path(root, "data") if root else shared / "goose"
+    cline = place("CLINE_DATA_DIR", place("CLINE_DIR", home / ".cline") / "data")
+    settings = place("XDG_CONFIG_HOME", home / ".config"), place("APPDATA", home / _MAC_SETTINGS)
+    editors = [*(path for folder in settings for path in folder.glob("*")), *home.glob(".*/data")]
     places = [
         place("CLAUDE_CONFIG_DIR", home / ".claude") / "projects",
         codex / "sessions",
         codex / "archived_sessions",
         place("PI_CODING_AGENT_DIR", home / ".pi/agent") / "sessions",
+        *sorted(shared.glob("opencode/opencode*.db")),
+        *sorted(place("CLINE_SESSION_DATA_DIR", cline / "sessions").glob("*/*.messages.json")),
+        *sorted(cline.glob(f"tasks/*/{TASK_FILE}")),
+        *sorted(task for editor in editors for task in _cline_tasks(editor)),
         goose / "sessions/sessions.db",
         data / "rousseau/sessions.db",
     ]
     if not (found := list(filter(os.path.exists, places))):
         raise InputError(
-            "found no transcripts of Claude Code, Codex, pi, goose or rousseau: "
-            "name a file or a folder"
+            "found no transcripts of Claude Code, Codex, pi, opencode, Gemini CLI, Cline, goose "
+            "or rousseau: name a file or a folder"
         )
     return found
+
+
+def _cline_tasks(editor: Path) -> Iterator[Path]:
+    """List the tasks in the folder of VS Code, or of one of its forks or servers."""
+    tasks = editor / "User/globalStorage/saoudrizwan.claude-dev/tasks"
+    return tasks.glob(f"*/{TASK_FILE}") if os.path.isdir(tasks) else iter(())
 
 
 def _walk(folder: Path) -> Iterator[File]:

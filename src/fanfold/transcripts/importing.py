@@ -12,7 +12,9 @@ from fanfold.archive.search.indexing import catch_up
 from fanfold.archive.tables import conversations, messages
 from fanfold.dialects.headers import Session, find_session
 from fanfold.engine import Context
+from fanfold.errors import InputError
 from fanfold.transcripts.finding import File
+from fanfold.transcripts.reading import naming_errors
 from fanfold.transcripts.transcript import Transcript
 
 
@@ -33,9 +35,14 @@ class Importer:
         self._orphans: list[tuple[str, Session, str]] = []
 
     def add(self, file: File) -> None:
-        for transcript in file.read():
-            transcript.times = transcript.times or {0: file.path.stat().st_mtime}
-            self._add(transcript)
+        transcripts = file.read()
+        with naming_errors(file.path):
+            spoken = list(filter(_has_turns, transcripts))
+            if transcripts and not spoken:
+                raise InputError("it has only instructions, and no conversation to import")
+            for transcript in spoken:
+                transcript.times = transcript.times or {0: file.path.stat().st_mtime}
+                self._add(transcript)
 
     def _add(self, transcript: Transcript) -> None:
         self.imported.skipped += transcript.skipped
@@ -83,6 +90,11 @@ class Importer:
             if parent and id not in _ancestry(db, parent):
                 unlinked = conversations.update().where(c.id == id, c.parent_id.is_(None))
                 db.execute(unlinked.values(parent_id=parent, relation=relation))
+
+
+def _has_turns(transcript: Transcript) -> bool:
+    items = (transcript.request.read(at)[0] for at in range(len(transcript.request.entries)))
+    return any(item.role != "system" and item.parts for item in items)
 
 
 def _ancestry(db: sa.Connection, id: str | None) -> list[str]:

@@ -8,7 +8,7 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +19,14 @@ from fanfold.dialects.bodies import MOST_BYTES, TooLargeError, decode_body
 from fanfold.dialects.request import to_json
 from fanfold.errors import InputError, why_unreadable
 
-NOT_JSON, UNKNOWN, DAMAGED = "not JSON", "unknown", "damaged"
+NOT_JSON, UNKNOWN, DAMAGED, NO_TEXT = "not JSON", "unknown", "damaged", "without text"
 SQLITE = b"SQLite format 3\0"
+SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _FIRST_LINE = re.compile(rb"\s*+([^\n]*+)\s*+")
-_SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+_BANNER = re.compile(rb"\AExporting session: \w+")  # opencode prints it before an export
+_CHUNK = 1 << 24
 _LAST_SECOND = 1e11  # larger times are in milliseconds
 
 
@@ -44,20 +46,36 @@ class RecordSource:
         """Wrap the reading of one record, and skip it if it lacks its format's shape."""
         try:
             yield
-        except _SHAPE_ERRORS:
+        except SHAPE_ERRORS:
             self.skipped[DAMAGED] += 1
 
 
 class Records(RecordSource):
-    """One JSON document, or JSON Lines."""
+    """One JSON value, an array of them, or one after another as in JSON Lines."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, path: Path) -> None:
         super().__init__()
-        self._data = data.removeprefix(codecs.BOM_UTF8)
+        self.path = path
+        self._data = _BANNER.sub(b"", data.removeprefix(codecs.BOM_UTF8), 1)
         self.document = _document(self._data)
+
+    def beside(self, name: str) -> Any:
+        """Read another JSON file of the same folder, or return None. A damaged one is counted."""
+        path = self.path.parent / name
+        if name == self.path.name or not os.path.isfile(path):
+            return None
+        try:
+            return decode(read_bytes(path).removeprefix(codecs.BOM_UTF8)).value
+        except (InputError, OSError, *SHAPE_ERRORS):
+            self.skipped[f"unreadable {name}"] += 1
+            return None
 
     def __iter__(self) -> Iterator[Record]:
         self.skipped.clear()
+        if self.document and isinstance(self.document.value, list):
+            raws = msgspec.json.decode(self.document.raw, type=list[msgspec.Raw])
+            yield from map(Record, self.document.value, map(bytes, raws))
+            return
         if self.document:
             yield self.document
             return
@@ -114,12 +132,15 @@ def path_text(path: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """Read and decompress a file, within the size limit."""
-    with path.open("rb") as stream:
-        data = stream.read(MOST_BYTES + 1)
-    encoding = next((name for magic, name in _COMPRESSIONS.items() if data.startswith(magic)), "")
     try:
-        if len(data) > MOST_BYTES:
-            raise TooLargeError
+        with path.open("rb") as stream:
+            if (size := os.fstat(stream.fileno()).st_size) > MOST_BYTES:
+                raise TooLargeError
+            data = stream.read(size)
+            while more := stream.read(_CHUNK):  # a pipe has no size
+                if len(data := data + more) > MOST_BYTES:
+                    raise TooLargeError
+        encoding = next((name for sign, name in _COMPRESSIONS.items() if data.startswith(sign)), "")
         decoded = decode_body(data, encoding)
     except TooLargeError:
         raise InputError(f"it holds more than fanfold's limit of {MOST_BYTES >> 20} MB") from None
@@ -145,7 +166,7 @@ def moment(value: Any) -> float | None:
             time = datetime.fromisoformat(value)
             value = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
         seconds = float(value / 1000 if value > _LAST_SECOND else value)
-    except _SHAPE_ERRORS:
+    except SHAPE_ERRORS:
         return None
     return seconds if 0 < seconds < _LAST_SECOND else None
 
@@ -170,4 +191,6 @@ def _document(data: bytes) -> Record | None:
     except UnicodeError as error:
         raise InputError("it isn't text in UTF-8") from error
     except (ValueError, RecursionError) as error:
+        with suppress(ValueError, RecursionError):  # JSON Lines after a pretty-printer
+            return decode(to_json(msgspec.json.Decoder(msgspec.Raw).decode_lines(data)))
         raise InputError(f"it isn't valid JSON: {why_unreadable(error)}") from error

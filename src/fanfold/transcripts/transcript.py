@@ -28,6 +28,13 @@ class ClientCompaction:
     index: int
     summary: str = ""  # empty where the client can't read it either
     kept_from: int | None = None  # the first entry that stayed in view, if any did
+    also_kept: str = ""  # what else the client put back in view, such as prompts or files
+    seconds: float | None = None  # for which the user waited, if the record tells
+    truncation: bool = False  # it only dropped messages, and called no model
+
+    @property
+    def whole_from(self) -> int:
+        return self.index if self.kept_from is None else self.kept_from
 
 
 class Parent(NamedTuple):

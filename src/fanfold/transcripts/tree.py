@@ -1,6 +1,6 @@
 """Builds transcripts from a tree of messages: a rewind leaves the old turns in the file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec import Raw
@@ -9,6 +9,9 @@ from fanfold.dialects import Dialect, Json
 from fanfold.dialects.request import Request, read_item, to_json
 from fanfold.transcripts.records import RecordSource
 from fanfold.transcripts.transcript import ClientCompaction, Parent, RecordedCall, Transcript
+
+_NOT_TEXT = ("type", "role", "id", "data", "signature", "encrypted_content")
+_LONGEST_WAIT = 600  # seconds; in a longer gap before a summary, the user was probably away
 
 
 @dataclass(eq=False)
@@ -20,7 +23,7 @@ class Node:
     at: float | None = None
     call: RecordedCall | None = None
     call_id: str = ""
-    summary: str | None = None
+    compaction: ClientCompaction | None = None  # its indexes are set for each branch
     kept_from: "Node | None" = None
 
 
@@ -37,11 +40,30 @@ class Tree:
         """Append a message to `last`."""
         return self._append(Node(self.last, message, at))
 
-    def compact(self, summary: str, at: float | None, kept_from: Node | None = None) -> Node:
+    def compact(
+        self,
+        summary: str,
+        at: float | None,
+        kept_from: Node | None = None,
+        began: float | None = None,
+    ) -> Node:
         """Record a client's compaction. With nothing before it, the summary opens the history."""
         if not self.last:
             return self.add({"role": "user", "content": str(summary)}, at)
-        return self._append(Node(self.last, summary=str(summary), kept_from=kept_from))
+        seconds = at - began if at and began and 0 < at - began <= _LONGEST_WAIT else None
+        compaction = ClientCompaction(0, str(summary), seconds=seconds)
+        return self._append(Node(self.last, compaction=compaction, kept_from=kept_from))
+
+    def truncate(self, kept_from: Node | None, also_kept: str) -> Node:
+        """Record that a client dropped older messages without a summary."""
+        compaction = ClientCompaction(0, also_kept=also_kept, seconds=0, truncation=True)
+        return self._append(Node(self.last, compaction=compaction, kept_from=kept_from))
+
+    def put_back(self, value: Any) -> None:
+        """If the client has just compacted, note something that it put back in view."""
+        if self.last and (made := self.last.compaction):
+            also_kept = text_of([made.also_kept, value]).strip()
+            self.last.compaction = replace(made, also_kept=also_kept)
 
     def transcripts(
         self, id: Any, title: Any = "", parent: Parent | None = None
@@ -70,7 +92,7 @@ class Tree:
 
     def _entry(self, node: Node) -> Raw | None:
         message = node.message
-        if message and (message.get("content") or "role" not in message):
+        if message and (message.get("content") or message.get("parts") or "role" not in message):
             with self._source.reading():
                 return Raw(read_item(self._dialect, to_json(message), message).raw)
         return None
@@ -82,9 +104,11 @@ class Tree:
         places: dict[Node | None, int] = {}
         for node in path:
             index = places[node] = len(history)
-            if node.summary is not None:
-                compaction = ClientCompaction(index, node.summary, places.get(node.kept_from))
-                transcript.compactions.append(compaction)
+            if node.compaction:
+                kept_from = places.get(node.kept_from)
+                transcript.compactions.append(
+                    replace(node.compaction, index=index, kept_from=kept_from)
+                )
             if node in entries:
                 history.append(entries[node])
                 if node.at:
@@ -92,6 +116,13 @@ class Tree:
                 if node.call and node.call.usage.prompt > 0:
                     transcript.calls[index], transcript.ids[index] = node.call, node.call_id
         return transcript
+
+
+def text_of(value: Any) -> str:
+    """Join the texts in a JSON value, one a line."""
+    if isinstance(value, dict):
+        value = [child for key, child in value.items() if key not in _NOT_TEXT]
+    return "\n".join(map(text_of, value)) if isinstance(value, list) else str(value or "")
 
 
 def _path_to(node: Node | None) -> list[Node]:

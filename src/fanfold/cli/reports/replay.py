@@ -39,17 +39,24 @@ def print_report(report: "Report", everything: bool) -> None:
         trials = [(_budget(size), *_figures(total, at)) for at, size in enumerate(report.budgets)]
         table([("Budget", *_COLUMNS), *trials], "<>>>>>>")
         say()
+    _print_side_by_side(report)
     _conclude(report)
+    _print_verdict(report)
 
 
 def as_data(report: "Report") -> dict[str, Any]:
+    from fanfold.transcripts.replay.verdict import judge
+
     best, budgets = report.best, report.budgets
     trials = range(len(budgets))
     return {
+        "verdict": judge(report)._asdict(),
         "budget": budgets[best],
         "total": _compared(report.total, best),
         "compacted_by_client": _compared(report.compacted, best),
         "not_compacted": _compared(report.others, best),
+        "with_lost_messages_known": _compared(report.lost_known, best),
+        "with_short_steps_known": _compared(report.short_known, best),
         "budgets": [{"budget": budgets[at], **_compared(report.total, at)} for at in trials],
         "recommended": budgets[best] if len(budgets) > 1 else None,
         "conversations": [
@@ -84,16 +91,25 @@ def _compared(sums: "Comparison", trial: int) -> dict[str, Any]:
             "cost_of": costs if known else None,
             "input_tokens": tally.tokens,
             "peak_tokens": tally.peak,
+            "minutes_waited": None if _is_untimed(tally) else round(tally.waited / 60, 2),
+            "untimed_compactions": tally.untimed,
+            "lost_messages": None if tally.lost_unknown else tally.lost,
+            "short_steps": None if tally.short_unknown else tally.short,
         }
 
     return {
         "calls": was.calls,
+        "user_messages": was.user_messages,
         "unpriced_calls": was.unpriced,
         "recorded": {**side(was), "compactions": was.compactions},
-        "fanfold": {**side(now), "folds": now.compactions, "short_steps": now.short},
+        "fanfold": {**side(now), "folds": now.compactions},
         "saved_share": round(sums.saved(trial), 4),
         "short_share": round(now.short_share, 4),
     }
+
+
+def _is_untimed(tally: "Tally") -> bool:
+    return 0 < tally.untimed == tally.compactions
 
 
 def _figures(sums: "Comparison", trial: int) -> tuple[str, ...]:
@@ -139,15 +155,12 @@ def _draw(replayed: "Replayed", trial: int, alone: bool) -> None:
 
 
 def _notes(report: "Report") -> list[str]:
-    was = report.total.recorded
     notes = []
     if report.total.priced:
         notes.append(
             "Costs are estimates at API prices, with caching, fanfold's summaries and the same "
             "replies on both sides. On a subscription, read them as usage."
         )
-    if was.compactions:
-        notes.append(f"Recorded includes {count(was.compactions, 'compaction')} by the client.")
     if guessed := sum(not replayed.measured for replayed, _ in report.rows):
         notes.append(
             f"Usage is estimated in {count(guessed, 'conversation')} with no full record of it."
@@ -163,13 +176,50 @@ def _notes(report: "Report") -> list[str]:
     return [*notes, *filter(None, [skipped_text(report.skipped)])]
 
 
+def _print_side_by_side(report: "Report") -> None:
+    """Print what compacting took on each side, and say what the record can't tell."""
+    best, total = report.best, report.total
+    was, now = total.recorded, total.trials[best]
+    if not (was.compactions or now.compactions):
+        return
+
+    def waited(tally: "Tally") -> str:
+        return "unknown" if _is_untimed(tally) else f"{tally.waited / 60:,.1f}"
+
+    def losses(name: str, known: "Comparison", field: str, among: str) -> tuple[str, ...]:
+        sums = known if known.recorded.calls else total
+        sides = (f"{getattr(side, field):,}" for side in (sums.recorded, sums.trials[best]))
+        client, fanfold = sides
+        label = f"{name}, of {getattr(sums.recorded, among):,}"
+        return label, client if sums is known else "unknown", fanfold
+
+    rows = [
+        ("", "Your client", "Fanfold"),
+        ("Compactions", f"{was.compactions:,}", f"{now.compactions:,}"),
+        ("Minutes waited for summaries", waited(was), waited(now)),
+        losses("Your messages lost", report.lost_known, "lost", "user_messages"),
+        losses("Steps that came out short", report.short_known, "short", "calls"),
+    ]
+    table(rows, "<>>")
+    notes = ["Lost: no longer in view word for word. With fanfold, recall can fetch it."]
+    if 0 < was.untimed < was.compactions:
+        notes.append(f"The minutes leave out {count(was.untimed, 'compaction')} with no times.")
+    if unread := sum(bool(sums.recorded.short_unknown) for _, sums in report.rows):
+        left_out = ", so a row leaves out on both sides what it can't count for the client"
+        notes.append(
+            f"The client's summaries can't be read in {count(unread, 'conversation')}"
+            f"{left_out * bool(report.lost_known.recorded.calls)}."
+        )
+    paragraph(" ".join(notes), dim=True)
+    say()
+
+
 def _conclude(report: "Report") -> None:
     from fanfold.transcripts.replay.report import TOLERABLE
 
     best, total = report.best, report.total
     was, now, saved = total.recorded, total.trials[best], total.saved(best)
-    flag = "" if report.budgets[best] == "default" else f"--budget {_budget(report.budgets[best])}"
-    budget = flag or "the default budget"
+    budget = _flag(report) or "the default budget"
     calls = f"{count(was.calls, 'call')} in {count(len(report.rows), 'conversation')}"
     if not now.compactions and not saved:
         heading(f"Fanfold would have folded nothing in {calls}.")
@@ -199,8 +249,33 @@ def _conclude(report: "Report") -> None:
         paragraph(f"Recommended: {budget}, since {reason}.")
     else:
         paragraph("Compare budgets: fanfold replay --budgets 48k,64k,100k", dim=True)
-    if saved > 0:
-        paragraph(f"Turn it on: fanfold run {flag}{' ' * bool(flag)}-- YOUR-AGENT", dim=True)
+
+
+def _print_verdict(report: "Report") -> None:
+    from fanfold.transcripts.replay.verdict import judge
+
+    turn_on, gains, drawbacks = judge(report)
+    say()
+    if turn_on:
+        heading("Should you turn it on? Yes.")
+        flag = _flag(report)
+        price = f" The price: {_listed(drawbacks)}." if drawbacks else ""
+        paragraph(f"On these transcripts {_listed(gains)}.{price}")
+        paragraph(f"Try it: fanfold run {flag}{' ' * bool(flag)}-- YOUR-AGENT", dim=True)
+        return
+    heading("Should you turn it on? No.")
+    reason = _listed(drawbacks) if drawbacks else "it would gain you little or nothing"
+    although = f", although {_listed(gains)}" if gains else ""
+    paragraph(f"On these transcripts {reason}{although}.")
+
+
+def _flag(report: "Report") -> str:
+    budget = report.budgets[report.best]
+    return "" if budget == "default" else f"--budget {_budget(budget)}"
+
+
+def _listed(clauses: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
 
 
 def _change(saved: float) -> str:

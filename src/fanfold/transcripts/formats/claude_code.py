@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from fanfold.dialects import MESSAGES, Json
-from fanfold.dialects.values import blocks_of
+from fanfold.dialects.values import blocks_of, count, nested
 from fanfold.transcripts.records import UNKNOWN, Records, moment
 from fanfold.transcripts.transcript import Parent, RecordedCall, Transcript
 from fanfold.transcripts.tree import Node, Tree
@@ -58,7 +58,8 @@ class _Agent:
         self._replies: dict[str, Node] = {}  # by the provider's message id
         self._results: dict[Node, list[Json]] = {}  # by reply
         self._callers: dict[str, Node] = {}  # by call id
-        self._kept: str | None = None  # the first line that the coming summary leaves in view
+        self._latest: float | None = None  # the time of the latest message
+        self._boundary: Json = {}  # what is on record about the coming summary
 
     def read(self, line: Json) -> bool:
         """Add one line to the tree. False if its type is unknown."""
@@ -88,22 +89,33 @@ class _Agent:
             case "assistant":
                 if line["message"].get("model") != _NOT_A_MODEL:
                     self._starts[uuid] = self._reply(line["message"], uuid, at)
+                self._latest = at
             case "user" if line.get("isCompactSummary"):
-                words = (block["text"] for block in blocks_of(line["message"]["content"]))
-                self.tree.compact("\n".join(words), at, self._starts.get(self._kept or ""))
+                self._compact(line["message"]["content"], at)
             case "user":
                 if self.tree.last is None and (command := _COMMAND.search(str(line["message"]))):
                     self.title = command[1]  # what follows is the command's text, not the user's
                 self._user(line["message"]["content"], at)
+                self._latest = at
             case "attachment":
                 if line["attachment"].get("type") == "queued_command":  # typed while it worked
                     self._user(line["attachment"]["prompt"], at)
+                else:
+                    self.tree.put_back(line["attachment"])
             case "system":
-                if about := line.get("compactMetadata"):
-                    self._kept = (about.get("preservedSegment") or {}).get("headUuid")
+                self._boundary = dict(line.get("compactMetadata") or self._boundary)
             case _:
                 return False
         return True
+
+    def _compact(self, content: Any, at: float | None) -> None:
+        """Add a summary. An automatic one began at the latest message; a manual one, any time."""
+        about, self._boundary = self._boundary, {}
+        began = None if about.get("trigger") == "manual" else self._latest
+        if at and (milliseconds := count(about, "durationMs")):
+            began = at - milliseconds / 1000
+        kept = self._starts.get(str(nested(about, "preservedSegment", "headUuid")))
+        self.tree.compact("\n".join(block["text"] for block in blocks_of(content)), at, kept, began)
 
     def _reply(self, message: Json, uuid: str, at: float | None) -> Node:
         """Add blocks to their reply. Tools run while it streams, so results come in between."""

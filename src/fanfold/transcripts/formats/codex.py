@@ -38,6 +38,7 @@ class _Rollout:
         self._prompts: list[Node] = []
         self._unbilled: Node | None = None  # where the reply began whose usage is still to come
         self._total: Any = None
+        self._asked: float | None = None  # when the model last had something to answer
 
     def read(self, line: Json) -> bool:
         """Add one line to the tree. False if its type is unknown."""
@@ -57,7 +58,10 @@ class _Rollout:
                     self._add(item, at)
                 self._unbilled = None
             case "compacted", compacted:
-                self.tree.compact(compacted.get("message") or "", at)
+                self.tree.compact(compacted.get("message") or "", at, began=self._asked)
+                self.tree.put_back(compacted.get("replacement_history"))
+            case "event_msg", {"type": "task_started"}:
+                self._asked = at
             case "turn_context", context:
                 self.tree.fields["model"] = str(context.get("model") or "")
             case "session_meta", meta:
@@ -81,6 +85,7 @@ class _Rollout:
     def _add(self, message: Json, at: float | None) -> None:
         item = read_item(RESPONSES, b"", message)
         node = self.tree.add(message, at)
+        self._asked = self._asked if item.role == "assistant" else at
         if item.role == "assistant":
             self._unbilled = self._unbilled or node
         elif user_words(item):

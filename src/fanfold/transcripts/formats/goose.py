@@ -55,7 +55,7 @@ def _add_rows(database: Database, tree: Tree, rows: Iterable[Json]) -> None:
                 assert hidden_before.message
                 summary = _words(hidden_before.message["content"])
                 tree.last, hidden_before.message = hidden_before.parent, None
-                tree.compact(summary, at)
+                tree.compact(summary, at, began=tree.last.at if tree.last else None)
                 hidden_before = None
             elif not (hidden and words and words in typed):
                 node = tree.add({"role": row["role"], "content": content}, at)

@@ -41,6 +41,7 @@ class _Session:
         self._results: Node | None = None  # the message that takes the latest reply's results
         self._sections: dict[str, str | None] = {}
         self._tools: dict[str, Json] = {}
+        self._latest: float | None = None  # the time of the latest message
 
     def read(self, entry: Json, number: int) -> bool:
         """Add one entry to the tree. False if its type is unknown."""
@@ -57,6 +58,7 @@ class _Session:
     def _add(self, entry: Json, at: float | None) -> bool:
         match entry.get("type"):
             case "message":
+                self._latest = at
                 return self._message(entry["message"], at)
             case "custom_message":
                 self._user(_content(entry["content"]), at)
@@ -64,7 +66,7 @@ class _Session:
                 self._user(blocks.text(entry["summary"]), at)
             case "compaction":
                 kept = entry.get("firstKeptEntryId") or entry.get("firstKeptEntryIndex", "")
-                self.tree.compact(entry["summary"], at, self._nodes.get(kept))
+                self.tree.compact(entry["summary"], at, self._nodes.get(kept), self._latest)
             case "session":
                 self.id = entry["id"]
                 if file := entry.get("parentSession") or entry.get("branchedFrom"):

@@ -8,16 +8,21 @@ from fanfold.dialects import HISTORY_FIELDS
 from fanfold.dialects.request import Request
 from fanfold.errors import InputError
 from fanfold.events import Usage
-from fanfold.transcripts.records import UNKNOWN, Records
+from fanfold.items import Item
+from fanfold.transcripts.formats.parts import with_content
+from fanfold.transcripts.records import NO_TEXT, UNKNOWN, Records
 from fanfold.transcripts.transcript import ClientCompaction, RecordedCall, Transcript
 
 _ANNOTATIONS = ("id", "source", "license", "usage", "meta", "questions")
 
 
 def recognises(record: Any) -> bool:
-    if isinstance(record, dict):
-        return "role" in record or "call_id" in record or has_history(record)
-    return isinstance(record, list) and (not record or any(map(_is_message, record)))
+    return _is_message(record) or has_history(record)
+
+
+def is_conversation(record: Any) -> bool:
+    """Whether it is a request body or a list of messages."""
+    return has_history(record) or (isinstance(record, list) and any(map(_is_message, record)))
 
 
 def has_history(record: Any) -> bool:
@@ -29,10 +34,12 @@ def has_history(record: Any) -> bool:
 
 def read(records: Records) -> list[Transcript]:
     whole = records.document
-    if not whole or not (isinstance(whole.value, list) or has_history(whole.value)):
+    if not whole or not is_conversation(whole.value):
         return [_from_lines(records)]
-    transcript = Transcript(Request.parse(whole.raw), bare=isinstance(whole.value, list))
-    transcript.items()  # settles the dialect, and refuses what isn't a message
+    transcript = Transcript(
+        with_content(Request.parse(whole.raw)), bare=isinstance(whole.value, list)
+    )
+    _count_textless(records, transcript.items())  # reading also settles the dialect
     if isinstance(whole.value, dict) and isinstance(whole.value.get("usage"), list):
         with records.reading():
             _annotate(transcript, whole.value)
@@ -40,14 +47,25 @@ def read(records: Records) -> list[Transcript]:
 
 
 def _from_lines(records: Records) -> Transcript:
+    lines = [Raw(raw) if _is_message(value) else None for value, raw in records]
+    messages = with_content(Request(None, {}, list(filter(None, lines)), ""))
     entries: list[Raw] = []
     request = Request(None, {}, entries, "")
-    for value, raw in records:
-        entries.append(Raw(raw))
-        if not (_is_message(value) and _can_read_last(request)):
+    for entry in messages.entries:
+        entries.append(entry)
+        if not _can_read_last(request):
             entries.pop()
-            records.skipped[UNKNOWN] += 1
-    return Transcript(request, bare=True)
+    unknown = sum(line is None for line in lines) + len(messages.entries) - len(entries)
+    records.skipped[UNKNOWN] += unknown
+    transcript = Transcript(request, bare=True)
+    _count_textless(records, transcript.items())
+    return transcript
+
+
+def _count_textless(records: Records, items: list[Item]) -> None:
+    """Count the messages whose text, if they have any, is in a field that no dialect reads."""
+    empty = (item.raw for item in items if not item.parts)
+    records.skipped[NO_TEXT] += sum(b'"content"' not in raw for raw in empty)
 
 
 def _is_message(value: Any) -> bool:

@@ -8,7 +8,8 @@ from msgspec import Raw
 
 from fanfold.dialects.request import Request
 from fanfold.identity.history import History
-from fanfold.transcripts.formats.plain import has_history
+from fanfold.transcripts.formats.parts import with_content
+from fanfold.transcripts.formats.plain import has_history, is_conversation
 from fanfold.transcripts.records import UNKNOWN, Record, Records
 from fanfold.transcripts.transcript import Parent, Transcript
 
@@ -33,7 +34,7 @@ def read(records: Records) -> list[Transcript]:
             records.skipped[UNKNOWN] += not is_reply
             continue
         with records.reading():
-            request = Request.parse(body)
+            request = with_content(Request.parse(body))
             lead = next(at for at in itertools.count() if request.read(at)[0].role != "system")
             same = history.same_entries(request.entries[lead:])
             history = history.reread(request, lead, same)
@@ -65,4 +66,4 @@ def _wrapper(record: Any) -> str | None:
 def _body(record: Record) -> bytes | None:
     if name := _wrapper(record.value):
         return bytes(msgspec.json.decode(record.raw, type=dict[str, Raw])[name])
-    return record.raw if has_history(record.value) else None
+    return record.raw if is_conversation(record.value) else None

@@ -14,9 +14,10 @@ from typing import NamedTuple
 from fanfold.errors import FanfoldError, InputError
 from fanfold.settings import Settings
 from fanfold.transcripts.finding import File
+from fanfold.transcripts.reading import naming_errors
 from fanfold.transcripts.records import is_database, path_text
 from fanfold.transcripts.replay.playing import Player
-from fanfold.transcripts.replay.recording import Recording
+from fanfold.transcripts.replay.recording import Recording, has_reply
 from fanfold.transcripts.replay.tally import Tally
 from fanfold.transcripts.transcript import Parent
 
@@ -103,10 +104,14 @@ def _replay(job: list[FileResult], options: Options) -> list[FileResult]:
             stack.callback(player.close)
         for number, result in enumerate(job):
             try:
-                for transcript in result.file.read()[result.share :: result.shares]:
-                    result.skipped += transcript.skipped
-                    recording = Recording(transcript, options.model, options.from_text)
-                    result.replayed.append(_play(result.file, recording, players, str(number)))
+                transcripts = result.file.read()
+                with naming_errors(result.file.path):
+                    if result.file.named and not any(map(has_reply, transcripts)):
+                        raise InputError("there is nothing to replay: it has no reply by a model")
+                    for transcript in transcripts[result.share :: result.shares]:
+                        result.skipped += transcript.skipped
+                        recording = Recording(transcript, options.model, options.from_text)
+                        result.replayed.append(_play(result.file, recording, players, str(number)))
             except InputError as error:
                 result.error = str(error)
     return job

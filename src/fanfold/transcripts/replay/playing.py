@@ -11,7 +11,8 @@ from fanfold.models.client_limits import find_client_limit
 from fanfold.models.prices import Prices, find_prices
 from fanfold.models.windows import find_window
 from fanfold.settings import Settings, override
-from fanfold.transcripts.formats import claude_code, codex, goose, pi
+from fanfold.transcripts.formats import claude_code, codex, goose, opencode, pi
+from fanfold.transcripts.replay.losses import Losses
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
 from fanfold.transcripts.replay.tally import Tally
 
@@ -22,6 +23,7 @@ _HEADERS = {  # by which the proxy knows each client
     claude_code.CLIENT: {"user-agent": "claude-cli/"},
     codex.CLIENT: {"user-agent": "codex"},
     pi.CLIENT: {"user-agent": "pi/"},
+    opencode.CLIENT: {"user-agent": "opencode/"},
     goose.CLIENT: {"agent-session-id": ""},
 }
 
@@ -47,16 +49,17 @@ class Player:
         parent, baseline = recording.transcript.parent, Baseline()
         context = self._context(self._client_limit(recording))
         fold: Fold | None = None
-        folded_view, folded_at, unseen, previous, saved = "", 0, 0, 0, 0
+        unseen, previous, saved = 0, 0, 0
+        ours, clients = recording.losses(), recording.losses()
         for step in recording.steps:
             if parent and step.index < parent.shared:
+                _follow_client(Tally(), step, recording, clients)
                 continue
             view = context.prepare(recording.request(step), owner=owner)
             shown = round(recording.scale * view.o200k_tokens)
             fresh = view.fold is not None and view.fold != fold
             made = any(isinstance(event, Compacted) for event in view.events)
             if fresh:
-                folded_view, folded_at = _text_of(view), step.index
                 # Without a ledger, no excerpts take up the room of the narrative.
                 unseen = 0 if self._settings.ledger else self._narrative(recording)
             else:
@@ -72,8 +75,10 @@ class Player:
             tally = Tally.of(usage, prices)
             if made:
                 self._bill_fold(tally, recording, prices, previous or usage.prompt)
+            if fresh:
+                tally.lost = ours.compact(_text_of(view), step.index)
             if fold := view.fold:
-                tally.short = int(recording.reuse.is_short(step.index, folded_view, folded_at))
+                tally.short = int(ours.is_short(step.index))
             if recording.on_record:
                 *summaries, recorded = *step.summaries, step.usage
             else:
@@ -82,7 +87,12 @@ class Player:
                 limits = limit, recording.instructions
                 *summaries, recorded = baseline.step(usage, saved, *limits)
             was = Tally.of(recorded, prices)
-            was.compactions = len(summaries)
+            was.user_messages = tally.user_messages = step.user_messages
+            if recording.on_record:
+                _follow_client(was, step, recording, clients)
+            else:  # these compactions are only supposed
+                was.compactions = was.untimed = len(summaries)
+                was.lost_unknown = was.short_unknown = len(summaries)
             for summary in summaries:
                 was.add_summary(summary, prices)
             previous = usage.prompt
@@ -111,7 +121,9 @@ class Player:
         """Bill a fold's narrative. Only the conversation's own model has the view cached."""
         tally.compactions = 1
         if words := self._narrative(recording):
-            other = self._settings.summary.model
+            summary = self._settings.summary
+            waits = summary.wait or summary.on_failure == "stop" or not self._settings.ledger
+            other, tally.untimed = summary.model, int(waits)
             usage = Usage(view + _SUMMARY_PROMPT, words, 0 if other else view)
             tally.add_summary(usage, self._prices(other) if other else prices)
 
@@ -120,15 +132,27 @@ class Player:
         return round(summary.words * _TOKENS_PER_WORD * recording.scale) if summary.enabled else 0
 
 
+def _follow_client(was: Tally, step: Step, recording: Recording, losses: Losses) -> None:
+    """Add the client's compactions before a step, and what they lost, to the step's tally."""
+    for compaction in step.compactions:
+        was.compactions += 1
+        was.waited += compaction.seconds or 0
+        was.untimed += compaction.seconds is None
+        was.lost_unknown += not (compaction.summary or compaction.also_kept)
+        was.short_unknown += not (compaction.summary or compaction.truncation)
+        was.lost += losses.compact(recording.client_view(compaction), compaction.whole_from)
+    was.short = int(losses.is_short(step.index))
+
+
 def _cached(recording: Recording, step: Step, size: int, previous: int, folded: bool) -> int:
     """Estimate the cached tokens: misses stay as recorded, and a fold keeps only instructions."""
     instructions = recording.instructions if recording.instructions >= SMALLEST_CACHED else 0
-    if step.lost is None:
+    if step.missed is None:
         return min(step.usage.cache_read, instructions)
     if folded:
         return instructions
-    previous = previous or size - (step.usage.prompt - step.usage.cache_read - step.lost)
-    return max(instructions, min(previous, size) - step.lost)
+    previous = previous or size - (step.usage.prompt - step.usage.cache_read - step.missed)
+    return max(instructions, min(previous, size) - step.missed)
 
 
 def _text_of(view: View) -> str:

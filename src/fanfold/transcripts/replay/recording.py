@@ -14,6 +14,7 @@ from fanfold.dialects.request import Request, instruction_text, read_item, to_js
 from fanfold.events import Usage
 from fanfold.items import Item
 from fanfold.models.tokens import FRAMING, SCALES, count_item, count_text, prior_scale
+from fanfold.transcripts.replay.losses import Losses, user_messages
 from fanfold.transcripts.replay.reuse import ReuseCheck
 from fanfold.transcripts.transcript import ClientCompaction, RecordedCall, Transcript
 
@@ -33,9 +34,11 @@ class Step:
     model: str
     usage: Usage
     whole: bool  # the client sent all of the history
-    lost: int | None  # tokens of the previous prompt that the cache lacked; None if it had expired
+    missed: int | None  # tokens of the last prompt that the cache lacked; None if it had expired
     unseen: int  # growth that the transcript doesn't show: reasoning, the client's reminders
     summaries: list[Usage]  # the calls by which the client compacted, just before this one
+    compactions: list[ClientCompaction]  # those, and its truncations
+    user_messages: int  # since the previous call
 
 
 class Recording:
@@ -56,7 +59,10 @@ class Recording:
         self._calls = {index: call for index, call in self._calls.items() if index in starts}
         self.measured = any(not call.size_only for call in self._calls.values())
         self.on_record = bool(self._calls or self._compactions)  # else nobody knows what it sent
-        self.reuse = ReuseCheck(items, self._replies)
+        self._reuse = ReuseCheck(items, self._replies)
+        parent = transcript.parent  # a sub-agent's prompts are not the user's
+        start = 0 if not parent else parent.shared if parent.relation == "branch" else len(items)
+        self._user_messages = user_messages(items, start)
 
         self.scale = self._find_scale()
         self._overhead = self._find_overhead()
@@ -76,6 +82,15 @@ class Recording:
             self.transcript.request, self._entries[:length], self._sent, step.model
         )
 
+    def losses(self) -> Losses:
+        return Losses(self._user_messages, self._reuse)
+
+    def client_view(self, compaction: ClientCompaction) -> str:
+        """Return the text that the client kept of all before the messages that stayed whole."""
+        fields = map(instruction_text, self.transcript.request.instructions())
+        system = (item.plain() for item in self._items[: compaction.index] if item.role == "system")
+        return "\n".join([*fields, *system, compaction.summary, compaction.also_kept])
+
     def _steps(self) -> Iterator[Step]:
         sizes, waiting = self._sizes, sorted(self._compactions, key=lambda c: -c.index)
         last: Step | None = None
@@ -84,31 +99,38 @@ class Recording:
             before = last.usage.prompt if last else self._overhead
             size = before + round(self.scale * (sizes[index] - (sizes[last.index] if last else 0)))
             summaries: list[Usage] = []
+            made: list[ClientCompaction] = []
             while waiting and waiting[-1].index <= index:
-                compaction = waiting.pop()
-                summary = self._summary_size(compaction)
-                summaries.append(Usage(size, summary, 0 if summaries else min(before, size)))
-                kept = compaction.index if compaction.kept_from is None else compaction.kept_from
+                made.append(compaction := waiting.pop())
+                summary = 0 if compaction.truncation else self._summary_size(compaction)
+                if summary:
+                    summaries.append(Usage(size, summary, 0 if summaries else min(before, size)))
                 size = self.instructions + summary
-                size += round(self.scale * (sizes[index] - sizes[min(kept, index)]))
-            cached = self.instructions if summaries else before if last else 0
+                size += round(
+                    self.scale * (sizes[index] - sizes[min(compaction.whole_from, index)])
+                )
+            cached = self.instructions if made else before if last else 0
             usage = self._usage(reply, call, size, cached)
-            lost: int | None = max(0, min(before, usage.prompt) - usage.cache_read)
-            if summaries or not (last and call and not call.size_only):
-                lost = 0 if last and self._still_cached(last, index) else None
+            missed: int | None = max(0, min(before, usage.prompt) - usage.cache_read)
+            if made or not (last and call and not call.size_only):
+                missed = 0 if last and self._still_cached(last, index) else None
             elif 2 * usage.cache_read < min(before, usage.prompt):
-                lost = None
-            if lost is None and not (call and not call.size_only):
+                missed = None
+            if missed is None and not (call and not call.size_only):
                 usage = resized(usage, usage.prompt, 0)
             last = Step(
                 index,
                 self.transcript.ids.get(index, ""),
                 self._forced or (call.model if call else "") or self.model,
                 usage,
-                whole=not summaries and (not last or last.whole),
-                lost=lost,
-                unseen=0 if summaries or not last else usage.prompt - size,
+                whole=not made and (not last or last.whole),
+                missed=missed,
+                unseen=0 if made or not last else usage.prompt - size,
                 summaries=summaries,
+                compactions=made,
+                user_messages=sum(
+                    at in self._user_messages for at in range(last.index if last else 0, index)
+                ),
             )
             yield last
 
@@ -161,6 +183,13 @@ class _ParsedRequest(Request):
 
     def read(self, index: int) -> tuple[Item, Any]:
         return self._items[index], self.entries[index]
+
+
+def has_reply(transcript: Transcript) -> bool:
+    """Whether there is a call to replay: an assistant's message after one of the user's."""
+    request = transcript.request
+    roles = (request.read(at)[0].role for at in range(len(request.entries)))
+    return "user" in roles and "assistant" in roles
 
 
 def _replies(items: list[Item], calls: dict[int, RecordedCall]) -> list[range]:

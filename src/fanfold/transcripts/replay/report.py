@@ -1,7 +1,7 @@
 """Adds up a replay, and picks among the budgets that it tried."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,9 +47,16 @@ class Report:
         calls = _distinct_calls(played)
         self.copies = sum(len(replayed.ids) for replayed in played) - len(calls)
         self.total = self._compare(calls)
-        compacts = {id(replayed) for replayed, sums in rows if sums.recorded.compactions}
-        self.compacted = self._compare([call for call in calls if id(call[0]) in compacts])
-        self.others = self._compare([call for call in calls if id(call[0]) not in compacts])
+
+        def among(wanted: Callable[[Tally], object]) -> Comparison:
+            chosen = {id(replayed) for replayed, sums in rows if wanted(sums.recorded)}
+            return self._compare([call for call in calls if id(call[0]) in chosen])
+
+        self.compacted = among(lambda was: was.compactions)
+        self.others = among(lambda was: not was.compactions)
+        # The conversations in which the client's own losses can be counted.
+        self.lost_known = among(lambda was: not was.lost_unknown)
+        self.short_known = among(lambda was: not was.short_unknown)
 
     @property
     def best(self) -> int:
