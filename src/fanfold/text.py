@@ -6,6 +6,12 @@ from collections.abc import Sequence
 from fanfold.models.tokens import count_text
 
 GAP = "[…]"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"20[2-4]\d"  # an older date may be someone's birthday
+DATE = (
+    rf"\b{_YEAR}[-/.]\d\d?[-/.]\d\d?T?|\b\d\d?[-/.]\d\d?[-/.]{_YEAR}\b"
+    rf"|\b(?:{_MONTH} {{1,2}}{_DAY}|{_DAY} {_MONTH}),? {_YEAR}\b"
+)
 _BACKTICKS = re.compile(r"```+")
 _MAX_CHARACTERS_PER_TOKEN = 16
 

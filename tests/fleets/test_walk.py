@@ -51,7 +51,7 @@ def scene(serve_fleets, provider, database):
     provider.script(Reply(calls=[Call("propose_instructions", {"text": PRIVATE})]), "Proposed.")
     begun = member.request("POST", "/fanfold/setups", data={"name": "triage", "text": PRIVATE})
     chat = begun.headers["location"].rpartition("/")[2]
-    wait_for(lambda: server.team.chats.runs[chat].task.done())
+    wait_for(lambda: server.team.chats.turns[chat].task.done())
 
     routes = added_routes(server.context)
     parts = {"fleet": "triage", "run": run["id"], "chat": chat, "number": "1"}

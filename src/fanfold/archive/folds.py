@@ -143,3 +143,13 @@ def save_note(
 
 def _decoded(data: bytes) -> Fold:
     return msgspec.json.decode(decompress(data), type=Fold)
+
+
+def save_recalled(
+    db: sa.Connection, conversation: str, anchor: bytes, length: int, text: str, fold: Fold
+) -> Note:
+    """Commits a recalled block. If another server was first under this fold, its is the one."""
+    lock_owners(db, db.scalars(sa.select(conversations.c.owner).filter_by(id=conversation)))
+    values = {"anchors": [anchor], "conversation": None, "after": fold.last_note}
+    rivals = (n for n in records(Note, db.execute(_NOTES_FOR, values)) if n.kind == "recalled")
+    return next(rivals, None) or save_note(db, conversation, anchor, length, "recalled", text)

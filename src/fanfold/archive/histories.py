@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -64,7 +65,7 @@ def save_history(db: sa.Connection, history: HistoryRecord) -> str:
     new = range(known, len(history.items))
     with more_cache(db) if len(new) > BULK_MESSAGES else nullcontext():
         for positions in batches(new):
-            _add_messages(db, conversation, history, positions)
+            _add_messages(db, conversation, history, positions, known)
     drop_unused_originals(db, replaced)
     return conversation
 
@@ -121,6 +122,13 @@ def stored_length(db: sa.Connection, links: Sequence[bytes]) -> int:
     """How much of a history has been filed, in whichever conversations."""
     last = _last_known(db, links)
     return int(last.position) + 1 if last else 0
+
+
+def find_times(db: sa.Connection, links: Sequence[bytes]) -> dict[int, int]:
+    """When the messages with these links were said, by their positions, as far as is known."""
+    known = sa.select(messages.c.position, messages.c.at).where(messages.c.at.is_not(None))
+    found = (db.execute(known.where(messages.c.link.in_(some))) for some in batches(links))
+    return {position: at for rows in found for position, at in rows}
 
 
 def _newest_of(db: sa.Connection, links: Sequence[bytes]) -> sa.Row[Any] | None:
@@ -252,15 +260,32 @@ def _in_session(db: sa.Connection, owner: str, session: str | None) -> str | Non
 
 
 def _add_messages(
-    db: sa.Connection, conversation: str, history: HistoryRecord, positions: Sequence[int]
+    db: sa.Connection,
+    conversation: str,
+    history: HistoryRecord,
+    positions: Sequence[int],
+    known: int,
 ) -> None:
     packed = [history.packed.get(at) or _pack(history, history.items[at].raw) for at in positions]
     _store(db, packed)
-    rows = [
+    columns = "conversation_id, position, link, digest"
+    rows: list[tuple[object, ...]] = [
         (conversation, at, history.links[at], digest)
         for at, (digest, _, _) in zip(positions, packed, strict=True)
     ]
-    insert_plain(db, "messages (conversation_id, position, link, digest)", rows)
+    if arrivals := history.arrivals:  # an import has none, and its archive may lack the column
+        columns += ", at"
+        rows = [
+            (*row, _said_at(arrivals, at, known)) for at, row in zip(positions, rows, strict=True)
+        ]
+    insert_plain(db, f"messages ({columns})", rows)
+
+
+def _said_at(arrivals: Sequence[tuple[int, int]], position: int, known: int) -> int | None:
+    """When a message came, unless it came with so many that it may be much older."""
+    if position < arrivals[0][0]:
+        return arrivals[0][1] if arrivals[0][0] - known <= _NEAR else None
+    return arrivals[bisect.bisect_right(arrivals, position, key=itemgetter(0))][1]
 
 
 def _pack(history: HistoryRecord, raw: bytes) -> Packed:

@@ -8,7 +8,7 @@ import msgspec
 from fanfold.dialects.headers import Session
 from fanfold.items import Item
 
-NoteKind = Literal["pin", "unpin", "compact", "undo", "narrative", "edited"]
+NoteKind = Literal["pin", "unpin", "compact", "undo", "narrative", "edited", "recalled"]
 Purpose = Literal["reply", "summary"]
 Packed = tuple[bytes, str, bytes]  # an original as it is stored: its digest, dialect and data
 
@@ -58,6 +58,7 @@ class HistoryRecord(msgspec.Struct, frozen=True, kw_only=True):
     earlier_keys: Callable[[], list[bytes]] = list  # the end keys that it may go on from
     side_call: bool | None = False  # None: it is one if its session has a conversation already
     packed: Mapping[int, Packed] = {}  # by position, any that were made beforehand
+    arrivals: Sequence[tuple[int, int]] = ()  # the lengths by which it grew, each with its time
 
 
 class Conversation(msgspec.Struct, frozen=True):

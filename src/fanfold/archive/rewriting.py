@@ -25,7 +25,8 @@ def detach_messages(
     start = max(start, branch.shared)
     _move_to_forks(db, branch, start)
     own = (messages.c.conversation_id == branch.id) & (messages.c.position >= start)
-    digests = {row.position: row.digest for row in db.execute(messages.select().where(own))}
+    rows = db.execute(sa.select(messages.c.position, messages.c.digest).where(own))
+    digests = {row.position: row.digest for row in rows}
     kept = Counter(map(_content, history.items[start if start > branch.shared else 0 :]))
     removed = []
     for positions in batches(sorted(digests)):

@@ -110,6 +110,7 @@ messages = Table(
     _required("position", Number),
     _required("link", LargeBinary, unique=True),
     _required("digest", LargeBinary, index=True),
+    Column("at", Number),  # when it was said; null if it came with a whole history
     UniqueConstraint("conversation_id", "position"),
     sqlite_autoincrement=True,
 )

@@ -268,12 +268,13 @@ class FoldBuilder:
         )
         before = snapshot.tokens
         after = snapshot.to_provider(snapshot.instructions.tokens + tokens + self._transient)
+        freed = before - snapshot.to_provider(snapshot.estimate.recalled) - after
         measured = replace(
             fold,
             tokens=tokens - count_item(self._items[-1]),
             before=before,
             after=after,
-            saved=max(0, (snapshot.fold.saved if snapshot.fold else 0) + before - after),
+            saved=max(0, (snapshot.fold.saved if snapshot.fold else 0) + freed),
         )
         return with_basis(measured, snapshot.history, dialect)
 

@@ -59,7 +59,7 @@ class KnownFolds:
 
         def is_meant(note: Note) -> bool:
             # A person's orders outlast a rewrite of the history that they were given for.
-            outlasts = identity.rewrites and note.kind != "narrative"
+            outlasts = identity.rewrites and note.kind not in ("narrative", "recalled")
             return bool(outlasts) or history.starts_with(note.anchor, note.length)
 
         outdated = self._outdated_for(fold)

@@ -17,6 +17,13 @@ class CompactOrder(msgspec.Struct, frozen=True):
     room: int = 0  # the most for fold and tail, if it was known
 
 
+class Recalled(msgspec.Struct, frozen=True):
+    """Quotations from the folded history, which go out before one of the user's messages."""
+
+    position: int
+    text: str
+
+
 class Orders(msgspec.Struct):
     """What the next fold starts from, and what a person has asked of it."""
 
@@ -29,6 +36,7 @@ class Orders(msgspec.Struct):
     undone: bool = False
     restate: bool = False  # the fold's text must change, though not its cut
     continues: bool = False  # the client compacted an earlier conversation into this one
+    recalled: tuple[Recalled, ...] = ()  # under the fold in force; the next one drops them
 
     @property
     def waiting(self) -> bool:
@@ -81,6 +89,9 @@ def read_orders(
                 orders.narrated = bool(written and written.covers >= orders.compact.length)
                 if written and orders.narrated:  # it was asked for after any edit
                     orders.narrative = keeping(orders.narrative, written)
+            case "recalled":
+                orders.recalled += (Recalled(note.length - 1, note.text),)
+                continue
             case "undo":
                 orders.undo(load)
             case "edited":

@@ -19,7 +19,7 @@ from fanfold.engine import policy, records
 from fanfold.engine.fold_builder import FoldBuilder
 from fanfold.engine.lookup import before_smaller_windows
 from fanfold.engine.model_limits import learn_accepted, learn_limit
-from fanfold.engine.orders import Orders
+from fanfold.engine.orders import Orders, Recalled
 from fanfold.engine.policy import Decision, NewCut, SameCut
 from fanfold.engine.recognition import find_conversation
 from fanfold.engine.recorder import Recorder
@@ -34,6 +34,7 @@ from fanfold.folding.losses import loss_notice
 from fanfold.folding.plan import follows_prices
 from fanfold.folding.types import Fold, Narrative
 from fanfold.models.windows import LARGEST_USUAL_WINDOW
+from fanfold.recall.automatic import recall_for
 from fanfold.settings import Settings, Strategy
 from fanfold.upstream import Upstream
 
@@ -148,7 +149,7 @@ class Pipeline:
                 if may_fold and request.dialect.mode(request.fields, newest) == "fold":
                     self.carry_out(policy.on_larger_model(self.snapshot))
                     self.carry_out(policy.on_orders(self.snapshot))
-                    self._fold_if_due()
+                    self._fold_and_recall()
         finally:
             self._store_history()
 
@@ -165,6 +166,54 @@ class Pipeline:
             self.refresh(unforced=before_smaller_windows(fold, model, snapshot.window, load))
         if fold or folds.notes or not policy.is_far_off(self.snapshot):
             self._calibrate()
+
+    def look_up_notes(self) -> None:
+        """Takes up notes that have come since the request was prepared."""
+        self.live.look_up(self.core.writer, self.snapshot.history, self.snapshot.request.dialect)
+        self.refresh()
+
+    def _fold_and_recall(self) -> None:
+        """Quotations for the user's message count towards the view, so they can make a fold due."""
+        before = self.snapshot
+        if block := self._choose_recalled(before.window):
+            self._use(before.fold, block)
+        self._fold_if_due()
+        after = self.snapshot
+        if block and after.fold is before.fold and after.tokens <= after.limits.fits:
+            self._keep_recalled(block)
+        elif block or after.fold is not before.fold:
+            self.recall()
+
+    def recall(self) -> None:
+        """Quotes the folded messages that bear on the user's newest, as far as they fit."""
+        with self.live.lock:
+            self._use(self.snapshot.fold)
+            if block := self._choose_recalled(self.snapshot.limits.fits):
+                self._keep_recalled(block)
+
+    def _choose_recalled(self, most: int) -> Recalled | None:
+        snapshot, fold = self.snapshot, self.snapshot.fold
+        if not fold or (position := policy.recall_position(snapshot)) is None:
+            return None
+        text = recall_for(
+            snapshot.history.items,
+            position,
+            fold,
+            self.core.quotes.of(snapshot.history, fold.floor, fold.cut),
+            shown="\n".join([fold.text, *(each.text for each in snapshot.recalled)]),
+            room=policy.recall_room(snapshot, most),
+            # Such a provider would take the assistant's words in a user message for consent.
+            users_only=snapshot.request.dialect.has_safeguards(snapshot.request.fields),
+        )
+        return Recalled(position, text) if text else None
+
+    def _keep_recalled(self, block: Recalled) -> None:
+        """Commits a block before it is first sent. One that can't be stored isn't sent."""
+        snapshot = self.snapshot
+        assert snapshot.fold
+        self._store_history()
+        self.recorder.save_recalled(snapshot.history, snapshot.fold, block)
+        self._use(snapshot.fold)
 
     def _fold_if_due(self) -> None:
         snapshot = self.snapshot
@@ -324,10 +373,14 @@ class Pipeline:
             **changes,
         )
 
-    def _use(self, fold: Fold | None) -> None:
+    def _use(self, fold: Fold | None, *trial: Recalled) -> None:
+        """Puts the view under a fold, with what was recalled under it and any block on trial."""
+        self.refresh(fold=fold, unforced=fold)
         last = self.snapshot
+        recalled = (*last.orders.recalled, *trial) if fold else ()
         facts = last.instructions, last.history, fold, last.settings, last.window
-        self.refresh(fold=fold, unforced=fold, estimate=Estimate(*facts, self.live.counted))
+        estimate = Estimate(*facts, self.live.counted, recalled)
+        self.snapshot = replace(last, recalled=recalled, estimate=estimate)
 
     def _calibrate(self) -> None:
         """Learns the model's token scale from the last report, which takes counting that view."""
@@ -368,6 +421,8 @@ class Pipeline:
             self.live.report.calibrate()
         snapshot = self.snapshot
         near = snapshot.fold or snapshot.tokens > snapshot.limits.due * PREFETCH_FROM
+        if (fold := snapshot.fold) and policy.recalls(snapshot):
+            self.core.quotes.of(snapshot.history, fold.floor, fold.cut)
         if snapshot.settings.ledger and near:
             self.core.ledgers.prefetch(self.live.ledger, self.live.history, self.live.identity)
 
@@ -389,6 +444,8 @@ class Preview(Pipeline):
 
     def _explain(self, text: str) -> None:
         self.emit(Notice(text))
+
+    def _choose_recalled(self, most: int) -> None: ...
 
     def _begin(self) -> None: ...
 

@@ -13,11 +13,14 @@ from fanfold.folding import timing
 from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.plan import Room, follows_prices
 from fanfold.folding.types import Model
+from fanfold.identity.rewrites import stable_length
+from fanfold.recall.tool import offered_as
 from fanfold.settings import Strategy
 
 WORTHWHILE = 0.1  # the least share of fold and tail that an unforced fold has to free
 SPARED = 0.8  # of the room up to the threshold; with more that is exempt, some of it has to go
 BY_HAND = 0.6  # whoever compacts by hand wants a deeper fold than the usual one
+RECALL_SHARE, MOST_RECALLED = 0.24, 2_000  # of the room up to a fold; o200k tokens
 SMALLEST_ROOM = 1_200  # a fold of a short history still needs this much to say anything
 
 
@@ -96,6 +99,37 @@ def when_due(snapshot: Snapshot) -> list[Decision]:
 def at_the_limit(snapshot: Snapshot, strategy: Strategy) -> list[Decision]:
     """Folds a request that is over the window."""
     return [_new_cut(snapshot, snapshot.orders, strategy, forced=True)]
+
+
+def recalls(snapshot: Snapshot) -> bool:
+    """Whether folded messages are quoted for the user's, since the model can't ask for them."""
+    fold = snapshot.fold
+    if not (fold and fold.floor < fold.cut and snapshot.settings.recall.automatic):
+        return False
+    return not offered_as(snapshot.request, snapshot.instructions.items)
+
+
+def recall_position(snapshot: Snapshot) -> int | None:
+    """The user's newest message, if folded ones are to be quoted for it and have not yet been."""
+    fold, items = snapshot.fold, snapshot.history.items
+    position = stable_length(items) - 1
+    # Nothing may come between a call and its result.
+    if (
+        not fold
+        or position < fold.cut
+        or items[position].has("result")
+        or not user_words(items[position])
+    ):
+        return None
+    if any(each.position == position for each in snapshot.recalled):
+        return None
+    return position if recalls(snapshot) else None
+
+
+def recall_room(snapshot: Snapshot, most: int) -> int:
+    """The o200k tokens for one recalled block, in a request that may grow to `most`."""
+    share = int(snapshot.room(snapshot.limits.due) * RECALL_SHARE)
+    return min(MOST_RECALLED, share, snapshot.to_o200k(most - snapshot.tokens))
 
 
 def is_far_off(snapshot: Snapshot) -> bool:
@@ -198,6 +232,8 @@ def _whole(
     most = [snapshot.room(limits.fits), snapshot.room(limits.window)]
     if not snapshot.model.accepted and snapshot.model.scale > 1:
         most.append(limits.window - snapshot.instructions.tokens)
+    # Quotations that made this fold due will want their room under the next.
+    usual -= min(snapshot.estimate.recalled, int(usual * RECALL_SHARE))
     rooms = tuple(Room(usual, each, max(0, wide - usual)) for each in most)
     model = Model(snapshot.request.model, snapshot.window)
     return FoldTarget(rooms, least, forced_by=model if pressed and not orders.compact else None)

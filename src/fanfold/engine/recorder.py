@@ -7,11 +7,12 @@ from typing import TypeVar
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fanfold.archive.folds import save_fold, save_note
+from fanfold.archive.folds import save_fold, save_note, save_recalled
 from fanfold.archive.records import HistoryRecord, ModelLimits, Note
 from fanfold.engine import records
 from fanfold.engine.conversations import LiveConversation
 from fanfold.engine.lookup import UNSAVED
+from fanfold.engine.orders import Recalled
 from fanfold.engine.services import Services
 from fanfold.engine.snapshot import Snapshot
 from fanfold.engine.writer import still_stored
@@ -77,6 +78,12 @@ class Recorder:
         place = history.links[narrative.covers - 1], narrative.covers
         saved = self._commit(lambda db, at: save_note(db, at, *place, "narrative", narrative.text))
         self.live.folds.add_note(saved or Note(UNSAVED, *place, "narrative", narrative.text))
+
+    def save_recalled(self, history: History, fold: Fold, block: Recalled) -> None:
+        """Keeps a block for every later request under this fold, unless the archive has failed."""
+        place = history.links[block.position], block.position + 1
+        if saved := self._commit(lambda db, at: save_recalled(db, at, *place, block.text, fold)):
+            self.live.folds.add_note(saved)
 
     def _commit(self, write: Callable[[sa.Connection, str], T]) -> T | None:
         """Writes something that refers to the history, after the history itself."""

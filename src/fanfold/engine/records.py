@@ -92,14 +92,14 @@ def call(
 ) -> Callable[[], Bill]:
     """A call, to be priced when it is written. It holds numbers only, since many may wait."""
     fold, limits, scale = snapshot.fold, snapshot.limits, snapshot.model.scale
-    folded = None
+    folded, recalled = None, snapshot.to_provider(snapshot.estimate.recalled)
     if fold and purpose == "reply":
         folded = FoldedCall(
             usage,
             limit=min(limits.window, snapshot.client_limit or limits.window),
             instructions=round(snapshot.instructions.tokens * scale),
             text=round(len(fold.text) / _CHARACTERS * scale),
-            expected=fold.after if fold.length == snapshot.stable else 0,
+            expected=fold.after + recalled if fold.length == snapshot.stable else 0,
         )
     elsewhere = purpose == "summary" and snapshot.settings.summary.model
     return priced(
@@ -111,7 +111,7 @@ def call(
         purpose=purpose,
         local=snapshot.server is not None if local is None else local,
         subscription=snapshot.upstream.subscription and not elsewhere,
-        unfolded=usage.prompt + (fold.saved if fold else 0),
+        unfolded=usage.prompt + (fold.saved - recalled if fold else 0),
         window=limits.window,
         due=limits.due,
         fold=fold.number if fold else 0,

@@ -19,12 +19,22 @@ class RefusalHandler:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._carrier_dropped = False
+        self._refused = self._carrier_dropped = False
 
     def handle(self, refusal: Refusal) -> bool:
         """True if there is another view to try."""
+        pipeline, first = self._pipeline, not self._refused
+        self._refused = True
+        with pipeline.live.lock:
+            # A new fold skips all notes up to the last that it saw, so none may be missed.
+            pipeline.look_up_notes()
+            handled = self._find_another(refusal)
+            if handled and first:  # a new fold has dropped what was recalled
+                pipeline.recall()
+        return handled
+
+    def _find_another(self, refusal: Refusal) -> bool:
         pipeline = self._pipeline
-        pipeline.refresh()
         match refusal:
             case Overflow():
                 pipeline.learn(refusal)

@@ -1,6 +1,6 @@
 """Builds the view from a history and its fold, the same way on every request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -8,17 +8,28 @@ import msgspec
 from fanfold.dialects import Dialect, Json
 from fanfold.dialects.base import Edit
 from fanfold.dialects.request import Request, read_item, to_json
+from fanfold.engine.orders import Recalled
 from fanfold.folding.types import Fold
 from fanfold.identity.history import History
 from fanfold.items import Item
 from fanfold.models.tokens import count_item
 
-_MOVING_NOTE = Item("user", ())  # an entry that is no part of the history
+_NOT_IN_HISTORY = Item("user", ())  # a recalled block, or a note that its client moves about
 _CITES_A_SEARCH = b'search_result_location"'
 
 
-def render(request: Request, lead: int, history: History, fold: Fold | None) -> list[Any]:
-    """The entries to send. Those that need no change are the request's own."""
+def render(
+    request: Request,
+    lead: int,
+    history: History,
+    fold: Fold | None,
+    recalled: Sequence[Recalled],
+    alternates: bool,
+) -> list[Any]:
+    """The entries to send. Those that need no change are the request's own.
+
+    With `alternates`, no message of fanfold's stands alone before one of the user's.
+    """
     entries = request.entries
     if not fold:
         return list(entries)
@@ -38,15 +49,38 @@ def render(request: Request, lead: int, history: History, fold: Fold | None) -> 
             kept.append((item, entry))
     later = dict(zip(history.places[fold.length :], history.items[fold.length :], strict=True))
     kept += [
-        (later.get(place, _MOVING_NOTE), entries[lead + place])
+        (later.get(place, _NOT_IN_HISTORY), entries[lead + place])
         for place in range(history.places[fold.length - 1] + 1, len(entries) - lead)
     ]
+    kept = _with_recalled(dialect, history, kept, recalled, alternates) if recalled else kept
     state = [msgspec.json.decode(message) for message in fold.state]
     first += [dialect.user_message(opening, on_opening)] if opening else []
-    return [*entries[:lead], *dialect.arrange(first, state, kept)]
+    view = [*entries[:lead], *dialect.arrange(first, state, kept)]
+    return _alternated(dialect, view, lead, len(fold.ahead)) if alternates else view
 
 
-def alternated(dialect: Dialect, entries: list[Any], lead: int, ahead: int) -> list[Any]:
+def _with_recalled(
+    dialect: Dialect,
+    history: History,
+    kept: list[tuple[Item, Any]],
+    recalled: Sequence[Recalled],
+    joined: bool,
+) -> list[tuple[Item, Any]]:
+    """The kept messages, with each recalled block before the message that it was made for."""
+    blocks = {id(history.items[each.position]): each.text for each in reversed(recalled)}
+    view = []
+    for item, entry in kept:
+        if text := blocks.get(id(item)):
+            block = dialect.user_message(text, {})
+            if both := joined and dialect.joined(block, msgspec.json.decode(to_json(entry))):
+                entry = both
+            else:
+                view.append((_NOT_IN_HISTORY, block))
+        view.append((item, entry))
+    return view
+
+
+def _alternated(dialect: Dialect, entries: list[Any], lead: int, ahead: int) -> list[Any]:
     """The view with its fold, and the `ahead` messages before it, joined to the user's next."""
     entries = list(entries)
     for at in reversed(range(lead, lead + ahead + 1)):

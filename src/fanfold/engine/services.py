@@ -15,6 +15,7 @@ from fanfold.archive.deletion import Deletion, idle_since, stored_links, to_evic
 from fanfold.archive.deletion_runner import run_deletion
 from fanfold.archive.disk import reserve_room
 from fanfold.archive.folds import read_fold
+from fanfold.archive.histories import find_times
 from fanfold.archive.records import Deleted, ModelLimits
 from fanfold.archive.request_log import blank_quotes, scrubbing_log, tag
 from fanfold.archive.search.indexing import catch_up
@@ -32,6 +33,7 @@ from fanfold.models.listings import LocalServer
 from fanfold.models.local import LocalServers
 from fanfold.models.prices import Prices, find_prices
 from fanfold.models.windows import Window, find_window
+from fanfold.recall.passages import QuoteIndexCache
 from fanfold.settings import Layer, Settings, load_settings, override
 from fanfold.upstream import Upstream
 
@@ -58,6 +60,9 @@ class Services:
         self.worker = BackgroundWorker(self._index)
         self.conversations = ConversationCache(self.writer.drop, as_guest=archive.in_memory)
         self.ledgers = LedgerCache()
+        self.quotes = QuoteIndexCache(
+            lambda links: self.writer.try_read(lambda db: find_times(db, links))
+        )
         self.models = ModelLimitsCache(self.writer)
         self.servers = LocalServers()
         self.provider_threads = ProviderThreadSizes(self.tell_once)
@@ -199,6 +204,7 @@ class Services:
         finally:
             gone = set(deletion.deleted.conversations)
             self.conversations.forget(lambda live: live.id in gone)
+            self.quotes.clear()
             self.writer.note_deletion()
         if not self.archive.in_memory:
             blank_quotes()

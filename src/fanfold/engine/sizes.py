@@ -1,7 +1,7 @@
 """How large a view is: the provider's last word on it, plus an estimate of what is new."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 import xxhash
@@ -9,6 +9,7 @@ from cachetools import LRUCache, cached
 
 from fanfold.archive.records import ModelLimits
 from fanfold.dialects.request import Request, instruction_text
+from fanfold.engine.orders import Recalled
 from fanfold.folding.exempt import ExemptCount, count_exempt, count_unanswered
 from fanfold.folding.plan import follows_prices
 from fanfold.folding.types import Fold
@@ -79,6 +80,7 @@ class Estimate:
         settings: Settings,
         window: int,
         counted: Counted,
+        recalled: Sequence[Recalled] = (),
     ) -> None:
         self.instructions = instructions
         self.history = history
@@ -90,6 +92,8 @@ class Estimate:
         if history.summaries and history.summaries[-1] >= start:
             self._base, start = 0, history.summaries[-1]  # the provider reads nothing before it
             self._folded_exempt, self._cut = 0, start
+        self.recalled = sum(_count_bytes(each.text.encode()) + FRAMING for each in recalled)
+        self._base += self.recalled
         self._most_exempt = window if follows_prices(settings) else 0
         self._exempt: int | None = None if self._most_exempt else 0
         self._start, self._counted = start, counted
@@ -155,7 +159,7 @@ class ReportedSize(msgspec.Struct, frozen=True):
 
 def count_state(fold: Fold) -> int:
     """The o200k tokens of the settings that a fold carries over its cut."""
-    return sum(map(_count_setting, fold.state))
+    return sum(map(_count_bytes, fold.state))
 
 
 def _most(item: Item) -> int:
@@ -182,5 +186,5 @@ def _count_instruction(item: Item) -> int:
     return _count_once(item.raw, lambda: count_item(item))
 
 
-def _count_setting(message: bytes) -> int:
-    return _count_once(message, lambda: count_text(message.decode()))
+def _count_bytes(text: bytes) -> int:
+    return _count_once(text, lambda: count_text(text.decode()))

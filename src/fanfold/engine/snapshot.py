@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from fanfold.archive.records import Gauge, Identity, ModelLimits
 from fanfold.dialects.request import Request
-from fanfold.engine.orders import Orders
-from fanfold.engine.render import alternated, render
+from fanfold.engine.orders import Orders, Recalled
+from fanfold.engine.render import render
 from fanfold.engine.sizes import Estimate, Instructions, ReportedSize, count_state
 from fanfold.folding.plan import Limits, find_limits, follows_prices
 from fanfold.folding.timing import Growth
@@ -60,6 +60,7 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     unforced: Fold | None = None  # that one, or what it was before a smaller model's window
     last_number: int = 0  # of the conversation's newest fold, even if a rewrite has voided that
     orders: Orders
+    recalled: tuple[Recalled, ...] = ()  # that go out with `fold`
     stalled_at: int = 0  # up to this size, a fold is known to free too little
     report: ReportedSize | None = None  # on the conversation's last request
     reported: int = 0  # the size of this one, once the provider has answered
@@ -156,10 +157,7 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     def entries(self) -> list[Any]:
         """The messages to send."""
         lead = len(self.instructions.items)
-        entries = render(self.request, lead, self.history, self.fold)
-        if self.fold and self.alternates:
-            return alternated(self.request.dialect, entries, lead, len(self.fold.ahead))
-        return entries
+        return render(self.request, lead, self.history, self.fold, self.recalled, self.alternates)
 
     def _limits(self, instructions: int, growth: Growth | None) -> Limits:
         sizes = self.window, self.request.reply_room(), instructions

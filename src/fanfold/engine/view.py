@@ -90,6 +90,11 @@ class View:
         return self._pipeline.snapshot.fold
 
     @property
+    def recalled(self) -> dict[int, str]:
+        """The quotations that go out before messages of the user's, by those ones' positions."""
+        return {each.position: each.text for each in reversed(self._pipeline.snapshot.recalled)}
+
+    @property
     def pins(self) -> tuple[str, ...]:
         return self._pipeline.snapshot.orders.pins
 

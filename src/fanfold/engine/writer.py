@@ -48,6 +48,7 @@ class _Waiting:
 
     records: list[Callable[[], HistoryRecord]] = field(default_factory=list)
     history: History | None = None  # the last one's
+    arrivals: list[tuple[int, int]] = field(default_factory=list)  # its lengths, with their times
     calls: list[Callable[[], Bill]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     model: ModelLimits | None = None
@@ -117,6 +118,10 @@ class ArchiveWriter:
             waiting.records.pop()
         elif earlier and not latest:
             return  # its request was overtaken
+        else:
+            waiting.arrivals = []
+        if not waiting.arrivals or waiting.arrivals[-1][0] < len(history):
+            waiting.arrivals.append((len(history), int(time.time())))
         waiting.records.append(record)
         waiting.history = history
         # With an archive in memory, the caller's own program has what it took out.
@@ -212,7 +217,8 @@ class ArchiveWriter:
             try:
                 calls[live] = [call() for call in waiting.calls]
                 if live and waiting.records:
-                    records[live] = [make() for make in waiting.records]
+                    *earlier, last = (make() for make in waiting.records)
+                    records[live] = [*earlier, replace(last, arrivals=waiting.arrivals)]
             except Exception:
                 if len(taken) == 1:
                     raise  # a fold must not be committed without its originals
@@ -275,5 +281,6 @@ class ArchiveWriter:
                 if later is not earlier:
                     if not later.records:
                         later.records, later.history = earlier.records, earlier.history
+                        later.arrivals = earlier.arrivals
                     later.calls[:0] = earlier.calls
                     later.events[:0] = earlier.events

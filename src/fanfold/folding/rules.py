@@ -1,7 +1,7 @@
 """Guesses which of the user's sentences lay down a rule, and which take one back."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 # Words of obligation, prohibition, habit and preference.
 _SPACED = (
@@ -29,6 +29,7 @@ _UNSPACED = (
 )
 _RULE = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b|{'|'.join(_UNSPACED)}")
 _SENTENCE = re.compile(r"(?:[^\n.!?。！？]|[.!?](?=\S)){1,600}+[.!?。！？]*")
+_WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 # A short sentence that names a language most likely asks for it.
 _LANGUAGES = (
     "english|french|german|spanish|italian|portuguese|dutch|russian|chinese|japanese|korean"
@@ -70,6 +71,11 @@ def withdrawals_in(text: str) -> Iterator[str]:
 
 def sentences_in(text: str) -> Iterator[str]:
     return (sentence.strip() for sentence in _SENTENCE.findall(text))
+
+
+def stems(sentences: Iterable[str]) -> frozenset[str]:
+    """The first letters of each word, by which a later sentence can be tied to a rule."""
+    return frozenset(word[:6] for word in _WORD.findall(" ".join(sentences).lower()))
 
 
 def _matching(pattern: re.Pattern[str], text: str) -> Iterator[str]:

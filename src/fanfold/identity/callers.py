@@ -14,14 +14,12 @@ from fanfold.dialects.headers import KEY_HEADERS
 from fanfold.dialects.request import Request, instruction_text
 from fanfold.dialects.values import nested
 from fanfold.items import Item
+from fanfold.text import DATE
 from fanfold.upstream import Upstream
 
 _KEY_IN_URL = re.compile(r"//[^/@]{1,2000}@|[?&](?:api[_-]?)?key=[^&]*")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"20[2-4]\d"  # an older date may be someone's birthday
 _CLOCK = re.compile(
-    rf"\b{_YEAR}[-/.]\d\d?[-/.]\d\d?T?|\b\d\d?[-/.]\d\d?[-/.]{_YEAR}\b"
-    rf"|\b(?:{_MONTH} {{1,2}}{_DAY}|{_DAY} {_MONTH}),? {_YEAR}\b"
+    rf"{DATE}"
     r"|\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?: ?[ap]m\b)?"
     r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
     r"|\b(?:time|timestamp|now)(?: is)?\W{1,4}\d{10,19}(?:\.\d{1,9})?"

@@ -16,6 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ledger": False,
         "marker": "[rousseau-compressed]",
         "summary.wait": True,
+        "recall.automatic": False,
         "summary.words": 200,
         "summary.prompt": _ROUSSEAU_PROMPT,
     },

@@ -99,6 +99,10 @@ class RecallSettings(SettingsTable, frozen=True):
         Scope,
         About(_choice(Scope), "What recall may read: this conversation, or all of its owner's."),
     ] = "conversation"
+    automatic: Annotated[
+        bool,
+        About(v.switch, "Quote folded messages that bear on the user's, unless a tool is offered."),
+    ] = True
 
 
 class HookCommands(SettingsTable, frozen=True):

@@ -36,6 +36,7 @@ class Ranking:
         self.query = query
         self.complete: set[int] = set()
         self.weights: list[float] = []  # of the query's terms, once ranked
+        self.found: list[bool] = []  # whether any message has each of them
         self._named: set[int] = set()
         self._postings: list[list[tuple[float, int, list[int], bytes]]] = [[] for _ in query.terms]
         self._sourced: list[dict[int, float]] = [{} for _ in query.terms]
@@ -84,6 +85,7 @@ class Ranking:
             )
             for found, more in zip(matches, spread or [1.0] * len(matches), strict=True)
         ]
+        self.found = list(map(bool, matches))
         own = dict.fromkeys(self.complete, 0.0)
         for weight, found in zip(self.weights, matches, strict=True):
             for key, strength in found.items():

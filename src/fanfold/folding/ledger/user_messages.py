@@ -1,8 +1,7 @@
 """The user's words: all of them if they fit, else those that matter most."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import filterfalse, groupby
 from math import log
@@ -11,7 +10,7 @@ from fanfold.folding.analysis.passages import bounded
 from fanfold.folding.analysis.pieces import is_small_talk
 from fanfold.folding.analysis.reader import UserMessage
 from fanfold.folding.ledger.context import SectionContext
-from fanfold.folding.rules import rules_in, sentences_in, withdrawals_in
+from fanfold.folding.rules import rules_in, sentences_in, stems, withdrawals_in
 from fanfold.text import GAP, fenced, shortened
 
 _NEWEST = 3
@@ -21,7 +20,6 @@ _RULES_SHARE = 0.6
 _RARE = 3  # messages; a word in no more of them ties a later one to a rule
 _NOTICE_TOKENS = 30
 _ABOVE = "(This message stands whole above the record.)"
-_WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 
 Entries = dict[UserMessage, tuple[str, int]]  # each message as it is shown, with its tokens
 
@@ -103,7 +101,7 @@ class UserSection:
                 text = bounded(message.text)
                 message.rules = tuple(rules_in(text))
                 message.withdrawals = tuple(withdrawals_in(text))
-                message.words = _stems(
+                message.words = stems(
                     filterfalse(is_small_talk, sentences_in(text[:2_000].lower()))
                 )
                 message.read, unread = True, unread - len(text)
@@ -139,7 +137,7 @@ class UserSection:
         if not message.rules:
             return {}
         found = {later: set(later.withdrawals) for later in self._withdrawing}
-        for word in sorted(_stems(message.rules)):
+        for word in sorted(stems(message.rules)):
             for later in self._by_rare_word.get(word, ()):
                 said = sentences_in(later.text[:2_000])
                 found.setdefault(later, set()).update(s for s in said if word in s.lower())
@@ -244,7 +242,3 @@ class UserSection:
                 return tokens
             message.tokens = tokens
         return message.tokens
-
-
-def _stems(sentences: Iterable[str]) -> frozenset[str]:
-    return frozenset(word[:6] for word in _WORD.findall(" ".join(sentences).lower()))
