@@ -1,6 +1,7 @@
 """What a fold keeps of tool results that are data."""
 
 import json
+import re
 
 import pytest
 
@@ -41,10 +42,23 @@ def test_a_long_listing_is_quoted_by_whole_entries(history):
 
 
 def test_ids_that_are_not_quoted_stand_under_their_record(history):
-    history.user("A room, please.").call("find_rooms", listing(), city="Porto")
+    free = re.sub(r', "price": \d+', "", listing())
+    history.user("A room, please.").call("find_rooms", free, city="Porto")
     text = history.fold(room=500).text
     assert "\n[m3] find_rooms: RM1" in text
     assert all(f"RM{n}7" in text for n in range(100, 130))
+
+
+def test_amounts_that_are_not_quoted_stand_beside_their_ids(history):
+    history.user("A room, please.").call("find_rooms", listing(), city="Porto")
+    table = history.section("Amounts in results, by id", 600)
+    assert "price: [m3] RM" in table
+    assert "RM1207 1020," in table
+
+
+def test_an_amount_that_is_quoted_is_not_listed_again(history):
+    history.user("My lamp is broken.").call("get_order", ORDER, order_id="#W2378156")
+    assert history.fold().text.count("150.00") == 1
 
 
 def test_a_record_with_a_credential_does_not_give_it_away(history):

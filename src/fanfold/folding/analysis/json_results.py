@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from fanfold import secrets
+from fanfold.folding.analysis.figures import Figures, figures_in
 from fanfold.folding.analysis.passages import Passage, names_in, words_in
 
 _LONGEST = 20_000  # characters; anything longer is a dump
@@ -31,6 +32,11 @@ def as_record(output: str) -> str | None:
         return None
     fields = max(map(len, lines)) <= 2 * _LONGEST_LINE and not any("\\n" in line for line in lines)
     return "\n".join(lines) if fields and not secrets.credentials(output) else None
+
+
+def figures_of(output: str) -> list[Figures]:
+    """The amounts in an output that `as_record` has accepted."""
+    return figures_in(_DECODER.decode(output))
 
 
 def cut_record(text: str, position: int) -> list[Passage]:

@@ -2,13 +2,14 @@
 
 from array import array
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from fanfold import secrets
 from fanfold.folding.analysis.actions import shell_action
 from fanfold.folding.analysis.definitions import first_line, is_definition
+from fanfold.folding.analysis.figures import Figures
 from fanfold.folding.analysis.json_results import cut_record
 from fanfold.folding.analysis.passages import (
     HOLE,
@@ -108,6 +109,7 @@ class PassageStore:
         text: str,
         path: str = "",
         command: str = "",
+        figures: Sequence[Figures] = (),
     ) -> None:
         """A `command`'s output replaces that of its last run."""
         if command and (earlier := self._runs.pop(hash(command), None)):
@@ -121,7 +123,7 @@ class PassageStore:
             cut = (
                 cut_record(text, position) if origin == "record" else cut_up(f"{text}\n", position)
             )
-        source = TextSource(origin, position, title, path, cut, 0, len(text))
+        source = TextSource(origin, position, title, path, cut, 0, len(text), figures=figures)
         if path:
             copies = self._copies(path)
             for older in copies if origin == "read" else ():

@@ -2,13 +2,14 @@
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
 import msgspec
 
 from fanfold.folding.analysis.definitions import LONGEST_DEFINITION, definitions_in
+from fanfold.folding.analysis.figures import Figures
 from fanfold.models.tokens import count_text
 from fanfold.text import GAP
 
@@ -79,6 +80,7 @@ class TextSource(msgspec.Struct, eq=False, gc=False):
     characters: int  # that it holds now
     size: int  # as it came
     stale: int | None = None  # the message from which its text may be out of date
+    figures: Sequence[Figures] = ()  # of a record
 
 
 HOLE = Passage(f"{GAP}\n", array("q"), "", array("q"), 0)  # stands where text is no longer known

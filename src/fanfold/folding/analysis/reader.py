@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from fanfold.folding.analysis.client_patterns.wordings import TYPED_COMMAND
-from fanfold.folding.analysis.json_results import as_record
+from fanfold.folding.analysis.json_results import as_record, figures_of
 from fanfold.folding.analysis.outside_changes import changed_by_user, changed_in_notice
 from fanfold.folding.analysis.passage_store import CAPACITY, MAX_SOURCES, PassageStore
 from fanfold.folding.analysis.passages import LONGEST_SOURCE, by_file
@@ -196,7 +196,9 @@ class HistoryReader:
         call = action.command or f"{action.tool} {action.text}"
         title = one_line(mask(call[:1000]), 80)
         if not action.command and (record := as_record(outcome.text)):
-            store.add("record", position, title, record, command=call)
+            store.add(
+                "record", position, title, record, command=call, figures=figures_of(outcome.text)
+            )
         else:
             _, before_any_diff = next(by_file(outcome.text))
             store.add("output", position, title, before_any_diff, command=action.command)

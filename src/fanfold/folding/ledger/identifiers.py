@@ -21,13 +21,19 @@ _ID = re.compile(r"[\d@]|^[A-Z]++$")
 _MEANINGLESS = re.compile(r"[$€£¥]?[\d.,_]+\w{0,2}|(?:0x)?[\da-f]+", re.IGNORECASE)
 
 
+def worth_of_data(record: TextSource, cut: int) -> float:
+    """The worth of an id in a tool's data. It falls with the result's age and size."""
+    age = max(0, cut - record.position)
+    return ID_WORTH / ((1 + age / _ID_AGE) * (1 + record.size / _ID_DUMP)) ** 3
+
+
 class NameSection:
     """The names of one fold."""
 
     def __init__(self, signals: Signals, context: SectionContext, in_view: InView) -> None:
         self._signals, self._context, self._in_view = signals, context, in_view
         self._records = {s.position: s for s in signals.sources if s.origin == "record"}
-        self._chosen: list[str] = []
+        self._chosen: dict[str, None] = {}
 
     def offers(self) -> Iterator[Offer]:
         if not self._context.spec.quotes_tools:
@@ -43,12 +49,14 @@ class NameSection:
             if not (hidden or self._in_view.has_name(name)):
                 # An id brings its share of the label that it will stand under.
                 tokens = count_text(f" {name}") + bool(self._record_of(name))
-                yield Offer(worth, tokens, partial(self._chosen.append, name))
+                yield Offer(worth, tokens, partial(self._chosen.setdefault, name))
+
+    def lists(self, name: str) -> bool:
+        return name in self._chosen and not self._in_view.has_name(name)
 
     def names(self) -> list[str]:
         """The chosen names that no other section came to show, the most recently seen last."""
-        names = (name for name in self._chosen if not self._in_view.has_name(name))
-        return sorted(names, key=self._signals.name_seen_at.__getitem__)
+        return sorted(filter(self.lists, self._chosen), key=self._signals.name_seen_at.__getitem__)
 
     def lines(self, spare: int) -> list[str]:
         """If tokens are spare, the ids from a result stand under its ref and tool, in its order."""
@@ -74,8 +82,7 @@ class NameSection:
     def _worth(self, name: str) -> float:
         worth = WORTH * need_of_name(self._signals, name)
         if self._is_id(name) and (record := self._record_of(name)):
-            age = max(0, self._context.spec.cut - record.position)
-            worth += ID_WORTH / ((1 + age / _ID_AGE) * (1 + record.size / _ID_DUMP)) ** 3
+            worth += worth_of_data(record, self._context.spec.cut)
         return worth
 
     def _is_id(self, name: str) -> bool:

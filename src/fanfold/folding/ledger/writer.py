@@ -8,6 +8,7 @@ from fanfold.folding.analysis.speakers import MARKER
 from fanfold.folding.ledger.budget import allocate
 from fanfold.folding.ledger.context import InView, SectionContext
 from fanfold.folding.ledger.excerpts import FILES_HEADING, ExcerptSection
+from fanfold.folding.ledger.figure_section import FIGURES_HEADING, FigureSection
 from fanfold.folding.ledger.identifiers import NameSection
 from fanfold.folding.ledger.record_section import ROOT, RecordSection, common_folder
 from fanfold.folding.ledger.state_section import InstructionSection, state_of_the_work
@@ -173,6 +174,7 @@ class LedgerBuilder:
         record = RecordSection(reader.record, context, in_view, root, requests=not self._is_chat)
         excerpts = ExcerptSection(signals, context, in_view)
         names = NameSection(signals, context, in_view)
+        figures = FigureSection(signals.sources, context, in_view, names)
         frames = [_NAMES] if self._is_chat else [state_block, heading, _NAMES, fenced("")]
         self._used += sum(map(context.size, frames))
         # Effects are never forgotten, so like the user's words they may take the spare tokens.
@@ -181,7 +183,7 @@ class LedgerBuilder:
         self.limit = min(self._most, self.limit + effects - counted)
         self._used += effects + _NOTICE_TOKENS * bool(record.notice())
         # Notes say more than the same tokens of record, so a fold with them can be smaller.
-        offers = [record.offers(), excerpts.offers(), names.offers()]
+        offers = [record.offers(), excerpts.offers(), names.offers(), figures.offers(self._left)]
         self._used += allocate(offers, self._left, 2 * taken + counted)
 
         entries = list(record.entries())
@@ -193,6 +195,7 @@ class LedgerBuilder:
         quoted = list(map(store.without_credentials, excerpts.blocks()))
         self._rest += _section(heading, [fenced("\n".join(told))] if told else [])
         self._rest += _section(_STATE, state) + _section(_FILES, quoted)
+        self._rest += _section(FIGURES_HEADING, figures.lines())
         self._rest += _section(_NAMES, names.lines(self._left))
         listed = names.names()
         self._kept |= {"steps": len(entries), "excerpts": len(quoted), "names": len(listed)}
