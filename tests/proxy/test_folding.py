@@ -132,7 +132,7 @@ def test_rules_survive_word_for_word_and_the_system_prompt_is_untouched(client, 
 
 
 def test_the_last_six_of_twenty_messages_go_unchanged(connect, provider, dialect):
-    client = connect(dialect, keep_recent=6).user("Hello.").talk(9, 800).user("And now?")
+    client = connect(dialect, keep_recent=6).user("Hello.").talk(9, 800).user("Thanks.")
     sent = list(client.history)
     client.send()
     assert len(sent) == 20 and provider.last.messages[1:] == sent[-6:]
