@@ -130,3 +130,13 @@ def test_any_text_finds_itself(text):
     view = context.prepare([{"role": "user", "content": f"- {text} -"}])
     for hits in (view.recall(text), context.search(text)):
         assert [hit.index for hit in hits] == [0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "source"),
+    [("<returncode>0</returncode>\n<output>web-1</output>", "kubectl get pods"), ("web-1?", "")],
+)
+def test_only_a_commands_output_is_found_by_that_command(answer, source):
+    view = view_of("List the pods.", "```bash\nkubectl get pods\n```", answer)
+    assert [hit.source for hit in view.recall("web-1")] == [source]
+    assert ("m3" in [hit.ref for hit in view.recall("kubectl")]) == bool(source)

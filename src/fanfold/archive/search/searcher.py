@@ -191,5 +191,14 @@ def _read(ranking: Ranking, candidates: list[Candidate], read: Reader) -> dict[i
         for position, item in read(conversation, list(places)).items():
             candidate, sources = places[position]
             parts = sections(item, sources)
+            if any(sources) and not _has_a_term(ranking.query, parts):
+                continue  # an index from an earlier version matched it by a source that it lacks
             found[candidate.key] = SearchMatch(conversation, position, item, parts, candidate.score)
     return found
+
+
+def _has_a_term(query: Query, parts: list[SourcedText]) -> bool:
+    if not query.terms or any(part.source for part in parts):
+        return True
+    text = plain(whole_text(parts))
+    return any(term.root in text for term in query.terms)

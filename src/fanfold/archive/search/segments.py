@@ -146,7 +146,7 @@ def segment_builders(items: Iterable[Item], first: int, start: int) -> Iterator[
 
 def _with_sources(items: Iterable[Item]) -> Iterator[tuple[Item, list[str]]]:
     calls: dict[str, str] = {}
-    typed = ""  # an agent with no tools writes a command, and the user's turn is its output
+    typed = ""  # an agent with no tools writes a command, and the user's turn may be its output
     for item in items:
         calls |= {id: source_of(p) for p in item.parts if p.kind == "call" for id in p.ids}
         default = typed if item.role == "user" else ""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from fanfold.folding.analysis.text_calls import answers_a_reply
 from fanfold.folding.analysis.tool_calls import action_of
 from fanfold.items import Item, Part
 from fanfold.text import one_line
@@ -35,7 +36,7 @@ def readable(item: Item) -> str:
 def sections(item: Item, sources: Sequence[str]) -> list[SourcedText]:
     """`sources` has one entry for each part. Recall's own pages would only be found twice."""
     return [
-        SourcedText(source, _readable(part))
+        SourcedText(source if source and _has_a_source(part) else "", _readable(part))
         for part, source in zip(item.parts, sources or [""] * len(item.parts), strict=False)
         if part.kind != "thinking"
         and not (part.kind == "result" and part.text.startswith(RECALL_MARKER))
@@ -44,6 +45,11 @@ def sections(item: Item, sources: Sequence[str]) -> list[SourcedText]:
 
 def whole_text(parts: Sequence[SourcedText]) -> str:
     return "\n".join(piece for section in parts for piece in section)
+
+
+def _has_a_source(part: Part) -> bool:
+    """A command in a reply may only be a suggestion, and what follows the user's own words."""
+    return part.kind in ("call", "result") or answers_a_reply(part.text)
 
 
 def _readable(part: Part) -> str:

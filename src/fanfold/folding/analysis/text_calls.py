@@ -26,6 +26,14 @@ def call_answered(previous: str, output: str) -> tuple[str, dict[str, Any]] | No
     return ("shell", {"command": typed[typed.lastindex or 0]}) if typed else None
 
 
+def answers_a_reply(text: str) -> bool:
+    """Whether a user-role text is output, from a client that runs the commands in a reply."""
+    found = wordings.recognise(wordings.MESSAGES, text.lstrip())
+    if not found or found[0].client in wordings.WITH_NATIVE_TOOLS:
+        return False
+    return found[0].speaker == "output"
+
+
 def _call_in(reply: str) -> tuple[str, dict[str, Any]] | None:
     if found := _FUNCTION.search(reply):
         pieces = _PARAMETER.split(reply[found.end() :])
