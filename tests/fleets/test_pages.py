@@ -65,6 +65,7 @@ def test_from_a_setup_chat_to_a_run(server, provider, page):  # noqa: F811
     page.goto(f"{server.url}/fanfold/fleets/triage/memory")
     expect(page.get_by_label("<i>oldest</i>")).to_have_value("Ticket 3.")
     press("Forget")
+    press("Forget it")
     expect(page.get_by_text("Nothing has been saved here yet.")).to_be_visible()
 
 

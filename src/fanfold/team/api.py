@@ -39,6 +39,7 @@ def add_api(team: Team) -> None:
     team.api("DELETE", "/keys/{key}", Rule.MEMBER, _revoke)
     team.api("GET", "/people", Rule.MEMBER, _people)
     team.api("POST", "/people", Rule.ADMIN, _invite)
+    team.api("POST", "/people/{person}/invitation", Rule.ADMIN, _invite_again)
     team.api("PATCH", "/people/{person}", Rule.ADMIN, _change_role)
     team.api("DELETE", "/people/{person}", Rule.ADMIN, _remove)
     team.api("PUT", "/people/{person}/limit", Rule.ADMIN, _change_limit)
@@ -80,6 +81,12 @@ async def _invite(request: ApiRequest) -> Any:
     made = await request.team.write(
         lambda db: actions.invite(db, request.person, new.name, new.role)
     )
+    return {"person": made[0], "invitation": made[1]}
+
+
+async def _invite_again(request: ApiRequest) -> Any:
+    id = request.http.match_info["person"]
+    made = await request.team.write(lambda db: actions.invite_again(db, request.person, id))
     return {"person": made[0], "invitation": made[1]}
 
 

@@ -1,6 +1,7 @@
 """Authenticates and authorises every request to a team's server."""
 
 import asyncio
+from urllib.parse import urlencode
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,9 +19,11 @@ from fanfold.team.team import API, PROXY, Team
 
 COOKIE = "fanfold-session"
 SIGN_IN = f"{ROOT}/sign-in"
+SIGN_OUT = f"{ROOT}/sign-out"
 AUTH_TIMEOUT = 5.0  # seconds for the database to say who is calling
 
 _NO_KEY = "this server needs your own fanfold key as the API key."
+_SIGNED_OUT = "your session has ended, so nothing was changed. Sign in, and try again."
 
 
 class Gate:
@@ -37,8 +40,10 @@ class Gate:
             status, text = explain(error)
         if not _is_page(request):
             return refusal(request, status, text)
-        if status == 401 and request.method == "GET" and not presented_key(request):
-            raise web.HTTPSeeOther(SIGN_IN)
+        if status == 401 and not presented_key(request):
+            if request.method == "GET" or request.path == SIGN_OUT:
+                raise web.HTTPSeeOther(_sign_in_for(request))
+            text = _SIGNED_OUT
         return await off_loop(self._problem, request, status, text)
 
     async def _authorize(self, request: web.Request) -> web.Request:
@@ -81,6 +86,14 @@ class Gate:
         page = self._team.console.render("problem.html", None, status, code=status, text=text)
         page.headers.update(HEADERS)
         return page
+
+
+def _sign_in_for(request: web.Request) -> str:
+    """The sign-in page, from which a browser goes on to the page that it asked for."""
+    if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+        return SIGN_IN
+    query = {"next": request.raw_path} | ({"ended": "1"} if COOKIE in request.cookies else {})
+    return f"{SIGN_IN}?{urlencode(query, errors='replace')}"
 
 
 def _is_page(request: web.Request) -> bool:

@@ -35,12 +35,22 @@ class Key(msgspec.Struct, frozen=True):
     created: float
 
 
+class Invitation(msgspec.Struct, frozen=True):
+    """An invitation that has not been used, without its secret."""
+
+    person: str
+    created: float
+    expired: bool
+
+
 def issue(db: sa.Connection, person: str, kind: Kind = "key", parent: str | None = None) -> str:
     id, now = secrets.token_hex(_ID_BYTES), time.time()
     secret = _PREFIXES[kind] + id + secrets.token_hex(24)
     expires = now + LIFETIMES[kind] if kind in LIFETIMES else None
     row = {"id": id, "person": person, "kind": kind, "created": now, "expires": expires}
     db.execute(keys.delete().where(keys.c.person == person, keys.c.expires < now))
+    if kind != "session":  # an earlier invitation would be a way in for whoever else holds it
+        db.execute(keys.delete().filter_by(person=person, kind="invitation"))
     db.execute(keys.insert().values(digest=_digest(secret), parent=parent, **row))
     return secret
 
@@ -75,6 +85,20 @@ def list_keys(db: sa.Connection, workspace: str) -> list[Key]:
     query = sa.select(keys.c.id, keys.c.person, keys.c.created).join(people)
     query = query.where(people.c.workspace == workspace, keys.c.kind == "key")
     return records(Key, db.execute(query.order_by(keys.c.created)))
+
+
+def list_invitations(db: sa.Connection, workspace: str) -> list[Invitation]:
+    """The invitations of the people who have yet to join."""
+    joined = sa.select(keys.c.person).filter_by(kind="key")
+    expired = (keys.c.expires <= time.time()).label("expired")
+    query = sa.select(keys.c.person, keys.c.created, expired).join(people)
+    query = query.where(people.c.workspace == workspace, keys.c.kind == "invitation")
+    return records(Invitation, db.execute(query.where(keys.c.person.not_in(joined))))
+
+
+def withdraw_invitation(db: sa.Connection, person: str) -> bool:
+    """Whether there was one. As with `redeem`, only one of two callers can get it."""
+    return bool(db.execute(keys.delete().filter_by(person=person, kind="invitation")).rowcount)
 
 
 def revoke(db: sa.Connection, among: list[Key], id: str) -> None:

@@ -1,5 +1,6 @@
 """The console's pages for signing in, members and their keys, and spending."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar, get_args
@@ -22,6 +23,9 @@ from fanfold.team.team import Team
 
 T = TypeVar("T")
 
+_COOKIE_LIFETIME = 30 * 86_400  # past its session's, so that a page can say that this has ended
+_CONSOLE_ADDRESS = re.compile(rf"{ROOT}/(?!sign-in)[\w/-]*(?:[?#][!-~]*)?", re.ASCII)
+
 
 def add_team_pages(team: Team) -> None:
     pages, guarded = _TeamPages(team), team.console.guarded
@@ -30,6 +34,7 @@ def add_team_pages(team: Team) -> None:
     team.page("POST", "/sign-out", Rule.MEMBER, pages.sign_out)
     team.page("GET", "/members", Rule.MEMBER, pages.members)
     team.page("POST", "/members", Rule.ADMIN, pages.invite)
+    team.page("POST", "/members/{person}/invitation", Rule.ADMIN, pages.invite_again)
     team.page("POST", "/members/{person}/role", Rule.ADMIN, pages.change_role)
     team.page("POST", "/members/{person}/remove", Rule.ADMIN, pages.remove)
     team.page("POST", "/members/{person}/limit", Rule.ADMIN, pages.change_limit)
@@ -47,8 +52,9 @@ class _TeamPages:
         self._team = team
         self._store = team.store
 
-    async def ask_for_key(self, _: web.Request) -> web.StreamResponse:
-        return await self._show("sign_in.html")
+    async def ask_for_key(self, request: web.Request) -> web.StreamResponse:
+        onward = _onward(request.query.get("next", ""))
+        return await self._show("sign_in.html", onward=onward, ended="ended" in request.query)
 
     async def sign_in(self, request: web.Request) -> web.StreamResponse:
         form, once = await read_form(request), self._team.console.once
@@ -58,7 +64,7 @@ class _TeamPages:
             raise web.HTTPServiceUnavailable(text="The database is unavailable.") from None
 
     async def _enter(self, request: web.Request, form: Mapping[str, str]) -> web.StreamResponse:
-        given = form.get("key", "")
+        given, onward = form.get("key", ""), _onward(form.get("next", ""))
 
         def enter(db: sa.Connection) -> tuple[str | None, str | None]:
             first = keys.redeem(db, given)
@@ -67,16 +73,16 @@ class _TeamPages:
         first, session = await self._team.write(enter)
         if not session:
             problem = "That is not a key or an unused invitation."
-            return await self._show("sign_in.html", status=401, problem=problem)
+            return await self._show("sign_in.html", status=401, problem=problem, onward=onward)
         if first:
-            page = await self._show("secret.html", kind="key", secret=first, onward="/")
+            page = await self._show("secret.html", kind="key", secret=first, onward=onward)
         else:
-            page = web.Response(status=303, headers={"Location": f"{ROOT}/"})
+            page = web.Response(status=303, headers={"Location": onward})
         page.set_cookie(
             COOKIE,
             session,
             path=ROOT,
-            max_age=keys.LIFETIMES["session"],
+            max_age=_COOKIE_LIFETIME,
             httponly=True,
             samesite="Lax",
             secure=request.headers["origin"].startswith("https:"),
@@ -94,11 +100,19 @@ class _TeamPages:
         me = caller(request.http)
         with self._store.reading() as db:
             found = people.list_people(db, me.workspace), actions.visible_keys(db, me)
-        return request.render("members.html", me=me, people=found[0], keys=found[1])
+            invited = {each.person: each for each in keys.list_invitations(db, me.workspace)}
+        return request.render(
+            "members.html", me=me, people=found[0], keys=found[1], invited=invited
+        )
 
     def invite(self, request: PageRequest) -> web.Response:
         name, role = request.form.get("name", ""), _role(request)
         person, secret = self._change(request, actions.invite, name, role)
+        return request.render("secret.html", kind="invitation", secret=secret, invited=person)
+
+    def invite_again(self, request: PageRequest) -> web.Response:
+        id = request.http.match_info["person"]
+        person, secret = self._change(request, actions.invite_again, id)
         return request.render("secret.html", kind="invitation", secret=secret, invited=person)
 
     def change_role(self, request: PageRequest) -> web.Response:
@@ -115,7 +129,7 @@ class _TeamPages:
         return request.render("secret.html", kind="key", secret=secret)
 
     def revoke(self, request: PageRequest) -> web.Response:
-        self._change(request, actions.revoke_key, request.http.match_info["key"])
+        self._change(request, actions.revoke_spare_key, request.http.match_info["key"])
         return request.redirect("/members")
 
     def spend(self, request: PageRequest) -> web.Response:
@@ -135,6 +149,11 @@ class _TeamPages:
 
     async def _show(self, template: str, **shown: Any) -> web.Response:
         return await off_loop(partial(self._team.console.render, template, None, **shown))
+
+
+def _onward(address: str) -> str:
+    """Where to go after signing in: this address, if it is one of the console's own."""
+    return address if _CONSOLE_ADDRESS.fullmatch(address) else f"{ROOT}/"
 
 
 def _role(request: PageRequest) -> Role:
