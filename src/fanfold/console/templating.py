@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from fanfold import phrases
 from fanfold.console import text
 from fanfold.console.access import ROOT
+from fanfold.console.highlight import highlighted
 from fanfold.costs.usage import BASELINE
 from fanfold.items import ref
 from fanfold.phrases import dollars
@@ -33,6 +34,7 @@ def environment(folders: Sequence[Path]) -> Environment:
         counted=phrases.count,
         digest=text.digest,
         dollars=dollars,
+        highlighted=highlighted,
         number="{:,}".format,
         ref=ref,
         short=phrases.short,

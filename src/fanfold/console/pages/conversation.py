@@ -1,5 +1,6 @@
 """One conversation: its history, what the model gets, its folds and its prompt's anatomy."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from fanfold.items import Item
 
 PER_PAGE = 100
 _STEP = 20  # the newest page moves on by this many messages at once
+_LONGEST_PAGE = 1_000
 _BEFORE = 10  # messages above one that a link leads to
 
 
@@ -35,8 +37,10 @@ def history(request: PageRequest) -> web.Response:
     if request.unchanged(state.stamp):
         return web.Response(status=204)
     found = state.conversation
-    start, end = _page(request, found.length)
+    start, end = page_range(request, found.length)
     items = request.context.read(lambda db: read_items(db, found, start, end))
+    query = request.http.query.get("q", "").strip()
+    hit = request.number("at") - 1 if query else None  # shown whole: the match may be anywhere
     dividers = defaultdict(list)
     for divider in state.dividers(start, end):
         dividers[divider.position].append(divider)
@@ -44,7 +48,9 @@ def history(request: PageRequest) -> web.Response:
         request,
         state,
         "history.html",
-        messages=[show(item, position) for position, (_, item) in enumerate(items, start)],
+        messages=[show(item, at, whole=at == hit) for at, (_, item) in enumerate(items, start)],
+        hit=hit,
+        query=query,
         dividers=dividers,
         page=(start, end, found.length),
     )
@@ -56,7 +62,7 @@ def view(request: PageRequest) -> web.Response:
         return web.Response(status=204)
     preview = state.preview
     viewed = list(_viewed(preview))
-    start, end = _page(request, len(viewed), default=1)
+    start, end = page_range(request, len(viewed), default=1)
     fold = preview.fold.halves if preview.fold else ("", "")
     messages = [show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]]
     return _render(request, state, "view.html", messages=messages, page=(start, end, len(viewed)))
@@ -113,17 +119,21 @@ def _render(
     )
 
 
-def _page(request: PageRequest, length: int, default: int = 0) -> tuple[int, int]:
+def page_range(request: PageRequest, length: int, default: int = 0) -> tuple[int, int]:
     """The range of messages to show.
 
-    `from` is the first message to show and `at` one to show in its setting, both from 1.
+    `from` is the first message to show and `at` one to show in its setting, both from 1. The
+    newest page drops its oldest messages as it grows, but not while someone is reading them.
     """
     if at := request.number("at"):
         start = max(0, min(at, length) - 1 - _BEFORE)
     elif first := request.number("from", default):
         start = max(0, min(first, length) - 1)
     else:
-        return max(0, length - PER_PAGE + _STEP) // _STEP * _STEP, length
+        start = max(0, length - PER_PAGE + _STEP) // _STEP * _STEP
+        if re.fullmatch("[1-9][0-9]{0,8}", kept := request.http.headers.get("x-fanfold-keep", "")):
+            start = min(start, int(kept) - 1)
+        return start, min(start + _LONGEST_PAGE, length)
     return start, min(start + PER_PAGE, length)
 
 

@@ -1,5 +1,7 @@
 // Keeps a page up to date. The server writes all the HTML.
 
+import { firstToKeep, keepingPlace } from "./reading.js";
+
 const POLL = 1000; // milliseconds
 const SHARE = 0.02; // of the server's time, at most, for one open page
 const offline = document.getElementById("offline");
@@ -7,7 +9,9 @@ export const signedOut = document.getElementById("signed-out");
 export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
 // Changes only what differs, so that focus, selection, typed text and open details survive.
-export function morph(old, fresh) {
+export const morph = (old, fresh) => keepingPlace(() => patch(old, fresh));
+
+function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
@@ -19,11 +23,15 @@ export function morph(old, fresh) {
   const wanted = [...fresh.childNodes];
   const ids = new Set(wanted.map((node) => node.id));
   for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
+  const named = new Map([...old.children].map((child) => [child.id, child]));
   wanted.forEach((node, at) => {
+    const twin = node.id && named.get(node.id);
+    while (twin && !old.childNodes[at].id) old.childNodes[at].remove();
+    if (twin && twin !== old.childNodes[at]) old.childNodes[at].before(twin);
     const present = old.childNodes[at];
     if (!present) old.append(node);
     else if (present.id && present.id !== node.id) present.before(node);
-    else morph(present, node);
+    else patch(present, node);
   });
   while (old.childNodes.length > wanted.length) old.lastChild.remove();
 }
@@ -35,6 +43,7 @@ export async function refresh() {
   const mine = ++asked;
   try {
     const headers = offline.hidden ? { "x-fanfold-stamp": document.body.dataset.stamp } : {};
+    if (firstToKeep()) headers["x-fanfold-keep"] = firstToKeep();
     const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(30_000) });
     if (response.status >= 500) throw new Error(response.statusText);
     const html = await response.text();
@@ -69,10 +78,9 @@ async function poll() {
 
 if (document.body.dataset.stamp) setTimeout(poll, POLL);
 
-// The original that a ref or a search leads to is shown open.
-if (/^#m\d+$/.test(location.hash)) {
-  for (const part of document.querySelectorAll(`${location.hash} details`)) part.open = true;
-}
+// A redirect to the sign-in page keeps the place in a page, but its server is never told.
+const onward = document.querySelector("input[name=next]");
+if (onward && !onward.value.includes("#")) onward.value += location.hash;
 
 document.addEventListener("keydown", ({ key }) => {
   if (key !== "Escape") return;
