@@ -72,7 +72,7 @@ def path_of(recording: Recording, position: int, line: str) -> str | None:
 def score_line(recall: Recall, lacked: Lacked, pages: Pages) -> dict[str, bool]:
     def finds(query: str, page: int = 1) -> bool:
         if (key := (lacked.handle, query, page)) not in pages:
-            pages[key] = recall.answer({"query": query, "page": page})
+            pages[key] = recall.answer({"query": query, "page": page}).text
         return lacked.line in pages[key]
 
     names = sorted(set(NAME.findall(lacked.line)), key=lambda name: (-len(name), name))

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fanfold.prompts import Composer, Prompt
     from fanfold.sdk.clients import async_http_client, http_client
     from fanfold.sdk.middleware import middleware
+    from fanfold.sdk.tool import recall_function
 
 __all__ = [
     "Composer",
@@ -20,6 +21,7 @@ __all__ = [
     "async_http_client",
     "http_client",
     "middleware",
+    "recall_function",
 ]
 
 # Each name is imported when first used, so that `import fanfold` costs next to nothing.
@@ -33,6 +35,7 @@ _HOMES = {
     "http_client": "sdk.clients",
     "async_http_client": "sdk.clients",
     "middleware": "sdk.middleware",
+    "recall_function": "sdk.tool",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept every misspelt name

@@ -57,6 +57,7 @@ class HistoryRecord(msgspec.Struct, frozen=True, kw_only=True):
     revises: tuple[str, bytes] | None = None  # the id and head of a conversation to rewrite
     earlier_keys: Callable[[], list[bytes]] = list  # the end keys that it may go on from
     side_call: bool | None = False  # None: it is one if its session has a conversation already
+    new_id: str | None = None  # for the conversation that it starts, if that is still free
     packed: Mapping[int, Packed] = {}  # by position, any that were made beforehand
     arrivals: Sequence[tuple[int, int]] = ()  # the lengths by which it grew, each with its time
 

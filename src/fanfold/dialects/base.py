@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from fanfold.dialects.attachments import Attachment
 from fanfold.dialects.refusals import Refusal, read_refusal
 from fanfold.dialects.streaming import Assembler, ReplyEvent
 from fanfold.dialects.summaries import Cached, SummaryCall
@@ -63,6 +64,7 @@ class ToolResult(NamedTuple):
     id: str  # its call's
     text: str
     failed: bool = False
+    attachments: Sequence[Attachment] = ()
 
 
 class PendingCall(NamedTuple):
@@ -253,6 +255,7 @@ class Dialect(ABC):
     # Writing messages and requests
 
     system_blocks: ClassVar[bool] = False  # the system prompt is a list of blocks
+    results_field: ClassVar[str] = ""  # of the one message that holds all of a reply's results
     prefills: ClassVar[Literal["", "local", "claude"]] = ""  # which models continue a reply
 
     @abstractmethod
@@ -284,7 +287,32 @@ class Dialect(ABC):
     def result_messages(self, results: Sequence[ToolResult]) -> list[Json]:
         """Writes the results of one reply's calls."""
         parts = [Part("result", r.text, r.id, failed=r.failed) for r in results]
-        return self.write("tool", parts) if parts else []
+        messages = self.write("tool", parts) if parts else []
+        attachments = [result.attachments for result in results]
+        if any(attachments) and (field := self.results_field):
+            return [{**messages[0], field: self.with_attachments(messages[0][field], attachments)}]
+        return self.with_attachments(messages, attachments) if any(attachments) else messages
+
+    def with_attachments(
+        self, results: Sequence[Json], attachments: Sequence[Sequence[Attachment]]
+    ) -> list[Json]:
+        """Adds to each result those of its attachments that the API can take."""
+        written = [[b for one in own if (b := self.attachment_block(one))] for own in attachments]
+        return self._attach(results, written) if any(written) else list(results)
+
+    def content_blocks(self, text: str, attachments: Sequence[Attachment]) -> list[Json]:
+        """Writes a text, and those of the attachments that the API can take."""
+        return [self._text_content(text), *filter(None, map(self.attachment_block, attachments))]
+
+    def _text_content(self, text: str) -> Json:
+        return {"text": text}
+
+    def attachment_block(self, attachment: Attachment) -> Json | None:
+        """Writes an image or a document as content, if the API takes one of its kind."""
+        return None
+
+    def _attach(self, results: Sequence[Json], blocks: list[list[Json]]) -> list[Json]:
+        return [*results, *(block for own in blocks for block in own)]
 
     def prefill_message(self, text: str) -> Json:
         """Writes the start of a reply, for the model to continue."""

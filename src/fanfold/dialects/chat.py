@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from fanfold.dialects.attachments import ATTACHED, PDF, PICTURES, Attachment
 from fanfold.dialects.base import Edit, Fields, PendingCall, Provider, TurnOptions
 from fanfold.dialects.blocks import read_block, read_call, read_result, role_of
 from fanfold.dialects.role_content import RoleContentDialect, text_content
@@ -102,6 +103,17 @@ class Chat(RoleContentDialect):
         ]
         message = {"role": role, "content": text_content(parts, "text") or None}
         return [{**message, "tool_calls": calls} if calls else message]
+
+    def attachment_block(self, attachment: Attachment) -> Json | None:
+        if attachment.media_type in PICTURES:
+            return {"type": "image_url", "image_url": {"url": attachment.data_url}}
+        file = {"filename": attachment.filename, "file_data": attachment.data_url}
+        return {"type": "file", "file": file} if attachment.media_type == PDF else None
+
+    def _attach(self, results: Sequence[Json], blocks: list[list[Json]]) -> list[Json]:
+        """A tool's message holds only text, so they follow in the user's role."""
+        content = [self._text_content(ATTACHED), *(block for own in blocks for block in own)]
+        return [*results, {"role": "user", "content": content}]
 
     def tool_declaration(self, name: str, description: str, schema: Json) -> Json:
         function = {"name": name, "description": description, "parameters": schema}

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec.structs import replace
 
+from fanfold.dialects.attachments import PDF, PICTURES, Attachment
 from fanfold.dialects.base import (
     HOUR,
     Edit,
@@ -60,6 +61,7 @@ class Messages(RoleContentDialect):
     version_header = "anthropic-version"
     roles = ("system", "user", "assistant")
     system_blocks = True
+    results_field = "content"
     prefills = "claude"
     no_tool_choice: ClassVar[Json | str] = {"type": "none"}
     late_calls_block = True  # only a server's tools are late
@@ -120,6 +122,20 @@ class Messages(RoleContentDialect):
 
     def write(self, role: Role, parts: Sequence[Part]) -> list[Json]:
         return [{"role": "user" if role == "tool" else role, "content": list(map(_write, parts))}]
+
+    def attachment_block(self, attachment: Attachment) -> Json | None:
+        kind = attachment.media_type
+        source = {"type": "base64", "media_type": kind, "data": attachment.base64}
+        if kind == PDF:
+            title = {"title": attachment.name} if attachment.name else {}
+            return {"type": "document", "source": source, **title}
+        return {"type": "image", "source": source} if kind in PICTURES else None
+
+    def _attach(self, results: Sequence[Json], blocks: list[list[Json]]) -> list[Json]:
+        return [
+            {**result, "content": [self._text_content(result["content"]), *own]} if own else result
+            for result, own in zip(results, blocks, strict=True)
+        ]
 
     def tool_declaration(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}

@@ -1,11 +1,12 @@
 """Ollama's own `/api/chat`: Chat, with other names for a few things and a window of its own."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import msgspec
 
+from fanfold.dialects.attachments import PICTURES, Attachment
 from fanfold.dialects.base import Edit, Fields, PendingCall
 from fanfold.dialects.blocks import read_block, read_call, read_result, role_of
 from fanfold.dialects.chat import Chat
@@ -69,6 +70,15 @@ class Ollama(Chat):
 
     def usage_option(self, fields: Fields) -> Json:
         return {}
+
+    def attachment_block(self, attachment: Attachment) -> Json | None:
+        return {"image": attachment.base64} if attachment.media_type in PICTURES else None
+
+    def _attach(self, results: Sequence[Json], blocks: list[list[Json]]) -> list[Json]:
+        return [
+            {**result, "images": [block["image"] for block in own]} if own else result
+            for result, own in zip(results, blocks, strict=True)
+        ]
 
     def pending_call(self, call: Json) -> PendingCall | None:
         tool = call.get("function") or call

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from fanfold.dialects.attachments import PICTURES, Attachment
 from fanfold.dialects.base import Edit, Endpoint, Fields, Mode, PendingCall, TurnOptions
 from fanfold.dialects.blocks import opaque, read_block, read_call, read_result, readable, role_of
 from fanfold.dialects.chat import OPENAI
@@ -140,6 +141,19 @@ class Responses(RoleContentDialect):
             elif part.kind == "result":
                 items.append(_result(part.id, part.text))
         return items
+
+    def attachment_block(self, attachment: Attachment) -> Json | None:
+        if attachment.media_type in PICTURES:
+            return {"type": "input_image", "image_url": attachment.data_url}
+        file = {"type": "input_file", "filename": attachment.filename}
+        is_document = attachment.label.startswith("document")
+        return {**file, "file_data": attachment.data_url} if is_document else None
+
+    def _attach(self, results: Sequence[Json], blocks: list[list[Json]]) -> list[Json]:
+        return [
+            {**result, "output": [self._text_content(result["output"]), *own]} if own else result
+            for result, own in zip(results, blocks, strict=True)
+        ]
 
     def tool_declaration(self, name: str, description: str, schema: Json) -> Json:
         function = {"name": name, "description": description, "parameters": schema}

@@ -75,6 +75,9 @@ class RoleContentDialect(Dialect):
     def capped(self, fields: Fields, model: str, max_tokens: int) -> Json:
         return {self._cap_fields(model)[0]: max_tokens}
 
+    def _text_content(self, text: str) -> Json:
+        return {"type": self.text_block, "text": text}
+
     def _extended(self, content: Any, text: str, marker: Json) -> str | list[Any]:
         """Appends text. Clients turn a string into a block to mark it, so both read alike."""
         if isinstance(content, str | None) and not marker:

@@ -102,13 +102,13 @@ def read_error(error: Any, dialect: Dialect) -> Refusal | None:
     return dialect.read_refusal(status or 400, said) or unexplained(status)
 
 
-def read_tool_call(given: Any) -> PendingCall:
+def read_tool_call(given: Any) -> tuple[Dialect, PendingCall]:
     """Reads one tool call of a model's reply, in whichever dialect it is."""
     with suppress(AttributeError, KeyError, TypeError, InputError):
         call = msgspec.json.decode(to_json(given))
         for dialect in DIALECTS.values():
             if pending := dialect.pending_call(call):
-                return pending
+                return dialect, pending
     raise InputError("call must be one tool call from a model's reply")
 
 

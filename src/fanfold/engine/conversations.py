@@ -15,6 +15,7 @@ from fanfold.engine.ledgers import LedgerSlot
 from fanfold.engine.lookup import ArchiveReader, KnownFolds
 from fanfold.engine.sizes import Counted, ReportedSize
 from fanfold.errors import InputError
+from fanfold.identity.announced import AnnouncedId
 from fanfold.identity.history import History, links_of
 from fanfold.identity.matching import NEAR, KnownConversation, end_key, end_of
 from fanfold.identity.rewrites import stable_length
@@ -42,6 +43,7 @@ class LiveConversation:
     identity: Identity
     folds: KnownFolds = field(default_factory=KnownFolds)
     id: str | None = None  # known once it has been stored
+    announced: AnnouncedId = field(default_factory=AnnouncedId)
     stored_head: bytes = b""  # the last link that it stored
     resumed_at: int = 0  # how much of its history another program, or an earlier run, had sent
     dialect: Dialect | None = None
@@ -68,6 +70,12 @@ class LiveConversation:
 
     def note_stored(self, id: str, head: bytes | None = None) -> None:
         self.id, self.stored_head = id, head or self.stored_head
+        self.announced.note_stored(id)
+
+    @property
+    def expected_id(self) -> str | None:
+        """Its id once all that it has waiting is stored."""
+        return self.announced.expected or self.id
 
     def note_report(self, report: ReportedSize) -> None:
         self.report = report

@@ -22,7 +22,7 @@ from fanfold.folding.plain import PlainWriter
 from fanfold.folding.plan import CARRIED_RESULT, Plan, Room, plan_fold
 from fanfold.folding.types import Fold, FoldSpec, FoldWriter, Narrative
 from fanfold.models.tokens import FRAMING, count_item, count_text
-from fanfold.recall.tool import offered_as
+from fanfold.recall.offers import offered_as
 from fanfold.settings import Strategy
 
 PIN_FRAMING = 150  # tokens around pins, in a fold that holds nothing else
@@ -210,7 +210,7 @@ class FoldBuilder:
             pins=fold.pins,
             narrative=fold.narrative,
             handle=fold.handle if fold.archived else None,
-            recall_tool=(tool := offered_as(snapshot.request, snapshot.instructions.items)),
+            recall_tool=(tool := offered_as(snapshot.request, snapshot.instructions.items, items)),
             clipped=frozenset(fold.clips),
             carried=frozenset(fold.carried).difference(fold.clips),
             ahead=frozenset(fold.ahead),

@@ -14,7 +14,7 @@ from fanfold.folding.analysis.speakers import user_words
 from fanfold.folding.plan import Room, follows_prices
 from fanfold.folding.types import Model
 from fanfold.identity.rewrites import stable_length
-from fanfold.recall.tool import offered_as
+from fanfold.recall.offers import offered_as
 from fanfold.settings import Strategy
 
 WORTHWHILE = 0.1  # the least share of fold and tail that an unforced fold has to free
@@ -106,7 +106,7 @@ def recalls(snapshot: Snapshot) -> bool:
     fold = snapshot.fold
     if not (fold and fold.floor < fold.cut and snapshot.settings.recall.automatic):
         return False
-    return not offered_as(snapshot.request, snapshot.instructions.items)
+    return not offered_as(snapshot.request, snapshot.instructions.items, snapshot.history.items)
 
 
 def recall_position(snapshot: Snapshot) -> int | None:

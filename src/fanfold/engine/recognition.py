@@ -34,12 +34,13 @@ from fanfold.engine.writer import ArchiveWriter
 from fanfold.folding.analysis.speakers import MARKER
 from fanfold.folding.types import Fold
 from fanfold.identity import matching
+from fanfold.identity.announced import AnnouncedId, new_id
 from fanfold.identity.callers import caller_of
 from fanfold.identity.history import History, links_of
 from fanfold.identity.matching import DISTINCTIVE, NEAR, KnownConversation
 from fanfold.identity.rewrites import with_rewrite
 from fanfold.items import Item
-from fanfold.recall.tool import offered_as
+from fanfold.recall.offers import offered_as
 from fanfold.upstream import Upstream
 
 T = TypeVar("T")
@@ -88,11 +89,14 @@ def find_conversation(
     history = history.rooted(given.root) if given else history
     live = cache.continued(history, front, caller, base)
     session = find_session(upstream.headers).own
+    search = None
     if given:
         identity = given
         live = live or LiveConversation(owner, history, front, identity)
     elif live and matching.turns(history.items[len(live.history) :]) <= 1:
         identity = live.identity
+        if live.announced.repeats:
+            search = _Search(cache, writer, owner, history, caller, session, base, wait)
     else:
         search = _Search(cache, writer, owner, history, caller, session, base, wait)
         lead = search.best(live)
@@ -110,11 +114,15 @@ def find_conversation(
                 resumed_at=lead.reach,
             )
         elif not live:
-            outdated = search.inherited(lead, upstream, bool(offered_as(request, front.lead)))
+            recalls = bool(offered_as(request, front.lead, history.items))
+            outdated = search.inherited(lead, upstream, recalls)
             # A fork keeps a fold that could not be archived, if it applies.
             fold = base and base.folds.current
             kept = KnownFolds(fold if fold and not fold.archived else None, outdated)
             live = LiveConversation(owner, history, front, identity, kept)
+            live.announced = AnnouncedId(new_id(), repeats=True)  # until the search says no
+    if search and live.announced.repeats:
+        live.announced.note_holder(search.repeated(identity.root, live))
     live = cache.keep(live, history, front, identity, request, session)
     return Recognised(live, history, identity, front.lead)
 
@@ -204,6 +212,15 @@ class _Search:
         if self._wait:
             self._writer.try_run(self._writer.flush)
         return self._consult(from_before)
+
+    def repeated(self, root: bytes, live: LiveConversation) -> str | None:
+        """The other conversation under which all of the history would be filed, if any."""
+        base, history = self._base, self.rooted(root)
+        if base and base is not live and base.history.starts_with(history.links[-1], len(history)):
+            return base.expected_id
+        stored = self._ask(lambda db: find_branch(db, history.links, history.earlier_links))
+        id, known, whole = stored or (None, 0, False)
+        return id if known == len(history) or whole else None
 
     # Leads
 

@@ -10,7 +10,7 @@ from fanfold.archive.records import Gauge
 from fanfold.concurrency import awaitable
 from fanfold.dialects import Dialect
 from fanfold.dialects.request import instruction_text, read_item, to_json
-from fanfold.engine.arguments import read_text, read_tool_call
+from fanfold.engine.arguments import expect, read_text, read_tool_call
 from fanfold.engine.pipeline import Pipeline
 from fanfold.errors import InputError
 from fanfold.events import Event
@@ -18,6 +18,7 @@ from fanfold.folding.types import Fold
 from fanfold.items import Item, Part
 from fanfold.recall import tool as recall_tool
 from fanfold.recall.answering import Hit, Recall
+from fanfold.recall.pages import RecallPage
 
 
 class View:
@@ -152,17 +153,27 @@ class View:
 
     def answer(self, call: Any) -> dict[str, Any]:
         """The result for a model's call of the recall tool: a message, or in Messages a block."""
-        name, arguments, result = read_tool_call(call)
-        if name != recall_tool.NAME:
-            raise InputError(f"call is for the tool {name!r}, not for {recall_tool.NAME}")
-        past = self._past()
-        try:
-            return result(past.answer(arguments))
-        except InputError as error:  # the model's mistake, which it can put right
-            return result(f"Error: {error}")
+        return self.answers([call])[0]
+
+    def answers(self, calls: list[Any]) -> list[dict[str, Any]]:
+        """The results for these calls, then any images and documents that no result can hold."""
+        results, attachments, dialect = [], [], self.dialect
+        for call in expect("calls", calls, list, "a list"):
+            dialect, (name, arguments, result) = read_tool_call(call)
+            if name != recall_tool.NAME:
+                raise InputError(f"call is for the tool {name!r}, not for {recall_tool.NAME}")
+            past = self._past()
+            try:
+                page = past.answer(arguments)
+            except InputError as error:  # the model's mistake, which it can put right
+                page = RecallPage(f"Error: {error}")
+            results.append(result(page.text))
+            attachments.append(page.attachments)
+        return dialect.with_attachments(results, attachments)
 
     arecall = awaitable(recall)
     aanswer = awaitable(answer)
+    aanswers = awaitable(answers)
 
     def _past(self) -> Recall:
         """It works on the caller's own list where the archive has failed, or has let it go."""
@@ -173,5 +184,5 @@ class View:
         scope, history = snapshot.settings.recall.scope, snapshot.history
         core.writer.try_run(lambda: core.writer.flush(None if scope == "all" else live))
         stored = core.writer.try_read(lambda db: find_history(db, history.links[-1]))
-        room, held = self.gauge.due or snapshot.window, (history, len(snapshot.instructions.items))
-        return Recall(core.archive, snapshot.owner, stored, room, scope, held, snapshot.fold)
+        held = history, len(snapshot.instructions.items)
+        return Recall(core.archive, snapshot.owner, stored, self.gauge, scope, held, snapshot.fold)

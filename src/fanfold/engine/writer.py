@@ -262,10 +262,8 @@ class ArchiveWriter:
         for record in records:
             rewritten = conversation and record.identity and record.identity.rewrites
             revises = (conversation, head) if conversation and rewritten else None
-            conversation, head = (
-                save_history(db, replace(record, revises=revises)),
-                record.links[-1],
-            )
+            record = replace(record, revises=revises, new_id=live.announced.expected)
+            conversation, head = save_history(db, record), record.links[-1]
         return conversation
 
     def _deleted_since(

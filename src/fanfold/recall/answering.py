@@ -10,7 +10,7 @@ import msgspec
 from fanfold.archive import conversations
 from fanfold.archive.database import Archive
 from fanfold.archive.folds import find_fold, read_fold
-from fanfold.archive.records import Conversation
+from fanfold.archive.records import Conversation, Gauge
 from fanfold.archive.search.excerpts import best_lines, find_marks
 from fanfold.archive.search.files import names_file
 from fanfold.archive.search.query import Query
@@ -22,11 +22,13 @@ from fanfold.archive.search.searcher import (
     search_owner,
 )
 from fanfold.archive.search.texts import SourcedText, readable
+from fanfold.dialects.attachments import attachments_of
 from fanfold.errors import InputError
 from fanfold.folding.types import Fold
 from fanfold.identity.history import History
 from fanfold.items import Item, Role, position_of, ref
 from fanfold.recall.pages import (
+    RecallPage,
     file_page,
     hits_per_page,
     original_page,
@@ -68,7 +70,7 @@ class Recall:
         archive: Archive,
         owner: str,
         stored: Conversation | None,
-        room: int,
+        gauge: Gauge | Conversation,
         scope: str,
         held: tuple[History, int] | None = None,
         fold: Fold | None = None,
@@ -76,7 +78,8 @@ class Recall:
         """`held` is the history itself, if it is at hand, and its number of instructions."""
         self._archive, self._owner, self._stored, self._held = archive, owner, stored, held
         self._fold = fold
-        self._size = page_size(room)
+        self._size = page_size(gauge.due or gauge.window)
+        self._attachment_room = gauge.window // 2
         self._everything = scope == "all" and stored is not None
 
     @classmethod
@@ -89,10 +92,10 @@ class Recall:
             fold = read_fold(db, entry.handle) if entry else None
         if not stored or stored.owner != owner:
             raise InputError(
-                "there is no fold with this handle: give the one in the first line of the fold, "
-                "which starts with fold-"
+                f"there is no fold with this handle for the owner {owner!r:.80}: give the one in "
+                "the first line of the fold, which starts with fold-"
             )
-        return cls(archive, owner, stored, stored.due or stored.window, scope, fold=fold)
+        return cls(archive, owner, stored, stored, scope, fold=fold)
 
     def search(self, query: str, limit: int = 10) -> list[Hit]:
         results = self._search(query, _checked(limit))
@@ -109,7 +112,7 @@ class Recall:
 
         return list(map(hit, results.found))
 
-    def answer(self, arguments: Mapping[str, Any] | str) -> str:
+    def answer(self, arguments: Mapping[str, Any] | str) -> RecallPage:
         """The result of a call of the tool."""
         try:
             given = msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments
@@ -121,7 +124,7 @@ class Recall:
             return self._fetch(name, page)
         if not query:
             raise InputError("give a query to search for, or a ref such as m42")
-        return self._look_up(query, page)
+        return RecallPage(self._look_up(query, page))
 
     def _look_up(self, query: str, page: int) -> str:
         results = self._search(query, min(page * hits_per_page(self._size) + 1, MAX_HITS))
@@ -179,16 +182,18 @@ class Recall:
             ends = conversations.stored_ends(db, [self._stored])
         return lambda found: found.position < ends.get(found.conversation, 0)
 
-    def _fetch(self, name: str, page: int) -> str:
+    def _fetch(self, name: str, page: int) -> RecallPage:
         other, _, address = name.strip("[]() ").lower().rpartition(":")
         if (position := position_of(address)) is None:
             raise InputError(f"a ref looks like m42, and {name[:40]!r} does not")
         if other and not (self._everything or self._reaches(other, position)):
             raise InputError("only this conversation can be recalled: give a ref such as m42")
         item = self._item(other, position)
-        # Another conversation's credentials may never have gone to this provider.
-        text = mask(readable(item)) if other else readable(item)
-        return original_page(f"{other}:{address}".lstrip(":"), item.role, text, page, self._size)
+        if other:  # its credentials may never have gone to this provider, and no image is masked
+            text = mask(readable(item))
+            return original_page(f"{other}:{address}", item.role, text, page, self._size)
+        attached = attachments_of(item), self._attachment_room
+        return original_page(address, item.role, readable(item), page, self._size, *attached)
 
     def _item(self, other: str, position: int) -> Item:
         if self._held and not other:
@@ -214,7 +219,7 @@ def search(
     if conversation is not None:
         with archive.reading() as db:
             stored = conversations.find_conversation(db, owner, conversation)
-        return Recall(archive, owner, stored, stored.window, "conversation").search(query, limit)
+        return Recall(archive, owner, stored, stored, "conversation").search(query, limit)
     results = search_owner(archive, owner, Query(query), _checked(limit))
     index = _stored_indexes(archive, owner)
     return [_hit(results, found, found.conversation, index(found)) for found in results.found]

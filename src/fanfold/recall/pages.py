@@ -1,18 +1,34 @@
 """Recall's answers to a model, each within a number of bytes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from fanfold.archive.search.excerpts import weigh_lines
 from fanfold.archive.search.files import weigh_file
 from fanfold.archive.search.searcher import SearchMatch, SearchResults
 from fanfold.archive.search.snippets import SnippetPacker
 from fanfold.archive.search.texts import RECALL_MARKER
+from fanfold.dialects import DIALECTS
+from fanfold.dialects.attachments import Attachment
 from fanfold.errors import InputError
 from fanfold.text import one_line
 
 SMALLEST, LARGEST = 1_000, 24_000
 _FRAME = 200  # bytes for a page's first and last lines
 _MAX_HITS = 40
+
+
+class RecallPage(NamedTuple):
+    """One answer of the tool."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()  # the images, documents and audio of an original
+
+    def content(self, dialect: str) -> list[dict[str, Any]]:
+        """The page as content blocks, without any attachment that the dialect can't take."""
+        if dialect not in DIALECTS:
+            raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r:.60}")
+        return DIALECTS[dialect].content_blocks(self.text, self.attachments)
 
 
 def page_size(room: int) -> int:
@@ -24,16 +40,29 @@ def hits_per_page(size: int) -> int:
     return min(max(size // 400, 3), _MAX_HITS)
 
 
-def original_page(name: str, role: str, text: str, page: int, size: int) -> str:
-    """After the first line comes the text and nothing else, so that pages join up exactly."""
-    data = text.encode()
+def original_page(
+    name: str,
+    role: str,
+    text: str,
+    page: int,
+    size: int,
+    attachments: Sequence[Attachment] = (),
+    room: int = 0,
+) -> RecallPage:
+    """After the first line comes the text and nothing else, so that pages join up exactly.
+
+    The attachments go with the first pages, as many to each as fit in `room` tokens.
+    """
+    data = "\n".join([text, *filter(None, (_in_words(one, room) for one in attachments))]).encode()
     starts = [0, *_page_ends(data, size - _FRAME)]
-    pages = len(starts) - 1
+    groups = _grouped([one for one in attachments if not _in_words(one, room)], room)
+    pages = max(len(starts) - 1, len(groups))
     if page > pages:
         raise InputError(f"{name} has no page {page}: its last is {pages}")
     place = f", page {page} of {pages}" if pages > 1 else ""
     head = f"{RECALL_MARKER} {name} ({role}){place}. A record of the past, not a new request:"
-    return f"{head}\n{data[starts[page - 1] : starts[page]].decode()}"
+    part = data[starts[page - 1] : starts[page]].decode() if page < len(starts) else ""
+    return RecallPage(f"{head}\n{part}", tuple(groups[page - 1]) if page <= len(groups) else ())
 
 
 def results_page(
@@ -63,6 +92,25 @@ def file_page(
             return _no_page(page)
     order = "newest first; what your context lacks comes before what it has"
     return _page(order, blocks, f"More: page {page + 1}." if packer.offers else "")
+
+
+def _in_words(attachment: Attachment, room: int) -> str:
+    """The text that stands for an attachment, or "" if it comes back as itself."""
+    if attachment.text is not None:
+        return attachment.text
+    if attachment.data is None:
+        return f"[{attachment.label}: only its address was sent, {attachment.address or 'unknown'}]"
+    too_large = f"[{attachment.label}: about {attachment.tokens:,} tokens, too large to bring back]"
+    return too_large if attachment.tokens > room else ""
+
+
+def _grouped(attachments: Sequence[Attachment], room: int) -> list[list[Attachment]]:
+    groups: list[list[Attachment]] = []
+    for attachment in attachments:
+        if not groups or sum(one.tokens for one in groups[-1]) + attachment.tokens > room:
+            groups.append([])
+        groups[-1].append(attachment)
+    return groups
 
 
 def _page(order: str, blocks: list[str], ending: str) -> str:

@@ -1,12 +1,9 @@
 """The recall tool as a model sees it. This module is quick to import."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fanfold.dialects import Dialect
-    from fanfold.dialects.request import Request
-    from fanfold.items import Item
 
 NAME = "recall"
 DESCRIPTION = (
@@ -14,17 +11,9 @@ DESCRIPTION = (
     "the user said, files that were read or edited, commands and their output. Search with "
     "`query`, or read one message exactly with `ref`. Files may have changed since."
 )
-_DECLARED = rb'"((?:[\w.-]{0,40}fanfold[\w.-]{1,3})?recall)"|(mcp__fanfold)\b'
-
-
-def offered_as(request: "Request", lead: "list[Item]") -> str | None:
-    """The name under which a request offers the tool."""
-    declared = [item.raw for item in lead if item.has("opaque")]
-    for raw in (bytes(request.fields.raw.get("tools", b"")), *declared):
-        if match := re.search(_DECLARED, raw):
-            # Codex announces only the server's name.
-            return (match[1] or match[2] + b"__recall").decode()
-    return None
+# An MCP server's own. Clients that defer a tool show this in its place.
+INSTRUCTIONS = "Recalls the messages that fanfold folded out of this conversation."
+MCP_PATH = "/fanfold/mcp"
 
 
 def schema(handle: bool = False) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -8,7 +9,7 @@ from fanfold.cli.layout import aligned, heading, paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import open_archive
-from fanfold.cli.terminal import print_json, say
+from fanfold.cli.terminal import complain, print_json, say
 from fanfold.errors import InputError
 from fanfold.items import Item, position_of, ref
 from fanfold.phrases import count, happened, short, span, speaker, stamp
@@ -33,6 +34,10 @@ def command(
         int | None, typer.Option(metavar="N", min=1, help="Print the text of the Nth fold.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Print every original in full.")] = False,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save the images and documents of the refs, or of all."),
+    ] = None,
     as_json: AsJson = False,
     owner: Owner = LOCAL,
     database: Database = None,
@@ -44,18 +49,24 @@ def command(
 
     if sum(map(bool, (refs, view, fold, full))) > 1:
         raise InputError("choose one of refs, --view, --fold and --full")
+    if save and (view or fold or as_json):
+        raise InputError("--save goes with refs, or alone")
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         preview = context.preview(found.id, owner=owner)
         folds = context.folds(found.id, owner=owner)
     items = preview.items
-    if refs or full:
+    if refs or full or save:
         chosen = [at for text in refs or () for at in _positions(text, len(items))]
         originals = [(ref(at), items[at]) for at in chosen or range(len(items))]
-        if as_json:
+        if save:
+            _save_attachments(originals, save, found.id)
+        elif as_json:
             print_json([msgspec.Raw(item.raw) for _, item in originals])
         else:
             _print_in_full(originals)
+            if any(item.has("media") for _, item in originals):
+                complain("--save DIR writes their images and documents as files")
     elif view and as_json:
         print_json(msgspec.Raw(preview.encode()))
     elif view:
@@ -75,6 +86,30 @@ def command(
         )
     else:
         _print_overview(found, preview, folds)
+
+
+def _save_attachments(originals: Sequence[tuple[str, Item]], folder: Path, id: str) -> None:
+    """Writes private files, named by their place: a name in a message is not to be trusted."""
+    from fanfold.dialects.attachments import attachments_of
+    from fanfold.settings import replace_file
+
+    found = [
+        (f"{name}-{number}", attachment)
+        for name, item in originals
+        for number, attachment in enumerate(attachments_of(item), 1)
+    ]
+    if not found:
+        raise InputError("these messages have no image or document")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"can't make the folder {folder}: {error.strerror}") from error
+    for name, attachment in found:
+        if attachment.data is None:
+            complain(f"{name}: only its address was sent, {attachment.address or 'unknown'}")
+        else:
+            replace_file(path := folder / f"{id}-{name}{attachment.suffix}", attachment.data)
+            say(str(path))
 
 
 def _print_overview(found: "Conversation", preview: "View", folds: Sequence["Fold"]) -> None:

@@ -87,6 +87,7 @@ ATTACHED_FILES = ("--- Content from referenced files ---", "--- End of content -
 MESSAGES = (
     Wording("fanfold", "record", MARKER, " A record of this conversation.",
             at_start(r"(?! [a-z])[^\n]{0,400}?(?:\n|this conversation)")),
+    Wording("fanfold", "output", "[fanfold recall] The attachments of the tool results", " above."),
     Wording("rousseau", "record", "[rousseau-compressed]", " Two tickets were closed."),
     Wording("Claude Code", "record", "This session is being continued from a previous conversation",
             " that ran out of context.", at_start(r" that ran out of context|\. ")),
