@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fanfold.events import Compacted
-from fanfold.items import Item, ref
-
+# The status line uses this module, so the others are imported only where they are needed.
 if TYPE_CHECKING:
     from fanfold.folding.types import Fold
+    from fanfold.items import Item
 
 RELATIONS = {"fork": "fork", "subagent": "sub-agent", "compacted": "continued"}
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
@@ -46,6 +45,8 @@ def stamp(moment: float) -> str:
 
 
 def span(start: int, end: int) -> str:
+    from fanfold.items import ref
+
     return ref(start) if end - start == 1 else f"{ref(start)}–{ref(end - 1)}"
 
 
@@ -84,6 +85,8 @@ def is_compaction(fold: "Fold", before: "Fold | None") -> bool:
 
 
 def happened(fold: "Fold", before: "Fold | None") -> str:
+    from fanfold.events import Compacted
+
     if is_compaction(fold, before):
         return str(Compacted(fold.before, fold.after, by_hand=fold.by_hand))
     pins, earlier = set(fold.pins), set(before.pins if before else ())
@@ -99,5 +102,5 @@ def happened(fold: "Fold", before: "Fold | None") -> str:
     return f"{what.capitalize()}: {fold.before:,} → {fold.after:,} tokens"
 
 
-def speaker(item: Item) -> str:
+def speaker(item: "Item") -> str:
     return "tool" if item.has("result") and not item.has("text") else item.role

@@ -9,6 +9,7 @@ import pytest
 
 from support.agents import NOTES, note
 from support.conversation import KEY
+from support.tmux import Tmux
 
 
 @pytest.fixture
@@ -23,7 +24,8 @@ def start(tmp_path, home, provider):
     for number in range(NOTES):
         (project / f"note{number}.txt").write_text(note(number))
 
-    def run(agent, *command):
+    def settle_in(agent):
+        """Writes the agent's files, and returns its environment."""
         if not shutil.which(agent.name):
             pytest.skip(f"{agent.name} is not on the PATH")
         for name, content in agent.files.items():
@@ -34,10 +36,13 @@ def start(tmp_path, home, provider):
         environment |= {"HOME": str(user), "FANFOLD_OFFLINE": "1"}
         environment |= {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
         environment |= {k: v.replace("$URL", provider.url) for k, v in agent.variables.items()}
+        return {name: value for name, value in environment.items() if value}
+
+    def run(agent, *command):
         done = subprocess.run(
             command,
             cwd=project,
-            env={name: value for name, value in environment.items() if value},
+            env=settle_in(agent),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -45,5 +50,14 @@ def start(tmp_path, home, provider):
         assert done.returncode == 0, f"{provider.invalid}\n{done.stdout}\n{done.stderr}"
         return done
 
-    run.user = user
+    run.user, run.project, run.settle_in = user, project, settle_in
     return run
+
+
+@pytest.fixture
+def screens(start, tmp_path):
+    """`screens(agent, *command)` starts a command in a new pane, beside those before it."""
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not on the PATH")
+    with Tmux(start.project) as tmux:
+        yield lambda agent, *command: tmux.pane(command, start.settle_in(agent))

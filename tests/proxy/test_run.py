@@ -1,6 +1,5 @@
 """`fanfold run` and `fanfold status`, with stand-ins for the clients. See also tests/clients."""
 
-import io
 import json
 import os
 import pty
@@ -135,7 +134,7 @@ def test_claudes_settings_win_in_its_own_order(run, provider, monkeypatch):
     places = [request.path.split("/")[1] for request in provider.requests]
     assert places == ["variable", "user", "project", "flag"]
     assert "made-up" in started()["files"]["settings.json"]
-    assert started()["argv"][2:] == ["Hi."]
+    assert started()["argv"][3:] == ["Hi."]
     assert not Path(started()["argv"][1].partition("=")[2]).exists()
 
 
@@ -216,19 +215,31 @@ TEAM = json.dumps({"oauthAccount": {"organizationType": "claude_team"}})
 @pytest.mark.parametrize(
     ("path", "text"), [("~/.claude/remote-settings.json", POLICY), ("~/.claude.json", TEAM)]
 )
-def test_managed_settings_are_not_switched_off_without_a_yes(run, monkeypatch, path, text):
+def test_managed_settings_are_not_switched_off_without_a_yes(run, provider, path, text):
     write(path, text)
-    monkeypatch.setattr("sys.stdin", piped := io.StringIO("yes\n"))
     status, _, err = run("claude", "-p")
-    assert status == 2 and "--yes" in err and not Path("started.json").exists()
-    assert piped.read() == "yes\n"
-    for answer, expected in (("\n", 1), ("y\n", 0)):
-        monkeypatch.setattr("sys.stdin", typed := io.StringIO(answer))
-        typed.isatty = lambda: True
-        assert run("claude").status == expected
-        assert Path("started.json").exists() == (expected == 0)
+    assert status == 0 and "without the proxy" in err and "no request" not in err
+    assert "ANTHROPIC_BASE_URL" not in started()["env"]
+    assert "env" not in json.loads(started()["files"]["settings.json"])
+    assert run("claude", flags=["--upstream", provider.url]).status == 2
     assert "organisation" in run("claude", flags=["--yes"]).err
+    assert "ANTHROPIC_BASE_URL" in started()["env"]
     assert ("Bash(curl *)" in started()["files"]["settings.json"]) == (text == POLICY)
+
+
+def test_only_claude_code_can_go_without_the_proxy(run):
+    assert run("claude", flags=["--no-proxy"]).status == 0
+    assert "ANTHROPIC_BASE_URL" not in started()["env"]
+    assert run("codex", flags=["--no-proxy"]).status == 2
+
+
+@pytest.mark.parametrize("path", ["~/.claude/settings.json", ".claude/settings.local.json"])
+def test_a_users_own_status_line_stays(run, path):
+    run("claude")
+    assert json.loads(started()["files"]["settings.json"])["statusLine"]["type"] == "command"
+    write(path, '{"statusLine": {"type": "command", "command": "mine"}}')
+    run("claude")
+    assert "statusLine" not in started()["files"]["settings.json"]
 
 
 def test_nothing_is_asked_where_no_managed_settings_would_be_lost(run, provider, monkeypatch):
@@ -255,29 +266,26 @@ def test_codex_does_not_take_the_proxy_for_its_backend_whose_host_it_swaps(run):
     assert base.endswith('/v1"')
 
 
-PI = "re.findall('baseUrl.: .(.*?)\"', files['fanfold.js'])[-1] + '/chat/completions'"
+def handed_over(url):
+    """Where a plug-in sends a request that was on its way to this URL."""
+    return f"json.loads(env['FANFOLD_HOOKUP'])['relay'] + '/{url.replace('://', '/')}'"
 
 
-def test_pi_can_still_tell_a_provider_by_its_url(run, provider):
-    mine = {"baseUrl": f"{provider.url}/api.deepseek.com/v1"}
-    write("~/.pi/agent/models.json", json.dumps({"providers": {"mine": mine}}))
+PI = handed_over("https://api.openai.com/v1/chat/completions")
+
+
+def test_a_request_that_is_handed_over_goes_where_it_was_going(run, provider):
+    own = handed_over(f"{provider.url}/api/paas/v4/chat/completions?v=1")
+    run("pi", url=own)
     run("pi", url=PI)
-    assert '/127.0.0.1/api.deepseek.com/v1"' in started()["files"]["fanfold.js"]
-    assert provider.last.path == "/api.deepseek.com/v1/chat/completions"
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("auth.json", {"openai": {"type": "oauth", "access": "made-up"}}),
-        ("models.json", {"providers": {"openai": {"models": [{"baseUrl": "http://127.0.0.1"}]}}}),
-    ],
-)
-def test_a_provider_of_pis_is_left_alone_if_redirecting_would_break_it(run, name, content):
-    write(f"~/.pi/agent/{name}", json.dumps(content))
-    assert "openai is not folded" in run("pi").err
-    extension = started()["files"]["fanfold.js"]
-    assert '"anthropic"' in extension and '"openai"' not in extension
+    run("pi", url=own, flags=["--upstream", f"{provider.url}/flag"])
+    assert [request.path for request in provider.requests] == [
+        "/api/paas/v4/chat/completions?v=1",
+        "/openai/v1/chat/completions",
+        "/flag/v1/chat/completions?v=1",
+    ]
+    run("pi", url=own.replace("['relay']", "['relay'][:-1]"))  # without the secret
+    assert len(provider.requests) == 3
 
 
 PI_MODELS = {"providers": {"openai": {"models": [{"id": "gpt-5.5", "contextWindow": 116_384}]}}}

@@ -198,6 +198,8 @@ def _latest(history: HistoryRecord) -> dict[str, Any]:
 
 def _move_head(db: sa.Connection, branch: sa.Row[Any], history: HistoryRecord) -> None:
     values = _latest(history)
+    if history.session.own:  # it may have begun in another, as before a client's /fork
+        values["session"] = history.session.own
     db.execute(_UPDATE, {"conversation": branch.id, **values})
     if history.identity:
         save_identity(db, branch.id, history.identity, history.end_key)

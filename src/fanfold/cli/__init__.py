@@ -1,5 +1,15 @@
 """The command line. Each module in `commands/` is one command."""
 
-from fanfold.cli.app import main
+import sys
+from collections.abc import Sequence
 
-__all__ = ["main"]
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None and sys.argv[1:] == ["status"]:
+        from fanfold.status.quick import print_status
+
+        if print_status():
+            return 0
+    from fanfold.cli import app
+
+    return app.main(argv)

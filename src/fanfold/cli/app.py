@@ -19,7 +19,7 @@ COMMANDS = {
     "Use it": ("run", "serve", "chat", "ui", "mcp"),
     "Try it on files": ("replay", "compact", "inspect", "import"),
     "Look at conversations": ("list", "show", "search", "usage", "status", "export"),
-    "Change a conversation": ("pin", "unpin", "summary", "undo", "delete", "prune"),
+    "Change a conversation": ("pin", "unpin", "summary", "undo", "here", "delete", "prune"),
     "Set up": ("models", "config", "prices", "team", "fleet"),
 }
 

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -27,6 +28,7 @@ HEADERS = {
 }
 _KEY_FILE = "console.key"
 _SIGNED_IN_FOR = 30 * 86_400
+_LINK_LASTS = 600
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,10 @@ class LinkAccess:
 
     async def __call__(self, request: web.Request) -> Viewer | None:
         name = f"fanfold-{request.url.port}"  # browsers share a host's cookies among its ports
-        if _same(request.query.get("open", ""), self._token):
-            onward = web.HTTPSeeOther(f"{ROOT}/")
+        token = request.query.get("open", "")
+        signed = not self._salt and _is_signed(request.path, token)
+        if signed or _same(token, self._token):
+            onward = web.HTTPSeeOther(request.path if signed else f"{ROOT}/")
             value = _cookie(_read_key() or _make_key(), name + self._salt)
             onward.set_cookie(
                 name, value, path=f"{ROOT}/", max_age=_SIGNED_IN_FOR, httponly=True, samesite="Lax"
@@ -73,6 +77,12 @@ class LinkAccess:
         return None
 
 
+def signed_link(url: str, page: str) -> str:
+    """A link that opens a page for a few minutes. Only the home folder's owner can make one."""
+    token = _signature(_read_key() or _make_key(), ROOT + page, str(int(time.time()) + _LINK_LASTS))
+    return f"{url}{ROOT}{page}?open={token}"
+
+
 def is_forged(request: web.Request, hosts: frozenset[str]) -> bool:
     """Whether the request may be cross-site. Another port counts as another site."""
     if foreign_host(request.headers, hosts) is not None:
@@ -80,6 +90,15 @@ def is_forged(request: web.Request, hosts: frozenset[str]) -> bool:
     if (origin := request.headers.get("origin")) is None:
         return request.method not in ("GET", "HEAD")
     return urlsplit(origin).netloc != request.host
+
+
+def _signature(key: bytes, path: str, until: str) -> str:
+    return f"{until}.{_cookie(key, f'link {path} {until}')[:32]}"
+
+
+def _is_signed(path: str, token: str) -> bool:
+    until, key = token.partition(".")[0], token and _read_key()
+    return bool(key and _same(token, _signature(key, path, until)) and time.time() < int(until))
 
 
 def _same(given: str, wanted: str) -> bool:

@@ -1,8 +1,9 @@
 """What a request's headers say: its session, and whether its body is signed."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
+
+from fanfold.session_ids import SESSION_HEADER, hash_session
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 
@@ -16,18 +17,14 @@ class Session(NamedTuple):
 
 def find_session(headers: Mapping[str, str]) -> Session:
     """`headers` has lower-case names."""
-    names = ("x-claude-code-session-id", "thread-id", "x-session-id", "agent-session-id")
-    own = next((headers[name] for name in (*names, "session-id") if name in headers), None)
+    names = (SESSION_HEADER, "x-claude-code-session-id", "thread-id", "x-session-id")
+    own = next(filter(None, map(headers.get, (*names, "agent-session-id", "session-id"))), None)
     parent = headers.get("x-codex-parent-thread-id") or headers.get("x-parent-session-id")
     if own and (agent := headers.get("x-claude-code-agent-id")):
-        own, parent = f"{own}/{agent}", own
-    return Session(_hashed(own), _hashed(parent))
+        return Session(hash_session(own, agent), hash_session(own))
+    return Session(hash_session(own) if own else None, hash_session(parent) if parent else None)
 
 
 def is_signed(headers: Mapping[str, str]) -> bool:
     """A SigV4 signature covers the body, which therefore can't change."""
     return headers.get("authorization", "").startswith("AWS4-")
-
-
-def _hashed(value: str | None) -> str | None:
-    return hashlib.sha256(value.encode(errors="replace")).hexdigest()[:32] if value else None

@@ -14,6 +14,7 @@ from fanfold.dialects.headers import KEY_HEADERS
 from fanfold.dialects.request import Request, instruction_text
 from fanfold.dialects.values import nested
 from fanfold.items import Item
+from fanfold.session_ids import SESSION_HEADER
 from fanfold.text import DATE
 from fanfold.upstream import Upstream
 
@@ -42,6 +43,8 @@ def caller_of(owner: str, request: Request, lead: Sequence[Item], upstream: Upst
         nested(fields, "metadata", "user_id"),
         headers.get("x-openwebui-user-id"),
     ]
+    if session := headers.get(SESSION_HEADER):  # or two sessions that open alike would share pins
+        user.append(session)
     said = ascii(("fanfold caller", owner, key, fields.get("api_key"), user)).encode()
     return hashlib.sha256(said + _instructions(request, lead)).digest()[:16]
 

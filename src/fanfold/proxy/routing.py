@@ -1,13 +1,16 @@
 """Which upstream a path belongs to, and who may use the proxy."""
 
+import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from fanfold.dialects import find_endpoint
 from fanfold.settings import PROVIDERS
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
 _ALWAYS_NAMED = ("openai", "anthropic")
 _VENDORS = PROVIDERS | {"chatgpt": "https://chatgpt.com/backend-api/codex"}
+_DESTINATION = re.compile(r"(https?)/([^/?@]+)(/[^?]*)(\?.*)?")
 
 
 class Router:
@@ -22,6 +25,7 @@ class Router:
         self.client_limits: dict[str, int] = {}  # for `Upstream`, where there is a single client
         self._for_logins: dict[str, str] = {}
         self._aliases: dict[str, tuple[str, str]] = {}
+        self._relays: dict[str, str | None] = {}
 
     def vendor(self, name: str) -> str:
         """A vendor's address, unless the settings have an upstream of that name."""
@@ -43,9 +47,19 @@ class Router:
             self._for_logins[name] = for_logins
         return f"/{name}{alias or suffix}"
 
+    def relay(self, secret: str, upstream: str | None = None) -> str:
+        """Returns a path under which requests name their own destination, as in /https/HOST/PATH.
+
+        Whoever knows it can reach any host through the proxy. An `upstream` takes them all instead.
+        """
+        self._relays[secret] = upstream
+        return f"/{secret}"
+
     def route(self, target: str, headers: Mapping[str, str]) -> tuple[str, str] | None:
         """The upstream's address, and the URL there for a path with its query."""
         name, slash, rest = target[1:].partition("/")
+        if name in self._relays:
+            return self._relayed(rest, self._relays[name])
         alias, suffix = self._aliases.get(name, ("", ""))
         if alias and f"/{rest}".startswith(alias):
             rest = (suffix + f"/{rest}".removeprefix(alias))[1:]
@@ -55,6 +69,21 @@ class Router:
         if slash and name in self._named:
             return self._named[name], join(self._named[name], f"/{rest}")
         return (self._default, join(self._default, target)) if self._default else None
+
+    def _relayed(self, target: str, upstream: str | None) -> tuple[str, str] | None:
+        if not (match := _DESTINATION.fullmatch(target)):
+            return None
+        origin, path, query = f"{match[1]}://{match[2]}", match[3], match[4] or ""
+        endpoint = find_endpoint("POST", path)
+        head, *tail = path.rpartition(endpoint.dialect.path) if endpoint else ("", path)
+        if upstream:
+            version = "/v1" if head else ""
+            return upstream, join(upstream, f"{version}{''.join(tail)}{query}")
+        url = origin + path + query
+        for name, address in _VENDORS.items():
+            if url.startswith(f"{address}/"):
+                return self.vendor(name), join(self.vendor(name), url.removeprefix(address))
+        return origin + head, url
 
     def explain(self) -> str:
         prefixes = ", ".join(f"/{name}/" for name in self._named)

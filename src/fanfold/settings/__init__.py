@@ -1,7 +1,7 @@
 """Settings: what they are, where they come from, and where state is kept."""
 
+from fanfold.paths import home, make_home, replace_file, settings_path
 from fanfold.settings.loading import load_settings, override, overriding_variable, reset
-from fanfold.settings.paths import home, make_home, replace_file, settings_path
 from fanfold.settings.providers import PROVIDERS
 from fanfold.settings.reading import SettingsError, printable
 from fanfold.settings.saving import save_settings

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from fanfold.errors import InputError
-from fanfold.settings.paths import settings_path
+from fanfold.paths import settings_path
 from fanfold.settings.presets import PRESETS
 from fanfold.settings.reading import check, read_toml, suggestion
 from fanfold.settings.schema import (
@@ -25,8 +25,11 @@ from fanfold.settings.schema import (
 Found = dict[str, tuple[Any, Source]]
 
 _KEY_SETTINGS = ("key_variable", "summary.key_variable")
-# Not settings: the home, switches for tests, and what Kubernetes sets for a service "fanfold".
-_OTHER_VARIABLES = re.compile(r"FANFOLD_(HOME$|TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT($|_\d)))")
+# Not settings: the home, the plug-ins' hookup, switches for tests, and what Kubernetes sets for a
+# service "fanfold".
+_OTHER_VARIABLES = re.compile(
+    r"FANFOLD_(HOME$|HOOKUP$|TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT($|_\d)))"
+)
 
 
 def load_settings(**given: Any) -> Settings:

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from fanfold.errors import InputError
-from fanfold.settings.paths import make_home, replace_file, settings_path
+from fanfold.paths import make_home, replace_file, settings_path
 from fanfold.settings.reading import check, find_setting, flatten, read_text, read_toml
 
 Table = MutableMapping[str, Any]

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 import msgspec
 
 from fanfold.dialects import DIALECT_NAMES, DialectName
+from fanfold.paths import home
 from fanfold.settings import values as v
-from fanfold.settings.paths import home
 from fanfold.settings.providers import PROVIDERS
 
 Strategy = Literal["summarize", "truncate", "clear", "prompt"]

@@ -1,6 +1,5 @@
 import os
 import shutil
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.logs import log_to_home
-from fanfold.cli.options import Yes, with_settings
+from fanfold.cli.options import with_settings
 from fanfold.cli.terminal import complain
-from fanfold.errors import InputError
 
 if TYPE_CHECKING:
     from fanfold.engine import Context
@@ -32,7 +30,19 @@ def command(
         ),
     ],
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
-    yes: Yes = False,
+    proxy: Annotated[
+        bool,
+        typer.Option(
+            help="Without it, Claude Code keeps its own address, and with that Remote Control. A "
+            "plug-in then folds when it would compact."
+        ),
+    ] = True,
+    yes: Annotated[
+        bool,
+        typer.Option(
+            "--yes", "-y", help="Use the proxy even if Claude Code loses its managed settings."
+        ),
+    ] = False,
 ) -> None:
     """Run a client with its requests going through fanfold."""
     if not (program := shutil.which(client[0])):
@@ -52,13 +62,16 @@ def command(
             )
         # An upstream in the settings is for other commands: this client's key isn't meant for it.
         upstream = context.settings.upstream if "upstream" in given else None
-        status = run(_supervise(context, [program, *client[1:]], upstream, yes))
+        choices = {"agreed": yes, "proxied": proxy, "flags": given}
+        status = run(_supervise(context, [program, *client[1:]], upstream, choices))
     if verbose:
         complain(f"the log is {log}")
     raise typer.Exit(status)
 
 
-async def _supervise(context: "Context", client: list[str], upstream: str | None, yes: bool) -> int:
+async def _supervise(
+    context: "Context", client: list[str], upstream: str | None, choices: dict[str, Any]
+) -> int:
     from fanfold.cli.child import run_child
     from fanfold.cli.reports.run import RunSummary
     from fanfold.console import local_console
@@ -71,12 +84,17 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
     with tempfile.TemporaryDirectory(prefix="fanfold-") as scratch:
         async with running(context, 0, console.mount, router=router, observer=summary.add) as url:
             launch = Launch(
-                client[0], client[1:], context.settings, router, url, Path(scratch), upstream
+                client[0],
+                client[1:],
+                context.settings,
+                router,
+                url,
+                Path(scratch),
+                upstream,
+                **choices,
             )
             configure(launch)
-            if launch.warning:
-                _get_consent(launch.warning, launch.name, yes)
-            for note in launch.notes:
+            for note in filter(None, (launch.warning, *launch.notes)):
                 complain(note)
             complain(f"the console is at {link(url)}")
             try:
@@ -88,14 +106,3 @@ async def _supervise(context: "Context", client: list[str], upstream: str | None
         for line in summary.lines(launch):
             complain(line)
     return status
-
-
-def _get_consent(warning: str, client: str, yes: bool) -> None:
-    from fanfold.cli.stored import confirm
-
-    if yes:
-        complain(warning)
-    elif sys.stdin.isatty():
-        confirm(f"fanfold: {warning}\nRun {client} through fanfold all the same?")
-    else:  # what is piped in is the client's
-        raise InputError(f"{warning} Run {client} by itself, or use `fanfold run --yes`.")

@@ -4,58 +4,54 @@ import typer
 
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import open_archive
-from fanfold.cli.terminal import print_json, say
-from fanfold.phrases import ago, is_compaction, short
+from fanfold.cli.terminal import print_json
+from fanfold.phrases import is_compaction
+from fanfold.status.client import read_client
+from fanfold.status.line import describe, describe_session
+from fanfold.status.reading import FoldSizes, Reading, read_latest
 
 if TYPE_CHECKING:
-    from fanfold.archive.records import Conversation
-    from fanfold.events import Compacted
-
-CELLS = 10
+    from fanfold.engine import Context
 
 
 def command(
     id: Annotated[
-        str, typer.Argument(metavar="[ID]", help="A conversation's id, or the start of it.")
-    ] = "last",
+        str | None,
+        typer.Argument(
+            metavar="[ID]",
+            help="A conversation's id, or the start of it. Without it, the session that the JSON "
+            "on standard input names, or else `last`.",
+        ),
+    ] = None,
     as_json: AsJson = False,
     owner: Owner = LOCAL,
     database: Database = None,
 ) -> None:
     """Print a conversation's gauge and last fold on one line, as for a status bar."""
-    from fanfold.archive.conversations import list_conversations
-    from fanfold.events import Compacted
+    from fanfold.plugins.sessions import plain_sql
 
+    client = None if id else read_client()
     with open_archive(database) as context:
-        if id == "last" and not context.read(lambda db: list_conversations(db, owner, limit=1)):
-            return print_json(None) if as_json else say("no conversation yet")
-        found = context.conversation(id, owner=owner)
-        folds = [e for e in context.events(found.id, owner=owner) if isinstance(e, Compacted)]
-        if not folds:  # a file's fold was never sent, so it is in no event
-            stored = context.folds(found.id, owner=owner)
-            made = [
-                f
-                for last, f in zip([None, *stored], stored, strict=False)
-                if is_compaction(f, last)
-            ]
-            folds = [Compacted(fold.before, fold.after, at=found.updated) for fold in made]
-    if as_json:
-        gauge = {name: getattr(found, name) for name in ("id", "tokens", "window", "due")}
-        last = {n: getattr(folds[-1], n) for n in ("before", "after", "at")} if folds else None
-        return print_json({**gauge, "folds": len(folds), "last_fold": last})
-    return say(" · ".join([*_gauge(found), _folds(folds)]))
+        query = plain_sql(context)
+        if client and not as_json:
+            return print(describe_session(query, owner, client))
+        match = {"session": client.session} if client else {}
+        if id and id != "last":
+            match = {"id": context.conversation(id, owner=owner).id}
+        reading = read_latest(query, owner, **match)
+        if reading and not reading.folds:
+            reading = _with_unsent_folds(context, reading, owner)
+    if not as_json:
+        return print(describe(reading))
+    if not reading:
+        return print_json(None)
+    last = reading.folds[-1]._asdict() if reading.folds else None
+    return print_json({**reading._asdict(), "folds": len(reading.folds), "last_fold": last})
 
 
-def _gauge(found: "Conversation") -> list[str]:
-    share = found.tokens / max(1, found.window)
-    filled = min(CELLS, round(share * CELLS))
-    bar = "█" * filled + "░" * (CELLS - filled)
-    due = [f"folds at {short(found.due)}"] if found.due else []
-    return [f"{bar} {share:.0%} {short(found.tokens)}/{short(found.window)}", *due]
-
-
-def _folds(folds: list["Compacted"]) -> str:
-    if not folds:
-        return "no fold yet"
-    last = folds[-1]
-    return f"fold {len(folds)}: {short(last.before)} → {short(last.after)}, {ago(last.at)}"
+def _with_unsent_folds(context: "Context", reading: Reading, owner: str) -> Reading:
+    """A file's fold was never sent, so it is in no event."""
+    stored = context.folds(reading.id, owner=owner)
+    at = context.conversation(reading.id, owner=owner).updated
+    made = [f for last, f in zip([None, *stored], stored, strict=False) if is_compaction(f, last)]
+    return reading._replace(folds=[FoldSizes(fold.before, fold.after, at) for fold in made])

@@ -36,7 +36,7 @@ class RunSummary:
     def lines(self, launch: Launch) -> Iterator[str]:
         yield from list(self._notices)[:_MOST_NOTICES]
         if not self._requests:
-            if not self._notices:
+            if launch.proxied and not self._notices:
                 yield (
                     f"no request came through, so nothing was folded. If {launch.name} did call a "
                     "model, it used a provider or a setting that fanfold could not redirect."

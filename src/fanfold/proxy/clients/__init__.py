@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
+from fanfold.errors import InputError
+from fanfold.plugins.files import HOOKUP_VARIABLE
 from fanfold.proxy.clients import claude, codex, generic, goose, opencode, pi
 from fanfold.proxy.clients.launch import Launch
 
@@ -20,4 +24,8 @@ __all__ = ["Launch", "configure"]
 
 def configure(launch: Launch) -> None:
     """Rewrites the launch's arguments and environment for the client that it names."""
-    _CLIENTS.get(Path(launch.program).stem.lower(), generic.configure)(launch)
+    name = Path(launch.program).stem.lower()
+    if not launch.proxied and (name != "claude" or launch.upstream):
+        raise InputError("--no-proxy is for Claude Code alone, and takes no --upstream")
+    _CLIENTS.get(name, generic.configure)(launch)
+    launch.environment[HOOKUP_VARIABLE] = msgspec.json.encode(launch.hookup).decode()

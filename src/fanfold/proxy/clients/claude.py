@@ -12,6 +12,7 @@ from fanfold.dialects import Json
 from fanfold.dialects.values import blocks_of, nested
 from fanfold.errors import InputError
 from fanfold.models.client_limits import CLAUDE_CODE_RESERVE, CLAUDE_CODE_WINDOW
+from fanfold.plugins.files import claude_plugin, status_line
 from fanfold.proxy.clients.claude_policy import find_policy
 from fanfold.proxy.clients.launch import Launch, number, parse_json, read_json, table
 from fanfold.settings.reading import read_text
@@ -29,20 +30,31 @@ _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.js
 def configure(launch: Launch) -> None:
     settings, files, state = _given_settings(launch), read_files(launch), read_state(launch)
     layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
-    _check_trust(launch, settings, files, state)
     policy = None if _first_value(layers, "env", _URL) else find_policy(launch, state)
-    variables = redirect(launch, layers, policy)
-    launch.environment |= variables
-    table(settings, "env")[_URL] = variables[_URL]
+    if policy is not None and launch.proxied and not launch.agreed:
+        _keep_policy(launch, policy)
+    if launch.proxied:
+        _check_trust(launch, settings, files, state)
+        variables = redirect(launch, layers, policy)
+        launch.environment |= variables
+        table(settings, "env")[_URL] = variables[_URL]
+    elif nested(read_json(user_file(launch)), "env", _URL) in tuple(launch.originals):
+        table(settings, "env")[_URL] = _first_value(layers, "env", _URL) or ""
+    if not _first_value(layers, "statusLine"):
+        settings["statusLine"] = status_line(launch.hookup)
+    for name, content in claude_plugin(launch.hookup, supplies_folds=not launch.proxied).items():
+        launch.write(f"plugin/{name}", content.encode())
     permissions = table(settings, "permissions")
-    for kind, rules in added_rules(policy).items():
+    for kind, rules in added_rules(policy if launch.proxied else None).items():
         if rules:
             permissions[kind] = [*(permissions.get(kind) or ()), *rules]
     servers = {"mcpServers": {"fanfold": {**launch.recall_server, "alwaysLoad": True}}}
     launch.arguments[:0] = [
         f"--mcp-config={launch.write('mcp.json', msgspec.json.encode(servers))}",
         f"--settings={launch.write('settings.json', msgspec.json.encode(settings))}",
+        f"--plugin-dir={launch.scratch / 'plugin'}",
     ]
+    launch.environment |= launch.recall_variables  # for the status line
     launch.resume = "--continue"
 
 
@@ -50,10 +62,7 @@ def redirect(launch: Launch, layers: list[Json], policy: Json | None) -> dict[st
     """The variables that point it at the proxy. `layers` has its settings, the strongest first."""
     own = _first_value(layers, "env", _URL) or nested(policy, "env", _URL)
     if policy is not None:
-        launch.warning = (
-            f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
-            "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
-        )
+        launch.warning = _policy_warning(policy)
     _set_client_limit(launch, layers)
     variables = {_URL: launch.proxied_url(own, "anthropic")}
     # It is on by default only at Anthropic's own address.
@@ -66,6 +75,23 @@ def added_rules(policy: Json | None) -> dict[str, list[Any]]:
     """The permission rules to add: recall's, and those of the organisation that restrict."""
     kept = {kind: blocks_of(nested(policy, "permissions", kind)) for kind in ("deny", "ask")}
     return {**kept, "allow": ["mcp__fanfold"]}
+
+
+def _policy_warning(policy: Json) -> str:
+    return (
+        f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
+        "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
+    )
+
+
+def _keep_policy(launch: Launch, policy: Json) -> None:
+    if launch.upstream:
+        raise InputError(f"{_policy_warning(policy)} Leave out --upstream, or add --yes.")
+    launch.proxied = False
+    launch.notes.append(
+        f"{_policy_warning(policy)} So it runs without the proxy, and is folded only when it would "
+        "compact. `fanfold run --yes` uses the proxy all the same."
+    )
 
 
 def _first_value(layers: list[Json], *path: str) -> object:

@@ -2,8 +2,10 @@
 
 import os
 import re
+import secrets
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,12 +14,15 @@ import msgspec
 
 from fanfold.dialects import Json
 from fanfold.errors import InputError, why_unreadable
+from fanfold.plugins.files import Hookup
 from fanfold.proxy.routing import Router
 from fanfold.settings import Settings, home, values
 from fanfold.settings.reading import read_text
+from fanfold.settings.schema import variable_for
 
 # -P keeps the folder that the agent works in off the import path.
-RECALL_COMMAND = (sys.executable, "-P", "-m", "fanfold", "mcp")
+_FANFOLD = (sys.executable, "-P", "-m", "fanfold")
+RECALL_COMMAND = (*_FANFOLD, "mcp")
 _PLAIN_PATH = re.compile(r"(?:/[a-zA-Z0-9][a-zA-Z0-9._-]*)+")
 _STRING_COMMENT_OR_COMMA = re.compile(
     r'("(?:[^"\\]++|\\.)*+"?|/\*(?:[^*]++|\*(?!/))*+\Z)|//.*|/\*(?s:.*?)\*/|,(?=\s*+[\]}])'
@@ -39,6 +44,9 @@ class Launch:
     resume: str = ""  # the arguments that make the client go on with its last conversation
     notes: list[str] = field(default_factory=list)  # to tell the user before the client starts
     warning: str = ""  # a loss that the user has to agree to
+    agreed: bool = False  # to that loss
+    proxied: bool = True  # if not, a plug-in supplies folds when the client compacts
+    flags: dict[str, str] = field(default_factory=dict)  # fanfold's own, by setting
     # The base URLs that `fanfold on` wrote into settings files, and what stood there before.
     originals: dict[str, Any] = field(default_factory=dict)
 
@@ -104,6 +112,13 @@ class Launch:
             )
         return found
 
+    @cached_property
+    def hookup(self) -> Hookup:
+        """How a plug-in of this run reaches fanfold."""
+        relay = self.router.relay(f"relay-{secrets.token_hex(16)}", self.upstream)
+        flags = {variable_for(name): value for name, value in self.flags.items()}
+        return Hookup(_FANFOLD, self.proxy, self.proxy + relay, flags | self.recall_variables)
+
     @property
     def recall_server(self) -> Json:
         """The recall server's entry, in the usual `mcpServers` form."""
@@ -135,7 +150,8 @@ class Launch:
 
         Settings hold keys, and every user can read a command line.
         """
-        (path := self.scratch / name).write_bytes(content)
+        (path := self.scratch / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
         return str(path)
 
     def folder(self, variable: str, default: str) -> Path:

@@ -4,6 +4,7 @@ It merges settings from many places, so it is asked for the result.
 """
 
 import subprocess
+from pathlib import Path
 
 import msgspec
 
@@ -11,6 +12,7 @@ from fanfold.dialects import Json
 from fanfold.dialects.values import nested
 from fanfold.errors import InputError
 from fanfold.models.client_limits import OPENCODE_RESERVE
+from fanfold.plugins.files import opencode_plugin
 from fanfold.proxy.clients.launch import RECALL_COMMAND, Launch, number, parse_json, table
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
@@ -30,6 +32,8 @@ def configure(launch: Launch) -> None:
         launch.environment[variable] = launch.proxied_url(
             launch.environment.get(variable), vendor, "/v1"
         )
+    plugin = Path(launch.write("fanfold.js", opencode_plugin(launch.hookup).encode()))
+    inline["plugin"] = [*(inline.get("plugin") or ()), plugin.as_uri()]
     server = {"type": "local", "command": RECALL_COMMAND, "environment": launch.recall_variables}
     table(inline, "mcp")["fanfold"] = server
     launch.environment[_INLINE] = msgspec.json.encode(inline).decode()

@@ -1,0 +1,42 @@
+// Claude Code skips a hook that fails, so without fanfold it compacts as it always does.
+
+async function ask($, order) {
+  const [session, model] = [await $.session.id(), await $.session.model()];
+  const stdin = JSON.stringify({ ...order, session, model, url: installed.url });
+  const options = { stdin, env: installed.variables, timeoutMs: 600_000 };
+  const done = await $.process.run([...installed.command, "here", "-"], options);
+  if (done.exitCode) throw new Error(done.stderr.trim());
+  return JSON.parse(done.stdout);
+}
+
+async function run($, action, text) {
+  if (!suppliesFolds) return (await ask($, { action, text })).text;
+  if (action !== "fold")
+    return (await ask($, { action, text, rows: await $.session.messages() })).text;
+  $.clock.after(0, () => $.command.run({ command: "compact", args: text }));
+}
+
+export function register(on) {
+  on("session.start", async ($, e, next) => {
+    await $.env.set("$PLUGIN_VARIABLE", suppliesFolds ? "1" : undefined);
+    for (const { name, description, hint } of commands)
+      await $.command.register({ name, description, argumentHint: hint || undefined });
+    return next(e);
+  });
+
+  on("command.run", { command: /^fold(-|$)/ }, async ($, e, next) => {
+    const action = commands.find(({ name }) => name === e.command)?.action;
+    if (!action) return next(e);
+    const text = await run($, action, e.args).catch((error) => error.message);
+    return { text, isTextDisplayOnly: true };
+  });
+
+  if (suppliesFolds)
+    on("session.compact", async ($, e, next) => {
+      if (e.trigger === "precompute") return { skip: "fanfold folds without a model" };
+      const order = { action: "compact", text: e.instructions, agent: e.agentId, rows: e.messages };
+      const { messages } = await ask($, order);
+      if (!messages) return next(e);
+      return { messages: messages.map((row) => (Number.isInteger(row) ? e.messages[row] : row)) };
+    });
+}

@@ -1,0 +1,45 @@
+import { execFile } from "node:child_process";
+
+const hookup = JSON.parse(process.env[hookupVariable] || "null") ?? installed;
+
+// Resolves to what the command printed. The input goes as JSON, and never through a shell.
+function fanfold(words, input) {
+  const [program, ...rest] = hookup.command;
+  const env = { ...process.env, ...hookup.variables };
+  return new Promise((resolve, reject) => {
+    const done = (error, out, err) => (error ? reject(new Error(err || error.message)) : resolve(out));
+    const { stdin } = execFile(program, [...rest, ...words], { env }, done);
+    stdin.on("error", () => {}).end(JSON.stringify(input));
+  });
+}
+
+function run(action, session, text) {
+  return fanfold(["here", "-"], { action, session, text, url: hookup.url }).then(
+    (out) => JSON.parse(out).text,
+    (error) => error.message.trim(),
+  );
+}
+
+// Under `fanfold run` after `fanfold on`, the client loads two copies.
+function isSecondCopy() {
+  return (globalThis[Symbol.for("fanfold")] ??= installed.url) !== installed.url;
+}
+
+// Hands each finished model request to the proxy, so the client keeps its real base URL.
+function handOverRequests() {
+  const direct = globalThis.fetch;
+  if (direct.handsOver) return;
+  const handOver = async (url, init) => {
+    const headers = new Headers(init?.headers);
+    const signed = headers.get("authorization")?.startsWith("AWS4-");
+    const proxied = [hookup, installed].some((each) => `${url}`.startsWith(`${each.url}/`));
+    if (!headers.has(sessionHeader) || url instanceof Request || signed || proxied)
+      return direct(url, init);
+    try {
+      return await direct(`${hookup.relay}/${`${url}`.replace("://", "/")}`, init);
+    } catch {
+      return direct(url, init); // fanfold is not running; an aborted request fails here too
+    }
+  };
+  globalThis.fetch = Object.assign(handOver, direct, { handsOver: true });
+}

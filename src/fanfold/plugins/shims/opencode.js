@@ -1,0 +1,23 @@
+export const Fanfold = async ({ client }) => {
+  if (isSecondCopy()) return {};
+  handOverRequests();
+  return {
+    async config(config) {
+      const command = [...hookup.command, "mcp"];
+      (config.mcp ??= {}).fanfold = { type: "local", command, environment: hookup.variables };
+      // A place for the 999th word: with no place, opencode would run any !`…` in the user's text.
+      for (const { name, description } of commands)
+        (config.command ??= {})[name] ??= { description, template: "fanfold $99999" };
+    },
+    async "chat.headers"({ sessionID }, { headers }) {
+      headers[sessionHeader] = sessionID;
+    },
+    async "command.execute.before"({ command, sessionID, arguments: text }, { parts }) {
+      const action = commands.find(({ name }) => name === command)?.action;
+      if (!action || !parts[0]?.text?.startsWith("fanfold")) return;
+      const message = await run(action, sessionID, text);
+      await client.tui.showToast({ body: { message, variant: "info", duration: 10_000 } });
+      throw new Error(message); // the only way to keep a command from calling the model
+    },
+  };
+};

@@ -1,0 +1,33 @@
+export default (pi) => {
+  if (isSecondCopy()) return;
+  const [command, ...args] = [...hookup.command, "mcp"];
+  pi.registerMcpServer("fanfold", { command, args, env: hookup.variables, exposure: "direct" });
+
+  pi.on("before_provider_headers", (event, ctx) => {
+    handOverRequests(); // each time, since pi may have installed a fetch of its own meanwhile
+    event.headers[sessionHeader] = ctx.sessionManager.getSessionId();
+  });
+
+  for (const { action, name, description } of commands) {
+    const handler = async (text, ctx) =>
+      ctx.ui.notify(await run(action, ctx.sessionManager.getSessionId(), text), "info");
+    pi.registerCommand(name, { description, handler });
+  }
+
+  let timer, input_tokens;
+  const showStatus = async (ctx) => {
+    const session_id = ctx.sessionManager.getSessionId();
+    const state = { session_id, context_window: { current_usage: { input_tokens } } };
+    ctx.ui.setStatus("fanfold", (await fanfold(["status"], state)).trim());
+  };
+  const update = (ctx) => void (ctx.hasUI && showStatus(ctx).catch(() => {}));
+  pi.on("session_start", (_, ctx) => {
+    update(ctx);
+    timer = setInterval(update, refresh * 1000, ctx).unref();
+  });
+  pi.on("turn_end", ({ message: { usage } }, ctx) => {
+    input_tokens = usage && usage.input + usage.cacheRead + usage.cacheWrite;
+    update(ctx);
+  });
+  pi.on("session_shutdown", () => clearInterval(timer));
+};

@@ -1,0 +1,71 @@
+"""What a client tells its status line: Claude Code's JSON on standard input, and its variables."""
+
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from fanfold.session_ids import hash_session
+
+# Set by the plug-in that supplies Claude Code's folds, so it shows that the plug-in has loaded.
+PLUGIN_VARIABLE = "FOLDS_FROM_FANFOLD_PLUGIN"
+
+_WAIT = 0.5  # seconds; a pipe that a script left open may never have anything in it
+_MOST_BYTES = 1_000_000
+_PROMPT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class ClientState(NamedTuple):
+    session: str  # hashed
+    tokens: int  # of the prompt that was answered last; 0 before the first reply
+    window: int
+    direct: bool  # it is known to have no base URL, and so no proxy
+    has_plugin: bool
+
+
+@cache  # standard input can be read only once
+def read_client() -> ClientState | None:
+    """None unless standard input names a session."""
+    given = _piped_json()
+    if not (isinstance(session := given.get("session_id"), str) and session):
+        return None
+    context = _table(given, "context_window")
+    usage, agent = _table(context, "current_usage"), given.get("agent_id")
+    return ClientState(
+        session=hash_session(session, str(agent) if agent else None),
+        tokens=sum(_number(usage, name) for name in _PROMPT),
+        window=_number(context, "context_window_size"),
+        direct="CLAUDE_PROJECT_DIR" in os.environ and not os.environ.get("ANTHROPIC_BASE_URL"),
+        has_plugin=os.environ.get(PLUGIN_VARIABLE) == "1",
+    )
+
+
+def _piped_json() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+
+    def read() -> None:
+        data = b""
+        with suppress(OSError, ValueError):
+            while len(data) < _MOST_BYTES and (more := os.read(sys.stdin.fileno(), _MOST_BYTES)):
+                data += more
+                with suppress(ValueError, RecursionError):
+                    value = json.loads(data)
+                    found.update(value if isinstance(value, dict) else {})
+                    break
+
+    if sys.stdin and not sys.stdin.isatty():
+        reader = threading.Thread(target=read, daemon=True)
+        reader.start()
+        reader.join(_WAIT)
+    return found
+
+
+def _table(source: dict[str, Any], key: str) -> dict[str, Any]:
+    return value if isinstance(value := source.get(key), dict) else {}
+
+
+def _number(source: dict[str, Any], key: str) -> int:
+    return value if isinstance(value := source.get(key), int) and 0 < value < 10**12 else 0

@@ -1,0 +1,156 @@
+"""`fanfold status` as a client runs it, and `fanfold here` as its plug-in does."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+
+import httpx2
+import pytest
+
+from support import Conversation, Reply, Usage
+from support.doors import FANFOLD
+
+ODD = """--say "it's" $(touch ran) `touch ran`\nnaïve 日本"""
+BYPASSED = "not through fanfold"
+
+
+def claude(url, session, **headers):
+    client = Conversation("messages", url, metadata={"user_id": session})
+    client.headers |= {"x-claude-code-session-id": session, **headers}
+    return client
+
+
+def state(session, tokens=0):
+    usage = {"input_tokens": 2, "cache_read_input_tokens": tokens - 2} if tokens else None
+    context = {"context_window_size": 200_000, "current_usage": usage}
+    return json.dumps({"session_id": session, "context_window": context})
+
+
+@pytest.fixture
+def status(cli_process):
+    def run(given, *flags, **variables):
+        done = cli_process("status", *flags, input=given, env=os.environ | variables)
+        assert (done.status, done.err) == (0, "")
+        return done.out
+
+    return run
+
+
+@pytest.fixture
+def two(serve, provider):
+    """A proxy that has seen session one fold, then session two, then a sub-agent of one."""
+    proxy = serve(context_limit=8000)
+    provider.script(*(Reply("Yes.", usage=Usage(tokens)) for tokens in (3200, 800, 400)))
+    proxy.one = claude(proxy.url, "one").talk(30)
+    proxy.two = claude(proxy.url, "two")
+    proxy.one.ask("Go on.")
+    proxy.two.ask("Something else.")
+    claude(proxy.url, "one", **{"x-claude-code-agent-id": "a1"}).ask("Look around.")
+    proxy.context.flush()
+    return proxy
+
+
+def test_each_session_gets_its_own_line(two, status, home):
+    fresh = r"████░░░░░░ 40% 3.2k/8.0k · folds at 6.4k · \x1b\[1;32mfold 1: .*, just now\x1b\[0m\n"
+    assert re.fullmatch(fresh, status(state("one", 3200)))
+    assert "\x1b" not in status(state("one", 3200), NO_COLOR="1")
+    second = "█░░░░░░░░░ 10% 800/8.0k · folds at 6.4k · no fold yet\n"
+    assert status(state("two", 800)) == second
+    assert status(state("two"), FANFOLD_DATABASE=f"sqlite:///{home}/archive.db") == second
+    assert json.loads(status(state("two"), "--json"))["tokens"] == 800
+    assert status(state("cleared")) == "fanfold: no request yet\n"
+    for nameless in ("", "[1]", "{ half", '{"session_id": 7}'):
+        assert " 400/8.0k" in status(nameless)
+
+
+def test_a_session_that_goes_past_fanfold_is_told_so(two, status):
+    assert BYPASSED in status(state("elsewhere", 5000))
+    assert BYPASSED in status(state("two", 5000))  # resumed without fanfold
+    assert BYPASSED in status(state("two", 800), CLAUDE_PROJECT_DIR="/")  # and has no base URL
+    assert BYPASSED not in status(state("new"), CLAUDE_PROJECT_DIR="/", ANTHROPIC_BASE_URL=two.url)
+
+
+def test_without_an_archive_none_is_made(status, home):
+    assert BYPASSED in status(state("one", 5000)) and status("") == "no conversation yet\n"
+    assert not home.exists()
+
+
+def test_the_archive_in_the_settings_file_is_the_one_read(serve, status, home, tmp_path):
+    proxy = serve(archive=tmp_path / "a #1?.db")
+    claude(proxy.url, "one").ask("Hello there.")
+    proxy.stop()
+    home.mkdir(exist_ok=True)
+    (home / "fanfold.toml").write_text(f"database = '{proxy.archive}'")
+    assert "no fold yet" in status(state("one"))
+
+
+def test_a_damaged_archive_is_explained(cli_process, home):
+    home.mkdir()
+    (home / "archive.db").write_text("not a database" * 100)
+    done = cli_process("status", input=state("one"))
+    assert done.status and done.err.count("\n") == 1 and "archive.db" in done.err
+
+
+def test_a_pipe_that_stays_open_holds_nothing_up(two):
+    for given, shown in (("", " 400/"), (state("two"), " 800/")):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([*FANFOLD, "status"], text=True, **pipes) as process:
+            print(given, file=process.stdin, flush=True)
+            assert process.wait(60) == 0 and shown in process.stdout.read()
+
+
+def test_the_line_loads_neither_the_engine_nor_the_command_line(two):
+    command = [sys.executable, "-X", "importtime", "-m", "fanfold", "status"]
+    done = subprocess.run(command, input=state("one"), capture_output=True, text=True)
+    assert "fold 1" in done.stdout and "sqlite3" in done.stderr
+    assert not re.search("typer|msgspec|sqlalchemy|fanfold.settings", done.stderr)
+
+
+@pytest.fixture
+def order(cli_process):
+    def give(session, action, text="", **more):
+        given = json.dumps({"session": session, "action": action, "text": text, **more})
+        done = cli_process("here", "-", input=given)
+        return done.err if done.status else json.loads(done.out)["text"]
+
+    return give
+
+
+def test_an_order_reaches_its_own_session_and_never_the_last(two, order, provider):
+    assert "Pinned" in order("two", "pin", ODD)
+    assert "no request of this session" in order("cleared", "pin", "Lost.")
+    two.one.ask("Next.")
+    assert "touch ran" not in provider.last.text
+    two.two.ask("Next.")
+    assert all(line in provider.last.fold for line in ODD.splitlines())
+    two.context.flush()
+    assert order("two", "pin") == f"- {ODD}"
+    assert "Unpinned" in order("two", "unpin", "--say")
+
+
+def test_a_command_finds_its_session_in_the_environment(two, cli, monkeypatch, provider):
+    assert "outside a client" in cli("here", "fold").err
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "two")
+    assert cli("here", "pin", "--force", "is", "banned").status == 0
+    assert "would free nothing" in cli("here", "fold").out
+    two.two.ask("Next.")
+    assert "--force is banned" in provider.last.fold
+    monkeypatch.setenv("CODEX_THREAD_ID", "one")
+    assert "no telling" in cli("here", "pin", "Whose?").err
+
+
+def test_the_consoles_link_opens_one_page_for_a_while(two, order, spawn, monkeypatch):
+    from fanfold.console.access import signed_link
+
+    monkeypatch.setenv("BROWSER", "true")
+    url = spawn("ui", "--port", 0, "--no-browser").url
+    link = order("two", "console", url=url).split()[-1]
+    assert "Something else." in httpx2.get(link, follow_redirects=True).text
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda now=time.time: now() - 601)
+        expired = signed_link(url, "/settings")
+    for refused in (expired, re.sub(r"/c/\w+", "/settings", link), link.replace("open=", "open=9")):
+        assert httpx2.get(refused, follow_redirects=True).status_code in (401, 403)

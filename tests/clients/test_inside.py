@@ -1,0 +1,164 @@
+"""The status line and the commands, in the real clients' full-screen interfaces."""
+
+import json
+import re
+import shlex
+import time
+from dataclasses import replace
+
+import httpx2
+import pytest
+
+from support import Call, Reply
+from support.agents import CLAUDE, CODEX, OPENCODE, PI
+from support.conversation import KEY
+from support.doors import FANFOLD
+
+pytestmark = pytest.mark.clients
+
+RUN = [*FANFOLD, "run", "--"]
+ODD = """Say "it's" $(touch ran) `touch ran` !`touch ran` $1 $& \\n\nand naïve 日本"""
+
+
+class Echo:
+    """Answers each errand by its name, after reading some notes if it asks for that."""
+
+    def __init__(self, agent):
+        self.agent, self.seen = agent, {}
+        self.first = {}  # another first reply, by errand
+
+    def __call__(self, request):
+        asked = re.findall(r"Errand (\w+)(?:, read (\d+))?", request.text)
+        has_tools = '"tools": [{' in json.dumps(request.json)
+        if not (asked and has_tools) or "[SUGGESTION MODE" in request.text:
+            return "A title"
+        name, notes = asked[-1]
+        steps = self.seen.setdefault(name, [])
+        steps.append(request)
+        if len(steps) <= int(notes or 0):
+            return Reply(calls=[self.agent.shell(f"cat note{len(steps)}.txt")])
+        return self.first.pop(name, f"Answer {name}.")
+
+    def ask(self, pane, name, notes=0):
+        pane.enter(f"Errand {name}" + f", read {notes}" * bool(notes))
+        pane.expect(f"Answer {name}")
+        return self.seen[name][-1]
+
+
+def full_screen_claude(start, **settings):
+    """Past its first-run questions."""
+    state = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [KEY[-20:]]},
+        "projects": {str(start.project): {"hasTrustDialogAccepted": True}},
+    }
+    own = json.loads(CLAUDE.files[".claude/settings.json"]) | settings
+    own["permissions"] = {"allow": ["Bash", "Agent"]}
+    files = {".claude.json": json.dumps(state), ".claude/settings.json": json.dumps(own)}
+    return replace(CLAUDE, files=files, variables=CLAUDE.variables | {"BROWSER": "true"})
+
+
+def gauge(request):
+    return rf"% {request.tokens / 1000:.1f}k/"
+
+
+def pinned(request):
+    return all(line in (request.fold or "") for line in ODD.splitlines())
+
+
+def test_two_claude_sessions_each_have_their_own_gauge_and_pins(start, screens, provider):
+    claude = full_screen_claude(start)
+    provider.default = model = Echo(claude)
+    left, right = (screens(claude, *RUN, "claude") for _ in "12")
+    for pane in (left, right):
+        pane.expect("fanfold: no request yet")
+    long, brief = model.ask(left, "a", 12), model.ask(right, "b")
+    left.expect(gauge(long))
+    right.expect(gauge(brief))
+
+    left.enter(f"/fold-pin {ODD}")
+    left.expect("Pinned")
+    assert not model.ask(right, "c").fold and pinned(model.ask(left, "d"))
+    assert not (start.project / "ran").exists()
+
+    right.enter("/fold-console")
+    link = "".join(right.expect(r"(?s)http://[^/]+/fanfold/c/.*?\.[\w\s]{32,}?\n")[0].split())
+    page = httpx2.get(link, follow_redirects=True).text
+    assert "Errand b" in page and "Errand a" not in page
+
+    left.enter("/fold")
+    left.expect("Folded from")
+    folded, other = model.ask(left, "e"), model.ask(right, "f")
+    assert folded.tokens < long.tokens - 5000 and pinned(folded) and not other.fold
+    assert "open=" not in other.text
+    left.expect(gauge(folded) + ".*fold 1: .*just now")
+    right.expect(gauge(other) + ".*no fold yet")
+
+    left.enter("/clear")
+    left.expect("fanfold: no request yet")
+    left.enter("/fold-pin Too soon.")
+    left.expect("no request of this session")
+    fresh = model.ask(left, "g")
+    left.expect(gauge(fresh) + ".*no fold yet")
+    assert not fresh.fold
+
+
+def test_claudes_line_says_when_a_session_goes_on_without_fanfold(start, screens, provider):
+    line = {"type": "command", "command": f"{shlex.join(FANFOLD)} status | sed s/^/mine:/"}
+    claude = full_screen_claude(start, statusLine=line)
+    provider.default = model = Echo(claude)
+    pane = screens(claude, "sh", "-c", f"{shlex.join(RUN)} claude; clear; claude --continue")
+    pane.expect("mine:fanfold: no request yet")
+    pane.expect("mine:.*" + gauge(model.ask(pane, "a")))
+    pane.enter("/exit")
+    time.sleep(3)
+    pane.expect("mine:")
+    model.ask(pane, "b")
+    pane.expect("mine:not through fanfold")
+
+
+def test_two_pi_sessions_that_open_alike_keep_their_pins_apart(start, screens, provider):
+    provider.default = model = Echo(PI)
+    left, right = (screens(PI, *RUN, "pi", "--model", "local/m") for _ in "12")
+    for pane in (left, right):
+        pane.expect("fanfold: no request yet")
+        model.ask(pane, "a")
+    left.enter(f"/fold-pin {ODD}")
+    left.expect("Pinned")
+    brief, long = model.ask(right, "b"), model.ask(left, "c", 12)
+    assert pinned(long) and not brief.fold and not (start.project / "ran").exists()
+    left.enter("/fold")
+    left.expect("Folded from")
+    left.expect(gauge(model.ask(left, "d")) + ".*fold 1: ")
+    left.enter("/new")
+    left.expect("fanfold: no request yet")
+    right.expect(r"% \d\S+ · .*no fold yet")
+
+
+def test_opencodes_commands_call_no_model_and_run_no_text(start, screens, provider):
+    provider.default = model = Echo(OPENCODE)
+    pane = screens(OPENCODE, *RUN, "opencode", "-m", "local/m")
+    pane.expect("Ask anything")
+    model.ask(pane, "a", 12)
+    calls = len(provider.requests)
+    pane.enter(f"/fold-pin {ODD}")
+    pane.expect("Pinned")
+    pane.enter("/fold now")
+    pane.expect("Folded from")
+    assert len(provider.requests) == calls and not (start.project / "ran").exists()
+    folded = model.ask(pane, "b")
+    assert pinned(folded) and folded.tokens < model.seen["a"][-1].tokens - 5000
+
+
+def test_codex_pins_through_its_shell_escape(start, screens, provider):
+    trusted = f'[projects."{start.project}"]\ntrust_level = "trusted"\n'
+    files = {name: text + trusted for name, text in CODEX.files.items()}
+    files[".codex/auth.json"] = json.dumps({"OPENAI_API_KEY": KEY})
+    codex = replace(CODEX, files=files)
+    provider.default = model = Echo(codex)
+    pane = screens(codex, *RUN, "codex")
+    pane.expect("OpenAI Codex")
+    model.ask(pane, "a")
+    pane.enter(f"!{shlex.join(FANFOLD)} here pin 'Mind the step.'")
+    pane.expect("Pinned")
+    assert "Mind the step." in model.ask(pane, "b").fold
