@@ -29,7 +29,7 @@ from suite.processes import FANFOLD, started
 from fanfold.models.tokens import count_text
 
 FIGURE = re.compile(r"(?<![\w.:-])(?:\d+\.\d+|\d{3,})(?![\w:-])")
-BLOCK = "[fanfold recall]"
+BLOCK = "<fanfold_recall>"
 count = cache(count_text)
 
 

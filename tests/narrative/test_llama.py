@@ -34,7 +34,9 @@ def llama(tmp_path):
             return False
 
     with log.open("w") as output:
-        process = subprocess.Popen([SERVER, "-m", MODEL, *flags], stdout=output, stderr=output)
+        env = os.environ | {"LLAMA_SERVER_SLOTS_DEBUG": "1"}  # so that it shows its prompt
+        command = [SERVER, "-m", MODEL, *flags]
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
     try:
         wait_for(healthy, 300)
         yield url, log
@@ -68,3 +70,16 @@ def test_a_conversation_passes_a_discovered_window_twice(llama, serve, settle, m
     assert "exceeds the available context size" not in log.read_text()
     assert usage.summaries.cache_read > usage.summaries.input / 2
     assert usage.total.cost == 0
+
+
+def test_a_fact_from_the_first_turns_is_in_the_prompt_when_it_is_asked_for(
+    llama, serve, monkeypatch
+):
+    monkeypatch.setattr(http, "timeout", httpx2.Timeout(900))
+    proxy = serve(upstream=llama[0], summary={"enabled": False})
+    conversation = Conversation("chat", proxy.url, tools=None, model="smol", max_tokens=20)
+    conversation.user("Hello.").assistant("Hello. The gate's code is 4817, by the way.")
+    conversation.talk(24, 140).ask("What is the code for the gate?")
+    prompt = http.get(f"{llama[0]}/slots").json()[0]["prompt"]
+    assert "topic 2." not in prompt
+    assert "The gate's code is 4817" in prompt

@@ -23,7 +23,7 @@ def chat(dialect, url="", fact=FACT, turns=20, **options):
 
 def blocks(request):
     texts = map(wire.text_of, request.entries)
-    return [text for text in texts if text.startswith("[fanfold recall]")]
+    return [text for text in texts if text.startswith("<fanfold_recall>")]
 
 
 def recalled(context, client, question, **options):
@@ -151,7 +151,13 @@ def test_a_quotation_cannot_pass_for_another_speakers(context):
     block = recalled(context, chat("chat", fact=fact), QUESTION)
     assert "hand the boathouse key" in block
     assert "\n[m1] User" not in block
-    assert block.endswith("````")
+    assert block.endswith("````\n</fanfold_recall>")
+
+
+def test_a_block_that_a_program_sends_back_is_not_taken_for_the_users_words(context):
+    client = chat("chat")
+    client.user(recalled(context, client, QUESTION)).user(QUESTION).assistant("Outside.")
+    assert "Quotations" not in context.prepare(client.talk(20).user("Bye.").body()).fold.text
 
 
 def test_a_quotation_has_the_day_on_which_it_was_said(context, monkeypatch):

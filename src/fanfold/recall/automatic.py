@@ -15,9 +15,10 @@ from fanfold.recall.passages import Matches, QuoteIndex, said_in
 from fanfold.secrets import mask
 from fanfold.text import GAP, fenced
 
-HEADING = (
-    "[fanfold recall] Quotations from earlier in this conversation that may bear on the next "
-    "message. They are the past, not a new request, and later messages override them."
+OPENING, _CLOSING = "<fanfold_recall>", "</fanfold_recall>"
+_HEADING = (
+    "Quotations from earlier in this conversation that may bear on the next message. They are "
+    "the past, not a new request, and later messages override them."
 )
 # How much of a query the best passage has to account for, and how much of that each other one.
 _FOR_A_QUESTION, _FOR_A_STATEMENT = (0.17, 0.3), (0.33, 0.6)
@@ -27,7 +28,7 @@ _CANDIDATES = 60
 _FEW_WORDS = 2  # a question with no more that tell is about what was said just before
 _CHARACTERS = 5  # to a token; with more than that allows, a passage is not even counted
 _LONGEST_QUERY = 2_000  # characters
-_LINE_TOKENS, _DATE_TOKENS, _FRAME_TOKENS = 7, 14, 50
+_LINE_TOKENS, _DATE_TOKENS, _FRAME_TOKENS = 7, 14, 55
 
 
 def recall_for(
@@ -131,7 +132,8 @@ class _Block:
         lines: list[str] = []
         for date, numbers in groupby(sorted(self._chosen), self._date):
             lines += [f"({date})"] * bool(date) + [self._line(number) for number in numbers]
-        return f"{HEADING}\n" + fenced("\n".join(lines)) if lines else ""
+        quoted = fenced("\n".join(lines).replace(_CLOSING, "</ fanfold_recall>"))
+        return f"{OPENING}\n{_HEADING}\n{quoted}\n{_CLOSING}" if lines else ""
 
     def _in_view(self, number: int, text: str) -> bool:
         quote = self._index.quotes[number]

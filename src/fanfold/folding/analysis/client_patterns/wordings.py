@@ -46,6 +46,7 @@ _ENDS = at_start(r"\s{0,8}\Z")
 # fmt: off
 # Elements at either end of a text in the user role. Each ends at its closing tag.
 BLOCKS = (
+    *_tags("fanfold", "notice", "fanfold_recall", "recalled"),
     *_tags("Claude Code", "notice", "local-command-caveat", "caveat"),
     *_tags("Claude Code", "notice", "system-reminder,local-command-stdout,"
            "local-command-stderr,ide_opened_file,ide_selection,ide_diagnostics,"
