@@ -146,7 +146,7 @@ def _rows(
     for stretch in lineage(db, conversation):
         if (first := max(start, stretch.start)) < (last := min(end, stretch.end)):
             values = {"conversation": stretch.conversation, "first": first, "last": last - 1}
-            yield from db.execute(_RUN, values)
+            yield from db.execute(_RUN, values).all()  # far quicker than row by row
 
 
 def _item(row: Any) -> Item:

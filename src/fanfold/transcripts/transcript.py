@@ -2,8 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from msgspec import Raw
+
+from fanfold.dialects import Dialect
 from fanfold.dialects.request import Request
 from fanfold.events import Usage
 from fanfold.folding.analysis.speakers import user_words
@@ -41,6 +44,25 @@ class Parent(NamedTuple):
     id: str
     relation: Literal["branch", "sub-agent"]
     shared: int = 0  # leading entries that were copied from the parent, and not paid for again
+
+
+class ParsedRequest(Request):
+    """A request whose entries were read into items already, so that each is read only once."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        fields: dict[str, Raw],
+        entries: list[Raw],
+        items: list[Item],
+        model: str = "",
+    ) -> None:
+        super().__init__(dialect, fields, entries, model)
+        self.model = model or self.model
+        self._items = items
+
+    def read(self, index: int) -> tuple[Item, Any]:
+        return self._items[index], self.entries[index]
 
 
 @dataclass

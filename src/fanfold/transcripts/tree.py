@@ -6,9 +6,16 @@ from typing import Any
 from msgspec import Raw
 
 from fanfold.dialects import Dialect, Json
-from fanfold.dialects.request import Request, read_item, to_json
+from fanfold.dialects.request import read_item, to_json
+from fanfold.items import Item
 from fanfold.transcripts.records import RecordSource
-from fanfold.transcripts.transcript import ClientCompaction, Parent, RecordedCall, Transcript
+from fanfold.transcripts.transcript import (
+    ClientCompaction,
+    Parent,
+    ParsedRequest,
+    RecordedCall,
+    Transcript,
+)
 
 _NOT_TEXT = ("type", "role", "id", "data", "signature", "encrypted_content")
 _LONGEST_WAIT = 600  # seconds; in a longer gap before a summary, the user was probably away
@@ -69,7 +76,7 @@ class Tree:
         self, id: Any, title: Any = "", parent: Parent | None = None
     ) -> list[Transcript]:
         """Return the live branch, then each abandoned one that has a message of its own."""
-        entries = {node: raw for node in self._nodes if (raw := self._entry(node)) is not None}
+        entries = {node: item for node in self._nodes if (item := self._item(node))}
         found: list[Transcript] = []
         owners: dict[Node, Transcript] = {}
         for leaf in filter(None, [self.last, *reversed(self._nodes)]):
@@ -90,17 +97,19 @@ class Tree:
         self.last = node
         return node
 
-    def _entry(self, node: Node) -> Raw | None:
+    def _item(self, node: Node) -> Item | None:
         message = node.message
         if message and (message.get("content") or message.get("parts") or "role" not in message):
             with self._source.reading():
-                return Raw(read_item(self._dialect, to_json(message), message).raw)
+                return read_item(self._dialect, to_json(message), message)
         return None
 
-    def _transcript(self, path: list[Node], entries: dict[Node, Raw]) -> Transcript:
+    def _transcript(self, path: list[Node], entries: dict[Node, Item]) -> Transcript:
         history: list[Raw] = []
+        items: list[Item] = []
         fields = {name: Raw(to_json(value)) for name, value in self.fields.items() if value}
-        transcript = Transcript(Request(self._dialect, fields, history, ""), client=self._client)
+        request = ParsedRequest(self._dialect, fields, history, items)
+        transcript = Transcript(request, client=self._client)
         places: dict[Node | None, int] = {}
         for node in path:
             index = places[node] = len(history)
@@ -110,7 +119,8 @@ class Tree:
                     replace(node.compaction, index=index, kept_from=kept_from)
                 )
             if node in entries:
-                history.append(entries[node])
+                items.append(entries[node])
+                history.append(Raw(entries[node].raw))
                 if node.at:
                     transcript.times[index] = node.at
                 if node.call and node.call.usage.prompt > 0:

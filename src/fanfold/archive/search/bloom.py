@@ -3,8 +3,9 @@
 It holds the segment's words, its pairs of neighbouring words, and every four bytes inside a word.
 """
 
+import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from zlib import crc32
 
 from fanfold.archive.search.query import Query, Term
@@ -13,6 +14,7 @@ from fanfold.archive.search.words import JOINT, pairs
 
 _BITS_PER_KEY = 3
 _GRAM = 4
+_GRAMS_IN_A_ROW = re.compile(b"." * _GRAM, re.DOTALL)
 _MAX_PROBED = 10  # of a term's grams, or a query's pairs
 
 
@@ -26,10 +28,11 @@ def make_bloom_filter(segment: Segment, neighbours: Iterable[int]) -> bytes:
         *neighbours,
     }
     size = len(keys) * _BITS_PER_KEY // 8 | 1
-    bloom = bytearray(size)
+    bits, one = 8 * size, ord("1")
+    digits = bytearray(b"0" * bits)  # setting a byte is far quicker than setting a bit
     for key in keys:
-        bloom[(key >> 3) % size] |= 1 << (key & 7)
-    return bytes(bloom)
+        digits[key % bits] = one
+    return int(digits[::-1], 2).to_bytes(size, "little")
 
 
 class BloomQuery:
@@ -67,7 +70,8 @@ def _whole(word: str) -> list[tuple[int, int]]:
 
 
 def _grams(text: bytes) -> set[int]:
-    return set(map(crc32, {text[at : at + _GRAM] for at in range(len(text) - _GRAM + 1)}))
+    rows = (_GRAMS_IN_A_ROW.findall(text, start) for start in range(_GRAM))
+    return set(map(crc32, chain.from_iterable(rows)))
 
 
 def _bits(keys: Iterable[int]) -> list[tuple[int, int]]:

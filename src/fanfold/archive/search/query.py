@@ -3,6 +3,7 @@
 import re
 import string
 import sys
+from functools import cached_property
 
 from fanfold.archive.search.words import JOINT, STOP_WORDS, TOKEN, UNSPACED, WORD, plain
 from fanfold.errors import InputError
@@ -87,8 +88,11 @@ class Query:
         ends = (every[0], every[-1]) if len(every) > 2 and len(self.tokens) > 1 else ()
         self.needed = [term for term in every if not (term.whole and term in ends)]
         self.is_word = words == [self.exact]
+
+    @cached_property
+    def _forms(self) -> list[re.Pattern[str]]:
         forms = dict.fromkeys([self.exact.strip(_AROUND) or self.exact, self.exact])
-        self._forms = [re.compile(r"\s+".join(map(re.escape, form.split()))) for form in forms]
+        return [re.compile(r"\s+".join(map(re.escape, form.split()))) for form in forms]
 
     def exactness(self, plain_text: str) -> float:
         """1 if a text has the query as typed; half if only without the punctuation around it."""

@@ -120,12 +120,10 @@ class Ranking:
 
     def _credit(self, key: int, matches: list[dict[int, float]]) -> float:
         credit = 0.0
+        around = {key + step: share for step, share in _NEARBY.items()}
         for weight, found in zip(self.weights, matches, strict=True):
-            if key not in found:
-                near = [
-                    share * found[key + at] for at, share in _NEARBY.items() if key + at in found
-                ]
-                credit += weight * max(near, default=0.0)
+            if key not in found and (near := found.keys() & around):
+                credit += weight * max([around[at] * found[at] for at in near])
         return credit
 
 

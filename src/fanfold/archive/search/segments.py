@@ -8,7 +8,7 @@ import msgspec
 
 from fanfold.archive.search.query import Term
 from fanfold.archive.search.texts import sections, source_of, whole_text
-from fanfold.archive.search.words import JOINT, TOKEN, pairs, plain
+from fanfold.archive.search.words import JOINT, pairs, plain, tokens_in
 from fanfold.folding.analysis.tool_calls import action_in
 from fanfold.items import Item
 from fanfold.text import one_line
@@ -60,8 +60,9 @@ class Index(msgspec.Struct, array_like=True):
     @classmethod
     def of(cls, tokens: dict[str, bytearray]) -> "Index":
         compounds = {token: tokens[token] for token in filter(JOINT.search, tokens)}
-        words = defaultdict(bytearray, {t: p for t, p in tokens.items() if t not in compounds})
+        words = defaultdict(bytearray, tokens)
         for compound, postings in compounds.items():
+            del words[compound]
             for word in set(JOINT.split(compound)):
                 words[word] += postings
         return cls(Lexicon.of(words), Lexicon.of(compounds))
@@ -110,18 +111,20 @@ class SegmentBuilder:
         text = whole_text(parts)
         counts: Counter[str] = Counter()
         for piece in _slices(text):
-            tokens = TOKEN.findall(plain(piece))
+            tokens = tokens_in(plain(piece))
             counts.update(tokens)
             self.pairs.update(pairs(tokens))
-        marks = [bytes([offset] * times) for times in range(_MAX_COUNTED + 1)]
-        postings = self._in_text
+        postings, mark = self._in_text, bytes([offset])
         for token, times in counts.items():
-            postings[token] += marks[times if times < _MAX_COUNTED else -1]
+            if times == 1:  # most are
+                postings[token].append(offset)
+            else:
+                postings[token] += mark * min(times, _MAX_COUNTED)
         self._lengths.append(counts.total())
         self._size += len(text)
         if any(sources):
             self._sources[offset] = sources
-            for token in set(TOKEN.findall(plain(" ".join(part.source for part in parts)))):
+            for token in set(tokens_in(plain(" ".join(part.source for part in parts)))):
                 self._in_sources[token].append(offset)
 
     def finish(self) -> Segment:

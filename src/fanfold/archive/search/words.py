@@ -19,6 +19,7 @@ _LETTER = (
 WORD = re.compile(f"{_LETTER}+")
 # A word, or a compound of words such as a path, an address or a dotted name.
 TOKEN = re.compile(rf"{_LETTER}++(?:[./\\:@-]{{1,3}}+{_LETTER}++)*+")
+_ASCII_TOKEN = re.compile(TOKEN.pattern.replace(_LETTER, "[0-9A-Z_a-z]"))
 JOINT = re.compile(r"[./\\:@-]+")
 _UNJOINED = bytes.maketrans(b"./\\:@-", b" " * 6)
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -33,6 +34,11 @@ STOP_WORDS = frozenset(
     with would you your yours
     """.split()  # noqa: SIM905
 )
+
+
+def tokens_in(text: str) -> list[str]:
+    """The tokens of a text. In ASCII a smaller pattern finds the same ones sooner."""
+    return (_ASCII_TOKEN if text.isascii() else TOKEN).findall(text)
 
 
 def pairs(tokens: list[str]) -> Iterator[int]:

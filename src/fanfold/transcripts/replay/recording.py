@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from fanfold.items import Item
 from fanfold.models.tokens import FRAMING, SCALES, count_item, count_text, prior_scale
 from fanfold.transcripts.replay.losses import Losses, user_messages
 from fanfold.transcripts.replay.reuse import ReuseCheck
-from fanfold.transcripts.transcript import ClientCompaction, RecordedCall, Transcript
+from fanfold.transcripts.transcript import ClientCompaction, ParsedRequest, RecordedCall, Transcript
 
 SMALLEST_CACHED = 1_024  # tokens
 _LIFETIME, _LONG_LIFETIME = 300, 3_600  # seconds for which a provider keeps its cache
@@ -78,9 +77,9 @@ class Recording:
     def request(self, step: Step) -> Request:
         """Build the request that a client which never compacts would have sent."""
         length = step.index + len(self._sent) - len(self._items)
-        return _ParsedRequest(
-            self.transcript.request, self._entries[:length], self._sent, step.model
-        )
+        whole = self.transcript.request
+        entries = self._entries[:length]
+        return ParsedRequest(whole.dialect, whole.fields.raw, entries, self._sent, step.model)
 
     def losses(self) -> Losses:
         return Losses(self._user_messages, self._reuse)
@@ -171,18 +170,6 @@ class Recording:
             return 0
         unexplained = self._calls[first].usage.prompt - round(self.scale * self._sizes[first])
         return max(0, min(unexplained, _MAX_OVERHEAD))
-
-
-class _ParsedRequest(Request):
-    """A request whose messages were parsed and counted once, for all calls and budgets."""
-
-    def __init__(self, of: Request, entries: list[Raw], items: list[Item], model: str) -> None:
-        super().__init__(of.dialect, of.fields.raw, entries, model)
-        self.model = model
-        self._items = items
-
-    def read(self, index: int) -> tuple[Item, Any]:
-        return self._items[index], self.entries[index]
 
 
 def has_reply(transcript: Transcript) -> bool:
