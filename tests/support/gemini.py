@@ -69,6 +69,13 @@ def events(response):
     return [f"data: {json.dumps(chunk)}\r\n\r\n".encode() for chunk in chunks]
 
 
+def as_array(events):
+    """The same stream as it comes without `alt=sse`, in pieces that end anywhere."""
+    chunks = [json.loads(event.removeprefix(b"data: ")) for event in events]
+    whole = json.dumps(chunks, indent=2).encode()
+    return tuple(whole[at : at + 97] for at in range(0, len(whole), 97))
+
+
 def assemble(chunks):
     parts = [part for chunk in chunks for part in chunk["candidates"][0]["content"]["parts"]]
     return {"candidates": [_holding(*parts)]}

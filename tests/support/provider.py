@@ -33,7 +33,7 @@ _ROUTES = {
     "messages": re.compile(r"/messages(/count_tokens)?$|[rR]awPredict$|/invoke$"),
     "gemini": gemini.ROUTE,
 }
-_OUTPUT = re.compile(rb'_delta", "(text|thinking|partial)|\.delta"|"delta": \{"(cont|reas|tool)')
+_OUTPUT = re.compile(rb'_delta", "(text|thinking|partial)|\.delta"|"delta": \{"(cont|reas|tool)|"parts"')
 
 
 @dataclass(repr=False, eq=False)
@@ -209,6 +209,8 @@ class Provider:
         if not (request.json.get("stream") or ":streamGenerateContent" in request.route):
             return Raw(200, response, reply.headers, reply.gate)
         steps = render.events(request.dialect, response, request.json)
+        if request.dialect == "gemini" and "alt=sse" not in request.path:
+            return Raw(200, gemini.as_array(steps), {"content-type": "application/json"})
         if reply.pause:
             first = next(at for at, event in enumerate(steps) if _OUTPUT.search(event))
             steps.insert(first + 1, reply.pause)

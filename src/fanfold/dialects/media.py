@@ -47,6 +47,24 @@ def read_media(block: dict[str, Any]) -> Part | None:
     return Part("media", f"image {size[0]}x{size[1]}", digest, tokens=tokens)
 
 
+def read_file(mime_type: str, source: str, title: str, image: int, page: int) -> Part:
+    """Reads a file that is known by its MIME type, where an `image` and a `page` have one price."""
+    source = source.replace("-", "+").replace("_", "/")  # SDKs differ in their base64
+    digest, kind = hashlib.sha256(source.encode()).hexdigest()[:16], mime_type.partition("/")[0]
+    if kind == "image":
+        size = _image_size(_decode(source, 400_000))
+        return Part("media", f"image {size[0]}x{size[1]}" if size else kind, digest, tokens=image)
+    if kind in ("audio", "video"):
+        return Part("media", kind, digest, tokens=len(source) // AUDIO_BYTES_PER_TOKEN)
+    tokens = page * _pages(source) if mime_type.endswith("/pdf") else len(source) // 4
+    return Part("media", f"document {title}".strip()[:200], digest, "document", tokens)
+
+
+def _pages(source: str) -> int:
+    data = _decode(source, len(source))
+    return len(_PDF_PAGE.findall(data)) or 1 + len(data) // _PDF_BYTES_PER_PAGE
+
+
 def _document(block: dict[str, Any], source: str, digest: str) -> Part:
     inner = block.get("file") or block.get("source")
     inner = inner if isinstance(inner, dict) else {}
@@ -54,8 +72,7 @@ def _document(block: dict[str, Any], source: str, digest: str) -> Part:
     if inner.get("type") in ("text", "content"):
         tokens = len(source.encode()) // 3
     else:
-        data = _decode(source, len(source))
-        tokens = PAGE * (len(_PDF_PAGE.findall(data)) or 1 + len(data) // _PDF_BYTES_PER_PAGE)
+        tokens = PAGE * _pages(source)
     return Part("media", f"document {title}".strip()[:200], digest, "document", tokens)
 
 

@@ -47,7 +47,7 @@ _TOKENS = re.compile(
     r"|prompt is too long|input is too long|input tokens exceeded|exceed context limit"
     r"|exceeds the (?:context window|available context size|maximum number of tokens)"
     r"|maximum context length|configured limit of [\d,]{1,12} tokens|exceeded max context length"
-    r"|context size has been exceeded"
+    r"|context size has been exceeded|token count is [\d,]{1,12} but model only supports"
     r"|context length of only|n_ctx[\": (]|prompt too long|prompt exceeds max length"
     r"|maximum (?:prompt|allowed input) length|reduce the length of the messages"
     r"|(?:longer|greater) than the (?:model.{1,6}s )?context length|configured context size is"
@@ -65,7 +65,7 @@ _MISSING_THINKING = re.compile(
 )
 _BYTES = re.compile(
     r"request_too_large|too (?:many|much) (?:images|media)|maximum of \d+ pdf pages"
-    r"|decoded body exceeds \d+ bytes"
+    r"|decoded body exceeds \d+ bytes|request payload size exceeds the limit"
 )
 _OVERFLOW_CODE = re.compile(r"context_length_exceeded|contextwindowexceedederror")
 # Some come as a 413 or a 400, and advise a shorter message, as an overflow would.
@@ -76,11 +76,13 @@ _LIMIT = re.compile(
     r"(?:maximum context length is|configured limit of|context length of only|tokens allowed"
     r"|n_ctx|available context size|tokens >|\+ \d{1,9} >|maximum prompt length is"
     r"|context length(?: of)?|exceeds the limit of|model token limit|allowed input length of"
-    r"|input length should be \[1,|configured context size is|too large for model with)"
+    r"|input length should be \[1,|configured context size is|too large for model with"
+    r"|model only supports up to)"
     r"[\": (]{1,4}(\d[\d,]{2,12})"
 )
 _SENT = re.compile(
-    r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count|exceed context limit"
+    r"(?:resulted in|prompt is too long|n_prompt_tokens|input token count(?: is)?"
+    r"|exceed context limit"
     r"|request contains|prompt (?:token count of|contains|has)|input length|the input)"
     r"[\": (]{1,4}(\d[\d,]{0,12})|\((\d{1,9}) in the messages"
 )

@@ -6,6 +6,7 @@ from typing import Any
 _PRICED = {
     "speed": ("fast",),
     "service_tier": ("fast", "priority", "ultrafast", "flex"),
+    "serviceTier": ("priority", "flex"),
     "inference_geo": ("us",),
 }
 

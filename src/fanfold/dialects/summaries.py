@@ -42,7 +42,7 @@ class Quirk(Enum):
         rb"|max_(?:completion_)?tokens.{0,40}(?:not (?:supported|permitted)|unsupported)"
     )
     SHORT_REPLIES = (
-        rb"max_\w{0,11}tokens.{0,60}(?:too large|less than|at most|maximum|range|exceed|should be)"
+        rb"max\w{0,12}tokens.{0,60}(?:too large|less than|at most|maximum|range|exceed|should be)"
     )
 
 

@@ -132,5 +132,5 @@ def _kept(
         )
         if edit == Edit():
             yield position, item, None
-        elif edited := dialect.edit(msgspec.json.decode(item.raw), edit):
-            yield position, item, edited
+        elif edited := dialect.edit(message := msgspec.json.decode(item.raw), edit):
+            yield position, item, None if edited is message else edited

@@ -213,10 +213,12 @@ class SummaryRequest:
     def _has_open_call(self) -> bool:
         """A call that a provider's own tool still has to answer allows no message after it."""
         items = self.snapshot.history.items[: self.covers]
-        calls = {p.id for item in items[-2:] for p in item.parts if p.kind == "call" and not p.late}
+        calls = [p for item in items[-2:] for p in item.parts if p.kind == "call" and not p.late]
         if self.snapshot.request.dialect.late_calls_block:
-            calls |= {p.id for item in items for p in item.parts if p.kind == "call" and p.late}
-        return bool(calls - {p.id for item in items for p in item.parts if p.kind == "result"})
+            calls += [p for item in items for p in item.parts if p.kind == "call" and p.late]
+        results = (p for item in items for p in item.parts if p.kind == "result")
+        answered = {id for result in results for id in result.ids}
+        return any(answered.isdisjoint(call.ids) for call in calls)
 
     def _cached(self) -> Cached:
         snapshot = self.snapshot
