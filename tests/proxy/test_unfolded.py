@@ -99,3 +99,10 @@ def test_the_settings_say_what_is_large(door, settings, told):
     post, notices = door(budget=2000, **settings)
     post("/model/m/converse", converse(pairs=2))
     assert len(notices) == told
+
+
+def test_one_that_its_dialect_cannot_read_is_noticed(door):
+    post, notices = door()
+    for _ in range(2):
+        post("/v1/chat/completions", {"messages": [{"role": 7}, *converse()["messages"]]})
+    assert len(notices) == 1 and "can't read it" in notices[0]

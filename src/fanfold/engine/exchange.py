@@ -26,6 +26,7 @@ from fanfold.engine.snapshot import Snapshot
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.folding.losses import loss_headers
 from fanfold.folding.types import Fold
+from fanfold.unfolded import is_large
 from fanfold.upstream import Upstream
 
 log = logging.getLogger("fanfold")
@@ -98,8 +99,9 @@ class Exchange:
         self._make_ready()
         return True
 
-    def prepare_unread(self) -> None:
+    def prepare_unread(self, size: int) -> None:
         """For a body that can't be decoded. It goes out as it came, but not under a limit."""
+        self._tell_unread(size)
         self._reserve()
 
     def watch(self, status: int, content_type: str) -> Reply:
@@ -155,6 +157,13 @@ class Exchange:
             self._begin(request, **options)
         if self._pipeline:
             self._pipeline.prepare(may_fold=self._endpoint.generates)
+
+    def _tell_unread(self, size: int) -> None:
+        if self._endpoint.generates and is_large(size, self._core.settings):
+            self._core.tell_once(
+                "A large conversation was sent on unfolded, because fanfold can't read it as a "
+                f"{self._endpoint.dialect.title} request. It can outgrow the model's window."
+            )
 
     def _takes_time(self, body: bytes) -> bool:
         if not (request := self._read(body)):
@@ -310,6 +319,8 @@ class Exchange:
             return True
         except InputError as error:
             log.info("A request goes out as it came: %s", error)
+            if isinstance(self._original, bytes) and not self._pipeline:
+                self._tell_unread(len(self._original))
         except Exception:
             log.exception("Folding failed, so a request goes out without a new fold.")
         return False

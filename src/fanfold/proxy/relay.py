@@ -193,4 +193,4 @@ def _prepare(exchange: Exchange, body: bytes, encoding: str) -> None:
     if (decoded := decode_body(body, encoding)) is not None:
         exchange.prepare(decoded)
     else:
-        exchange.prepare_unread()
+        exchange.prepare_unread(len(body))
