@@ -33,7 +33,9 @@ _ROUTES = {
     "messages": re.compile(r"/messages(/count_tokens)?$|[rR]awPredict$|/invoke$"),
     "gemini": gemini.ROUTE,
 }
-_OUTPUT = re.compile(rb'_delta", "(text|thinking|partial)|\.delta"|"delta": \{"(cont|reas|tool)|"parts"')
+_OUTPUT = re.compile(
+    rb'_delta", "(text|thinking|partial)|\.delta"|"delta": \{"(cont|reas|tool)|"parts"'
+)
 
 
 @dataclass(repr=False, eq=False)

@@ -56,7 +56,7 @@ class Meter:
         premium = max(1.0, price_factor(request.model, read_services(request.fields)))
         to_read = premium * prompt * max(rates.input, written) / 1e6
         each = premium * rates.output * dialect.reply_count(request.fields) / 1e6
-        cap = max(request.reply_room(), *(count(request.fields, f) for f in dialect.reply_fields))
+        cap = max([request.reply_room(), *(count(request.fields, f) for f in dialect.reply_fields)])
         try:
             self._hold(to_read + each * (cap or _LONGEST_REPLY), request.model)
             return None

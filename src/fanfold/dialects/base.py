@@ -132,6 +132,7 @@ class Dialect(ABC):
     history_field: ClassVar[str] = "messages"
     prompt_fields: ClassVar[tuple[str, ...]] = ()  # those that hold the system prompt
     instruction_fields: ClassVar[tuple[str, ...]]  # all others that the model reads, and those
+    secret_tool_keys: ClassVar[tuple[str, ...]] = ()  # that may hold a key, and are never archived
     reply_fields: ClassVar[tuple[str, ...]] = ()  # those that cap the reply's length
     roles: ClassVar[tuple[str, ...]] = ("system", "user", "assistant")  # in `inspect`'s words
 
@@ -150,6 +151,14 @@ class Dialect(ABC):
     def as_list(self, history: msgspec.Raw) -> msgspec.Raw:
         """Returns a history as a JSON array, where the API has a shorthand for one message."""
         return history
+
+    def from_sdk(self, arguments: Fields) -> Fields:
+        """Returns a request's fields, where the provider's SDK takes them in another form."""
+        return arguments
+
+    def has_stored_prompt(self, fields: Fields) -> bool:
+        """Whether the model first reads something that the provider holds, of an unknown size."""
+        return False
 
     def prompt_blocks(self, value: Any) -> list[Json] | None:
         """Returns a system prompt as text blocks, if it has a form that only this dialect has."""

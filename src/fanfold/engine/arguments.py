@@ -58,7 +58,8 @@ def read_request(given: Any, dialect: str | None, model: str) -> Request:
         return given
     if isinstance(given, Mapping):
         given = {name: value for name, value in given.items() if _is_field(name, value)}
-        field = (dialect_of_request(given) or DEFAULT_DIALECT).history_field
+        found = dialect_of_request(given) or DEFAULT_DIALECT
+        given, field = found.from_sdk(given), found.history_field
         if not isinstance(history := given.get(field, ()), list | tuple | str):
             raise InputError(f"{field} must be a list of messages, not {type(history).__name__}")
     return Request.of(given, None if dialect is None else read_dialect(dialect), model)

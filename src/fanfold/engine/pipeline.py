@@ -98,7 +98,7 @@ class Pipeline:
             self._tell_once(window.notice)
         # Only where the provider's refusal comes back here can it correct a guess.
         self._window_guessed = window.guessed and bool(upstream.url or upstream.post)
-        instructions = Instructions(request, lead)
+        instructions = Instructions(request, lead, self.live.report)
         self.snapshot = Snapshot(
             owner=owner,
             request=request,
@@ -315,6 +315,9 @@ class Pipeline:
         if usage and summed and not usage.context:
             usage = replace(usage, context=min(usage.input, snapshot.tokens))
         if usage and usage.prompt:
+            if (instructions := snapshot.instructions).partly_stored:
+                unexplained = snapshot.to_o200k(usage.prompt) - snapshot.estimate.tokens
+                instructions.stored = max(0, instructions.stored + unexplained)
             report = ReportedSize(snapshot.estimate, usage.prompt, self.model, snapshot.at)
             self.live.note_report(report)
             if snapshot.estimate.is_counted:  # it is free now, and is stored with this call

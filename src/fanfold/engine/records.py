@@ -138,11 +138,12 @@ def priced(
 def _envelope(snapshot: Snapshot) -> bytes:
     """The request without its history, and without any keys for a gateway or for MCP servers."""
     request = snapshot.request
+    secrets = (*_SERVER_SECRETS, *request.dialect.secret_tool_keys)
     cleaned = {
-        name: [{k: v for k, v in entry.items() if k not in _SERVER_SECRETS} for entry in entries]
+        name: [{k: v for k, v in entry.items() if k not in secrets} for entry in entries]
         for name in ("mcp_servers", "tools")
         if name in request.fields
-        and any(f'"{key}'.encode() in bytes(request.fields.raw[name]) for key in _SERVER_SECRETS)
+        and any(f'"{key}'.encode() in bytes(request.fields.raw[name]) for key in secrets)
         and isinstance(entries := request.fields[name], list)
         and all(isinstance(entry, dict) for entry in entries)
     }

@@ -25,10 +25,14 @@ _TELLING = 300  # in a smaller request, the provider's fixed overhead would pass
 class Instructions:
     """The system prompt and tool schemas. They come with every request and rarely change."""
 
-    def __init__(self, request: Request, lead: list[Item]) -> None:
+    def __init__(self, request: Request, lead: list[Item], report: "ReportedSize | None") -> None:
         self.items = lead
+        self.partly_stored = request.dialect.has_stored_prompt(request.fields)
+        # The o200k tokens of what the provider holds, which only its usage shows.
+        earlier = report.estimate.instructions if report and self.partly_stored else None
+        self.stored: int = earlier.stored if earlier else 0
         self.fields = request.instructions()
-        self.most = sum(map(_most, lead)) + sum(map(len, self.fields))
+        self.most = sum(map(_most, lead)) + sum(map(len, self.fields)) + self.stored
         self._tokens: int | None = None
 
     @property
@@ -37,7 +41,7 @@ class Instructions:
         if self._tokens is None:
             messages = sum(map(_count_instruction, self.items))
             self._tokens = messages + sum(map(_count_field, self.fields))
-        return self._tokens
+        return self._tokens + self.stored
 
 
 class Counted:
@@ -108,8 +112,8 @@ class Estimate:
     @property
     def tokens(self) -> int:
         if self._tokens is None:
-            self._tokens = self.instructions.tokens + self._base + self._count()
-        return self._tokens
+            self._tokens = self._base + self._count()
+        return self.instructions.tokens + self._tokens
 
     @property
     def exempt(self) -> int:
