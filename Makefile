@@ -50,9 +50,14 @@ lock:
 	.venv-recipes/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
 	touch $@
 
-test-recipes: .venv-recipes/.installed
-	.venv-recipes/bin/pytest -m recipes tests/library/test_docs.py
+tests/library/node/node_modules: tests/library/node/package-lock.json
+	npm ci --silent --ignore-scripts --prefix $(@D)
+
+# Needs Node 24 on the PATH.
+test-recipes: .venv-recipes/.installed tests/library/node/node_modules
+	.venv-recipes/bin/pytest -m recipes --no-skips tests/library/test_docs.py
 
 lock-recipes:
 	uv pip compile pyproject.toml tests/library/recipes.in --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file tests/library/recipes.lock
+	npm install --package-lock-only --omit-lockfile-registry-resolved --prefix tests/library/node
