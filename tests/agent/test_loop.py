@@ -136,7 +136,9 @@ def test_a_cancelled_reply_is_kept_as_far_as_it_got(bench, provider, dialect):
     provider.script(Reply("First half. Second half", pause=Gate()), "Fine.")
     agent = bench.agent(dialect)
     bench.cancel(agent.send("Go."), lambda: bench.heard(Text))
-    assert stored(agent).endswith("First half.")
+    assert stored(agent).endswith(
+        "First half.\n\n[Unfinished: the reply was stopped before its end.]"
+    )
     assert bench.run(agent.send("Again.")).text == "Fine."
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from support import Call, Reply
+from support import Reply
 from support.agents import CLAUDE, CODEX, OPENCODE, PI
 from support.conversation import KEY
 from support.doors import FANFOLD

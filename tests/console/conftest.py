@@ -37,3 +37,15 @@ def folded(signed_in, provider, page):  # noqa: F811
     client.loop(provider, 14).send()
     page.goto(server.address())
     return server, client
+
+
+@pytest.fixture
+def chat(signed_in, page):  # noqa: F811
+    """A server, with `page` on a new chat."""
+
+    def start(**settings):
+        server = signed_in(**{"model": "gpt-5.5", **settings})
+        page.get_by_role("link", name="Chat", exact=True).click()
+        return server
+
+    return start

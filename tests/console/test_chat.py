@@ -4,41 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import MODELS, Call, Conversation, Gate, Reply, error, prose, wait_for
-
-NOTES = """
-import sys
-from mcp.server import MCPServer
-
-server = MCPServer("notes")
-
-@server.tool()
-def jot(text: str) -> str:
-    with open(sys.argv[1], "a") as file:
-        file.write(text)
-    return "Written down."
-
-server.run()
-"""
-
-
-@pytest.fixture
-def chat(signed_in, page):
-    def start(**settings):
-        server = signed_in(**{"model": "gpt-5.5", **settings})
-        page.get_by_role("link", name="Chat", exact=True).click()
-        return server
-
-    return start
-
-
-def say(page, text):
-    page.get_by_label("Message", exact=True).fill(text)
-    page.keyboard.press("Enter")
-
-
-def answered(page, ref):
-    expect(page.locator(f"#{ref}.assistant")).to_be_visible()
-    expect(page.locator("#stop")).to_be_hidden()
+from support.chat_page import NOTES, answered, say
 
 
 def test_a_reply_streams_and_is_then_in_the_history_once(chat, provider, dialect, page):

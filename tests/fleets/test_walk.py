@@ -22,6 +22,7 @@ FORM = {
     "text": "Injected.",
     "key": "note",
     "dollars": "0",
+    "revise": "",
 }
 
 
@@ -49,7 +50,8 @@ def scene(serve_fleets, provider, database):
     server.define(**fields, tools=["t"])
     member.api("PUT", "/memory", {"key": "note", "text": SHARED})
     provider.script(Reply(calls=[Call("propose_instructions", {"text": PRIVATE})]), "Proposed.")
-    begun = member.request("POST", "/fanfold/setups", data={"name": "triage", "text": PRIVATE})
+    form = {"name": "triage", "text": PRIVATE, "revise": ""}
+    begun = member.request("POST", "/fanfold/setups", data=form)
     chat = begun.headers["location"].rpartition("/")[2]
     wait_for(lambda: server.team.chats.turns[chat].task.done())
 

@@ -3,15 +3,16 @@
 import asyncio
 import concurrent.futures
 from collections.abc import Callable
-from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import httpx2
 import msgspec
 
 from fanfold.agent.connection import Connection
+from fanfold.agent.events import Silent
 from fanfold.agent.failures import ProviderError, message_of, refused, unreachable
 from fanfold.agent.questions import Choice, Questions
+from fanfold.agent.silence import SilenceTimer
 from fanfold.concurrency import off_loop
 from fanfold.costs.accounts import Account, SpendingRefused
 from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Endpoint, Json
@@ -45,6 +46,15 @@ async def run_to_completion(
         stop()
         await asyncio.gather(running, return_exceptions=True)
         raise
+
+
+class CallHooks(NamedTuple):
+    """What a call tells and asks its agent while it is under way."""
+
+    on_text: Callable[[str], None]
+    on_silence: Callable[[Silent], None]
+    on_event: Callable[[Event], None]  # called on a worker thread
+    questions: Questions
 
 
 class ModelCaller:
@@ -86,37 +96,22 @@ class ModelCaller:
             where = without_secrets(connection.base)
             raise InputError(f"{where} lists no model, so name one with --model") from None
 
-    async def call(
-        self,
-        connection: Connection,
-        body: Json,
-        on_text: Callable[[str], None],
-        on_event: Callable[[Event], None],
-        questions: Questions,
-    ) -> Assembler:
-        """Folds if need be, sends, and retries transient failures with backoff.
-
-        `on_event` is called on a worker thread.
-        """
+    async def call(self, connection: Connection, body: Json, hooks: CallHooks) -> Assembler:
+        """Folds if need be, sends, and retries transient failures with backoff."""
         request, delays = (
             Request.of(body, DIALECTS[connection.dialect], connection.model),
             iter(_BACKOFF),
         )
         while True:
             try:
-                return await self._attempt(connection, request, on_text, on_event, questions)
+                return await self._attempt(connection, request, hooks)
             except ProviderError as error:
                 if error.retry_after is None or (delay := next(delays, None)) is None:
                     raise
                 await asyncio.sleep(min(error.retry_after or delay, _LONGEST_BACKOFF))
 
     async def _attempt(
-        self,
-        connection: Connection,
-        request: Request,
-        on_text: Callable[[str], None],
-        on_event: Callable[[Event], None],
-        questions: Questions,
+        self, connection: Connection, request: Request, hooks: CallHooks
     ) -> Assembler:
         """Runs one exchange, which includes any retries after an overflow."""
         loop, upstream = asyncio.get_running_loop(), self.upstream(connection, request.model)
@@ -125,7 +120,7 @@ class ModelCaller:
         asked: list[concurrent.futures.Future[Choice]] = []
 
         def choose() -> Choice:
-            asked.append(asyncio.run_coroutine_threadsafe(questions.strategy(), loop))
+            asked.append(asyncio.run_coroutine_threadsafe(hooks.questions.strategy(), loop))
             try:
                 return asked[-1].result()
             except concurrent.futures.CancelledError:
@@ -141,17 +136,23 @@ class ModelCaller:
             post = client.build_request(
                 "POST", upstream.url, content=content, headers=upstream.headers
             )
+            silence.restart()
             return await client.send(post, stream=True)
 
-        options = {"settings": self._settings, "listener": on_event, "choose": choose}
-        in_thread, watched = partial(run_to_completion, stop), None
+        async def in_thread(*work: Any) -> Any:
+            silence.stop()  # a wait for a summary is not the provider's silence
+            return await run_to_completion(stop, *work)
+
+        options = {"settings": self._settings, "listener": hooks.on_event, "choose": choose}
+        silence, watched = SilenceTimer(hooks.on_silence), None
         try:
             await run_to_completion(stop, exchange.prepare, request, **options)
             if watched := await open_with_retries(exchange, send, in_thread=in_thread):
-                return await _read_reply(connection, watched, on_text)
+                return await _read_reply(connection, watched, hooks.on_text, silence)
         except httpx2.HTTPError as error:
             raise unreachable(connection, error, begun=bool(watched)) from error
         finally:
+            silence.stop()
             exchange.close()
         assert exchange.answer
         status, said = exchange.answer[0], message_of(exchange.answer[1]).removeprefix("fanfold: ")
@@ -159,19 +160,24 @@ class ModelCaller:
 
 
 async def _read_reply(
-    connection: Connection, watched: WatchedResponse, on_text: Callable[[str], None]
+    connection: Connection,
+    watched: WatchedResponse,
+    on_text: Callable[[str], None],
+    silence: SilenceTimer,
 ) -> Assembler:
     """Assembles the final response and closes it. Raises `ProviderError` unless it is whole."""
     stream, whole = DIALECTS[connection.dialect].assembler(), b""
     try:
         async for chunk in watched:
+            if chunk:
+                silence.restart()
             if watched.reply.streamed and watched.response.is_success:
                 for text in stream.feed(chunk):
                     on_text(text)
             else:
                 whole += chunk
         if not watched.response.is_success:
-            raise refused(watched.response, whole)
+            raise refused(connection, watched.response, whole)
         if not watched.reply.streamed:
             stream.feed_whole(msgspec.json.decode(whole))
     except _MALFORMED as error:

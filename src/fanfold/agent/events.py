@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from fanfold.agent.unfinished import Ending
 from fanfold.dialects import ToolCall, ToolResult
 from fanfold.events import Event
 
@@ -27,10 +28,20 @@ class Text(_AgentEvent, frozen=True):
     text: str
 
 
+class Silent(_AgentEvent, frozen=True):
+    """The provider has sent nothing for a minute, or with `ended`, sends again."""
+
+    ended: bool = False
+
+    def __str__(self) -> str:
+        return "" if self.ended else "The provider has sent nothing for over a minute."
+
+
 class Replied(_AgentEvent, frozen=True):
     """A reply has ended and is saved, whole or as far as it got."""
 
     text: str
+    unfinished: Ending | None = None
 
 
 class ToolAsked(_AgentEvent, frozen=True):
@@ -55,11 +66,11 @@ class Measured(_AgentEvent, frozen=True):
     cost: str  # of the conversation so far, ready to show; empty with cost tracking off
 
 
-AgentEvent = Event | Calling | Text | Replied | ToolAsked | ToolEnded | Measured
+AgentEvent = Event | Calling | Text | Silent | Replied | ToolAsked | ToolEnded | Measured
 
 
 class TurnOutcome(msgspec.Struct, frozen=True):
-    """How a turn ended. After `max_turns`, `Agent.carry_on` continues it."""
+    """How a turn ended. Unless it is done, `Agent.carry_on` continues it."""
 
-    reason: Literal["done", "max_turns"]
+    reason: Literal["done", "max_turns"] | Ending
     text: str  # the last reply

@@ -7,9 +7,11 @@ import httpx2
 import msgspec
 
 from fanfold.agent.connection import Connection
+from fanfold.dialects import HOSTED_PROVIDERS
 from fanfold.errors import FanfoldError
 from fanfold.secrets import mask, mask_known
 from fanfold.settings import without_secrets
+from fanfold.settings.providers import key_in, maker_of, variable_of
 
 _SHORTEST_KEY = 16
 _NO_TOOLS = re.compile(
@@ -33,7 +35,7 @@ class ProviderError(FanfoldError):
         return self.status >= 400 and bool(_NO_TOOLS.search(str(self)))
 
 
-def refused(response: httpx2.Response, body: bytes) -> ProviderError:
+def refused(connection: Connection, response: httpx2.Response, body: bytes) -> ProviderError:
     """Builds the error for a response with a failing status."""
     status = response.status_code
     try:
@@ -45,7 +47,7 @@ def refused(response: httpx2.Response, body: bytes) -> ProviderError:
     keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
     sent = (*keys, *response.url.params.values())
     said = mask_known(said, [key for key in sent if len(key) >= _SHORTEST_KEY])
-    hint = " (key_variable names the variable that holds the key)" * (status == 401)
+    hint = f" ({_about_the_key(connection)})" if status == 401 else ""
     error = ProviderError(f"the provider answered {status}: {said}{hint}", status)
     transient = status in (408, 409, 429) or status >= 500
     if transient and not error.refuses_tools and response.headers.get("x-should-retry") != "false":
@@ -57,10 +59,13 @@ def refused(response: httpx2.Response, body: bytes) -> ProviderError:
 def unreachable(connection: Connection, error: Exception, begun: bool = False) -> ProviderError:
     """Builds the error for a connection that failed, before the reply or during it."""
     cause = str(error) or type(error).__name__
+    if isinstance(error, httpx2.ReadTimeout):
+        where = without_secrets(connection.base)
+        return ProviderError(f"{where} took the request, but then sent nothing for ten minutes")
     if begun:
         return ProviderError(f"the reply broke off: {cause}")
     text = f"can't reach {without_secrets(connection.base)}: {cause}"
-    return ProviderError(text, retry_after=None if isinstance(error, httpx2.ReadTimeout) else 0)
+    return ProviderError(text, retry_after=0)
 
 
 def message_of(error: Any) -> str:
@@ -73,3 +78,16 @@ def message_of(error: Any) -> str:
         else:
             break
     return " ".join(mask(str(error)[:5_000]).split())[:500]
+
+
+def _about_the_key(connection: Connection) -> str:
+    """Explains a 401, and names an exported key that was withheld from this address."""
+    if connection.key:
+        return "key_variable names the variable that holds the key"
+    likeliest_first = sorted(HOSTED_PROVIDERS, key=lambda name: name != maker_of(connection.model))
+    if not (variable := next(filter(key_in, map(variable_of, likeliest_first)), None)):
+        return "no key was sent; --key-variable names the variable that holds one"
+    return (
+        f"{variable} was not sent, since a provider's key goes to no other address unasked; "
+        f"--key-variable {variable} sends it there"
+    )

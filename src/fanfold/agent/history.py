@@ -1,11 +1,13 @@
 """An agent's history, and its place in the archive."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Raw
 
+from fanfold.agent.unfinished import marked
+from fanfold.archive.drafts import Draft
 from fanfold.dialects import (
     DEFAULT_DIALECT,
     DIALECTS,
@@ -47,11 +49,27 @@ class AgentHistory:
     def add(self, messages: Iterable[Json]) -> None:
         self.entries += [Raw(to_json(message)) for message in messages]
 
+    def add_reply(self, text: str, calls: Sequence[ToolCall] = ()) -> None:
+        self.add(DIALECTS[self.dialect].assistant_messages(text, calls))
+
+    def add_results(self, results: Sequence[ToolResult]) -> None:
+        self.add(DIALECTS[self.dialect].result_messages(results))
+
+    def recover(self, draft: Draft) -> None:
+        """Adds what a crash left unsaved: a reply's text, or that its open calls have not run."""
+        if draft.unapproved:
+            self.add_results([ToolResult(left.id, NOT_RUN, True) for left in self.unanswered()])
+        elif draft.text.strip():
+            self.add_reply(marked(draft.text, "crashed"))
+
     def item(self, index: int) -> Item:
         return read_item(DIALECTS[self.dialect], bytes(self.entries[index]))
 
     def items(self) -> Iterator[Item]:
         return map(self.item, range(len(self.entries)))
+
+    def newest_first(self) -> Iterator[Item]:
+        return map(self.item, reversed(range(len(self.entries))))
 
     def save(self, request: Request, upstream: Upstream) -> str | None:
         """Stores the whole history. Returns its conversation, or None if the archive has failed."""
@@ -65,8 +83,7 @@ class AgentHistory:
     def unanswered(self) -> list[ToolResult]:
         """Makes results for the last reply's open calls. Only the first can have begun."""
         answered, calls = set(), list[Part]()
-        for index in reversed(range(len(self.entries))):
-            item = self.item(index)
+        for item in self.newest_first():
             if item.role != "assistant" and (calls or not item.has("result")):
                 break
             answered |= {part.id for part in item.parts if part.kind == "result"}

@@ -6,40 +6,45 @@ import secrets
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Self
 
 import msgspec
 
-from fanfold.agent.calling import ModelCaller, run_to_completion
+from fanfold.agent.calling import CallHooks, ModelCaller, run_to_completion
 from fanfold.agent.connection import Connection
+from fanfold.agent.drafts import DraftCheckpoint
 from fanfold.agent.events import (
     AgentEvent,
     Calling,
     Measured,
     Replied,
-    ToolAsked,
-    ToolEnded,
+    Silent,
+    Text,
     TurnOutcome,
 )
 from fanfold.agent.failures import ProviderError
 from fanfold.agent.fields import request_fields
-from fanfold.agent.history import NOT_RUN, AgentHistory, call_of, words_of
+from fanfold.agent.history import AgentHistory, call_of, words_of
 from fanfold.agent.questions import Questions, Unattended
 from fanfold.agent.roles import ModelRoles
 from fanfold.agent.streamed_text import StreamedText
-from fanfold.agent.tools import Tool, ToolError
+from fanfold.agent.tool_calls import ToolRunner
+from fanfold.agent.tools import Tool
+from fanfold.agent.turn_state import count_replies, is_finished, since_user_spoke
+from fanfold.agent.unfinished import Ending, answer_so_far, ending_of, instruction_after, marked
+from fanfold.archive.drafts import read_draft
 from fanfold.archive.records import Gauge
 from fanfold.concurrency import off_loop
 from fanfold.costs.accounts import Account
 from fanfold.dialects import DIALECTS, Json
 from fanfold.dialects.request import Request
+from fanfold.dialects.streaming import Assembler
 from fanfold.engine import Compaction, Context
 from fanfold.errors import ArchiveError, InputError
 from fanfold.events import Event, Notice
 from fanfold.items import Part
-from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolResult
+from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolCall
 from fanfold.recall import tool as recall_tool
 from fanfold.settings import Settings, override
 from fanfold.upstream import LOCAL_OWNER
@@ -112,8 +117,9 @@ class Agent:
             self.connection = Connection.find(self.settings, model, earlier)
         self.conversation = found.id
         self._folds = len(await off_loop(context.folds, found.id, owner=self.owner))
-        replies = sum(item.role == "assistant" for item in self.history.items())
-        self._roles = ModelRoles(self.settings, replies)
+        self._roles = ModelRoles(self.settings, count_replies(self.history.items()))
+        if draft := await off_loop(context.read, lambda db: read_draft(db, found.id)):
+            self.history.recover(draft)
 
     async def send(self, text: str, *, plan: bool = False) -> TurnOutcome:
         """Runs a user's turn to its end. With `plan`, the planner answers and runs no tool."""
@@ -130,13 +136,19 @@ class Agent:
         await self._save()
         return await self._run(composer, plan)
 
-    async def carry_on(self) -> TurnOutcome:
-        """Finishes a turn that a crash, an error or `max_turns` interrupted, if there is one."""
+    async def carry_on(self, *, whole: bool = False) -> TurnOutcome:
+        """Finishes the last turn, if it is unfinished.
+
+        A cut reply goes on where it ended. With `whole`, the outcome has all of the answer.
+        """
         if not self.history.entries:
             raise InputError("there is no turn to carry on with")
         composer, _ = await self._begin(plan=False)
-        if (last := self.history.item(-1)).role == "assistant":
+        if is_finished(last := self.history.item(-1)):
             return TurnOutcome("done", words_of([last]))
+        if ending := ending_of(last):
+            self.history.add([composer.reminder(instruction_after(ending, whole))])
+        await self._save()
         return await self._run(composer, plan=False)
 
     async def connect(self) -> Connection:
@@ -157,11 +169,13 @@ class Agent:
         self._roles = ModelRoles(override(self.settings, lead_model="", worker_model=""))
         self._model = ""
 
-    async def compact(self, focus: str = "") -> Compaction | None:
+    async def compact(
+        self, focus: str = "", cancelled: threading.Event | None = None
+    ) -> Compaction | None:
         """Folds now, with a narrative from the agent's own model. None if that frees nothing."""
         await self._begin(plan=False)
         assert self.connection
-        upstream, cancelled = self._caller.upstream(self.connection), threading.Event()
+        upstream, cancelled = self._caller.upstream(self.connection), cancelled or threading.Event()
         compact = partial(
             self.context.compact,
             self._id(),
@@ -184,7 +198,7 @@ class Agent:
         """Connects, closes any open tool calls, and returns the composer and the first model."""
         self._loop = asyncio.get_running_loop()
         connection = await self.connect()
-        self.history.add(DIALECTS[self.history.dialect].result_messages(self.history.unanswered()))
+        self.history.add_results(self.history.unanswered())
         self.history.translate(connection.dialect)
         _, model = self._roles.peek(connection.model, plan)
         if not self._composer:
@@ -211,55 +225,83 @@ class Agent:
 
     async def _run(self, composer: Composer, plan: bool) -> TurnOutcome:
         assert self.connection
-        left, text = self.settings.max_turns, ""
-        while left or await self.questions.go_on(self.settings.max_turns):
-            left = (left or self.settings.max_turns) - 1
+        allowed, left = self.settings.allowed_tools, self.settings.max_turns
+        runner = ToolRunner(
+            self.tools, allowed, self.history, composer, self._approve, self._save, self._emit
+        )
+        while True:
             role, model = self._roles.take(self.connection.model, plan)
             await self._set_target(composer, model)
             self._emit(Calling(model, role))
+            earlier = answer_so_far(self.history.newest_first())
             try:
-                text, calls = await self._reply(composer, plan)
+                reply, calls = await self._reply(composer, plan)
             except ProviderError:
                 self._roles.record(role, failed=True)
                 raise
-            results = await self._run_tools(composer, calls, plan) if calls else []
+            results = await runner.run(calls, plan)
             self._roles.record(role, failed=any(result.failed for result in results))
             if self.listener and self.history.view:
                 self._emit(await off_loop(self._measure_gauge, self.history.view.gauge))
             if not calls:
-                return TurnOutcome("done", text)
-        return TurnOutcome("max_turns", text)
+                return TurnOutcome(reply.unfinished or "done", earlier + reply.text)
+            if not (left := left - 1):
+                made = count_replies(since_user_spoke(self.history.newest_first()))
+                if not await self.questions.go_on(made):
+                    return TurnOutcome("max_turns", reply.text)
+                left = self.settings.max_turns
 
-    async def _reply(self, composer: Composer, plan: bool) -> tuple[str, list[Part]]:
-        """Gets a reply and returns its text and calls. Streamed text is saved however it ends."""
-        streamed, dialect = StreamedText(composer.opening, self._emit), self.history.dialect
-        try:
-            messages = await self._call(composer, plan, streamed.add)
-        except BaseException:
-            composer.opening = ""
-            if streamed.text.strip():
-                self.history.add(DIALECTS[dialect].assistant_messages(streamed.text, []))
-                await self._save()
-                self._emit(Replied(streamed.text))
-            raise
-        start, seeded = len(self.history.entries), bool(composer.opening)
-        self.history.add(messages)
-        items = [self.history.item(at) for at in range(start, len(self.history.entries))]
-        calls = [part for item in items for part in item.parts if part.kind == "call"]
-        text = composer.reply(words_of(items) or streamed.text)
-        if seeded:
-            del self.history.entries[start:]
-            self.history.add(DIALECTS[dialect].assistant_messages(text, list(map(call_of, calls))))
-        streamed.finish(text)
+    async def _reply(self, composer: Composer, plan: bool) -> tuple[Replied, list[Part]]:
+        """Gets a reply and its calls. However it ends, its text is saved, and marked if cut."""
+        draft = self._checkpoint()
+
+        def on_text(piece: Text) -> None:
+            draft.update(text=streamed.text)
+            self._emit(piece)
+
+        def on_silence(event: Silent) -> None:
+            draft.update(silent=not event.ended)
+            self._emit(event)
+
+        streamed = StreamedText(composer.opening, on_text)
+        async with draft.streaming():
+            try:
+                stream = await self._call(composer, plan, streamed.add, on_silence)
+            except BaseException as error:
+                composer.opening = ""
+                if streamed.text.strip():
+                    stopped = isinstance(error, asyncio.CancelledError)
+                    await self._save_reply(streamed.text, "stopped" if stopped else "failed")
+                raise
+            start, seeded = len(self.history.entries), bool(composer.opening)
+            self.history.add(stream.messages())
+            items = [self.history.item(at) for at in range(start, len(self.history.entries))]
+            calls = [part for item in items for part in item.parts if part.kind == "call"]
+            streamed.finish(text := composer.reply(words_of(items) or streamed.text))
+            ending = _ending(stream, bool(text.strip() or calls))
+            if ending or seeded:  # the provider's own messages won't do
+                del self.history.entries[start:]
+            if ending:  # any of its calls may be incomplete, so none runs
+                return await self._save_reply(text, ending), []
+            if seeded:
+                self.history.add_reply(text, list(map(call_of, calls)))
+            return await self._save_reply(text), calls
+
+    async def _save_reply(self, text: str, ending: Ending | None = None) -> Replied:
+        """Saves and announces a reply. An unfinished one is added here, with its mark."""
+        if ending:
+            self.history.add_reply(marked(text, ending))
         await self._save()
-        self._emit(Replied(text))
-        if not (text.strip() or calls):
-            self._emit(Notice("The model's reply was empty."))
-        return text, calls
+        self._emit(reply := Replied(text, ending))
+        return reply
 
     async def _call(
-        self, composer: Composer, plan: bool, on_text: Callable[[str], None]
-    ) -> list[Json]:
+        self,
+        composer: Composer,
+        plan: bool,
+        on_text: Callable[[str], None],
+        on_silence: Callable[[Silent], None],
+    ) -> Assembler:
         assert self.connection
 
         def on_event(event: Event) -> None:
@@ -267,70 +309,23 @@ class Agent:
             self._emit(event)
 
         body = composer.seed(self._body(composer, plan))
+        hooks = CallHooks(on_text, on_silence, on_event, self.questions)
         try:
-            stream = await self._caller.call(
-                self.connection, body, on_text, on_event, self.questions
-            )
+            return await self._caller.call(self.connection, body, hooks)
         except ProviderError as error:
             if not error.refuses_tools or self._model in self._without_tools:
                 raise
-            self._without_tools.add(self._model)
-            self._emit(Notice(f"{self._model} takes no tools, so it goes on without them."))
-            return await self._call(composer, plan, on_text)
-        if stream.cut_off:
-            self._emit(Notice("The reply was cut off at the model's limit."))
-        return stream.messages()
+        self._without_tools.add(self._model)
+        self._emit(Notice(f"{self._model} takes no tools, so it goes on without them."))
+        return await self._call(composer, plan, on_text, on_silence)
 
     def _body(self, composer: Composer, plan: bool = False) -> Json:
         tools = () if composer.target.model in self._without_tools else self.tools.values()
         fields = request_fields(composer.target, self.settings, tools, may_call=not plan)
         return composer.request(self.history.entries, **fields)
 
-    async def _run_tools(
-        self, composer: Composer, calls: list[Part], plan: bool
-    ) -> list[ToolResult]:
-        """Runs a reply's tool calls in order, and saves each result before the next begins."""
-        start, results = len(self.history.entries), list[ToolResult]()
-
-        async def save_results(*ended: ToolResult) -> None:
-            results.extend(ended)
-            del self.history.entries[start:]
-            if len(results) == len(calls):
-                self.history.add(composer.results(results))
-            else:
-                self.history.add(DIALECTS[self.history.dialect].result_messages(results))
-            await self._save()
-
-        for at, part in enumerate(calls):
-            self._emit(ToolAsked(call := call_of(part)))
-            tool = None
-            try:
-                tool = await self._approved_tool(composer, part, plan)
-                result = ToolResult(call.id, await tool.call(call.arguments))
-            except ToolError as error:
-                result = ToolResult(call.id, str(error), failed=True)
-            except BaseException:
-                if not tool:  # else the call stays open, and its outcome is unknown
-                    await save_results(*(ToolResult(left.id, NOT_RUN, True) for left in calls[at:]))
-                raise
-            await save_results(result)
-            self._emit(ToolEnded(call, result))
-        return results
-
-    async def _approved_tool(self, composer: Composer, part: Part, plan: bool) -> Tool:
-        """Returns the tool that a call may run, or raises a `ToolError` for the model."""
-        if plan:
-            raise ToolError("No tool runs while a plan is being made.")
-        if not isinstance(part.arguments(), dict):
-            raise ToolError("The arguments are not a JSON object.")
-        if not (tool := self.tools.get((call := call_of(part)).name)):
-            raise ToolError(f"There is no tool {call.name}. There are: {', '.join(self.tools)}.")
-        if refusal := await off_loop(composer.refusal, call):
-            raise ToolError(refusal)
-        allowed = any(fnmatchcase(call.name, pattern) for pattern in self.settings.allowed_tools)
-        if not (tool.harmless or allowed or await self.questions.approve(call)):
-            raise ToolError("The user rejected this call, or was not there to allow it.")
-        return tool
+    async def _approve(self, call: ToolCall) -> bool:
+        return await self._checkpoint().asking(partial(self.questions.approve, call))
 
     # Saving, recall and events
 
@@ -341,6 +336,9 @@ class Agent:
         upstream = self._caller.upstream(self.connection)
         saved = await run_to_completion(lambda: None, self.history.save, request, upstream)
         self.conversation = saved or self.conversation
+
+    def _checkpoint(self) -> DraftCheckpoint:
+        return DraftCheckpoint(self.context, self.conversation, len(self.history.entries))
 
     async def _recall(self, arguments: dict[str, Any]) -> str:
         assert self.history.view
@@ -368,6 +366,13 @@ class Agent:
                 self.listener(event)
             elif not self._loop.is_closed():  # a background summary may outlive it
                 self._loop.call_soon_threadsafe(self.listener, event)
+
+
+def _ending(stream: Assembler, has_output: bool) -> Ending | None:
+    """Returns why a reply that its provider has ended is no whole answer, if it isn't."""
+    if stream.refused:
+        return "refused"
+    return "length" if stream.cut_off else None if has_output else "empty"
 
 
 def _prompt_of(instructions: Prompt | str, settings: Settings) -> Prompt:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, Identity
-from fanfold.archive.statements import records, upsert
+from fanfold.archive.statements import has_table, records, upsert
 from fanfold.archive.tables import Text, calls, conversations
 
 MAX_CANDIDATES = 16
@@ -28,12 +28,6 @@ identities = sa.Table(
 )
 
 
-def has_identities(db: sa.Connection) -> bool:
-    if not db.info.get(identities):
-        db.info[identities] = sa.inspect(db).has_table(identities.name)
-    return bool(db.info[identities])
-
-
 def save_identity(db: sa.Connection, conversation: str, identity: Identity, key: bytes) -> None:
     row = {"conversation_id": conversation, "end_key": key, "data": msgspec.json.encode(identity)}
     upsert(db, identities, [row], replacing=("end_key", "data"))
@@ -42,7 +36,7 @@ def save_identity(db: sa.Connection, conversation: str, identity: Identity, key:
 def read_identity(db: sa.Connection, conversation: str) -> Identity | None:
     """None for a conversation that was stored without one. It belongs to any of its owner's."""
     query = sa.select(identities.c.data).filter_by(conversation_id=conversation)
-    data = db.scalar(query) if has_identities(db) else None
+    data = db.scalar(query) if has_table(db, identities) else None
     return msgspec.json.decode(data, type=Identity) if data else None
 
 
@@ -53,7 +47,7 @@ def count_requests(db: sa.Connection, conversation: str) -> int:
 
 def ending_with(db: sa.Connection, keys: Sequence[bytes]) -> list[Conversation]:
     """The latest few conversations that have one of these end keys."""
-    if not (keys and has_identities(db)):
+    if not (keys and has_table(db, identities)):
         return []
     query = conversations.select().join(identities).where(identities.c.end_key.in_(keys))
     latest = query.order_by(conversations.c.updated.desc()).limit(MAX_CANDIDATES)

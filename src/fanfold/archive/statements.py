@@ -93,6 +93,13 @@ def more_cache(db: sa.Connection) -> Iterator[None]:
         db.exec_driver_sql("PRAGMA cache_size=-2000")
 
 
+def has_table(db: sa.Connection, table: sa.Table) -> bool:
+    """Whether the archive has a table that a migration adds. A yes is cached."""
+    if not db.info.get(table):
+        db.info[table] = sa.inspect(db).has_table(table.name)
+    return bool(db.info[table])
+
+
 def records(kind: type[T], rows: sa.Result[Any]) -> list[T]:
     names = list(map(str, rows.keys()))  # some are of a subclass, which msgspec refuses
     return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in rows]

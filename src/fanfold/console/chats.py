@@ -1,11 +1,14 @@
 """The console's chats. Each turn gets a new agent, which reads the history from the archive."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
+import logging
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from fanfold.archive.records import Conversation
 from fanfold.console.access import Viewer
+from fanfold.console.status import ConversationStatus
 from fanfold.engine import Compaction, Context
 from fanfold.errors import InputError
 from fanfold.events import Notice
@@ -16,12 +19,20 @@ if TYPE_CHECKING:  # the agent is loaded at the first message, so that the proxy
     from fanfold.agent.tools import Tool
     from fanfold.console.turns import ChatTurn
 
+log = logging.getLogger("fanfold")
+
 INSTRUCTIONS = "You are a helpful assistant. Answer plainly, in Markdown where it helps."
 _MOST_ENDED = 200  # turns whose last words, such as an error, can still be shown
 
 
-# Makes the agent for a turn, given the conversation's id if it has one. None passes the chat by.
-AgentFactory = Callable[[Viewer, Settings, str | None], Awaitable["Agent | None"]]
+class ChatKind(Protocol):
+    """Chats that have instructions or tools of their own."""
+
+    async def agent(self, viewer: Viewer, settings: Settings, id: str | None) -> "Agent | None":
+        """Makes the agent for a turn, or returns None if the chat is not of this kind."""
+
+    async def moved(self, viewer: Viewer, old: str, new: str) -> None:
+        """Hears that a chat goes on as a new conversation, as it does in another dialect."""
 
 
 class Chats:
@@ -29,9 +40,9 @@ class Chats:
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.agent_factories: list[AgentFactory] = []  # chats with other instructions or tools
+        self.kinds: list[ChatKind] = []
         self.turns: dict[str, ChatTurn] = {}  # the latest of each conversation
-        self._server_notices: list[Notice] = []  # with the MCP servers
+        self._server_notices: list[Notice] = []  # of the MCP servers that never started
         self._tasks: set[asyncio.Task[None]] = set()
         self._tools: asyncio.Future[Sequence[Tool]] | None = None
 
@@ -39,8 +50,8 @@ class Chats:
         """Makes the agent for a turn of this conversation, or of a new one."""
         from fanfold.agent.loop import Agent
 
-        for factory in self.agent_factories:
-            if agent := await factory(viewer, settings, id):
+        for kind in self.kinds:
+            if agent := await kind.agent(viewer, settings, id):
                 return agent
         tools = await self._server_tools() if viewer.may_use_tools else ()
         return Agent(
@@ -57,17 +68,24 @@ class Chats:
         self.turns[id := await turn.wait_until_started()] = turn
         return id
 
-    async def send(self, viewer: Viewer, found: Conversation, text: str | None) -> None:
-        """Starts a turn. With no text, finishes one that an error, a stop or a crash ended."""
+    async def send(self, viewer: Viewer, found: Conversation, text: str | None, model: str) -> str:
+        """Starts a turn, or with no text carries on with the last. Returns the chat's id."""
         if (turn := self.turns.get(found.id)) and not turn.task.done():
             raise InputError("a reply is still under way: wait for it, or stop it")
         self.turns.pop(found.id, None)
-        turn = self.turns[found.id] = self._start_turn(viewer, found, text)
-        await turn.wait_until_started()
+        turn = self.turns[found.id] = self._start_turn(viewer, found, text, model)
+        if (id := await turn.wait_until_started()) != found.id:
+            self.turns.pop(found.id, None)
+            self.turns[id] = turn
+            for kind in self.kinds:
+                await kind.moved(viewer, found.id, id)
+        return id
 
-    async def compact(self, viewer: Viewer, found: Conversation, focus: str) -> Compaction | None:
+    async def compact(
+        self, viewer: Viewer, found: Conversation, focus: str, cancelled: threading.Event
+    ) -> Compaction | None:
         async with await self._resumed(viewer, found) as agent:
-            return await agent.compact(focus)
+            return await agent.compact(focus, cancelled)
 
     async def forget(self, id: str) -> None:
         if turn := self.turns.pop(id, None):
@@ -99,10 +117,9 @@ class Chats:
     async def _resumed(
         self, viewer: Viewer, found: Conversation | None, model: str = ""
     ) -> "Agent":
-        settings = self.context.settings
-        if found and not settings.worker_model:
-            model = found.model
-        settings = override(settings, strategy="summarize", model=model or None)
+        settings = override(self.context.settings, strategy="summarize")
+        if model := model or (found and ConversationStatus(self.context, found).chosen_model) or "":
+            settings = override(settings, model=model, lead_model="", worker_model="")
         agent = await self.agent(viewer, settings, found.id if found else None)
         if found:
             await agent.resume(found.id)
@@ -120,9 +137,13 @@ class Chats:
     async def _run_servers(self, ready: "asyncio.Future[Sequence[Tool]]") -> None:
         from fanfold.agent.servers import mcp_tools
 
-        async with mcp_tools(
-            self.context.settings.mcp_servers, self._server_notices.append
-        ) as tools:
+        def report(notice: Notice) -> None:
+            if ready.done():  # a failed restart, which the next call may put right
+                log.warning("%s", notice)
+            else:
+                self._server_notices.append(notice)
+
+        async with mcp_tools(self.context.settings.mcp_servers, report) as tools:
             ready.set_result(tools)
             await asyncio.Future()
 

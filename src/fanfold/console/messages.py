@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from fanfold.agent.unfinished import REASONS, split_mark
 from fanfold.folding.analysis.speakers import spans_of
 from fanfold.items import Item, Part
 from fanfold.phrases import speaker
@@ -15,6 +16,7 @@ from fanfold.secrets import mask
 from fanfold.text import one_line
 
 LONGEST = 6_000  # characters of one part; the message's own page has the rest
+_LONGEST_REPLY = 500_000  # more than a model writes at once
 _GIST = 140
 _LONG_PATH = re.compile(r"(?<![\w/:.-])(?:/[\w.@-]{1,80}){3,20}(?=(?:/[\w.@-]{1,80}){2})")
 _ASIDES = {"instructions": "instructions", "record": "summary", "notice": "from the client"}
@@ -23,13 +25,14 @@ _ASIDES = {"instructions": "instructions", "record": "summary", "notice": "from 
 class Block(NamedTuple):
     """One part of a message, masked and shortened for display."""
 
-    kind: str  # words, fold, or one of those that start closed: call, result, aside
+    kind: str  # words, fold, unfinished, or one of those that start closed: call, result, aside
     text: str
     label: str = ""
     gist: str = ""
     lines: int = 0
     failed: bool = False
     more: int = 0  # characters left out
+    masked: bool = False
 
 
 @dataclass
@@ -66,6 +69,12 @@ def _blocks(item: Item, part: Part, whole: bool, fold: tuple[str, str]) -> Itera
             if not text.startswith("<turn-context>"):  # a clock, on every message of a chat
                 kind = "words" if voice == "user" else "aside"
                 yield _block(kind, text, _ASIDES.get(voice, voice))
+    elif part.kind == "text" and item.role == "assistant" and not whole:
+        text, ending = split_mark(part.text)
+        if text.strip():
+            yield _block("words", text, "", longest=_LONGEST_REPLY)
+        if ending:
+            yield Block("unfinished", REASONS[ending])
     elif part.kind == "text":
         if part.text.strip():
             kind = "aside" if item.role == "system" else "words"
@@ -95,11 +104,12 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _block(kind: str, text: str, label: str, whole: bool = False) -> Block:
-    lines, more = text.rstrip().count("\n") + 1, 0 if whole else max(0, len(text) - LONGEST)
+def _block(kind: str, text: str, label: str, whole: bool = False, longest: int = LONGEST) -> Block:
+    lines, more = text.rstrip().count("\n") + 1, 0 if whole else max(0, len(text) - longest)
     # Masked before it is cut, or half of a key would go unrecognised.
-    shown = mask(text[: 2 * LONGEST])[:LONGEST] if more else mask(text)
-    return Block(kind, shown, label, _line(shown), lines, more=more)
+    shown = mask(text[: longest + LONGEST])[:longest] if more else mask(text)
+    masked = not text.startswith(shown)
+    return Block(kind, shown, label, _line(shown), lines, more=more, masked=masked)
 
 
 def _gist(arguments: Any) -> str:

@@ -17,7 +17,7 @@ from fanfold.costs.usage import UsageReport
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
 from fanfold.engine import Context, FoldStatus, View
-from fanfold.events import Event, Notice
+from fanfold.events import Event, Interrupted, Notice
 from fanfold.folding.types import Fold
 from fanfold.items import Item
 from fanfold.summary_status import current_status
@@ -63,7 +63,11 @@ class ConversationStatus:
 
     @cached_property
     def status(self) -> Event | None:
-        return current_status(self.events)
+        status = current_status(self.events)
+        if isinstance(status, Interrupted):  # over, once the conversation has gone on
+            replies = self._read(lambda db: activity.latest_replies(db, self.conversation.id, 1))
+            return None if any(reply.at > status.at for reply in replies) else status
+        return status
 
     @property
     def notices(self) -> list[Notice]:
@@ -126,6 +130,13 @@ class ConversationStatus:
 
         dialect = DIALECTS[self.conversation.dialect]
         return is_chat(Request.of([msgspec.Raw(self.item(0).raw)], dialect))
+
+    @property
+    def chosen_model(self) -> str:
+        """The model that a chat keeps to. Empty if it follows the lead and worker settings."""
+        settings, model = self.context.settings, self.conversation.model
+        roles = settings.lead_model, settings.worker_model or settings.model, settings.planner_model
+        return "" if (settings.lead_model or settings.worker_model) and model in roles else model
 
     def item(self, position: int) -> Item:
         place = self.conversation, position, position + 1

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from fanfold.agent.events import AgentEvent, Calling, Text, ToolAsked, ToolEnded
+from fanfold.agent.events import AgentEvent, Calling, Silent, Text, ToolAsked, ToolEnded
 from fanfold.agent.loop import Agent
 from fanfold.agent.questions import Choice
 from fanfold.console.messages import format_arguments
@@ -38,6 +38,8 @@ class ChatTurn:
         self.position = 0  # that it will have in the history
         self.question: Question | None = None
         self.tool = ""  # that is running
+        self.silence = ""  # says that the provider sends nothing
+        self.length = 0  # of the history, once the turn has ended
         self.notices: list[str] = []
         self.failure: FanfoldError | None = None
         self.version = self.saved = secrets.token_hex(4)  # of anything, and of the archive's part
@@ -75,6 +77,8 @@ class ChatTurn:
             case Calling() if self.agent:
                 self.conversation = self.agent.conversation
                 self.draft, self.position = "", len(self.agent.history.entries)
+            case Silent():
+                self.silence = str(event)
             case ToolAsked(call=call):
                 self.tool = call.name
             case ToolEnded():
@@ -114,6 +118,7 @@ class ChatTurn:
             log.exception("A chat turn failed.")
             self.failure = FanfoldError("something went wrong in fanfold; its log has the details")
         finally:
+            self.length = len(self.agent.history.entries) if self.agent else 0
             self.agent = None  # it holds the whole history, and this object outlives the turn
 
     def _notify(self, saved: bool = True) -> None:

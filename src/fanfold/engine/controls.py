@@ -23,7 +23,7 @@ from fanfold.engine import policy, records
 from fanfold.engine.orders import CompactOrder, Orders, read_orders
 from fanfold.engine.pipeline import Core, Preview
 from fanfold.engine.snapshot import Snapshot
-from fanfold.errors import InputError, SummaryError
+from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Compacted, Event, Notice
 from fanfold.folding.types import Fold, Narrative
 from fanfold.models.tokens import count_text
@@ -102,6 +102,8 @@ def compact(
     if not _fold_now(opened, focus):
         return None
     narrative, problem = _narrate(opened, snapshot, focus, cancelled)
+    if cancelled and cancelled.is_set():
+        raise TurnCancelled("the compaction was cancelled")
     if narrative:
         opened.recorder.save_narrative(snapshot.history, narrative)
     if problem:

@@ -9,7 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 from aiohttp import web
 
+from fanfold.agent.events import Silent
 from fanfold.archive import conversations, folds
+from fanfold.archive.drafts import read_draft
 from fanfold.archive.records import Conversation
 from fanfold.archive.spending import set_limit
 from fanfold.console import Link, PageRequest
@@ -75,7 +77,11 @@ def _fleets(request: PageRequest, db: sa.Connection, me: Person) -> web.Response
     fleets = catalog.list_fleets(db, me.workspace)
     spend = catalog.spending_of(db, fleets)
     rows = [(f, catalog.definition_of(db, f), own) for f, own in zip(fleets, spend, strict=True)]
-    return request.render("fleets.html", rows=rows, chats=setup_records.list_chats(db, me))
+    chats, upstreams = (
+        setup_records.list_chats(db, me),
+        resources.upstreams(request.context.settings),
+    )
+    return request.render("fleets.html", rows=rows, chats=chats, upstreams=list(upstreams))
 
 
 def _fleet(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
@@ -155,7 +161,8 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     run = runs.find(db, me.workspace, request.http.match_info["run"])
     found = _conversation(db, catalog.find(db, me.workspace, run.fleet), run)
     length, one = found.length if found else 0, request.http.match_info.get("number")
-    stamp = f"{run.state}-{run.attempt}-{run.turns}-{length}-{run.seconds:.0f}"
+    draft = read_draft(db, found.id) if found else None
+    stamp = f"{run.state}-{run.attempt}-{run.turns}-{length}-{run.seconds:.0f}-{hash(draft)}"
     if request.unchanged(stamp):
         return web.Response(status=204)
     if one and not (re.fullmatch(r"[0-9]{1,9}", one) and 0 < int(one) <= length):
@@ -166,6 +173,8 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     return request.render(
         "run.html",
         run=run,
+        draft=draft,
+        silence=Silent(),
         spent=runs.spent(db, run),
         folds=len(folds.list_folds(db, found)) if found else 0,
         messages=[show(item, at, whole=bool(one)) for at, (_, item) in enumerate(items, start)],

@@ -44,14 +44,14 @@ def tools_of(
 
 def check(settings: Settings, workspace: str, definition: Definition) -> None:
     """Refuses a definition that names what the server doesn't have."""
-    _check_upstream(settings, definition.upstream)
+    check_upstream(settings, definition.upstream)
     tools_of(settings, workspace, definition)
 
 
 def connect(
     settings: Settings, model: str, upstream: str | None = None, dialect: DialectName | None = None
 ) -> Connection:
-    _check_upstream(settings, upstream)
+    check_upstream(settings, upstream)
     if upstream:  # the default upstream's key and dialect are not for this one
         base = upstreams(settings)[upstream]
         native = dialect_of_provider(upstream)
@@ -82,7 +82,7 @@ def settings_for(server: Settings, definition: Definition) -> Settings:
     return override(settings, tool_window=10 if window <= 200_000 else 20 if window < 1e6 else 30)
 
 
-def _check_upstream(settings: Settings, name: str | None) -> None:
+def check_upstream(settings: Settings, name: str | None) -> None:
     if name and name not in upstreams(settings):
         known = ", ".join(upstreams(settings))
         raise InputError(f"upstream must be the name of one that the server has: {known}")

@@ -13,6 +13,8 @@ from fanfold.agent.loop import Agent
 from fanfold.agent.questions import Unattended
 from fanfold.agent.servers import mcp_tools
 from fanfold.agent.tools import Tool
+from fanfold.agent.turn_state import is_finished
+from fanfold.agent.unfinished import REASONS, WHOLE_ANSWER
 from fanfold.archive.spending import Limit
 from fanfold.concurrency import off_loop
 from fanfold.costs.accounts import Account, SpendingRefused
@@ -32,9 +34,7 @@ T = TypeVar("T")
 log = logging.getLogger("fanfold")
 
 CHECK_EVERY = 1.0  # seconds
-CONTINUE_PROMPT = (
-    "The run was interrupted here. Go on, or if the work is done, give your whole last answer."
-)
+CONTINUE_PROMPT = f"The run was interrupted here. {WHOLE_ANSWER}"
 _LONGEST_BRIEFING = 12_000  # characters
 
 
@@ -90,7 +90,7 @@ class _Runner(Unattended):
         work, watch = asyncio.create_task(self._work()), asyncio.create_task(self._watch())
         limit = self._definition.limits.seconds
         try:
-            left = self._began + limit - time.monotonic()
+            left = self._began + self._claim.seconds_before + limit - time.monotonic()
             await asyncio.wait([work, watch], timeout=left, return_when=asyncio.FIRST_COMPLETED)
         finally:
             work.cancel()
@@ -119,15 +119,17 @@ class _Runner(Unattended):
                 raise FanfoldError("a tool's server did not start; fanfold's log has the details")
             tools = self._memory.with_tools(served)
             outcome = await _retrying(lambda: self._converse(tools))
-        if outcome.reason != "done":
+        if outcome.reason == "max_turns":
             raise FanfoldError(f"it reached its limit of {count(limit, 'turn')}")
+        if outcome.reason != "done":
+            raise FanfoldError(REASONS[outcome.reason])
         return outcome.text
 
     async def _converse(self, tools: list[Tool]) -> TurnOutcome:
         if not await off_loop(self._checkpoint):
             raise _StopRequested
         context, wanted = self._team.context, self._definition
-        if (turns := wanted.limits.turns - self._turns) <= 0:
+        if (turns := self._claim.turns_before + wanted.limits.turns - self._turns) <= 0:
             return TurnOutcome("max_turns", "")
         agent = Agent(
             context,
@@ -147,10 +149,9 @@ class _Runner(Unattended):
             if not self._conversation:
                 return await agent.send(self._claim.run.event)
             await agent.resume(self._conversation)
-            last = agent.history.item(-1)
-            if last.role == "assistant" and not agent.history.unanswered():  # it may be cut short
+            if is_finished(agent.history.item(-1)):  # or cut, in an archive from before the marks
                 return await agent.send(CONTINUE_PROMPT)
-            return await agent.carry_on()
+            return await agent.carry_on(whole=True)
 
     def _accounts(self) -> tuple[Account, ...]:
         dollars, payer = self._definition.limits.dollars, self._claim.payer

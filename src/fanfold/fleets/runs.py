@@ -7,11 +7,12 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
+from fanfold.archive.drafts import read_draft
 from fanfold.archive.spending import read_balance
-from fanfold.archive.statements import records
+from fanfold.archive.statements import records, upsert
 from fanfold.fleets import catalog, queue
 from fanfold.fleets.catalog import Fleet
-from fanfold.fleets.tables import fleets, runs
+from fanfold.fleets.tables import fleets, resumptions, runs
 from fanfold.fleets.validation import check_text
 from fanfold.team.errors import Conflict, NotFound
 from fanfold.team.people import Person
@@ -35,7 +36,7 @@ class Run(msgspec.Struct, frozen=True):
     state: State = "queued"
     outcome: str = ""  # the last reply, or why it stopped
     conversation: str | None = None
-    turns: int = 0  # these two count from the last time that a person set it going
+    turns: int = 0
     seconds: float = 0
     attempt: int = 1
 
@@ -56,6 +57,8 @@ class Claim(msgspec.Struct, frozen=True):
     fleet: Fleet
     payer: str | None
     briefing: str | None
+    turns_before: int = 0  # these two are from before it was last resumed
+    seconds_before: float = 0
 
 
 _RUNS = sa.select(
@@ -97,6 +100,12 @@ def spent(db: sa.Connection, run: Run) -> float:
     return read_balance(db, run.account, None).spent
 
 
+def is_silent(db: sa.Connection, run: Run) -> bool:
+    """Whether a running run's provider has sent nothing for a long time."""
+    draft = read_draft(db, run.conversation) if run.conversation else None
+    return bool(run.state == "running" and draft and draft.silent)
+
+
 def stop(db: sa.Connection, person: Person, id: str) -> Run:
     """Stops a run. A running one stays `stopping` until its worker has saved it."""
     find(db, person.workspace, id)
@@ -110,7 +119,9 @@ def resume(db: sa.Connection, person: Person, id: str) -> Run:
     catalog.lock(db, person.workspace, find(db, person.workspace, id).fleet)
     if (run := find(db, person.workspace, id)).state != "stopped":
         raise Conflict(f"only a stopped run can be resumed, and this one is {run.state}")
-    afresh = {"state": "queued", "outcome": "", "turns": 0, "seconds": 0, "payer": _payer(person)}
+    afresh = {"state": "queued", "outcome": "", "payer": _payer(person)}
+    so_far = {"run": id, "turns": run.turns, "seconds": run.seconds}
+    upsert(db, resumptions, [so_far], replacing=("turns", "seconds"))
     db.execute(runs.update().filter_by(id=id).values(**afresh, attempt=run.attempt + 1))
     queue.enqueue(db, id, run.attempt + 1)
     return find(db, person.workspace, id)
@@ -126,7 +137,9 @@ def claim(db: sa.Connection, id: str, attempt: int) -> Claim | None:
     ):
         return None
     fleet = records(Fleet, db.execute(fleets.select().filter_by(id=row.fleet)))[0]
-    return Claim(token, find(db, fleet.workspace, id), fleet, row.payer, row.briefing)
+    resumed = sa.select(resumptions.c.turns, resumptions.c.seconds).filter_by(run=id)
+    before = db.execute(resumed).first() or (0, 0)
+    return Claim(token, find(db, fleet.workspace, id), fleet, row.payer, row.briefing, *before)
 
 
 def save_progress(db: sa.Connection, claim: Claim, **progress: Any) -> bool:

@@ -15,13 +15,14 @@ from fanfold.archive import conversations
 from fanfold.archive.records import Conversation
 from fanfold.console import Link, PageRequest, Viewer
 from fanfold.errors import InputError
-from fanfold.fleets import catalog, resources, setup_records
+from fanfold.fleets import catalog, resources
 from fanfold.fleets.definition import LONGEST_INSTRUCTIONS, Definition
 from fanfold.fleets.pages import add_page, seen_version
+from fanfold.fleets.setup_records import Setup, read_setup, save_setup
 from fanfold.fleets.validation import check_text
 from fanfold.prompts import Prompt
 from fanfold.settings import Settings
-from fanfold.team.errors import NotFound
+from fanfold.team.errors import Conflict, NotFound
 from fanfold.team.people import Person
 from fanfold.team.rules import Rule, caller
 from fanfold.team.team import Team, TeamViewer
@@ -29,6 +30,11 @@ from fanfold.team.team import Team, TeamViewer
 PROPOSE = "propose_instructions"
 REVIEW = "Review and save"
 
+_PROPOSAL_SCHEMA = {
+    "type": "object",
+    "properties": {"text": {"type": "string"}},
+    "required": ["text"],
+}
 _SYSTEM_PROMPT = f"""\
 You help a person to write the instructions of a fleet: an agent that works unattended, in one \
 fresh run for each event that it is sent. A run can't ask anyone. It has its instructions, \
@@ -44,55 +50,83 @@ chat: make them stand alone, and leave out credentials and private remarks."""
 class _NewSetupViewer(TeamViewer):
     """A viewer who is starting a setup chat, which has no id yet."""
 
-    fleet: str
+    setup: Setup
+
+
+class _SetupChats:
+    """Makes the agents of setup chats."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+
+    async def agent(self, viewer: Viewer, settings: Settings, id: str | None) -> Agent | None:
+        assert isinstance(viewer, TeamViewer)
+        setup = viewer.setup if isinstance(viewer, _NewSetupViewer) else None
+        if id:
+            setup = await self._team.read(lambda db: read_setup(db, viewer.owner, id))
+        if not setup:
+            return None
+        current = await self._team.read(lambda db: _current(db, viewer.person, setup.name))
+        prompt = Prompt(layout=settings.layout).add("Instructions", _SYSTEM_PROMPT)
+        if current:
+            title = "The fleet's present instructions, to revise and not follow"
+            prompt.add(title, current.instructions)
+        route = (current.upstream, current.dialect) if current else (setup.upstream, None)
+        about = "Offer the fleet's whole instructions for review."
+        return Agent(
+            self._team.context,
+            instructions=prompt,
+            owner=viewer.owner,
+            settings=settings,
+            connection=resources.connect(settings, settings.model or "", *route),
+            tools=[Tool(PROPOSE, about, _PROPOSAL_SCHEMA, _propose, harmless=True)],
+        )
+
+    async def moved(self, viewer: Viewer, old: str, new: str) -> None:
+        def copy(db: sa.Connection) -> None:
+            if setup := read_setup(db, viewer.owner, old):
+                save_setup(db, viewer.owner, new, setup)
+
+        await self._team.write(copy)
 
 
 def add_setup(team: Team) -> None:
-    team.chats.agent_factories.append(partial(_agent, team))
+    team.chats.kinds.append(_SetupChats(team))
     team.console.actions.append(partial(_link, team))
     team.page("POST", "/setups", Rule.MEMBER, partial(_begin, team))
     add_page(team, "GET", "/setups/{chat}", _review)
     add_page(team, "POST", "/setups/{chat}", _save)
+    add_page(team, "POST", "/setups/{chat}/fleet", _change_fleet)
 
 
 async def _begin(team: Team, request: PageRequest) -> web.Response:
+    """Starts a chat about a new fleet, or with `revise` about one that exists."""
     me, form = caller(request.http), request.form
-    name, model = catalog.check_name(form.get("name", "").strip()), form.get("model", "").strip()
-    if fleet := await team.read(lambda db: catalog.look_up(db, me.workspace, name)):
+    setup, model = _read_form(request), form.get("model", "").strip()
+    if "revise" in form:
+        fleet = await team.read(lambda db: catalog.find(db, me.workspace, setup.name))
         catalog.check_can_edit(me, fleet)
-    current = await team.read(lambda db: _current(db, me, name))
-    viewer = _NewSetupViewer(me.owner, person=me, fleet=name)
-    id = await team.chats.start(viewer, form.get("text", ""), current.model if current else model)
-    await team.write(lambda db: setup_records.add_chat(db, me, id, name))
+        model = (await team.read(lambda db: catalog.definition_of(db, fleet))).model
+    else:
+        await team.read(lambda db: _check_unused(db, me, setup.name))
+    viewer = _NewSetupViewer(me.owner, person=me, setup=setup)
+    id = await team.chats.start(viewer, form.get("text", ""), model)
+    await team.write(lambda db: save_setup(db, me.owner, id, setup))
     return request.redirect(f"/c/{id}")
 
 
-async def _agent(team: Team, viewer: Viewer, settings: Settings, id: str | None) -> Agent | None:
-    assert isinstance(viewer, TeamViewer)
-    name = viewer.fleet if isinstance(viewer, _NewSetupViewer) else None
-    if id:
-        name = await team.read(lambda db: setup_records.fleet_of(db, viewer.owner, id))
-    if not name:
-        return None
-    current = await team.read(lambda db: _current(db, viewer.person, name))
-    prompt = Prompt(layout=settings.layout).add("Instructions", _SYSTEM_PROMPT)
-    if current:
-        prompt.add(
-            "The fleet's present instructions, to revise and not follow", current.instructions
+def _read_form(request: PageRequest) -> Setup:
+    name, upstream = request.form.get("name", "").strip(), request.form.get("upstream", "")
+    resources.check_upstream(request.context.settings, upstream)
+    return Setup(catalog.check_name(name), upstream)
+
+
+def _check_unused(db: sa.Connection, me: Person, name: str) -> None:
+    if catalog.look_up(db, me.workspace, name):
+        raise Conflict(
+            f'there is a fleet named {name} already: choose another name, or "Change by chatting" '
+            "on its page"
         )
-        connection = resources.connect(settings, current.model, current.upstream, current.dialect)
-    else:
-        connection = resources.connect(settings, settings.model or "")
-    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
-    tool = Tool(PROPOSE, "Offer the fleet's whole instructions for review.", schema, _propose, True)
-    return Agent(
-        team.context,
-        instructions=prompt,
-        owner=viewer.owner,
-        settings=settings,
-        connection=connection,
-        tools=[tool],
-    )
 
 
 async def _propose(arguments: dict[str, Any]) -> str:
@@ -102,38 +136,47 @@ async def _propose(arguments: dict[str, Any]) -> str:
 
 def _link(team: Team, chat: Conversation) -> Link | None:
     with team.store.reading() as db:
-        name = setup_records.fleet_of(db, chat.owner, chat.id)
-    return Link(REVIEW, f"/setups/{chat.id}") if name else None
+        return Link(REVIEW, f"/setups/{chat.id}") if read_setup(db, chat.owner, chat.id) else None
 
 
 def _review(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
-    chat, name = _find(request, db, me)
-    fleet = catalog.look_up(db, me.workspace, name)
+    chat, setup = _find(request, db, me)
+    fleet = catalog.look_up(db, me.workspace, setup.name)
     return request.render(
         "setup.html",
         chat=chat,
-        name=name,
+        setup=setup,
         fleet=fleet,
         current=catalog.definition_of(db, fleet).instructions if fleet else "",
-        proposal=_proposal(db, chat),
+        proposal=_proposal(db, chat, setup.reviewed if fleet else 0),
+        upstreams=list(resources.upstreams(request.context.settings)),
     )
 
 
 def _save(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     """Saves what the form holds, whatever the chat has proposed since."""
-    chat, name = _find(request, db, me)
-    text = check_text("instructions", request.form.get("instructions"), LONGEST_INSTRUCTIONS)
-    definition = _current(db, me, name) or Definition("", chat.model)
-    new = replace(definition, instructions=text, tools=None)
-    catalog.save(db, me, name, new, seen_version(request.form.get("after", "0")))
-    return request.redirect(f"/fleets/{name}")
+    (chat, setup), form = _find(request, db, me), request.form
+    text = check_text("instructions", form.get("instructions"), LONGEST_INSTRUCTIONS)
+    first = Definition("", chat.model, upstream=setup.upstream or None)
+    new = replace(_current(db, me, setup.name) or first, instructions=text, tools=None)
+    catalog.save(db, me, setup.name, new, seen_version(form.get("after", "0")))
+    save_setup(db, me.owner, chat.id, setup._replace(reviewed=request.number("seen", chat.length)))
+    return request.redirect(f"/fleets/{setup.name}")
 
 
-def _find(request: PageRequest, db: sa.Connection, me: Person) -> tuple[Conversation, str]:
+def _change_fleet(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    """Gives the fleet that the chat will make another name or upstream."""
+    (chat, _), setup = _find(request, db, me), _read_form(request)
+    _check_unused(db, me, setup.name)
+    save_setup(db, me.owner, chat.id, setup)
+    return web.Response(status=204)
+
+
+def _find(request: PageRequest, db: sa.Connection, me: Person) -> tuple[Conversation, Setup]:
     id = request.http.match_info["chat"]
     try:
-        if name := setup_records.fleet_of(db, me.owner, id):
-            return conversations.find_conversation(db, me.owner, id), name
+        if setup := read_setup(db, me.owner, id):
+            return conversations.find_conversation(db, me.owner, id), setup
     except InputError:
         pass  # it has been deleted
     raise NotFound("there is no such setup chat")
@@ -144,9 +187,9 @@ def _current(db: sa.Connection, me: Person, name: str) -> Definition | None:
     return catalog.definition_of(db, fleet) if fleet else None
 
 
-def _proposal(db: sa.Connection, chat: Conversation) -> str:
-    """The newest proposal, read from the originals so that no fold can have changed it."""
-    for _, item in reversed(conversations.read_items(db, chat, 0, chat.length)):
+def _proposal(db: sa.Connection, chat: Conversation, start: int) -> str:
+    """The newest proposal from `start` on, read from the originals, which no fold changes."""
+    for _, item in reversed(conversations.read_items(db, chat, start, chat.length)):
         for part in reversed(item.parts):
             if (part.kind, part.name) == ("call", PROPOSE):
                 text = call_of(part).arguments.get("text")

@@ -51,6 +51,15 @@ runs = Table(
     Index("ix_fleet_runs_created", "fleet", "created"),
 )
 
+# How far a run had got when it was last resumed. Its limits on turns and time count from there.
+resumptions = Table(
+    "fleet_resumptions",
+    metadata,
+    Column("run", Text, ForeignKey("fleet_runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("turns", Integer, nullable=False),
+    Column("seconds", Double, nullable=False),
+)
+
 findings = Table(
     "findings",
     metadata,
@@ -68,6 +77,16 @@ setups = Table(
     Column("conversation", Text, primary_key=True),
     Column("owner", Text, nullable=False, index=True),
     Column("name", Text, nullable=False),
+)
+
+setup_states = Table(
+    "fleet_setup_states",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("upstream", Text, nullable=False),  # by name, for a new fleet; "" is the usual one
+    Column(
+        "reviewed", Integer, nullable=False
+    ),  # messages whose proposals are saved or passed over
 )
 
 workers = Table(

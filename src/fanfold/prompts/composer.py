@@ -92,6 +92,10 @@ class Composer:
         parts = (self._turn_context(now, folder, facts), typed["text"], _reminder(notes))
         return self._dialect.user_message("\n\n".join(filter(None, parts)))
 
+    def reminder(self, text: str) -> Json:
+        """Writes an instruction in the user's role that isn't the user's."""
+        return self._dialect.user_message(_reminder([text]))
+
     def reply(self, text: str) -> str:
         """Returns a reply's whole text, prefill included, and checks it against the canaries."""
         opening, self.opening = self.opening, ""

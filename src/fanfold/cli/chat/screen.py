@@ -14,6 +14,7 @@ from rich.text import Text
 
 from fanfold.agent import events
 from fanfold.agent.history import call_of, words_of
+from fanfold.agent.unfinished import REASONS, Ending, split_mark
 from fanfold.cli.chat.gauge import gauge
 from fanfold.cli.terminal import console, escape_controls
 from fanfold.events import Compacted, Interrupted, Notice, Resumed, Summarized, Summarizing
@@ -54,6 +55,8 @@ class _Prose:
 
 
 class Screen:
+    """Prints replies as Markdown, with tool calls, notices and a spinner."""
+
     def __init__(self) -> None:
         self.console = console()
         self.measured: events.Measured | None = None
@@ -74,8 +77,12 @@ class Screen:
             case events.Text(text):
                 self._status = ""
                 self._add(text)
-            case events.Replied():
+            case events.Silent():
+                if not event.ended:
+                    self.note(f"{event} Ctrl-C stops waiting.", "yellow")
+            case events.Replied(_, ending):
                 self.rest()
+                self._mark(ending)
             case events.ToolAsked(call):
                 self._call(call)
             case events.ToolEnded(_, result):
@@ -108,8 +115,10 @@ class Screen:
         for item in items:
             if words := user_words(item):
                 self.note(f"> {words}\n", "bold")
-            elif item.role == "assistant" and (text := words_of([item])):
+            elif item.role == "assistant" and (stored := words_of([item])):
+                text, ending = split_mark(stored)
                 self.prose(text)
+                self._mark(ending)
             for part in item.parts:
                 if part.kind == "call":
                     self._call(call_of(part))
@@ -117,7 +126,7 @@ class Screen:
                     self._result(part.text, part.failed)
 
     def wait(self, status: str) -> None:
-        """Show that something is going on."""
+        """Shows a spinner with this status, until text arrives."""
         self._status = status
         if not self._live:
             self._live = Live(
@@ -133,7 +142,7 @@ class Screen:
         self._live.refresh()
 
     def rest(self) -> None:
-        """Print what is left of a reply, and let go of the screen."""
+        """Prints what is left of a reply, and stops redrawing."""
         text, self._unfinished = self._unfinished, ""
         if self._live:
             self._live.stop()
@@ -153,6 +162,10 @@ class Screen:
             done, self._unfinished = self._unfinished[:end], self._unfinished[end:]
             self.prose(done)
 
+    def _mark(self, ending: Ending | None) -> None:
+        if ending:
+            self.note(f"{capitalized(REASONS[ending])}.\n", "yellow")
+
     def _call(self, call: ToolCall) -> None:
         arguments = msgspec.json.encode(call.arguments).decode()[:1_000]
         line = Text.assemble(
@@ -170,8 +183,12 @@ class Screen:
         self.console.print()
 
 
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def _settled(text: str) -> int:
-    """Where the last block begins, outside code. What is before it can no longer change."""
+    """Returns where the last block begins, outside code. The text before it is final."""
     start = end = 0
     fence, after_blank = "", False
     for line in text.split("\n"):

@@ -1,4 +1,4 @@
-"""Puts an agent, the screen and the keyboard together, and answers the agent's questions."""
+"""Connects an agent to the screen and the keyboard."""
 
 import asyncio
 import re
@@ -10,9 +10,10 @@ import msgspec
 
 from fanfold.agent.events import AgentEvent
 from fanfold.agent.questions import Choice
+from fanfold.agent.turn_state import is_finished
 from fanfold.cli.chat import opening, slash
 from fanfold.cli.chat.keyboard import Keyboard
-from fanfold.cli.chat.screen import Screen
+from fanfold.cli.chat.screen import Screen, capitalized
 from fanfold.concurrency import off_loop
 from fanfold.errors import FanfoldError
 from fanfold.events import Notice
@@ -24,26 +25,28 @@ from fanfold.settings import Settings
 
 _COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.DOTALL)
 _REPLAYED = 40  # messages
-_REMEMBERED = 200
+_INPUT_HISTORY = 200
 
 
 class ChatSession:
+    """Runs the messages and commands that are typed, and puts the agent's questions."""
+
     def __init__(self, settings: Settings, keyboard: Keyboard) -> None:
         self.settings, self.keyboard, self.screen = settings, keyboard, Screen()
         self.earlier_messages: list[str] = []  # the newest first
-        self._always: set[str] = set()
+        self._always_allowed: set[str] = set()
         self._busy = False
-        self._waiting: list[AgentEvent] = []  # what came while the user had the screen
+        self._pending: list[AgentEvent] = []  # what came while the user had the screen
 
     async def open(self, stack: AsyncExitStack) -> None:
         loop = asyncio.get_running_loop()
 
         def notice(event: Notice) -> None:
             with suppress(RuntimeError):  # the loop has ended
-                loop.call_soon_threadsafe(self._hear, event)
+                loop.call_soon_threadsafe(self._on_event, event)
 
         threading.Thread(target=count_text, args=("loads the vocabulary",), daemon=True).start()
-        agents = opening.agents(self.settings, self, self._hear, notice)
+        agents = opening.agents(self.settings, self, self._on_event, notice)
         self.new_agent = await stack.enter_async_context(agents)
         self.agent = self.new_agent()
         stack.push_async_callback(lambda: self.agent.aclose())
@@ -52,28 +55,28 @@ class ChatSession:
 
     async def resume(self, which: str) -> None:
         await opening.resume(self.agent, which)
-        record = self.agent.history
-        if hidden := max(0, len(record.entries) - _REPLAYED):
+        history = self.agent.history
+        if hidden := max(0, len(history.entries) - _REPLAYED):
             self.screen.note(
                 f"… {count(hidden, 'earlier message')}: fanfold show {self.agent.conversation}\n"
             )
-        self.screen.replay(map(record.item, range(hidden, len(record.entries))))
-        if record.item(-1).role != "assistant" or record.unanswered():
-            self.screen.note("The last turn did not finish. /continue finishes it.", "yellow")
+        self.screen.replay(map(history.item, range(hidden, len(history.entries))))
+        self._offer_to_continue()
         self.screen.measured = await self.agent.measure()
 
     def offered(self) -> dict[str, str]:
         return slash.offered(begun=bool(self.agent.conversation))
 
     def before_prompt(self) -> None:
-        self._catch_up()
+        self._show_pending()
         self.screen.rest()
         self.screen.gauge()
 
     async def handle(self, text: str) -> None:
         self._busy, measured = True, self.screen.measured
+        length = len(self.agent.history.entries)
         self.screen.console.print()
-        self._catch_up()
+        self._show_pending()
         try:
             if command := _COMMAND.fullmatch(text.strip()):
                 await slash.run(self, command[1], command[2] or "")
@@ -81,26 +84,28 @@ class ChatSession:
                 await self.agent.send(text)
         except FanfoldError as error:
             self.screen.rest()
-            self.screen.note(f"{str(error)[:1].upper()}{str(error)[1:]}", "red")
+            self.screen.note(capitalized(str(error)), "red")
         except asyncio.CancelledError:
             self.screen.rest()
             self.screen.note("Stopped. Everything so far is saved.", "yellow")
         finally:
             self.screen.rest()
             self._busy = False
+        if len(self.agent.history.entries) != length or text.strip() == "/continue":
+            self._offer_to_continue()
         if self.screen.measured is measured and self.agent.conversation:
             with suppress(FanfoldError):
                 self.screen.measured = await self.agent.measure()
 
     async def ask(self, question: str, answers: tuple[str, ...] = ("no", "yes")) -> str:
-        """The first answer is the one that Enter gives."""
+        """Asks the user to choose. Enter gives the first answer."""
         self.screen.rest()
         return await self.keyboard.choice(question, answers, answers[0])
 
     # The agent's questions
 
     async def approve(self, call: ToolCall) -> bool:
-        if call.name in self._always:
+        if call.name in self._always_allowed:
             return True
         written = msgspec.json.encode(call.arguments)
         if len(written) + len(call.name) + 4 > self.screen.console.width:  # it was cut short
@@ -109,7 +114,7 @@ class ChatSession:
             f"Run {call.name}? [y]es, [a]lways, [N]o: ", ("no", "yes", "always")
         )
         if answer == "always":
-            self._always.add(call.name)
+            self._always_allowed.add(call.name)
         return answer != "no"
 
     async def go_on(self, calls: int) -> bool:
@@ -122,17 +127,22 @@ class ChatSession:
         self.screen.wait("")
         return cast(Choice, answer)
 
-    def _hear(self, event: AgentEvent) -> None:
-        self._waiting.append(event)
-        if self._busy:
-            self._catch_up()
+    def _offer_to_continue(self) -> None:
+        history = self.agent.history
+        if history.entries and not is_finished(history.item(-1)):
+            self.screen.note("The last turn did not finish. /continue finishes it.", "yellow")
 
-    def _catch_up(self) -> None:
-        while self._waiting:
-            self.screen.show(self._waiting.pop(0))
+    def _on_event(self, event: AgentEvent) -> None:
+        self._pending.append(event)
+        if self._busy:
+            self._show_pending()
+
+    def _show_pending(self) -> None:
+        while self._pending:
+            self.screen.show(self._pending.pop(0))
 
     def _last_chats_messages(self) -> list[str]:
         for _, history in opening.recent_chats(self.agent.context):
-            newest = range(len(history.entries))[::-1][:_REMEMBERED]
+            newest = range(len(history.entries))[::-1][:_INPUT_HISTORY]
             return list(filter(None, (user_words(history.read(index)[0]) for index in newest)))
         return []

@@ -5,8 +5,9 @@ import select
 import sys
 from contextlib import suppress
 
-from fanfold.agent.events import AgentEvent
+from fanfold.agent.events import AgentEvent, Silent
 from fanfold.agent.questions import Unattended
+from fanfold.agent.unfinished import REASONS
 from fanfold.cli.chat.opening import agents, resume
 from fanfold.cli.terminal import complain, say
 from fanfold.errors import FanfoldError, InputError
@@ -14,7 +15,7 @@ from fanfold.events import Event
 from fanfold.prompts import ToolCall
 from fanfold.settings import Settings
 
-AT_MAX_TURNS = 3  # the exit status
+UNFINISHED, AT_MAX_TURNS = 1, 3  # exit statuses
 _MOST_INPUT = 32_000_000
 _PATIENCE = 3.0  # seconds for piped input to begin, when -p has the question
 
@@ -36,7 +37,7 @@ async def _turn(settings: Settings, which: str | None, text: str) -> int:
     told: set[object] = set()
 
     def tell(event: AgentEvent) -> None:
-        if isinstance(event, Event) and str(event) and event not in told:
+        if isinstance(event, Event | Silent) and str(event) and event not in told:
             told.add(event)
             complain(str(event))
 
@@ -44,16 +45,19 @@ async def _turn(settings: Settings, which: str | None, text: str) -> int:
         if which is not None:
             await resume(agent, which)
         try:
-            outcome = await (agent.send(text) if text.strip() else agent.carry_on())
+            outcome = await (agent.send(text) if text.strip() else agent.carry_on(whole=True))
         except (FanfoldError, asyncio.CancelledError):
             if agent.conversation:
                 complain(f"saved so far; fanfold chat --resume {agent.conversation} continues")
             raise
+    again = f"fanfold chat --resume {agent.conversation} continues"
     if outcome.reason == "max_turns":
-        again = f"fanfold chat --resume {agent.conversation} continues"
         complain(f"stopped at max_turns ({settings.max_turns:,}); {again}")
         return AT_MAX_TURNS
     say(outcome.text)
+    if outcome.reason != "done":
+        complain(f"{REASONS[outcome.reason]}; {again}")
+        return UNFINISHED
     return 0
 
 

@@ -221,15 +221,20 @@ class _WorkspaceAdmin:
         return self.writing()
 
     def follow(self, run: "Run", wait: bool) -> None:
+        from fanfold.agent.events import Silent
         from fanfold.fleets import runs
 
         if not wait:
             return say(run.id)
         complain(f"waiting for a server (fanfold serve --team) to finish the run {run.id}")
+        silent = False
         while not run.ended:
             time.sleep(_POLL)
             with self.reading() as db:
                 run = runs.find(db, self.operator.workspace, run.id)
+                was_silent, silent = silent, runs.is_silent(db, run)
+            if silent and not was_silent:
+                complain(str(Silent()))
         if run.state == "stopped":
             complain(f"the run stopped: {run.outcome}")
             raise typer.Exit(1)

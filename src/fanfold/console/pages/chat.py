@@ -2,6 +2,8 @@
 
 from aiohttp import web
 
+from fanfold.agent.turn_state import is_finished
+from fanfold.archive.drafts import read_draft
 from fanfold.concurrency import off_loop
 from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
@@ -34,8 +36,8 @@ async def send(chats: Chats, request: PageRequest) -> web.Response:
     # Sent again after a lost connection, a message that did arrive is not added twice.
     if text and text.strip() == user_words(await off_loop(state.item, found.length - 1)):
         text = None
-    await chats.send(request.viewer, found, text)
-    return web.Response(status=204)
+    id = await chats.send(request.viewer, found, text, request.form.get("model", "").strip())
+    return web.Response(status=204) if id == found.id else request.redirect(f"/c/{id}")
 
 
 async def poll(chats: Chats, request: PageRequest) -> web.Response:
@@ -48,9 +50,16 @@ async def poll(chats: Chats, request: PageRequest) -> web.Response:
     now = vars(turn).copy() if turn else None
 
     def render() -> web.Response:
-        unfinished = not running and _is_unfinished(find(request))
+        if running:
+            return request.render("turn.html", turn=now, running=True, state=state)
+        found = (latest := find(request)).conversation
         return request.render(
-            "turn.html", turn=now, running=running, unfinished=unfinished, state=state
+            "turn.html",
+            turn=now if now and now["length"] == found.length else None,  # else it's gone on since
+            running=False,
+            state=latest,
+            unfinished=not is_finished(latest.item(found.length - 1)),
+            draft=request.context.read(lambda db: read_draft(db, found.id)),
         )
 
     return await off_loop(render)
@@ -75,8 +84,3 @@ def _find_chat(request: PageRequest) -> ConversationStatus:
     if not (state := find(request)).is_chat:
         raise InputError("this conversation belongs to another client, so it goes on there")
     return state
-
-
-def _is_unfinished(state: ConversationStatus) -> bool:
-    last = state.item(state.conversation.length - 1)
-    return last.role != "assistant" or last.has("call")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from aiohttp import web
@@ -11,9 +11,10 @@ from fanfold.archive.conversations import read_items
 from fanfold.console import charts
 from fanfold.console.messages import show
 from fanfold.console.site import PageRequest
-from fanfold.console.status import ConversationStatus
+from fanfold.console.status import ConversationStatus, Divider
 from fanfold.engine import View
 from fanfold.errors import InputError
+from fanfold.folding.analysis.speakers import user_words
 from fanfold.items import Item
 
 PER_PAGE = 100
@@ -52,6 +53,7 @@ def history(request: PageRequest) -> web.Response:
         hit=hit,
         query=query,
         dividers=dividers,
+        new_fold=_new_fold(state, items) if end == found.length else None,
         page=(start, end, found.length),
     )
 
@@ -69,11 +71,18 @@ def view(request: PageRequest) -> web.Response:
 
 
 def message(request: PageRequest) -> web.Response:
-    state, position = find(request), int(request.http.match_info["number"]) - 1
-    if not 0 <= position < state.conversation.length:
-        raise web.HTTPNotFound(text="The conversation has no such message.")
+    state, position = _find_message(request)
     shown = show(state.item(position), position, whole=True)
     return request.render("message.html", state=state, message=shown)
+
+
+def unmasked_reply(request: PageRequest) -> web.Response:
+    """Shows a reply's exact words, since a password in example code looks like a real one."""
+    state, position = _find_message(request)
+    if (item := state.item(position)).role != "assistant":
+        raise web.HTTPNotFound(text="That message is not a reply.")
+    words = "\n\n".join(part.text for part in item.parts if part.kind == "text")
+    return request.render("message.html", state=state, message=show(item, position), unmasked=words)
 
 
 def fold(request: PageRequest) -> web.Response:
@@ -108,6 +117,23 @@ def export_view(request: PageRequest) -> web.Response:
     state = find(request)
     preview, name = state.preview, f"fanfold-{state.conversation.id}-view.json"
     return _download(preview.encode(), name)
+
+
+def _new_fold(state: ConversationStatus, newest: Sequence[tuple[object, Item]]) -> Divider | None:
+    """Returns the fold that was made since the user last spoke. Its divider may be far above."""
+    divider = state.divider(len(state.entries)) if state.entries else None
+    if not divider or (since := state.conversation.length - divider.fold.length) > len(newest):
+        return None
+    # The first of these may be the question that the fold was made for.
+    later = newest[len(newest) - since + 1 :]
+    return None if any(user_words(item) for _, item in later) else divider
+
+
+def _find_message(request: PageRequest) -> tuple[ConversationStatus, int]:
+    state, position = find(request), int(request.http.match_info["number"]) - 1
+    if not 0 <= position < state.conversation.length:
+        raise web.HTTPNotFound(text="The conversation has no such message.")
+    return state, position
 
 
 def _render(

@@ -1,6 +1,7 @@
 """Handles compact, undo, pin and delete. Each reaches whichever program serves the conversation."""
 
 import asyncio
+import threading
 
 from aiohttp import web
 
@@ -9,24 +10,48 @@ from fanfold.console.chats import Chats
 from fanfold.console.pages.conversation import find
 from fanfold.console.site import PageRequest
 from fanfold.console.text import digest
-from fanfold.errors import InputError
+from fanfold.errors import InputError, TurnCancelled
 
 
-async def compact(chats: Chats, request: PageRequest) -> web.Response:
-    """Folds the conversation, and finishes even if the person leaves the page."""
-    return await asyncio.shield(_compact(chats, request))
+class Compactions:
+    """Folds conversations on request. One finishes if its page is left, unless it is cancelled."""
+
+    def __init__(self, chats: Chats) -> None:
+        self._chats = chats
+        self._cancelled: dict[tuple[str, str], threading.Event] = {}  # of those under way
+
+    async def start(self, request: PageRequest) -> web.Response:
+        return await asyncio.shield(self._compact(request))
+
+    async def cancel(self, request: PageRequest) -> web.Response:
+        if cancelled := self._cancelled.pop(_key(request), None):
+            cancelled.set()
+        await off_loop(find, request)  # so that a stranger gets the usual answer
+        return web.Response(status=204)
+
+    async def _compact(self, request: PageRequest) -> web.Response:
+        cancelled = self._cancelled.setdefault(key := _key(request), threading.Event())
+        try:
+            state, focus = await off_loop(find, request), request.form.get("focus", "")
+            found = state.conversation
+            if await off_loop(lambda: state.is_chat):
+                outcome = await self._chats.compact(request.viewer, found, focus, cancelled)
+            else:
+                outcome = await off_loop(
+                    request.context.compact, found.id, focus, owner=found.owner, cancelled=cancelled
+                )
+        except TurnCancelled:
+            raise InputError("it was cancelled, so nothing was compacted") from None
+        finally:
+            if self._cancelled.get(key) is cancelled:
+                del self._cancelled[key]
+        if not outcome:
+            raise InputError("the conversation is so short that a fold would free nothing")
+        return request.redirect(f"/c/{found.id}/summary")
 
 
-async def _compact(chats: Chats, request: PageRequest) -> web.Response:
-    state, focus = await off_loop(find, request), request.form.get("focus", "")
-    found = state.conversation
-    if await off_loop(lambda: state.is_chat):
-        outcome = await chats.compact(request.viewer, found, focus)
-    else:
-        outcome = await request.context.acompact(found.id, focus, owner=found.owner)
-    if not outcome:
-        raise InputError("the conversation is so short that a fold would free nothing")
-    return request.redirect(f"/c/{found.id}/summary")
+def _key(request: PageRequest) -> tuple[str, str]:
+    return request.viewer.owner, request.http.match_info["id"]
 
 
 def edit_summary(request: PageRequest) -> web.Response:

@@ -1,5 +1,6 @@
 // Follows a chat's turn: the reply as it is written, and the questions that it asks.
 
+import "./composer.js";
 import { morph, parse, refresh } from "./console.js";
 
 const FRAME = 50; // milliseconds between two updates of a reply
@@ -37,20 +38,17 @@ async function follow() {
   }
   morph(draft, page.getElementById("draft"));
   showDraftOnce();
-  return "running" in controls.dataset;
+  return "running" in controls.dataset ? "running" : "idle";
 }
-
-composer?.elements.text.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  composer.requestSubmit();
-});
 
 if (controls) {
   new MutationObserver(showDraftOnce).observe(messages, { attributes: true });
   document.addEventListener("sent", () => (messages.closest(".scroll").scrollTop = 0));
-  for (;;) {
-    const running = !document.hidden && (await follow().catch(() => false));
-    await pause(running ? FRAME : IDLE);
+  for (let state = "idle"; ; ) {
+    const before = state;
+    state = document.hidden ? state : await follow().catch(() => "unreachable");
+    // The composer's complaint, that a reply is under way or the server is gone, is over.
+    if (before !== state && before !== "idle") composer.querySelector(".error").replaceChildren();
+    await pause(state === "running" && !document.hidden ? FRAME : IDLE);
   }
 }

@@ -30,6 +30,16 @@ document.addEventListener("click", ({ target, detail }) => {
   if (target.closest("[data-closes]")) target.closest("dialog").close();
 });
 
+// Closing a dialog, by its button or by Escape, also cancels the work that it has begun.
+document.addEventListener(
+  "close",
+  ({ target }) => {
+    const form = target.querySelector("form[aria-busy][data-cancel]");
+    if (form) fetch(form.dataset.cancel, { method: "POST" }).catch(() => {});
+  },
+  { capture: true },
+);
+
 // The server acts once for each key (once.py). A form keeps its key until it has succeeded.
 const keys = new WeakMap();
 
@@ -75,6 +85,7 @@ async function send(form, submitter) {
   try {
     const response = await fetch(form.getAttribute("action"), { method: "POST", body });
     signedOut.hidden = response.status !== 401;
+    if (response.ok) form.dispatchEvent(new CustomEvent("accepted", { detail: { body, response } }));
     if (!response.ok) {
       refuse(parse(await response.text()).getElementById("problem").textContent);
     } else if (response.redirected) {

@@ -157,7 +157,11 @@ class SummaryScheduler:
         if not (summariser := self._find(snapshot, by_hand=True)):
             return None
         covers = len(snapshot.history)
-        narrative = self._wait(snapshot, recorder, summariser, covers, focus, cancelled, False)
+        try:
+            narrative = self._wait(snapshot, recorder, summariser, covers, focus, cancelled, False)
+        except TurnCancelled:
+            recorder.emit(Resumed())  # nothing is left to finish, so no status stays
+            raise
         recorder.emit(Resumed())
         return narrative
 
