@@ -27,6 +27,7 @@ DOORS = {
     "replay": ("commands", "replay"),
     "import": ("commands", "import_"),
     "inspect": ("commands", "inspect"),
+    "show": ("commands", "show"),
     "list": ("commands", "list_"),
     "chat": ("chat", "rows"),
     "console": ("console", "rows"),

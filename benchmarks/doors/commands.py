@@ -43,6 +43,15 @@ def import_():
     yield from on_folders("import")
 
 
+def show():
+    for seed, length in enumerate((260, 2_600, 26_000)):  # the longest holds 22 MB
+        (file := Path(f"{length}.jsonl")).write_text(inputs.transcript(length, seed))
+        python("-m", "fanfold", "import", file)
+        for job, refs in {"every message's line, into a pipe": (), "one message": ("m7",)}.items():
+            seconds = timer.typical(python, "-m", "fanfold", "show", "last", *refs)
+            yield Row("show", job, f"{length:,} messages", seconds)
+
+
 def list_():
     for count in (100, 1_000, 10_000):
         with Context.stored() as context:

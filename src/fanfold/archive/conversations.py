@@ -163,12 +163,22 @@ def read_envelope(db: sa.Connection, conversation: Conversation) -> Request:
 def read_request(db: sa.Connection, conversation: Conversation) -> Request:
     """The conversation as its client last sent it."""
     request = read_envelope(db, conversation)
-    history = (
-        translated(decompress(row.data), DIALECTS[row.dialect], request.dialect)
-        for row in _rows(db, conversation, 0, None)
-    )
+    history = _as_last_sent(db, conversation, range(conversation.length))
     request.entries = [*request.entries, *map(msgspec.Raw, history)]
     return request
+
+
+def read_originals(db: sa.Connection, conversation: Conversation, positions: range) -> list[Item]:
+    """Some of the messages of `read_request`, without the work of reading the rest."""
+    dialect = DIALECTS[conversation.dialect]
+    return [read_item(dialect, raw) for raw in _as_last_sent(db, conversation, positions)]
+
+
+def _as_last_sent(db: sa.Connection, conversation: Conversation, span: range) -> Iterator[bytes]:
+    for row in _rows(db, conversation, span.start, span.stop):
+        yield translated(
+            decompress(row.data), DIALECTS[row.dialect], DIALECTS[conversation.dialect]
+        )
 
 
 def is_served(db: sa.Connection, id: str) -> bool:

@@ -42,12 +42,14 @@ def aligned(rows: Sequence[Sequence[str]], columns: str) -> list[str]:
     from rich.cells import cell_len, set_cell_size
 
     def length(cell: str) -> int:
-        return len(cell) if cell.isascii() else cell_len(cell)
+        return len(cell) if cell.removesuffix("…").isascii() else cell_len(cell)
 
-    cells = [
-        [escape_controls(cell).replace("\n", " ").replace("\t", " ") for cell in row]
-        for row in rows
-    ]
+    def flat(cell: str) -> str:
+        if cell.isprintable():
+            return cell
+        return escape_controls(cell).replace("\n", " ").replace("\t", " ")
+
+    cells = [list(map(flat, row)) for row in rows]
     sizes = [max(map(length, column)) for column in zip(*cells, strict=True)]
     if "~" in columns and sizes and (most := width()):
         at = columns.index("~")

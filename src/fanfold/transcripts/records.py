@@ -59,6 +59,11 @@ class Records(RecordSource):
         self._data = _BANNER.sub(b"", data.removeprefix(codecs.BOM_UTF8), 1)
         self.document = _document(self._data)
 
+    @property
+    def opening(self) -> str:
+        """The file's first few characters, for an error message."""
+        return self._data[:12].decode(errors="replace")
+
     def beside(self, name: str) -> Any:
         """Read another JSON file of the same folder, or return None. A damaged one is counted."""
         path = self.path.parent / name

@@ -57,7 +57,7 @@ def refuse_companion(record: Any) -> None:
 def unknown_records(records: Records) -> InputError:
     first = next((value for value, _ in records if isinstance(value, dict | list)), None)
     if first is None and not records.document:
-        return InputError("not a conversation: it isn't JSON in UTF-8")
+        return InputError(f"not a conversation: it isn't JSON in UTF-8 ({records.opening!r}…)")
     if what := _look_up(_OTHER_CONVERSATIONS, first):
         return InputError(f"it is {what}, a format that fanfold doesn't read")
     if records.document and not records.document.value:

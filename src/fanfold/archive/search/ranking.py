@@ -122,7 +122,7 @@ class Ranking:
         credit = 0.0
         around = {key + step: share for step, share in _NEARBY.items()}
         for weight, found in zip(self.weights, matches, strict=True):
-            if key not in found and (near := found.keys() & around):
+            if key not in found and (near := found.keys() & around.keys()):
                 credit += weight * max([around[at] * found[at] for at in near])
         return credit
 

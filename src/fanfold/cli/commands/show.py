@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 
 from fanfold.cli.layout import aligned, heading, paragraph, table, width
@@ -16,7 +17,7 @@ from fanfold.phrases import count, happened, short, span, speaker, stamp
 
 if TYPE_CHECKING:
     from fanfold.archive.records import Conversation
-    from fanfold.engine import View
+    from fanfold.engine import Context, View
     from fanfold.folding.types import Fold
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
@@ -43,8 +44,6 @@ def command(
     database: Database = None,
 ) -> None:
     """Show a conversation's history, its folds and the view that the model gets."""
-    import msgspec
-
     from fanfold.archive.listing import describe
 
     if sum(map(bool, (refs, view, fold, full))) > 1:
@@ -53,39 +52,29 @@ def command(
         raise InputError("--save goes with refs, or alone")
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
-        preview = context.preview(found.id, owner=owner)
+        if refs or full or save:
+            originals = _read_originals(context, found, refs or [])
+            return _print_originals(originals, found, as_json, save)
         folds = context.folds(found.id, owner=owner)
-    items = preview.items
-    if refs or full or save:
-        chosen = [at for text in refs or () for at in _positions(text, len(items))]
-        originals = [(ref(at), items[at]) for at in chosen or range(len(items))]
-        if save:
-            _save_attachments(originals, save, found.id)
-        elif as_json:
-            print_json([msgspec.Raw(item.raw) for _, item in originals])
-        else:
-            _print_in_full(originals)
-            if any(item.has("media") for _, item in originals):
-                complain("--save DIR writes their images and documents as files")
-    elif view and as_json:
+        if fold:
+            return _print_fold(found, folds, fold, as_json)
+        preview = context.preview(found.id, owner=owner)
+    if view and as_json:
         print_json(msgspec.Raw(preview.encode()))
     elif view:
         _print_in_full(_viewed(preview))
-    elif fold:
-        if fold > len(folds):
-            raise InputError(f"there is no fold {fold}: {found.id} has {count(len(folds), 'fold')}")
-        print_json(_describe_fold(folds[fold - 1])) if as_json else say(folds[fold - 1].text)
     elif as_json:
         print_json(
             {
                 **describe(found),
-                "history": [msgspec.Raw(item.raw) for item in items],
+                "history": [msgspec.Raw(item.raw) for item in preview.items],
                 "folds": [_describe_fold(made) for made in folds],
                 "view": msgspec.Raw(preview.encode()),
             }
         )
     else:
         _print_overview(found, preview, folds)
+    return None
 
 
 def _save_attachments(originals: Sequence[tuple[str, Item]], folder: Path, id: str) -> None:
@@ -110,6 +99,41 @@ def _save_attachments(originals: Sequence[tuple[str, Item]], folder: Path, id: s
         else:
             replace_file(path := folder / f"{id}-{name}{attachment.suffix}", attachment.data)
             say(str(path))
+
+
+def _read_originals(
+    context: "Context", found: "Conversation", refs: Sequence[str]
+) -> list[tuple[str, Item]]:
+    """Read the messages with these refs, or else all, each after its ref."""
+    from fanfold.archive.conversations import read_originals
+
+    spans = [_positions(text, found.length) for text in refs] or [range(found.length)]
+    return context.read(
+        lambda db: [
+            (ref(at), item)
+            for positions in spans
+            for at, item in enumerate(read_originals(db, found, positions), positions.start)
+        ]
+    )
+
+
+def _print_originals(
+    originals: list[tuple[str, Item]], found: "Conversation", as_json: bool, save: Path | None
+) -> None:
+    if save:
+        _save_attachments(originals, save, found.id)
+    elif as_json:
+        print_json([msgspec.Raw(item.raw) for _, item in originals])
+    else:
+        _print_in_full(originals)
+        if any(item.has("media") for _, item in originals):
+            complain("--save DIR writes their images and documents as files")
+
+
+def _print_fold(found: "Conversation", folds: Sequence["Fold"], number: int, as_json: bool) -> None:
+    if number > len(folds):
+        raise InputError(f"there is no fold {number}: {found.id} has {count(len(folds), 'fold')}")
+    print_json(_describe_fold(folds[number - 1])) if as_json else say(folds[number - 1].text)
 
 
 def _print_overview(found: "Conversation", preview: "View", folds: Sequence["Fold"]) -> None:
@@ -158,12 +182,20 @@ def _print_history(preview: "View") -> None:
         for at in shown
     ]
     lines = aligned(rows, "<<~>")
+    if not width():  # nothing is left out or dimmed, and one write is far quicker than thousands
+        lines[cut:cut] = [_folded_line(cut)] * (0 < cut < len(items))
+        print("\n".join(lines))
+        return
     for before, at, line in zip([-1, *shown], shown, lines, strict=False):
         if at - before > 1:
             paragraph(f"  ⋮ {count(at - before - 1, 'more message')}", dim=True)
         if cut and before < cut <= at:
-            paragraph(f"  ── {span(0, cut)} are folded ──")
+            paragraph(_folded_line(cut))
         typer.secho(line, dim=at < cut or None)
+
+
+def _folded_line(cut: int) -> str:
+    return f"  ── {span(0, cut)} are folded ──"
 
 
 def _describe_fold(fold: "Fold") -> dict[str, Any]:
