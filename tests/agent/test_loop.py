@@ -1,11 +1,14 @@
 import asyncio
 
+import httpx2
 import pytest
 
-from fanfold.agent.events import Calling, Measured, Text, ToolEnded
+from fanfold.agent import calling, silence
+from fanfold.agent.events import Calling, Measured, Silent, Text, ToolEnded
 from fanfold.agent.failures import ProviderError
 from fanfold.agent.questions import Unattended
 from fanfold.agent.tools import Tool
+from fanfold.archive.drafts import Draft, save_draft
 from fanfold.costs.accounts import SpendingRefused
 from fanfold.events import Compacted, Interrupted, Notice, Summarizing
 from fanfold.prompts import Hooks
@@ -140,6 +143,23 @@ def test_a_cancelled_reply_is_kept_as_far_as_it_got(bench, provider, dialect):
         "First half.\n\n[Unfinished: the reply was stopped before its end.]"
     )
     assert bench.run(agent.send("Again.")).text == "Fine."
+
+
+def test_a_provider_that_never_answers_is_not_called_unreachable(bench, provider, monkeypatch):
+    monkeypatch.setattr(calling, "_TIMEOUT", httpx2.Timeout(0.3, connect=10))
+    monkeypatch.setattr(silence, "SILENT_AFTER", 0.01)
+    provider.script(Reply("Never.", gate=Gate()))
+    with pytest.raises(ProviderError, match="took the request, but then sent nothing"):
+        bench.run(bench.agent().send("Go."))
+    assert (bench.heard(Silent), len(provider.requests)) == ([Silent(), Silent(ended=True)], 1)
+
+
+def test_deleting_a_conversation_erases_its_draft(bench, home):
+    bench.run((agent := bench.agent()).send("Go."))
+    agent.context.write(lambda db: save_draft(db, agent.conversation, Draft(2, "quince5530")))
+    agent.context.delete(agent.conversation)
+    agent.context.write(lambda db: save_draft(db, agent.conversation, Draft(2, "quince5530")))
+    assert not any(b"quince5530" in file.read_bytes() for file in home.glob("archive.db*"))
 
 
 def test_cancelling_during_a_summary_loses_nothing(bench, provider):

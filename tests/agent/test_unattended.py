@@ -153,3 +153,14 @@ def test_a_missing_key_is_named(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "o")
     with pytest.raises(InputError, match="ANTHROPIC_API_KEY is not set"):
         Connection.find(load_settings(model="claude-opus-5"))
+
+
+def test_an_unfinished_reply_fails_and_resuming_prints_the_whole_answer(ask, provider):
+    provider.script(Reply("One, t", stop="length"), Reply("wo, th", stop="length"), "ree.")
+    results = [ask("-p", "Count."), ask("--resume"), ask("--resume")]
+    assert [r[:2] for r in results] == [
+        (1, "One, t\n"),
+        (1, "One, two, th\n"),
+        (0, "One, two, three.\n"),
+    ]
+    assert "cut off at the limit on its length; fanfold chat --resume" in results[0].err

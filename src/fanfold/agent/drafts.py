@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from fanfold.agent.calling import run_to_completion
+from fanfold.archive.database import Archive
 from fanfold.archive.drafts import Draft, save_draft
 from fanfold.concurrency import off_loop
-from fanfold.engine import Context
 from fanfold.errors import ArchiveError
 
 _INTERVAL = 0.25  # seconds between two writes, and so the most text that a crash can lose
@@ -20,8 +20,8 @@ _INTERVAL = 0.25  # seconds between two writes, and so the most text that a cras
 class DraftCheckpoint:
     """Keeps one draft stored while a reply is streamed or a tool call waits for approval."""
 
-    def __init__(self, context: Context, conversation: str | None, position: int) -> None:
-        self._context, self._conversation = context, conversation
+    def __init__(self, archive: Archive, conversation: str | None, position: int) -> None:
+        self._archive, self._conversation = archive, conversation
         self._draft: Draft | None = Draft(position)
         self._changed = asyncio.Event()
         self._stored = False
@@ -68,5 +68,6 @@ class DraftCheckpoint:
     def _write(self) -> None:
         with self._writing:
             if (id := self._conversation) and ((draft := self._draft) or self._stored):
-                self._context.write(lambda db: save_draft(db, id, draft))
+                with self._archive.writing() as db:
+                    save_draft(db, id, draft)
                 self._stored = bool(draft)

@@ -338,7 +338,7 @@ class Agent:
         self.conversation = saved or self.conversation
 
     def _checkpoint(self) -> DraftCheckpoint:
-        return DraftCheckpoint(self.context, self.conversation, len(self.history.entries))
+        return DraftCheckpoint(self.context.archive, self.conversation, len(self.history.entries))
 
     async def _recall(self, arguments: dict[str, Any]) -> str:
         assert self.history.view

@@ -24,7 +24,7 @@ class InteractiveChat:
         self._working: asyncio.Task[None] | None = None
 
     async def run(self, which: str | None) -> None:
-        """`which` names the conversation to resume; empty is the last one."""
+        """Runs the chat until it is ended. `which` names one to resume; empty is the last."""
         self._opening = asyncio.create_task(self._open())
         with suppress(NotImplementedError):  # Windows
             asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
@@ -55,7 +55,7 @@ class InteractiveChat:
                 return
             if text.strip():
                 self._working = asyncio.create_task(self._work(text))
-                with self._keyboard.holding(self._interrupt):
+                with self._keyboard.buffering(self._interrupt):
                     await asyncio.wait([self._working])
                 if not self._working.cancelled():
                     self._working.result()

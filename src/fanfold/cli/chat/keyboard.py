@@ -41,6 +41,8 @@ class _History(InMemoryHistory):
 
 
 class Keyboard:
+    """Reads messages and answers, with completion and input history."""
+
     def __init__(
         self, offered: Callable[[], Mapping[str, str]], earlier: Callable[[], Awaitable[list[str]]]
     ) -> None:
@@ -60,7 +62,7 @@ class Keyboard:
         )
 
     async def message(self, shown: Callable[[], object]) -> str:
-        """Raises EOFError at Ctrl-D, and InterruptedError at Ctrl-C."""
+        """Reads a message. Raises EOFError at Ctrl-D, and InterruptedError at Ctrl-C."""
 
         def after_drawing() -> None:
             asyncio.get_running_loop().call_later(0.05, shown)
@@ -68,7 +70,7 @@ class Keyboard:
         return await self._session.prompt_async(pre_run=after_drawing, handle_sigint=False)
 
     async def choice(self, question: str, answers: Iterable[str], usual: str) -> str:
-        """One of the answers, or the start of one. Ctrl-C stops the turn that asks."""
+        """Reads one of the answers, or the start of one. Ctrl-C stops the turn that asks."""
         session = PromptSession[str](
             input=self._input, output=self._output, interrupt_exception=InterruptedError
         )
@@ -84,7 +86,7 @@ class Keyboard:
                 return found[0]
 
     @contextmanager
-    def holding(self, interrupt: Callable[[], object]) -> Iterator[None]:
+    def buffering(self, interrupt: Callable[[], object]) -> Iterator[None]:
         """Keeps keys off the screen and away from questions, which they could answer by chance."""
         held = get_typeahead(self._input)
 
@@ -104,8 +106,8 @@ class Keyboard:
         finally:
             store_typeahead(self._input, [*held, *get_typeahead(self._input)])
 
-    def lent(self) -> AbstractContextManager[None]:
-        """The terminal as an editor expects to find it."""
+    def cooked_mode(self) -> AbstractContextManager[None]:
+        """Puts the terminal in its normal mode, for an editor."""
         return self._input.cooked_mode()
 
 

@@ -31,7 +31,7 @@ _RECENT = 20
 async def agents(
     settings: Settings, questions: Questions, listener: Listener, notice: Callable[[Notice], object]
 ) -> AsyncIterator[Callable[[], Agent]]:
-    """A way to make agents that share one archive and one set of servers.
+    """Yields a factory for agents that share one archive and one set of servers.
 
     `notice` is called on any thread, and may get one that `listener` also does.
     """
@@ -52,7 +52,7 @@ async def agents(
 
 
 def recent_chats(context: Context) -> Iterator[tuple[str, Request]]:
-    """Ids and histories, the newest first. The proxy's clients write to the same archive."""
+    """Yields the ids and histories of recent chats, newest first, without the proxy's clients."""
     newest = sorted(context.conversations(), key=lambda found: -found.updated)[:_RECENT]
     histories = ((found.id, context.history(found.id)) for found in newest)
     return (pair for pair in histories if is_chat(pair[1]))

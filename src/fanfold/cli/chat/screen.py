@@ -29,7 +29,7 @@ _RESULT_LINES = 4
 _REDRAWN = 4_000  # characters of an unfinished block
 
 
-class _Prose:
+class _MarkdownText:
     def __init__(self, text: str, last_lines: int = 0) -> None:
         self._text, self._last_lines = text, last_lines
 
@@ -63,9 +63,9 @@ class Screen:
         self._live: Live | None = None
         self._spinner = Spinner("dots", style="dim")
         self._status = ""
-        self._unfinished = ""
+        self._open_block = ""
         self._model = ""
-        self._told: set[Notice] = set()
+        self._shown_notices: set[Notice] = set()
 
     def show(self, event: events.AgentEvent) -> None:
         match event:
@@ -73,7 +73,7 @@ class Screen:
                 if role != "main" and model != self._model:
                     self.note(f"{role}: {model}")
                 self._model = model
-                self.wait("")
+                self.spin("")
             case events.Text(text):
                 self._status = ""
                 self._add(text)
@@ -81,7 +81,7 @@ class Screen:
                 if not event.ended:
                     self.note(f"{event} Ctrl-C stops waiting.", "yellow")
             case events.Replied(_, ending):
-                self.rest()
+                self.flush()
                 self._mark(ending)
             case events.ToolAsked(call):
                 self._call(call)
@@ -90,21 +90,21 @@ class Screen:
             case events.Measured():
                 self.measured = event
             case Summarizing() | Summarized() | Resumed():
-                self.wait(str(event))
+                self.spin(str(event))
             case Interrupted():
                 self._status = ""
                 self.note(str(event), "yellow")
             case Compacted():
                 self.note(str(event), "cyan")
-            case Notice() if event not in self._told:
-                self._told.add(event)
+            case Notice() if event not in self._shown_notices:
+                self._shown_notices.add(event)
                 self.note(str(event), "yellow")
 
     def note(self, text: str, style: str = "dim") -> None:
         self.console.print(Text(escape_controls(text), style))
 
-    def prose(self, text: str) -> None:
-        self.console.print(_Prose(text))
+    def markdown(self, text: str) -> None:
+        self.console.print(_MarkdownText(text))
         self.console.print()
 
     def gauge(self) -> None:
@@ -117,7 +117,7 @@ class Screen:
                 self.note(f"> {words}\n", "bold")
             elif item.role == "assistant" and (stored := words_of([item])):
                 text, ending = split_mark(stored)
-                self.prose(text)
+                self.markdown(text)
                 self._mark(ending)
             for part in item.parts:
                 if part.kind == "call":
@@ -125,13 +125,13 @@ class Screen:
                 elif part.kind == "result":
                     self._result(part.text, part.failed)
 
-    def wait(self, status: str) -> None:
+    def spin(self, status: str) -> None:
         """Shows a spinner with this status, until text arrives."""
         self._status = status
         if not self._live:
             self._live = Live(
                 console=self.console,
-                get_renderable=self._moving,
+                get_renderable=self._live_content,
                 transient=True,
                 refresh_per_second=10,
                 redirect_stdout=False,
@@ -141,26 +141,28 @@ class Screen:
             self._live.start()
         self._live.refresh()
 
-    def rest(self) -> None:
+    def flush(self) -> None:
         """Prints what is left of a reply, and stops redrawing."""
-        text, self._unfinished = self._unfinished, ""
+        text, self._open_block = self._open_block, ""
         if self._live:
             self._live.stop()
             self._live = None
         if text.strip():
-            self.prose(text)
+            self.markdown(text)
 
-    def _moving(self) -> RenderableType:
-        if self._unfinished.strip():
-            return _Prose(self._unfinished[-_REDRAWN:], max(1, self.console.height - 2))
+    def _live_content(self) -> RenderableType:
+        if self._open_block.strip():
+            return _MarkdownText(self._open_block[-_REDRAWN:], max(1, self.console.height - 2))
         self._spinner.update(text=Text(self._status, "cyan"))
         return self._spinner
 
     def _add(self, text: str) -> None:
-        self._unfinished += text
-        if "\n" in self._unfinished[-len(text) - 1 :] and (end := _settled(self._unfinished)):
-            done, self._unfinished = self._unfinished[:end], self._unfinished[end:]
-            self.prose(done)
+        self._open_block += text
+        if "\n" in self._open_block[-len(text) - 1 :] and (
+            end := _last_block_start(self._open_block)
+        ):
+            done, self._open_block = self._open_block[:end], self._open_block[end:]
+            self.markdown(done)
 
     def _mark(self, ending: Ending | None) -> None:
         if ending:
@@ -187,7 +189,7 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _settled(text: str) -> int:
+def _last_block_start(text: str) -> int:
     """Returns where the last block begins, outside code. The text before it is final."""
     start = end = 0
     fence, after_blank = "", False

@@ -69,7 +69,7 @@ class ChatSession:
 
     def before_prompt(self) -> None:
         self._show_pending()
-        self.screen.rest()
+        self.screen.flush()
         self.screen.gauge()
 
     async def handle(self, text: str) -> None:
@@ -83,13 +83,13 @@ class ChatSession:
             else:
                 await self.agent.send(text)
         except FanfoldError as error:
-            self.screen.rest()
+            self.screen.flush()
             self.screen.note(capitalized(str(error)), "red")
         except asyncio.CancelledError:
-            self.screen.rest()
+            self.screen.flush()
             self.screen.note("Stopped. Everything so far is saved.", "yellow")
         finally:
-            self.screen.rest()
+            self.screen.flush()
             self._busy = False
         if len(self.agent.history.entries) != length or text.strip() == "/continue":
             self._offer_to_continue()
@@ -99,7 +99,7 @@ class ChatSession:
 
     async def ask(self, question: str, answers: tuple[str, ...] = ("no", "yes")) -> str:
         """Asks the user to choose. Enter gives the first answer."""
-        self.screen.rest()
+        self.screen.flush()
         return await self.keyboard.choice(question, answers, answers[0])
 
     # The agent's questions
@@ -124,7 +124,7 @@ class ChatSession:
     async def strategy(self) -> Choice:
         question = "The window is full. [S]ummarize, [t]runcate or [c]lear? "
         answer = await self.ask(question, ("summarize", "truncate", "clear"))
-        self.screen.wait("")
+        self.screen.spin("")
         return cast(Choice, answer)
 
     def _offer_to_continue(self) -> None:

@@ -55,7 +55,7 @@ async def _compact(chat: OpenChat, focus: str) -> None:
         return
     if not (outcome := await chat.agent.compact(focus)):
         raise InputError("a fold would free nothing yet.")
-    chat.screen.rest()
+    chat.screen.flush()
     before, after = outcome.sizes.before, outcome.sizes.after
     chat.screen.note(f"Compacted: {before:,} → {after:,} tokens, from the next message on.", "cyan")
     if outcome.problem:
@@ -73,9 +73,9 @@ async def _summary(chat: OpenChat, rest: str) -> None:
     narrative = await context.asummary(_id(chat))
     old = narrative.text.strip() if narrative else ""
     if rest != "edit":
-        chat.screen.prose(old or "There is no summary yet. `/compact` asks for one.")
+        chat.screen.markdown(old or "There is no summary yet. `/compact` asks for one.")
         return
-    with chat.keyboard.lent():
+    with chat.keyboard.cooked_mode():
         changed = editor.edit(old, lambda text: context.edit_summary(_id(chat), text))
     chat.screen.note("Saved. Later summaries keep what you wrote." if changed else "Not changed.")
 

@@ -17,10 +17,12 @@ from fanfold.settings import Settings
 
 UNFINISHED, AT_MAX_TURNS = 1, 3  # exit statuses
 _MOST_INPUT = 32_000_000
-_PATIENCE = 3.0  # seconds for piped input to begin, when -p has the question
+_INPUT_TIMEOUT = 3.0  # seconds for piped input to begin, when -p has the question
 
 
 class _Refusing(Unattended):
+    """Refuses each tool that needs approval, and says how to allow it."""
+
     async def approve(self, call: ToolCall) -> bool:
         complain(f"refused the tool {call.name}; --allowed-tools {call.name} would allow it")
         return False
@@ -66,8 +68,8 @@ def _piped(wait: bool) -> str:
         return ""
     # A parent may leave a pipe open that it never writes to.
     with suppress(OSError, ValueError):
-        if not wait and not select.select([sys.stdin], [], [], _PATIENCE)[0]:
-            complain(f"no input came within {_PATIENCE:g} s, so there is only the -p text")
+        if not wait and not select.select([sys.stdin], [], [], _INPUT_TIMEOUT)[0]:
+            complain(f"no input came within {_INPUT_TIMEOUT:g} s, so there is only the -p text")
             return ""
     if len(content := sys.stdin.buffer.read(_MOST_INPUT + 1)) > _MOST_INPUT:
         raise InputError("the input is over 32 MB, which is more than any model's window")

@@ -2,6 +2,7 @@
 
 import "./composer.js";
 import { morph, parse, refresh } from "./console.js";
+import { settle } from "./forms.js";
 
 const FRAME = 50; // milliseconds between two updates of a reply
 const IDLE = 2000;
@@ -33,6 +34,9 @@ async function follow() {
   if (fresh.dataset.saved !== saved) await refresh();
   if (fresh.dataset.version !== version || !controls.querySelector(".error:not(:empty)")) {
     const hadFocus = controls.contains(document.activeElement);
+    // A click that was meant for the last question must not answer this one, however late it is.
+    const question = fresh.querySelector(".question");
+    if (question && !byId(question.id)) settle();
     morph(controls, fresh);
     if (hadFocus && document.activeElement === document.body) composer.elements.text.focus();
   }

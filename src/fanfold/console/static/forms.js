@@ -9,7 +9,7 @@ const NAVIGATION = 10_000; // nothing tells a page that its navigation was stopp
 // page: the second half of a double click would land on whatever has taken the button's place.
 let settling;
 
-function settle(milliseconds) {
+export function settle(milliseconds = SETTLE) {
   clearTimeout(settling);
   sessionStorage.settled = Date.now() + milliseconds;
   document.documentElement.classList.toggle("settling", milliseconds > 0);
