@@ -69,3 +69,14 @@ def test_the_examples_in_the_docs_load(file):
         (example,) = re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
         file.write_text(example)
         assert load_settings().models
+
+
+def test_a_size_that_lacks_its_k_is_not_saved(cli, file):
+    for name in ("budget", "context-limit", "models.qwen.context_limit", "lead_context_limit"):
+        result = cli("config", "set", name, "20")
+        assert (result.status, "20k" in result.err) == (2, True)
+    assert cli("config", "set", "budget", "0").status == 0
+    file.write_text("context_cap = 32  # for the laptop\n")
+    assert "32k" in cli("config").err
+    cli("config", "unset", "context_cap")
+    assert file.read_text() == "# for the laptop\n"

@@ -11,6 +11,7 @@ from fanfold.fleets.definition import Definition
 from fanfold.models.windows import find_window
 from fanfold.server.providers import provider_key
 from fanfold.settings import PROVIDERS, Settings, fields, override, values
+from fanfold.settings.plausible import refuse_slips
 
 
 def upstreams(settings: Settings) -> dict[str, str]:
@@ -43,7 +44,8 @@ def tools_of(
 
 
 def check(settings: Settings, workspace: str, definition: Definition) -> None:
-    """Refuses a definition that names what the server doesn't have."""
+    """Refuses a definition that names what the server doesn't have, or has a slip in a size."""
+    refuse_slips(definition.context)
     check_upstream(settings, definition.upstream)
     tools_of(settings, workspace, definition)
 

@@ -1,6 +1,8 @@
 """Changes values in the settings file and leaves the rest of it as its owner wrote it."""
 
 import os
+import re
+import secrets
 import threading
 from collections.abc import Iterator, Mapping, MutableMapping
 from functools import reduce
@@ -30,7 +32,8 @@ def save_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
         before = {_proper(n): v for n, v in flatten(read_toml(path))} if exists else {}
         checked = check({n: v for n, v in wanted.items() if v is not None or n not in before})
         text = read_text(path) if exists else ""
-        document = tomlkit.parse(text.replace("\r\n", "\n"))
+        removed = [name for name, value in wanted.items() if value is None and name in before]
+        document = tomlkit.parse(_keeping_comments(text.replace("\r\n", "\n"), removed))
         for name in wanted:
             _put(document, name, _for_toml(name, checked.get(name)))
         saved = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
@@ -40,6 +43,17 @@ def save_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: before[name] for name in wanted if before.get(name) not in (None, checked.get(name))
     }
+
+
+def _keeping_comments(text: str, removed: list[str]) -> str:
+    """Replaces the line of each of these values by the comment at its end, if it has one."""
+    import tomlkit
+
+    document, mark = tomlkit.parse(text), secrets.token_hex(16)
+    for name in set(removed) - {"mcp_servers"}:  # which is a table
+        _put(document, name, mark)
+    line = rf'(?m)^([ \t]*+)[^\n{{]*"{mark}"[ \t]*(#.*)$'
+    return re.sub(line, r"\1\2", tomlkit.dumps(document))
 
 
 def _for_toml(name: str, value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from fanfold.cli.options import AsJson, with_settings
-from fanfold.cli.terminal import print_json, say
+from fanfold.cli.terminal import complain, print_json, say
 from fanfold.settings import (
     Settings,
     load_settings,
@@ -14,6 +14,7 @@ from fanfold.settings import (
     save_settings,
     settings_path,
 )
+from fanfold.settings.plausible import refuse_slips, slips
 
 app = typer.Typer()
 Name = Annotated[str, typer.Argument(help="A setting, such as budget or summary.model.")]
@@ -39,11 +40,14 @@ def show(
     name_width, source_width = max(map(len, rows)), max(len(s) for _, s in rows.values())
     for name, (value, source) in rows.items():
         say(f"{name:{name_width}}  {source:{source_width}}  {_written(value)}")
+    for slip in slips({name: value for name, (value, _) in rows.items()}).values():
+        complain(slip)
 
 
 @app.command("set", context_settings={"ignore_unknown_options": True})
 def set_value(name: Name, value: str) -> None:
     """Save a value in the settings file."""
+    refuse_slips({name: value})
     _save({name: value})
 
 
