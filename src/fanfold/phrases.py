@@ -94,6 +94,7 @@ def happened(fold: "Fold", before: "Fold | None") -> str:
     edited = fold.narrative and fold.narrative.edited
     changes = {
         "undone": undone,
+        "budget resumed": fold.resumed and not (before and before.resumed and not undone),
         "pinned": pins - earlier,
         "unpinned": earlier - pins,
         "summary edited": edited and not undone and fold.narrative != (before and before.narrative),

@@ -134,3 +134,69 @@ def test_a_server_killed_during_a_summary(spawn, provider, page):
     expect(page.locator(".message:visible")).to_have_count(4)
     expect(page.locator("#status")).to_be_empty()
     assert SUMMARY in provider.last.fold
+
+
+def test_with_no_key_the_earlier_summary_is_not_passed_off_as_fresh(signed_in, provider, page):
+    server = signed_in(budget=6_000, summary_wait=True)
+    client = Conversation("chat", server.url).user("Fix the importer.").work(20)
+    client.send()
+    client.user("Go on.").work(6).send()
+    earlier = server.context.summary("last")
+    page.goto(server.address())
+    compact(page)
+    told = page.locator("#narrative")
+    expect(told).to_contain_text("The earlier summary")
+    expect(told).to_contain_text("next request asks for it")
+
+    page.get_by_role("button", name="Edit").click()
+    page.locator("#draft-summary").fill(f"{SUMMARY} Never use floats.")
+    page.get_by_role("button", name="Save").click()
+    expect(told).to_contain_text(f"Edited by a person, up to m{earlier.covers}")
+    assert f"Notes up to m{earlier.covers}\n" in server.context.preview("last").fold.text
+    provider.script_summary("The importer is being fixed, and the dates are what is left.")
+    client.ask("And now?")
+    assert "the dates are what is left" in provider.last.fold
+    assert "Never use floats." in provider.last.fold
+    expect(told.get_by_role("heading")).to_have_text("Summary")
+
+
+def test_an_edit_does_not_overwrite_a_summary_that_it_never_showed(folded, page):
+    server, _ = folded
+    page.get_by_role("link", name="Summary").click()
+    page.get_by_role("button", name="Write").click()
+    page.locator("#draft-summary").fill("Mine.")
+    server.context.edit_summary("last", "Written elsewhere.")
+    expect(page.locator("#narrative")).to_contain_text("Written elsewhere.")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#edit .error")).to_contain_text("has changed since you opened it")
+    expect(page.locator("#draft-summary")).to_have_value("Mine.")
+
+
+@pytest.mark.parametrize("requests", [0, 1])
+def test_a_suspended_budget_shows_and_can_be_resumed(folded, provider, page, requests):
+    server, client = folded
+    hint = page.locator("#gauge-hint")
+    expect(hint).to_contain_text("at about 3,")
+    server.context.undo("last")
+    folds = len(server.context.folds("last")) + requests
+    for _ in range(requests):
+        client.user("Go on.").work(8).send()
+    expect(page.locator("#suspended")).to_have_text("Budget suspended")
+    expect(hint).not_to_contain_text("at about 3,")
+    assert len(server.context.folds("last")) == folds
+
+    page.get_by_role("link", name="Settings").click()
+    page.locator("#suspended a").click()
+    page.get_by_role("button", name="Resume the budget").click()
+    expect(page.locator("#suspended")).to_have_count(0)
+    expect(hint).to_contain_text("at about 3,")
+    client.user("Again.").work(8).send()
+    assert provider.last.tokens < 4_000
+
+
+def test_the_terminal_resumes_a_budget_too(folded, cli):
+    server, _ = folded
+    assert "not suspended" in cli("undo", "last", "--resume-budget").err
+    assert "--resume-budget" in cli("undo", "last").out
+    assert cli("undo", "last", "--resume-budget").status == 0
+    assert not server.context.preview("last").fold.suspended

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from support import Conversation
+from support import Conversation, prose
 
 
 def top(page, selector):
@@ -42,6 +42,20 @@ def test_back_from_a_ref_returns_to_the_same_place(folded, page, path, link):
     page.go_back()
     expect(page.locator(link)).to_be_in_viewport()
     assert abs(top(page, link) - before) <= 1
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_hit_deep_in_a_long_result_is_marked_and_scrolled_to(signed_in, page, width):
+    server = signed_in()
+    client = Conversation("chat", server.url).user("Fix the importer.").work(10)
+    client.tool("read", {"path": "a.log"}, f"{prose(3_000)}\n<b>Zebras</b> & co\n{prose(3_000)}")
+    client.work(10).send()
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(f"{server.root}/search?q=zebra")
+    page.locator(".hit a").click()
+    expect(page.locator("#m23 mark")).to_have_text("Zebras")
+    expect(page.locator("#m23 mark")).to_be_in_viewport()
+    expect(page.locator("#m23 pre")).to_contain_text("<b>Zebras</b> & co")
 
 
 def test_a_users_answer_to_a_suggested_command_is_not_its_output(signed_in, page, cli):

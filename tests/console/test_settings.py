@@ -91,3 +91,52 @@ def test_prices_show_their_age_and_are_refreshed(signed_in, provider, page):
     provider.routes["/prices"] = Raw(200, {"data": [model]})
     prices.get_by_role("button").click()
     expect(prices).to_contain_text("Refreshed just now: 1 model.")
+
+
+def test_emptying_a_field_keeps_its_comment(file, signed_in, page):
+    page.goto(signed_in().root + "/settings")
+    save(page, Budget="")
+    assert file.read_text() == WRITTEN.replace("budget = 50000  ", "")
+
+
+def test_a_size_that_lacks_its_k_is_questioned(file, signed_in, page):
+    page.goto(signed_in().root + "/settings")
+    save(page, Budget="20", Every_model="32", Another_model="qwen*", Its_limit="128")
+    for label, meant in (("Budget", "20k"), ("Every model", "32k"), ("Its limit", "128k")):
+        field = page.get_by_label(label, exact=True)
+        expect(field).to_have_accessible_description(re.compile(meant))
+    assert file.read_text() == WRITTEN
+
+
+def test_a_mistake_in_the_file_is_shown_in_the_form_and_put_right_there(file, signed_in, page):
+    server = signed_in()
+    file.write_text(f'threshold = 80\nmax_turns = "many"\n{WRITTEN}key_variable = "sk-a-key"\n')
+    page.goto(server.root + "/settings")
+    expect(page.get_by_label("Threshold")).to_have_value("80")
+    expect(page.get_by_label("Threshold")).to_have_accessible_description(re.compile("from 0 to 1"))
+    assert "sk-a-key" not in page.content()
+    save(page, Threshold="80%", Key_variable="")
+    expect(page.locator(".note[role=alert]")).to_contain_text("That was saved, but")
+    save(page, Max_turns="")
+    expect(page.get_by_role("status")).to_contain_text("Saved")
+    assert server.context.settings.threshold == 0.8
+
+    file.write_text("budget = = 1")
+    save(page, Budget="9k")
+    expect(page.locator(".note[role=alert]")).to_contain_text("is not valid TOML")
+    expect(page.get_by_label("Budget")).to_have_value("9k")
+
+
+def test_the_gauge_follows_a_change_before_the_next_request(file, signed_in, page):
+    server = signed_in()
+    Conversation("chat", server.url).ask("Hello.")
+    page.goto(server.address())
+    hint = page.locator("#gauge-hint")
+    before = hint.text_content()
+    with page.context.new_page() as other:
+        other.goto(server.root + "/settings")
+        save(other, Budget="9k", Every_model="64k")
+        expect(hint).to_contain_text("of 64,000 tokens")
+        expect(hint).to_contain_text("at about 9,")
+        save(other, Budget="50k", Every_model="")
+        expect(hint).to_have_text(before)

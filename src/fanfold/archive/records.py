@@ -8,7 +8,7 @@ import msgspec
 from fanfold.dialects.headers import Session
 from fanfold.items import Item
 
-NoteKind = Literal["pin", "unpin", "compact", "undo", "narrative", "edited", "recalled"]
+NoteKind = Literal["pin", "unpin", "compact", "undo", "resume", "narrative", "edited", "recalled"]
 Purpose = Literal["reply", "summary"]
 Packed = tuple[bytes, str, bytes]  # an original as it is stored: its digest, dialect and data
 

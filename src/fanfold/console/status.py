@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fanfold import phrases
 from fanfold.archive import activity, conversations, deletion, folds, tables
 from fanfold.archive.listing import count_folds, was_sent
-from fanfold.archive.records import Conversation, FoldEntry
+from fanfold.archive.records import Conversation, FoldEntry, Gauge
 from fanfold.costs.usage import UsageReport
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import Request
@@ -83,7 +83,7 @@ class ConversationStatus:
         )
         rows = self._read(lambda db: db.execute(sa.select(*counts)).one())
         parts = found.length, found.updated, found.tokens, *rows, len(self.events)
-        return "-".join(map(str, (*parts, bool(self.status))))
+        return "-".join(map(str, (*parts, bool(self.status), id(self.context.settings))))
 
     @cached_property
     def descendants(self) -> list[Conversation]:
@@ -120,8 +120,16 @@ class ConversationStatus:
         return self.preview.fold if self._moves_cut else self.folding.fold
 
     @property
-    def tokens(self) -> int:
-        return self.preview.tokens if self._moves_cut else self.conversation.tokens
+    def projected(self) -> bool:
+        """Whether the gauge is for the next request, since the latest one's no longer holds."""
+        return self.waiting or self.folding.resized
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        found = self.conversation
+        return (
+            self.preview.gauge if self.projected else Gauge(found.tokens, found.window, found.due)
+        )
 
     @cached_property
     def is_chat(self) -> bool:

@@ -6,6 +6,7 @@ An order for a stored conversation is a note that waits for its next request.
 import secrets
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -27,6 +28,7 @@ from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Compacted, Event, Notice
 from fanfold.folding.types import Fold, Narrative
 from fanfold.models.tokens import count_text
+from fanfold.models.windows import find_window
 from fanfold.settings import override
 from fanfold.upstream import Upstream
 
@@ -47,6 +49,15 @@ class FoldStatus(msgspec.Struct, frozen=True):
 
     fold: Fold | None  # that of its latest request
     orders: Orders
+    resized: bool  # its window, threshold or budget has been changed in the settings since
+
+
+class _Sizes(NamedTuple):
+    """What the settings say of when a conversation folds."""
+
+    window: int
+    threshold: float
+    budget: int | None
 
 
 def status(core: Core, conversation: Conversation) -> FoldStatus:
@@ -57,8 +68,10 @@ def status(core: Core, conversation: Conversation) -> FoldStatus:
         stored = (folds.read_fold(db, entry.handle) for entry in entries)
         fold = next((f for f in stored if f and was_sent(db, conversation, f)), None)
         _, notes = folds.look_up(db, [conversation.head], conversation.id, fold)
-        return FoldStatus(fold, read_orders(fold, notes, lambda name: folds.read_fold(db, name)))
+        orders = read_orders(fold, notes, lambda name: folds.read_fold(db, name))
+        return FoldStatus(fold, orders, then != now)
 
+    then, now = _sizes_then_and_now(core, conversation)
     return core.writer.read(read)
 
 
@@ -68,17 +81,25 @@ def open_stored(
     upstream: Upstream | None = None,
     listener: Callable[[Event], object] | None = None,
 ) -> Preview:
-    """A conversation under its last fold, with the window and budget that it last had."""
+    """A conversation under its last fold, with the window and budget that it last had.
+
+    Those that have been changed in the settings since then are the new ones.
+    """
     request = core.writer.read(lambda db: read_request(db, conversation))
     place = core, request, conversation.owner, upstream or Upstream()
     opened = Preview(*place, stored=conversation, listener=listener)
     snapshot = opened.snapshot
     settings, window = snapshot.settings, conversation.window
-    if settings.chosen("context_limit") or settings.chosen("context_cap"):
+    then, now = _sizes_then_and_now(core, conversation)
+    if then.window != now.window:
+        window = snapshot.window
+    elif settings.chosen("context_limit") or settings.chosen("context_cap"):
         window = min(window, snapshot.window)
     budget = conversation.due - snapshot.to_provider(snapshot.instructions.tokens)
-    if budget > 0 and not settings.chosen("budget"):
-        opened.refresh(settings=override(settings, budget=budget), prices=None)
+    if budget > 0 and not settings.chosen("budget") and then == now:
+        last = status(core, conversation).fold
+        if not (last and last.suspended):  # or `due` says nothing of its budget
+            opened.refresh(settings=override(settings, budget=budget), prices=None)
     opened.refresh(window=window)
     with opened.live.lock:
         opened.live.note_stored(conversation.id)
@@ -186,6 +207,20 @@ def undo(core: Core, conversation: Conversation) -> Preview:
         )
     _note(core, conversation, "undo")
     return preview(core, conversation)
+
+
+def resume_budget(core: Core, conversation: Conversation) -> None:
+    if not status(core, conversation).orders.suspended:
+        raise InputError("the budget is not suspended in this conversation")
+    _note(core, conversation, "resume")
+
+
+def _sizes_then_and_now(core: Core, conversation: Conversation) -> list[_Sizes]:
+    """At the conversation's latest request, and at present."""
+    return [
+        _Sizes(find_window(conversation.model, each).tokens, each.threshold, each.effective_budget)
+        for each in (core.settings_at(conversation.updated), core.settings)
+    ]
 
 
 def _fold_now(opened: Preview, focus: str, narrative: Narrative | None = None) -> bool:

@@ -76,6 +76,7 @@ class FoldBuilder:
             refs,
             narrative=narrative,
             undone=orders.undone or base.undone,
+            resumed=orders.resumed or (base.resumed and not orders.undone),
             by_hand=base.by_hand or not self._snapshot.settings.enabled,
         )
         if decision.strip_thinking is not None:
@@ -162,6 +163,7 @@ class FoldBuilder:
             outside=plan.outside,
             previous=self._base.handle or None,
             undone=False,
+            resumed=False,
             by_hand=bool(self._orders.compact),
         )
         return self._written(fold)

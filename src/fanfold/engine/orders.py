@@ -34,6 +34,7 @@ class Orders(msgspec.Struct):
     compact: CompactOrder | None = None
     narrated: bool = False  # the narrative was written or edited for that compaction
     undone: bool = False
+    resumed: bool = False  # the budget that an undo suspended is to apply again
     restate: bool = False  # the fold's text must change, though not its cut
     continues: bool = False  # the client compacted an earlier conversation into this one
     recalled: tuple[Recalled, ...] = ()  # under the fold in force; the next one drops them
@@ -41,7 +42,21 @@ class Orders(msgspec.Struct):
     @property
     def waiting(self) -> bool:
         """Whether they call for a new fold."""
-        return bool(self.compact or self.undone or self.restate)
+        return bool(self.compact or self.undone or self.resumed or self.restate)
+
+    @property
+    def awaits_narrative(self) -> bool:
+        """Whether a compaction that was ordered has yet to get its fresh narrative."""
+        if not self.compact or self.narrated:
+            return False
+        told = self.narrative
+        return bool(self.focus or not told or told.edited or told.covers < self.compact.length)
+
+    @property
+    def suspended(self) -> bool:
+        """Whether an undo has suspended the budget, or is about to."""
+        held = self.undone or bool(self.base and self.base.suspended)
+        return held and not (self.resumed or self.compact)
 
     @property
     def focus(self) -> str:
@@ -55,7 +70,7 @@ class Orders(msgspec.Struct):
             self.compact = None
         elif self.base:
             self.base = load(self.base.previous) if self.base.previous else None
-            self.undone = True
+            self.undone, self.resumed = True, False
 
 
 def read_orders(
@@ -94,12 +109,13 @@ def read_orders(
                 continue
             case "undo":
                 orders.undo(load)
+            case "resume":
+                orders.resumed = True
             case "edited":
-                orders.narrative, orders.restate = (
-                    edited(orders.narrative, note.text, note.length),
-                    True,
-                )
-                orders.narrated = True
+                # An edit of an earlier narrative is no substitute for a fresh one.
+                orders.narrated = orders.narrated or not orders.narrative
+                orders.narrative = edited(orders.narrative, note.text, note.length)
+                orders.restate = True
         written = Narrative(note.text, note.length) if note.kind == "narrative" else None
         if written:
             orders.narrative = newer(orders.narrative, written)

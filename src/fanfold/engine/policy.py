@@ -151,7 +151,7 @@ def outgrows_a_guess(snapshot: Snapshot) -> bool:
 def messages_until_due(snapshot: Snapshot) -> int | None:
     """How many more messages the view may take, if their number is a trigger."""
     settings, fold, history = snapshot.settings, snapshot.fold, snapshot.history
-    if not settings.trigger_messages or (fold and fold.undone) or snapshot.volatile.churns:
+    if not settings.trigger_messages or (fold and fold.suspended) or snapshot.volatile.churns:
         return None
     opening = fold.text if fold and fold.text else history.items[0].plain()
     summarised = not settings.ledger and opening.startswith(settings.marker)
@@ -173,7 +173,7 @@ def _is_due(snapshot: Snapshot) -> bool:
     if (
         not follows_prices(snapshot.settings)
         or tokens >= limits.threshold
-        or (fold and fold.undone)
+        or (fold and fold.suspended)
     ):
         return tokens >= limits.due
     if tokens < limits.due * timing.EARLY:

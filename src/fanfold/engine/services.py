@@ -55,6 +55,7 @@ class Services:
 
     def __init__(self, settings: Settings, archive: Archive) -> None:
         self._adopt(settings)
+        self._replaced: list[tuple[float, Settings]] = []  # each with the time when it was
         self.archive = archive
         self.writer = ArchiveWriter(archive)
         self.worker = BackgroundWorker(self._index)
@@ -105,7 +106,13 @@ class Services:
         """Reads the settings file again. Flags and arguments still win."""
         now = self.settings
         given = [name for name, source in now.sources.items() if source.layer is Layer.GIVEN]
-        self._adopt(load_settings(**{name: now.value(name) for name in given}))
+        if (new := load_settings(**{name: now.value(name) for name in given})) != now:
+            self._replaced.append((time.time(), now))
+            self._adopt(new)
+
+    def settings_at(self, moment: float) -> Settings:
+        """The settings that this program had then, or else those that it began with."""
+        return next((old for until, old in self._replaced if until > moment), self.settings)
 
     def settings_for(self, upstream: Upstream) -> Settings:
         return self._on_subscription if upstream.subscription else self.settings

@@ -103,7 +103,7 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
         fixed = self.instructions.tokens + (count_state(self.fold) if self.fold else 0)
         growth = self.growth if follows_prices(self.settings) else None
         found = self._limits(self.to_provider(fixed), growth)
-        if self.fold and self.fold.undone:
+        if self.fold and self.fold.suspended:
             return found
         if self.volatile.churns:
             return replace(found, due=found.threshold)
@@ -162,7 +162,7 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     def _limits(self, instructions: int, growth: Growth | None) -> Limits:
         sizes = self.window, self.request.reply_room(), instructions
         found = find_limits(self.settings, *sizes, self.prices, growth, self.client_limit)
-        if self.fold and self.fold.undone:  # which suspends the budget
+        if self.fold and self.fold.suspended:
             past = self.fold.after >= found.threshold
             return replace(found, due=found.fits if past else found.threshold)
         return found

@@ -131,6 +131,10 @@ class StoredConversations:
         """Go back one fold, and suspend the budget. Returns the view that results."""
         return View(controls.undo(self._core, self.conversation(which, owner=owner)))
 
+    def resume_budget(self, which: Which, *, owner: str | None = None) -> None:
+        """Put the budget that an undo suspended back in force."""
+        controls.resume_budget(self._core, self.conversation(which, owner=owner))
+
     # Deleting
 
     def descendants(self, which: Which, *, owner: str | None = None) -> list[Conversation]:

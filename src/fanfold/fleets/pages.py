@@ -16,6 +16,7 @@ from fanfold.archive.records import Conversation
 from fanfold.archive.spending import set_limit
 from fanfold.console import Link, PageRequest
 from fanfold.console.messages import show
+from fanfold.console.pages.conversation import PER_PAGE, page_range
 from fanfold.fleets import catalog, memory, resources, runs, setup_records
 from fanfold.fleets.definition import OPTIONS, Definition, read_definition
 from fanfold.settings import values
@@ -27,8 +28,6 @@ from fanfold.team.spend import form_limit
 from fanfold.team.team import Team
 
 Page = Callable[[PageRequest, sa.Connection, Person], web.Response]
-
-_PER_PAGE = 100
 
 
 def add_page(team: Team, method: str, path: str, page: Page, rule: Rule = Rule.MEMBER) -> None:
@@ -167,8 +166,7 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
         return web.Response(status=204)
     if one and not (re.fullmatch(r"[0-9]{1,9}", one) and 0 < int(one) <= length):
         raise NotFound("the run has no such message")
-    start = max(0, (int(one) if one else request.number("from") or length - _PER_PAGE + 1) - 1)
-    end = min(length, start + (1 if one else _PER_PAGE))
+    start, end = (int(one) - 1, int(one)) if one else page_range(request, length)
     items = conversations.read_items(db, found, start, end) if found else []
     return request.render(
         "run.html",
@@ -179,7 +177,7 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
         folds=len(folds.list_folds(db, found)) if found else 0,
         messages=[show(item, at, whole=bool(one)) for at, (_, item) in enumerate(items, start)],
         page=(start, end, length),
-        size=_PER_PAGE,
+        size=PER_PAGE,
         whole=bool(one),
         stamp=stamp,
     )

@@ -75,16 +75,19 @@ def in_parts(passages: Sequence[str], size: int, most: int) -> list[str]:
     return _packed(passages, size, share)
 
 
-def edited(current: Narrative | None, text: str, covers: int) -> Narrative:
-    """A person's version of a narrative. The sentences that no model wrote are their own."""
+def edited(current: Narrative | None, text: str, length: int) -> Narrative:
+    """A person's version of a narrative. The sentences that no model wrote are their own.
+
+    It reaches no further into the history than the narrative that it was made from.
+    """
     generated = set(_said(current.text)) - set(_said(current.own)) if current else set()
     own = (said for said in _said(text) if said not in generated and said != _OWN)
-    return Narrative(text, covers, True, "\n".join(own))
+    return Narrative(text, current.covers if current else length, True, "\n".join(own), length)
 
 
 def newer(current: Narrative | None, other: Narrative) -> Narrative:
     """The later of two. One that was begun before a person's edit does not replace it."""
-    if current and other.covers < current.covers + current.edited:
+    if current and other.covers < max(current.covers, current.edited_at) + current.edited:
         return current
     return keeping(current, other)
 

@@ -15,6 +15,7 @@ class Narrative(msgspec.Struct, frozen=True):
     covers: int  # how many messages of the history it was written from
     edited: bool = False  # a person wrote or changed it
     own: str = ""  # the sentences that a person wrote, which later narratives keep
+    edited_at: int = 0  # the history's length then
 
 
 class FoldSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -110,6 +111,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
 
     previous: str | None = None  # the fold that an undo goes back to
     undone: bool = False  # made by an undo, which suspends the budget
+    resumed: bool = False  # a person has since put the budget back in force
     by_hand: bool = False  # a person asked for it, so it applies even with folding switched off
     continues: bool = False  # its handle also reaches what the client itself has compacted
     last_note: int = 0  # notes up to this one have taken effect
@@ -120,6 +122,11 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     before: int = 0  # the request's size in the provider's tokens, without this fold and with it
     after: int = 0
     saved: int = 0  # by this fold and all before it
+
+    @property
+    def suspended(self) -> bool:
+        """Whether the budget is suspended."""
+        return self.undone and not self.resumed
 
     @property
     def halves(self) -> tuple[str, str]:

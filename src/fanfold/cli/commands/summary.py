@@ -6,7 +6,7 @@ from fanfold.cli import editor
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.stored import NEXT_REQUEST, open_archive
-from fanfold.cli.terminal import print_json, say
+from fanfold.cli.terminal import complain, print_json, say
 from fanfold.items import ref
 
 
@@ -23,6 +23,8 @@ def command(
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         narrative = context.summary(found.id, owner=owner)
+        if context.status(found).orders.awaits_narrative and context.settings.summary.enabled:
+            complain("a fresh narrative comes with the conversation's next request")
         if edit:
             old = narrative.text.strip() if narrative else ""
             if editor.edit(old, lambda text: context.edit_summary(found.id, text, owner=owner)):

@@ -33,6 +33,7 @@ def add_pages(console: Console, chats: Chats | None = None) -> None:
     console.post("/c/{id}/compact/cancel", compactions.cancel)
     console.post("/c/{id}/summary", orders.edit_summary)
     console.post("/c/{id}/undo", orders.undo)
+    console.post("/c/{id}/resume", orders.resume_budget)
     console.post("/c/{id}/pin", orders.pin)
     console.post("/c/{id}/unpin", orders.unpin)
     console.post("/c/{id}/delete", partial(orders.delete, chats))

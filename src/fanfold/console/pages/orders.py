@@ -55,9 +55,15 @@ def _key(request: PageRequest) -> tuple[str, str]:
 
 
 def edit_summary(request: PageRequest) -> web.Response:
-    found, text = find(request).conversation, request.form.get("text", "")
+    state, text = find(request), request.form.get("text", "")
+    found, current = state.conversation, state.folding.orders.narrative
     if not text.strip():
         raise InputError("the summary is empty, so nothing was changed")
+    if request.form.get("seen") not in (None, digest(current.text if current else "")):
+        raise InputError(
+            "the summary has changed since you opened it, so nothing was saved. "
+            "Copy what you added, and reload the page to edit the new one"
+        )
     request.context.edit_summary(found.id, text, owner=found.owner)
     return web.Response(status=204)
 
@@ -66,6 +72,12 @@ def undo(request: PageRequest) -> web.Response:
     found = find(request).conversation
     request.context.undo(found.id, owner=found.owner)
     return request.redirect(f"/c/{found.id}")
+
+
+def resume_budget(request: PageRequest) -> web.Response:
+    found = find(request).conversation
+    request.context.resume_budget(found.id, owner=found.owner)
+    return request.redirect(f"/c/{found.id}/summary")
 
 
 def pin(request: PageRequest) -> web.Response:

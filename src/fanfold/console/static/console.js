@@ -63,12 +63,15 @@ export async function refresh() {
 }
 
 function update(page) {
-  for (const old of document.querySelectorAll("[data-live]")) {
+  for (const old of document.querySelectorAll("[data-live]:not(dialog[open] *)")) {
     const fresh = page.getElementById(old.id);
     if (fresh) morph(old, fresh);
   }
   document.title = page.title;
-  document.body.dataset.stamp = page.body.dataset.stamp;
+  // What is in an open dialog stays as it is, and catches up afterwards.
+  if (!document.querySelector("dialog[open] [data-live]")) {
+    document.body.dataset.stamp = page.body.dataset.stamp;
+  }
 }
 
 async function poll() {

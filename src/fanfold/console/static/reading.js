@@ -26,7 +26,7 @@ export function firstToKeep() {
 }
 
 export function keepingPlace(change) {
-  const before = messages && !following() && place();
+  const before = messages && !following() && scroller.scrollTop !== 0 && place();
   change();
   if (before) returnTo(before);
 }
