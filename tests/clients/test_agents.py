@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from support import Raw, Reply, Usage, render
-from support.agents import CLAUDE, CODEX, CODEX_QUIET, MINI, OPENCODE, PI, TASK, Model
+from support.agents import CLAUDE, CODEX, CODEX_QUIET, GEMINI, MINI, OPENCODE, PI, TASK, Model
 from support.doors import FANFOLD
 from support.wire import text_of
 
@@ -25,6 +25,7 @@ AGENTS = {
     "opencode on messages": replace(OPENCODE, arguments=["run", "-m", SONNET]),
     "pi on chat": PI,
     "pi on messages": replace(PI, arguments=["--model", "anthropic/claude-opus-5-5", "-p"]),
+    "gemini": GEMINI,
     "mini": MINI,
 }
 

@@ -19,6 +19,13 @@ USAGE = b'{"usage":{"prompt_tokens":900,"input_tokens":900,"completion_tokens":1
 TOOL = {"type": "function", "name": "deploy"}
 PAGE = {"content": {"type": "document", "source": {"type": "text", "data": "Green."}}}
 RARER = {
+    "gemini": [
+        {
+            "role": "model",
+            "parts": [{"executableCode": {"code": "1"}}, {"text": "", "thought": True}],
+        },
+        {"parts": {"file_data": {"mime_type": "application/pdf", "file_uri": "gs://a/b"}}},
+    ],
     "chat": [
         {"role": "assistant", "content": "Hm.", "reasoning_details": [{"format": "anthropic"}]},
         {"role": "user", "content": [{"type": "file", "file": {"file_data": "JVBERi0x"}}]},
@@ -69,12 +76,14 @@ def still_works(context):
 def varied(dialect, opening):
     client = Conversation(dialect, cache=True, stream=True, max_tokens=500, max_output_tokens=500)
     client.user(opening, image=png(8, 8)).tool("bash", {"command": "ls"}, "a.py", thinking="Hm.")
-    client.add({"role": "system", "content": "Be brief."}).work(1, 20)
+    brief = {"parts": [{"text": "Be brief."}]} if dialect == "gemini" else {"content": "Be brief."}
+    client.add({"role": "system", **brief}).work(1, 20)
     client.add(*RARER[dialect]).user("Go on.").work(1, 2500)
     return client.tool("write", {"path": "a.py", "content": "x"}, "ok", thinking="So.").body()
 
 
 @rounds(40, 2000)
+@pytest.mark.parametrize("dialect", RARER)
 def test_any_value_anywhere_in_a_request(context, dialect, rounds):
     chance, body = random.Random(0), varied(dialect, "OPENING")
     assert b"[fanfold" in exchanged(context, dialect, json.dumps(body).encode())
@@ -98,6 +107,7 @@ def test_any_shape_in_the_settings_that_outlive_a_cut(context, dialect):
 
 
 @rounds(30, 1500)
+@pytest.mark.parametrize("dialect", RARER)
 def test_any_damage_to_a_requests_bytes(context, dialect, rounds):
     chance, body = random.Random(0), json.dumps(varied(dialect, "OPENING")).encode()
     for number in range(rounds):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support import Call, Conversation, Reply, png, prose
+from support import DIALECTS, Call, Conversation, Reply, png, prose
 from support.wire import after_instructions, text_of
 
 STEPS = 70
@@ -34,7 +34,7 @@ def extend(branch, rng, tag):
             return
     picture = png(8, 8, rng.random()) if rng.random() < 0.05 else None
     client.user(f"Please handle {tag} now.", picture)
-    if rng.random() < 0.08:
+    if rng.random() < 0.08 and client.dialect != "gemini":  # which has no such role
         client.add({"role": "system", "content": f"Setting {tag} is on."})
 
 
@@ -61,6 +61,7 @@ def check_refs(context, request, history):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dialect", [*DIALECTS, "gemini"])
 def test_every_view_fits_is_valid_extends_and_resolves(serve, provider, dialect, seed):
     rng = random.Random(f"{dialect} {seed}")
     provider.window = window = rng.choice([4096, 6000, 8000])

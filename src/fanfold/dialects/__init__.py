@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold.dialects.base import Dialect, Endpoint, ToolCall, ToolResult
 from fanfold.dialects.chat import OPENAI, OPENROUTER, Chat
+from fanfold.dialects.gemini import Gemini
 from fanfold.dialects.messages import ANTHROPIC, Messages
 from fanfold.dialects.ollama import Ollama
 from fanfold.dialects.responses import Responses
@@ -13,6 +14,7 @@ from fanfold.dialects.values import Json
 __all__ = [
     "CHAT",
     "DIALECTS",
+    "GEMINI",
     "MESSAGES",
     "OLLAMA",
     "RESPONSES",
@@ -23,9 +25,9 @@ __all__ = [
     "ToolResult",
 ]
 
-CHAT, MESSAGES, OLLAMA, RESPONSES = Chat(), Messages(), Ollama(), Responses()
+CHAT, GEMINI, MESSAGES, OLLAMA, RESPONSES = Chat(), Gemini(), Messages(), Ollama(), Responses()
 # In the order in which they get to recognise a message: Ollama's would pass for Chat's.
-DIALECTS: dict[str, Dialect] = {d.name: d for d in (OLLAMA, CHAT, MESSAGES, RESPONSES)}
+DIALECTS: dict[str, Dialect] = {d.name: d for d in (OLLAMA, CHAT, MESSAGES, RESPONSES, GEMINI)}
 
 DEFAULT_DIALECT: Dialect = CHAT
 # Those that a setting may name, for fanfold's own calls.

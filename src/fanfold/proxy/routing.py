@@ -8,7 +8,7 @@ from fanfold.dialects import find_endpoint
 from fanfold.settings import PROVIDERS
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
-_ALWAYS_NAMED = ("openai", "anthropic")
+_ALWAYS_NAMED = ("openai", "anthropic", "gemini")
 _VENDORS = PROVIDERS | {"chatgpt": "https://chatgpt.com/backend-api/codex"}
 _DESTINATION = re.compile(r"(https?)/([^/?@]+)(/[^?]*)(\?.*)?")
 
@@ -99,6 +99,8 @@ def join(base: str, target: str) -> str:
     address = address.rstrip("/")
     if target.startswith(("/v1/", "/api/")):  # the latter is Ollama's own
         address = address.removesuffix("/v1")
+    elif target.startswith("/v1beta/"):
+        address = address.removesuffix("/v1beta")
     return address + target + (("&" if "?" in target else "?") + query if query else "")
 
 

@@ -7,12 +7,13 @@ import msgspec
 
 from fanfold.errors import InputError
 from fanfold.plugins.files import HOOKUP_VARIABLE
-from fanfold.proxy.clients import claude, codex, generic, goose, opencode, pi
+from fanfold.proxy.clients import claude, codex, gemini, generic, goose, opencode, pi
 from fanfold.proxy.clients.launch import Launch
 
 _CLIENTS: dict[str, Callable[[Launch], None]] = {
     "claude": claude.configure,
     "codex": codex.configure,
+    "gemini": gemini.configure,
     "goose": goose.configure,
     "mini": generic.configure_mini,
     "opencode": opencode.configure,
