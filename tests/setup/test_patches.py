@@ -41,9 +41,9 @@ FILES = {
     "yaml": [
         "theme: dark",
         "---\n# mine\ntheme:   'dark'  # why\nenv:\n    url: old # was\n# the end\n",
-        "env:\nservers: {}\ntheme: dark\n...\n",
+        "env:\nallow: [a]\nservers: {}\ntheme: dark\n...\n",
         "theme: dark\nservers:\n  é:\n    args:\n    - a\n    text: |\n      b\n\nenv: {a: 1}\n",
-        "base: &b {x: 1}\ntheme: dark\nservers:\n  a: *b\n",
+        "base: &b {x: 1}\ntheme: dark\nallow:\n- a\nservers:\n  a: *b\n",
         '{"theme": "dark"}\n',
     ],
 }
@@ -58,7 +58,7 @@ CASES = [(kind, text) for kind, texts in FILES.items() for text in texts]
 def patched(kind, text):
     path = Path(f"settings.{kind}")
     changes = [SetKey(path, ("env", "url"), URL), SetKey(path, ("servers", "fanfold"), SERVER)]
-    changes += [SetKey(path, ("top",), URL), *[AddItem(path, ("allow",), "x")] * (kind == "json")]
+    changes += [SetKey(path, ("top",), URL), *[AddItem(path, ("allow",), "x")] * (kind != "toml")]
     return path, make_patch(path, text, changes)
 
 

@@ -16,7 +16,7 @@ from fanfold.errors import FanfoldError, InputError
 
 # In the order of `fanfold --help`, under these headings.
 COMMANDS = {
-    "Use it": ("run", "serve", "chat", "ui", "mcp"),
+    "Use it": ("on", "off", "doctor", "run", "serve", "chat", "ui", "mcp"),
     "Try it on files": ("replay", "compact", "inspect", "import"),
     "Look at conversations": ("list", "show", "search", "usage", "status", "export"),
     "Change a conversation": ("pin", "unpin", "summary", "undo", "here", "delete", "prune"),

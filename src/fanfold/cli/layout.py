@@ -21,11 +21,15 @@ def heading(text: str) -> None:
     typer.secho(escape_controls(text), bold=True)
 
 
-def paragraph(text: str, dim: bool = False) -> None:
+def paragraph(text: str, dim: bool = False, hanging: int = 0) -> None:
     text, columns = escape_controls(text), width()
     if columns:
         text = textwrap.fill(
-            text, min(columns, 100), break_long_words=False, break_on_hyphens=False
+            text,
+            min(columns, 100),
+            break_long_words=False,
+            break_on_hyphens=False,
+            subsequent_indent=" " * hanging,
         )
     typer.secho(text, dim=dim or None)
 

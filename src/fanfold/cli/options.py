@@ -11,6 +11,7 @@ import typer
 from fanfold.settings import fields
 
 LOCAL = "local"
+DEFAULT_PORT = 8787
 
 Id = Annotated[
     str, typer.Argument(metavar="ID", help="A conversation's id, the start of it, or `last`.")
@@ -19,6 +20,12 @@ Owner = Annotated[str, typer.Option(metavar="NAME", help="Whose conversations to
 Database = Annotated[str | None, typer.Option(metavar="PATH", help=fields()["database"].help)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+Clients = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[CLIENT]...", help="claude, codex, opencode, pi, goose or gemini; otherwise all."
+    ),
+]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the request here.")
 ]

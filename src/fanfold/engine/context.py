@@ -82,6 +82,11 @@ class Context(StoredConversations):
         archive = settings.database or home() / "archive.db"
         return cls(archive=archive, summariser=summariser, settings=settings)
 
+    @property
+    def summarising(self) -> bool:
+        """Whether a narrative is being written in the background."""
+        return self._core.summaries.busy
+
     def reload(self) -> None:
         """Read the settings file again. Flags and arguments still win."""
         self._core.reload()

@@ -32,14 +32,19 @@ class Router:
         return (_VENDORS | self._named)[name]
 
     def add(
-        self, base: str, suffix: str = "", alias: str | None = None, for_logins: str | None = None
+        self,
+        base: str,
+        suffix: str = "",
+        alias: str | None = None,
+        for_logins: str | None = None,
+        name: str | None = None,
     ) -> str:
         """Registers an upstream, and returns the path to give a client for it.
 
         The path ends in `suffix`, or in an `alias` that stands for it. A ChatGPT login may have an
         address of its own.
         """
-        name = f"upstream-{len(self._named)}"
+        name = name or f"upstream-{len(self._named)}"
         self._named[name] = base
         if alias:
             self._aliases[name] = alias, suffix

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
@@ -16,12 +17,13 @@ from fanfold.proxy.routing import LOOPBACK_HOSTS, Router, foreign_host
 
 HOST = "127.0.0.1"
 RELAYED = "relayed"  # the name of the route that takes every path but fanfold's own
+_BACKLOG = 1024
 
 
 @asynccontextmanager
 async def running(
     context: Context,
-    port: int = 0,
+    port: int | socket.socket = 0,
     extend: Callable[[web.Application], None] | None = None,
     *,
     router: Router | None = None,
@@ -50,15 +52,22 @@ async def running(
     )
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, host, port, backlog=1024).start()
-        except OSError as error:
-            raise InputError(f"can't listen on port {port} of {host}: {error.strerror}") from error
-        context.warm_up()
+        if isinstance(port, socket.socket):  # a service, which stays small until it has to count
+            await web.SockSite(runner, port, backlog=_BACKLOG).start()
+        else:
+            await _listen(runner, host, port)
+            context.warm_up()
         yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
     finally:
         await runner.cleanup()
         await relay.close()
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+    try:
+        await web.TCPSite(runner, host, port, backlog=_BACKLOG).start()
+    except OSError as error:
+        raise InputError(f"can't listen on port {port} of {host}: {error.strerror}") from error
 
 
 async def until_stopped() -> None:

@@ -22,6 +22,7 @@ from fanfold.server.refusals import explain, refusal
 from fanfold.server.settings import allowed_hosts, check_token
 from fanfold.server.token_gate import TokenGate
 from fanfold.settings import Settings
+from fanfold.setup.gate import SetupGate
 
 
 class Addresses(NamedTuple):
@@ -56,7 +57,10 @@ async def serving_plain(context: Context, port: int = 0) -> AsyncIterator[Addres
             add(method, f"{ROOT}/admin{path}", _checked(handler, gate.check_admin))
         console.mount(app)
 
-    guards = [monitor.watch, gate.guard if shared else only_local]
+    guards = [
+        monitor.watch,
+        *([gate.guard] if shared else [only_local, SetupGate(settings.upstreams).admit]),
+    ]
     async with running(context, port, mount, host=settings.host, guards=guards) as url:
         yield Addresses(url, f"{url}{ROOT}/?open=${variable}" if shared else access.link(url))
 

@@ -17,7 +17,7 @@ class SetKey:
 
 @dataclass(frozen=True)
 class AddItem:
-    """Adds an item to a list in a JSON file, unless the list has it."""
+    """Adds an item to a list in a JSON or YAML file, unless the list has it."""
 
     path: Path
     keys: tuple[str, ...]

@@ -78,6 +78,7 @@ async def _supervise(
     from fanfold.proxy.clients import Launch, configure
     from fanfold.proxy.routing import Router
     from fanfold.proxy.server import running
+    from fanfold.setup.switch import see_through
 
     summary, router = RunSummary(context), Router(context.settings.upstreams, upstream)
     console, link = local_console(context)
@@ -93,6 +94,7 @@ async def _supervise(
                 upstream,
                 **choices,
             )
+            see_through(launch)
             configure(launch)
             for note in filter(None, (launch.warning, *launch.notes)):
                 complain(note)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.logs import log_as_json, start_log
-from fanfold.cli.options import with_settings
+from fanfold.cli.options import DEFAULT_PORT, with_settings
+from fanfold.errors import FanfoldError
 from fanfold.settings import load_settings, without_secrets
 
 if TYPE_CHECKING:
     from fanfold.engine import Context
 
-DEFAULT_PORT = 8787
+IDLE_SECONDS = 120
 
 log = logging.getLogger("fanfold")
 
@@ -25,15 +26,38 @@ def command(
         bool, typer.Option("--team", help="Serve workspaces: every request needs a person's key.")
     ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
+    service: Annotated[
+        bool, typer.Option("--service", help="As `fanfold on` runs it: on an inherited socket.")
+    ] = False,
+    idle: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="When --service ends by itself.")
+    ] = IDLE_SECONDS,
 ) -> None:
     """Run the proxy and the console, on loopback unless --host says otherwise."""
     from fanfold.cli.serving import run
 
     start_log(verbose)
+    if service:
+        return run(_run_service(given, idle))
     settings = load_settings(**given, team=team or None)
     if settings.log_format == "json":
         log_as_json()
-    run(_open({**given, "team": team or None}, port))
+    return run(_open({**given, "team": team or None}, port))
+
+
+async def _run_service(given: dict[str, Any], idle: float) -> None:
+    from fanfold.engine import Context
+    from fanfold.server.service import serve_fault, serve_until_idle
+    from fanfold.setup.managers import inherited_socket
+
+    listener = inherited_socket()
+    try:
+        context = Context.stored(**given)
+    except FanfoldError as fault:
+        return await serve_fault(listener, fault)
+    with context:
+        gc.freeze()
+        return await serve_until_idle(context, listener, idle)
 
 
 async def _open(given: dict[str, Any], port: int) -> None:

@@ -94,6 +94,10 @@ class SummaryScheduler:
         self._on_local_servers = weakref.WeakKeyDictionary[Recorder, str]()  # requests, and where
         self._closed = False
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
     def request_arrived(self, snapshot: Snapshot, recorder: Recorder) -> None:
         """Cancels background calls to the same local server, which does one thing at a time."""
         if snapshot.server:

@@ -30,7 +30,7 @@ _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.js
 def configure(launch: Launch) -> None:
     settings, files, state = _given_settings(launch), read_files(launch), read_state(launch)
     layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
-    policy = None if _first_value(layers, "env", _URL) else find_policy(launch, state)
+    policy = None if first_value(layers, "env", _URL) else find_policy(launch, state)
     if policy is not None and launch.proxied and not launch.agreed:
         _keep_policy(launch, policy)
     if launch.proxied:
@@ -39,8 +39,8 @@ def configure(launch: Launch) -> None:
         launch.environment |= variables
         table(settings, "env")[_URL] = variables[_URL]
     elif nested(read_json(user_file(launch)), "env", _URL) in tuple(launch.originals):
-        table(settings, "env")[_URL] = _first_value(layers, "env", _URL) or ""
-    if not _first_value(layers, "statusLine"):
+        table(settings, "env")[_URL] = first_value(layers, "env", _URL) or ""
+    if not first_value(layers, "statusLine"):
         settings["statusLine"] = status_line(launch.hookup)
     for name, content in claude_plugin(launch.hookup, supplies_folds=not launch.proxied).items():
         launch.write(f"plugin/{name}", content.encode())
@@ -60,13 +60,14 @@ def configure(launch: Launch) -> None:
 
 def redirect(launch: Launch, layers: list[Json], policy: Json | None) -> dict[str, str]:
     """The variables that point it at the proxy. `layers` has its settings, the strongest first."""
-    own = _first_value(layers, "env", _URL) or nested(policy, "env", _URL)
+    own = first_value(layers, "env", _URL) or nested(policy, "env", _URL)
     if policy is not None:
-        launch.warning = _policy_warning(policy)
+        launch.warning = policy_warning(policy)
     _set_client_limit(launch, layers)
     variables = {_URL: launch.proxied_url(own, "anthropic")}
     # It is on by default only at Anthropic's own address.
-    if not (own or launch.upstream or _first_value(layers, "env", _TOOL_STREAMING)):
+    at_vendor = not launch.upstream and own in (None, launch.router.vendor("anthropic"))
+    if at_vendor and first_value(layers, "env", _TOOL_STREAMING) in (None, "1"):
         variables[_TOOL_STREAMING] = "1"
     return variables
 
@@ -77,7 +78,7 @@ def added_rules(policy: Json | None) -> dict[str, list[Any]]:
     return {**kept, "allow": ["mcp__fanfold"]}
 
 
-def _policy_warning(policy: Json) -> str:
+def policy_warning(policy: Json) -> str:
     return (
         f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
         "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
@@ -86,15 +87,15 @@ def _policy_warning(policy: Json) -> str:
 
 def _keep_policy(launch: Launch, policy: Json) -> None:
     if launch.upstream:
-        raise InputError(f"{_policy_warning(policy)} Leave out --upstream, or add --yes.")
+        raise InputError(f"{policy_warning(policy)} Leave out --upstream, or add --yes.")
     launch.proxied = False
     launch.notes.append(
-        f"{_policy_warning(policy)} So it runs without the proxy, and is folded only when it would "
+        f"{policy_warning(policy)} So it runs without the proxy, and is folded only when it would "
         "compact. `fanfold run --yes` uses the proxy all the same."
     )
 
 
-def _first_value(layers: list[Json], *path: str) -> object:
+def first_value(layers: list[Json], *path: str) -> object:
     return next(filter(None, (nested(layer, *path) for layer in layers)), None)
 
 
@@ -145,11 +146,11 @@ def _check_trust(launch: Launch, given: Json, files: dict[Path, Json], state: Js
 
 def _set_client_limit(launch: Launch, layers: list[Json]) -> None:
     window = number(
-        _first_value(layers, "env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
-        or _first_value(layers, "autoCompactWindow")
+        first_value(layers, "env", "CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+        or first_value(layers, "autoCompactWindow")
     )
-    percent = number(_first_value(layers, "env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
-    if _first_value(layers, "env", "CLAUDE_CODE_DISABLE_1M_CONTEXT") not in (None, "0", "false"):
+    percent = number(first_value(layers, "env", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
+    if first_value(layers, "env", "CLAUDE_CODE_DISABLE_1M_CONTEXT") not in (None, "0", "false"):
         window = min(window or CLAUDE_CODE_WINDOW, CLAUDE_CODE_WINDOW)
     if not (window or percent):
         return

@@ -25,7 +25,7 @@ def configure(launch: Launch) -> None:
         if own and "***" not in str(own):  # it masks secrets, and then the URL is lost
             options = table(table(table(inline, "provider"), name), "options")
             options["baseURL"] = launch.proxied_url(own, suffix="/v1")
-        _set_client_limits(launch, provider)
+        set_client_limits(launch, provider)
     # By variable: naming a provider in the settings would switch it on.
     for vendor in ("anthropic", "openai"):
         variable = f"{vendor.upper()}_BASE_URL"
@@ -40,7 +40,7 @@ def configure(launch: Launch) -> None:
     launch.resume = "--continue"
 
 
-def _set_client_limits(launch: Launch, provider: Json) -> None:
+def set_client_limits(launch: Launch, provider: Json) -> None:
     for name, model in table(provider, "models").items():
         window, reply = (number(nested(model, "limit", kind)) for kind in ("context", "output"))
         reserve = min(reply or OPENCODE_RESERVE, OPENCODE_RESERVE)

@@ -1,4 +1,4 @@
-"""Edits the mappings in YAML, by splicing its text at the places that the parser reports."""
+"""Edits YAML, by splicing its text at the places that the parser reports."""
 
 import json
 import re
@@ -46,6 +46,8 @@ def _unshared(data: Any) -> Any:
 
 def put(text: str, keys: tuple[str | int, ...], value: Any) -> str:
     parent, written = _parent(text, keys), json.dumps(value, ensure_ascii=False)
+    if isinstance(keys[-1], int):
+        return _append(text, parent, written)
     if pair := parent.find(keys[-1]):
         old = pair[1]
         space = " " if old.start == old.end else ""
@@ -57,22 +59,35 @@ def put(text: str, keys: tuple[str | int, ...], value: Any) -> str:
     if parent.children:
         first = parent.children[0].start
         block = textwrap.indent(block, " " * (first - _line_start(text, first)))
-    at = _line_end(text, parent.end)
-    head = text[:at]
-    return head + ("\n" if head and not head.endswith("\n") else "") + block + text[at:]
+    return _add_lines(text, parent, block)
 
 
 def remove(text: str, keys: tuple[str | int, ...]) -> str:
     parent = _parent(text, keys)
-    if not (pair := parent.find(keys[-1])):
+    member = [parent.children[keys[-1]]] if isinstance(keys[-1], int) else parent.find(keys[-1])
+    if not member:
         raise KeyError(keys[-1])
-    key, value = pair
+    start, end = member[0].start, member[-1].end
     if parent.flow:
-        return text[: key.start] + re.sub(r"\A\s*,\s*", "", text[value.end :])
-    head, tail = text[: _line_start(text, key.start)], text[_line_end(text, value.end) :]
-    if len(parent.children) == 2 and len(keys) > 1:  # with no key, it would no longer be a mapping
-        head += text[len(head) : key.start] + "{}\n"
+        head, tail = text[:start], re.sub(r"\A\s*,\s*", "", text[end:])
+        return (head if tail != text[end:] else head.removesuffix(", ")) + tail
+    head, tail = text[: _line_start(text, start)], text[_line_end(text, end) :]
+    if len(parent.children) == len(member) and len(keys) > 1:  # or it would become null
+        head += " " * (start - len(head)) + ("{}\n" if len(member) == 2 else "[]\n")
     return head + tail
+
+
+def _append(text: str, items: _Node, written: str) -> str:
+    if items.flow:
+        at = items.children[-1].end if items.children else items.end - 1
+        return text[:at] + (", " if items.children else "") + written + text[at:]
+    first = items.children[0].start
+    return _add_lines(text, items, f"{text[_line_start(text, first) : first]}{written}\n")
+
+
+def _add_lines(text: str, after: _Node, lines: str) -> str:
+    head = text[: _line_end(text, after.end)]
+    return head + ("\n" if head and not head.endswith("\n") else "") + lines + text[len(head) :]
 
 
 def _parent(text: str, keys: tuple[str | int, ...]) -> _Node:
