@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import httpx2
 import pytest
@@ -12,7 +13,7 @@ from fanfold.archive.drafts import Draft, save_draft
 from fanfold.costs.accounts import SpendingRefused
 from fanfold.events import Compacted, Interrupted, Notice, Summarizing
 from fanfold.prompts import Hooks
-from support import Call, Gate, Raw, Reply, Usage, error, prose
+from support import DIALECTS, Call, Gate, Raw, Reply, Usage, error, prose
 
 ALLOWED = {"allowed_tools": "lo*"}
 LOOK = Reply(calls=[Call("look", {"at": 1})])
@@ -98,6 +99,7 @@ def test_max_turns_asks_and_a_yes_grants_as_many_again(bench, provider):
     assert (len(provider.requests), later.conversation) == (7, agent.conversation)
 
 
+@pytest.mark.parametrize("dialect", [*DIALECTS, "gemini"])
 def test_a_call_without_a_result_is_reported_and_not_repeated(bench, provider, dialect):
     async def hang(arguments):
         await bench.look(arguments)
@@ -266,6 +268,17 @@ def test_a_conversation_can_move_to_another_dialect(bench, provider, dialect):
     bench.run(later.send("And?"))
     assert provider.last.dialect == dialect
     assert "saw {'at': 1}" in provider.last.text
+
+
+@pytest.mark.parametrize("dialects", [("chat", "gemini"), ("gemini", "messages")])
+def test_calls_without_ids_or_signatures_can_move_too(bench, provider, dialects):
+    provider.script(Reply(calls=[Call("look", {"at": at}) for at in (1, 2)]), LOOK, "Seen.")
+    bench.run(bench.agent(dialects[0], ALLOWED).send("Look."))
+    later = bench.agent(dialects[1])
+    bench.run(later.resume("last"))
+    bench.run(later.send("And?"))
+    assert provider.last.dialect == dialects[1] and "saw {'at': 2}" in provider.last.text
+    assert not re.search(rb'id": ?"[^"]*[#@]', provider.last.raw)
 
 
 def test_a_prefill_is_shown_and_saved_once(bench, provider):

@@ -5,7 +5,7 @@ import pytest
 
 from fanfold.models.tokens import count_text
 from fanfold.prompts import Prompt, Target
-from support import Conversation, prose
+from support import DIALECTS, Conversation, prose
 
 KEY = "sk-proj-" + "A1b2" * 10
 HI = {"role": "user", "content": "Please fix the build on the release branch."}
@@ -83,6 +83,7 @@ def test_a_copy_that_was_wrapped_differently_is_found(inspect):
     assert found["duplicates"][0]["places"] == ["A (message 1)", "B (message 1)"]
 
 
+@pytest.mark.parametrize("dialect", [*DIALECTS, "gemini"])
 def test_roles_and_tools_in_every_dialect(inspect, dialect, provider):
     body = Conversation(dialect, provider.url).user("Hi there").work(3, 100).body()
     found = inspect(body)

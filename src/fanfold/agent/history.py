@@ -1,10 +1,12 @@
 """An agent's history, and its place in the archive."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, json
+from msgspec.structs import replace
 
 from fanfold.agent.unfinished import marked
 from fanfold.archive.drafts import Draft
@@ -28,6 +30,8 @@ UNKNOWN = (
     "Check before you repeat it."
 )
 NOT_RUN = "This call was not run: the turn ended first."
+
+_PLAIN_ID = re.compile(r"[\w-]+", re.ASCII)
 
 
 class AgentHistory:
@@ -53,7 +57,13 @@ class AgentHistory:
         self.add(DIALECTS[self.dialect].assistant_messages(text, calls))
 
     def add_results(self, results: Sequence[ToolResult]) -> None:
-        self.add(DIALECTS[self.dialect].result_messages(results))
+        dialect = DIALECTS[self.dialect]
+        messages = dialect.result_messages(results)
+        follows = dialect.results_together and self.entries and self.item(-1).has("result")
+        if messages and follows:
+            earlier = json.decode(self.entries.pop())
+            messages = [dialect.joined(earlier, messages[0]) or earlier]
+        self.add(messages)
 
     def recover(self, draft: Draft) -> None:
         """Adds what a crash left unsaved: a reply's text, or that its open calls have not run."""
@@ -94,9 +104,19 @@ class AgentHistory:
     def translate(self, dialect: DialectName) -> None:
         """Rewrites words, calls and results in another dialect, and drops thinking and images."""
         if dialect != self.dialect:
-            messages = [m for item in self.items() for m in _rewritten(item, DIALECTS[dialect])]
+            items = list(_with_ids_for(DIALECTS[dialect], self.items()))
             self.entries, self.dialect = [], dialect
-            self.add(messages)
+            for item in items:
+                self._add_rewritten(item)
+
+    def _add_rewritten(self, item: Item) -> None:
+        text = words_of([item])
+        if item.role == "assistant":
+            self.add_reply(text, [call_of(part) for part in item.parts if part.kind == "call"])
+            return
+        results = [ToolResult(p.id, p.text, p.failed) for p in item.parts if p.kind == "result"]
+        self.add_results(results)
+        self.add([DIALECTS[self.dialect].user_message(text)] if text.strip() else [])
 
 
 def is_chat(history: Request) -> bool:
@@ -116,11 +136,15 @@ def words_of(items: Iterable[Item]) -> str:
     return "".join(part.text for item in items for part in item.parts if part.kind == "text")
 
 
-def _rewritten(item: Item, dialect: Dialect) -> list[Json]:
-    text = words_of([item])
-    if item.role == "assistant":
-        calls = [call_of(part) for part in item.parts if part.kind == "call"]
-        return dialect.assistant_messages(text, calls)
-    results = [ToolResult(p.id, p.text, p.failed) for p in item.parts if p.kind == "result"]
-    said = [dialect.user_message(text)] if text.strip() else []
-    return [*dialect.result_messages(results), *said]
+def _with_ids_for(dialect: Dialect, items: Iterable[Item]) -> Iterator[Item]:
+    """Gives calls and results ids that the dialect takes. Some APIs have none of their own."""
+    ids: dict[str, str] = {}
+    for position, item in enumerate(items):
+        parts = list(item.parts)
+        for at, part in enumerate(parts):
+            if part.kind == "call":
+                plain = part.id if _PLAIN_ID.fullmatch(part.id) else f"call_{position}_{at}"
+                ids |= dict.fromkeys(part.ids, dialect.call_id(part.name, plain))
+            if part.kind in ("call", "result"):
+                parts[at] = replace(part, id=ids.get(part.id_in(ids), part.id), alias="")
+        yield Item(item.role, tuple(parts))

@@ -264,6 +264,7 @@ class Dialect(ABC):
     # Writing messages and requests
 
     system_blocks: ClassVar[bool] = False  # the system prompt is a list of blocks
+    results_together: ClassVar[bool] = False  # they are refused if they come in several messages
     results_field: ClassVar[str] = ""  # of the one message that holds all of a reply's results
     prefills: ClassVar[Literal["", "local", "claude"]] = ""  # which models continue a reply
 
@@ -286,6 +287,10 @@ class Dialect(ABC):
     @abstractmethod
     def turn_fields(self, options: TurnOptions) -> Json:
         """Writes the other fields of the agent's streamed request."""
+
+    def call_id(self, name: str, id: str) -> str:
+        """Returns the id that `read` gives a call with this name and id."""
+        return id
 
     def assistant_messages(self, text: str, calls: Sequence[ToolCall] = ()) -> list[Json]:
         """Writes a reply. Blank text is left out, so an empty reply is no message at all."""

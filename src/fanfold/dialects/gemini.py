@@ -40,6 +40,7 @@ _ENDPOINT = re.compile(
 _IMAGE_TOKENS, _PAGE_TOKENS = 1_120, 560  # at Gemini 3's default resolution, whatever the size
 _TEXT_KEYS = ("output", "result", "content", "error")  # where clients put a function's text
 _APPENDED = "fanfold"  # the key for text that is added to any other response
+_UNSIGNED = "skip_thought_signature_validator"  # Google's value for another model's call
 _CALL_ID = re.compile(r"([^#@]*)(?:#(.*)|@\d+)", re.DOTALL)
 # Whose a request is, and how its user has it screened and logged.
 _OF_THE_ROUTE = ("safetySettings", "modelArmorConfig", "labels", "store")
@@ -85,6 +86,7 @@ class Gemini(Dialect):
     notable = re.compile(rb'"(?:usageMetadata|error)": ?[{"]')
     usage_holder = "usageMetadata"
     streams_arrays = True
+    results_together = True
     results_field = "parts"
 
     # Addresses and keys
@@ -181,6 +183,9 @@ class Gemini(Dialect):
     def write(self, role: Role, parts: Sequence[Part]) -> list[Json]:
         speaker = "model" if role == "assistant" else "user"
         return [{"role": speaker, "parts": list(map(_written, parts))}]
+
+    def call_id(self, name: str, id: str) -> str:
+        return f"{name}#{id}"
 
     def attachment_block(self, attachment: Attachment) -> Json | None:
         blob = {"mimeType": attachment.media_type, "data": attachment.base64}
@@ -392,7 +397,7 @@ def _written(part: Part) -> Json:
     name, id = own.groups() if own else (part.name or "tool", part.id)
     named = {"name": name, **({"id": id} if id else {})}
     if part.kind == "call":
-        return {"functionCall": {**named, "args": part.arguments()}}
+        return {"functionCall": {**named, "args": part.arguments()}, "thoughtSignature": _UNSIGNED}
     response = {"error" if part.failed else "output": part.text}
     return {"functionResponse": {**named, "response": response}}
 

@@ -7,6 +7,7 @@ import msgspec
 
 from fanfold.dialects import PROMPT_FIELDS
 from fanfold.dialects.blocks import read_block
+from fanfold.dialects.protojson import get
 from fanfold.dialects.request import Request, prompt_blocks
 from fanfold.folding.analysis.speakers import spans_of, split_record
 from fanfold.items import Item, Part
@@ -113,8 +114,8 @@ def _schemas(tools: Any, place: str) -> Iterator[RequestPiece]:
     for tool in tools if isinstance(tools, list) else ():
         if not isinstance(tool, dict) or tool.get("defer_loading"):
             continue  # the model doesn't see a deferred tool until it is searched for
-        if isinstance(tool.get("tools"), list):  # a namespace
-            yield from _schemas(tool["tools"], place)
+        if isinstance(members := tool.get("tools", get(tool, "functionDeclarations")), list):
+            yield from _schemas(members, place)
             continue
         inner = next(
             (tool[k] for k in ("function", "custom") if isinstance(tool.get(k), dict)), tool
