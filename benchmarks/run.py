@@ -29,6 +29,7 @@ DOORS = {
     "inspect": ("commands", "inspect"),
     "show": ("commands", "show"),
     "list": ("commands", "list_"),
+    "status": ("status", "rows"),
     "chat": ("chat", "rows"),
     "console": ("console", "rows"),
 }

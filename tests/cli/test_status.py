@@ -10,7 +10,7 @@ import time
 import httpx2
 import pytest
 
-from support import Conversation, Reply, Usage
+from support import Call, Conversation, Reply, Usage
 from support.doors import FANFOLD
 
 ODD = """--say "it's" $(touch ran) `touch ran`\nnaïve 日本"""
@@ -129,6 +129,21 @@ def test_an_order_reaches_its_own_session_and_never_the_last(two, order, provide
     two.context.flush()
     assert order("two", "pin") == f"- {ODD}"
     assert "Unpinned" in order("two", "unpin", "--say")
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+def test_orders_outlast_a_question_that_the_session_does_not_keep(two, order, provider, steps):
+    two.two.talk(12).ask("Go on.")
+    aside = two.two.fork()
+    provider.script(*[Reply(calls=[Call("bash", {"command": "ls"})])] * steps)
+    aside.ask("Save what is worth remembering.")
+    for _ in range(steps):
+        aside.results("a.txt").send()
+    two.context.flush()
+    order("two", "pin", "Mind the step.")
+    assert "Folded" in order("two", "fold")
+    two.two.ask("Next.")
+    assert "Mind the step." in provider.last.fold and len(provider.last.messages) < 20
 
 
 def test_a_command_finds_its_session_in_the_environment(two, cli, monkeypatch, provider):

@@ -1,6 +1,5 @@
 """Real agents finish a task through fanfold, recall an original, and can leave again."""
 
-import base64
 import itertools
 import json
 import re
@@ -9,7 +8,19 @@ from dataclasses import replace
 import pytest
 
 from support import Raw, Reply, Usage, render
-from support.agents import CLAUDE, CODEX, CODEX_QUIET, GEMINI, MINI, OPENCODE, PI, TASK, Model
+from support.agents import (
+    CLAUDE,
+    CODEX,
+    CODEX_QUIET,
+    GEMINI,
+    MINI,
+    OPENCODE,
+    PI,
+    TASK,
+    Model,
+    name_upstreams,
+    token,
+)
 from support.doors import FANFOLD
 from support.wire import text_of
 
@@ -99,17 +110,6 @@ def test_codex_compacts_through_fanfold_and_resumes_without_it(start, provider):
     assert "Still here." in start(CODEX, "codex", *resume).stdout
     assert b"c2VhbGVk" in provider.last.raw and not provider.last.fold
     assert not provider.overflows
-
-
-def token(**claims):
-    parts = (base64.urlsafe_b64encode(json.dumps(part).encode()) for part in ({}, claims, "x"))
-    return b".".join(part.rstrip(b"=") for part in parts).decode()
-
-
-def name_upstreams(home, provider):
-    home.mkdir()
-    named = (f'{name} = "{provider.url}/{name}"' for name in ("anthropic", "openai", "chatgpt"))
-    (home / "fanfold.toml").write_text("\n".join(["[upstreams]", *named]))
 
 
 def test_a_claude_login_goes_to_anthropic_and_pays_for_no_narrative(start, provider, home):

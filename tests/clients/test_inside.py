@@ -9,7 +9,7 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from support import Reply
+from support import Call, Reply, wait_for
 from support.agents import CLAUDE, CODEX, OPENCODE, PI
 from support.conversation import KEY
 from support.doors import FANFOLD
@@ -30,6 +30,8 @@ class Echo:
     def __call__(self, request):
         asked = re.findall(r"Errand (\w+)(?:, read (\d+))?", request.text)
         has_tools = '"tools": [{' in json.dumps(request.json)
+        if request.headers["x-claude-code-agent-id"]:
+            asked = [("sub", 1)]
         if not (asked and has_tools) or "[SUGGESTION MODE" in request.text:
             return "A title"
         name, notes = asked[-1]
@@ -103,6 +105,31 @@ def test_two_claude_sessions_each_have_their_own_gauge_and_pins(start, screens, 
     assert not fresh.fold
 
 
+def test_claudes_gauge_and_pins_outlast_sub_agents_and_side_questions(start, screens, provider):
+    claude = full_screen_claude(start)
+    provider.default = model = Echo(claude)
+    pane = screens(claude, *RUN, "claude", "--permission-mode", "acceptEdits")
+    pane.expect("fanfold: no request yet")
+    model.ask(pane, "a", 3)
+    errand = {"description": "Look", "prompt": "Look around."}
+    model.first["b"] = Reply(calls=[Call("Agent", errand)])
+    pane.enter("Errand b")
+    pane.expect("Answer b")
+    wait_for(lambda: len(model.seen["b"]) == 3)  # the last tells of the sub-agent's end
+    pane.expect(main := gauge(model.seen["b"][-1]))
+    assert main != gauge(model.seen["sub"][-1])
+    pane.enter("/btw Errand aside")
+    pane.expect("Answer aside")
+    pane.press("Escape")
+    pane.expect(main)
+    provider.script("So far, so good.")
+    pane.enter("/recap")
+    pane.expect("So far, so good")
+    pane.enter(f"/fold-pin {ODD}")
+    pane.expect("Pinned")
+    assert pinned(model.ask(pane, "c"))
+
+
 def test_claudes_line_says_when_a_session_goes_on_without_fanfold(start, screens, provider):
     line = {"type": "command", "command": f"{shlex.join(FANFOLD)} status | sed s/^/mine:/"}
     claude = full_screen_claude(start, statusLine=line)
@@ -115,6 +142,22 @@ def test_claudes_line_says_when_a_session_goes_on_without_fanfold(start, screens
     pane.expect("mine:")
     model.ask(pane, "b")
     pane.expect("mine:not through fanfold")
+
+
+def test_claude_folds_on_command_without_the_proxy(start, screens, provider):
+    claude = full_screen_claude(start)
+    provider.default = model = Echo(claude)
+    pane = screens(claude, *FANFOLD, "run", "--no-proxy", "--", "claude")
+    pane.expect("folds when Claude Code compacts · no fold yet")
+    long = model.ask(pane, "a", 12)
+    pane.enter(f"/fold-pin {ODD}")
+    pane.expect("Pinned")
+    pane.enter("/fold")
+    pane.expect("fold 1: .*just now")
+    folded = model.ask(pane, "b")
+    pane.expect(gauge(folded))
+    assert folded.tokens < long.tokens - 5000 and "[fanfold" in folded.text
+    assert not any("Respond with TEXT ONLY" in request.text for request in provider.requests)
 
 
 def test_two_pi_sessions_that_open_alike_keep_their_pins_apart(start, screens, provider):

@@ -311,7 +311,15 @@ def test_a_persons_question_about_names_is_no_side_call(serve):
     assert {found.title for found in proxy.context.conversations()} == set(asked)
 
 
-@pytest.mark.parametrize("asked", ["Give this conversation a title.", "[SUGGESTION MODE: Go.]"])
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "Give this conversation a title.",
+        "[SUGGESTION MODE: Go.]",
+        "The user stepped away and is coming back. Recap in under 40 words.",
+        "<system-reminder>This is a side question from the user.</system-reminder>\n\nWhy?",
+    ],
+)
 def test_a_side_question_after_the_history_makes_no_fork(serve, provider, dialect, asked):
     proxy = serve()
     client = Conversation(dialect, proxy.url)

@@ -1,5 +1,6 @@
 """`fanfold run` and `fanfold status`, with stand-ins for the clients. See also tests/clients."""
 
+import io
 import json
 import os
 import pty
@@ -215,15 +216,18 @@ TEAM = json.dumps({"oauthAccount": {"organizationType": "claude_team"}})
 @pytest.mark.parametrize(
     ("path", "text"), [("~/.claude/remote-settings.json", POLICY), ("~/.claude.json", TEAM)]
 )
-def test_managed_settings_are_not_switched_off_without_a_yes(run, provider, path, text):
+def test_managed_settings_are_not_switched_off_without_a_yes(run, monkeypatch, path, text):
     write(path, text)
+    monkeypatch.setattr("sys.stdin", piped := io.StringIO("yes\n"))
     status, _, err = run("claude", "-p")
-    assert status == 0 and "without the proxy" in err and "no request" not in err
-    assert "ANTHROPIC_BASE_URL" not in started()["env"]
-    assert "env" not in json.loads(started()["files"]["settings.json"])
-    assert run("claude", flags=["--upstream", provider.url]).status == 2
+    assert status == 2 and "--yes" in err and not Path("started.json").exists()
+    assert piped.read() == "yes\n"
+    for answer, expected in (("\n", 1), ("y\n", 0)):
+        monkeypatch.setattr("sys.stdin", typed := io.StringIO(answer))
+        typed.isatty = lambda: True
+        assert run("claude").status == expected
+        assert Path("started.json").exists() == (expected == 0)
     assert "organisation" in run("claude", flags=["--yes"]).err
-    assert "ANTHROPIC_BASE_URL" in started()["env"]
     assert ("Bash(curl *)" in started()["files"]["settings.json"]) == (text == POLICY)
 
 
@@ -231,6 +235,8 @@ def test_only_claude_code_can_go_without_the_proxy(run):
     assert run("claude", flags=["--no-proxy"]).status == 0
     assert "ANTHROPIC_BASE_URL" not in started()["env"]
     assert run("codex", flags=["--no-proxy"]).status == 2
+    write("~/.claude/remote-settings.json", POLICY)
+    assert "would fold nothing" in run("claude", flags=["--no-proxy"]).err
 
 
 @pytest.mark.parametrize("path", ["~/.claude/settings.json", ".claude/settings.local.json"])

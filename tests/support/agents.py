@@ -1,5 +1,6 @@
 """How to set up each real agent, and a model's part in a task that takes several folds."""
 
+import base64
 import json
 import re
 from collections.abc import Callable
@@ -134,3 +135,14 @@ MINI = Agent(
     None,
     Reply(calls=[Call("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})]),
 )
+
+
+def token(**claims):
+    parts = (base64.urlsafe_b64encode(json.dumps(part).encode()) for part in ({}, claims, "x"))
+    return b".".join(part.rstrip(b"=") for part in parts).decode()
+
+
+def name_upstreams(home, provider):
+    home.mkdir()
+    named = (f'{name} = "{provider.url}/{name}"' for name in ("anthropic", "openai", "chatgpt"))
+    (home / "fanfold.toml").write_text("\n".join(["[upstreams]", *named]))

@@ -5,7 +5,7 @@ An order for a stored conversation is a note that waits for its next request.
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -27,8 +27,10 @@ from fanfold.engine.snapshot import Snapshot
 from fanfold.errors import InputError, SummaryError, TurnCancelled
 from fanfold.events import Compacted, Event, Notice
 from fanfold.folding.types import Fold, Narrative
+from fanfold.items import Item
 from fanfold.models.tokens import count_text
 from fanfold.models.windows import find_window
+from fanfold.phrases import speaker
 from fanfold.settings import override
 from fanfold.upstream import Upstream
 
@@ -131,7 +133,7 @@ def compact(
         opened.recorder.emit(Notice(f"{problem} The next request will try again."))
     # The program that serves the next request may not know of a smaller window given here.
     order = CompactOrder(conversation.length, focus, max(0, snapshot.room(snapshot.limits.due)))
-    _note(core, conversation, "compact", msgspec.json.encode(order).decode())
+    _note(core, conversation, "compact", msgspec.json.encode(order).decode(), snapshot)
     core.writer.flush_if_room(opened.live)
     if not (fold := preview(core, conversation).snapshot.fold):
         return None
@@ -177,18 +179,19 @@ def pin(core: Core, conversation: Conversation, text: str) -> None:
         raise InputError("there is nothing to pin: the text is empty")
     snapshot = open_stored(core, conversation).snapshot
     _check_room(snapshot, [*snapshot.orders.pins, text], "the pins")
-    _note(core, conversation, "pin", text.strip())
+    _note(core, conversation, "pin", text.strip(), snapshot)
 
 
 def unpin(core: Core, conversation: Conversation, text: str) -> str:
     """Removes the pin that has this text, or the only one that starts with it. Returns it."""
-    pins, start = open_stored(core, conversation).snapshot.orders.pins, text.strip()
+    snapshot = open_stored(core, conversation).snapshot
+    pins, start = snapshot.orders.pins, text.strip()
     found = [start] if start in pins else [pin for pin in pins if start and pin.startswith(start)]
     if len(found) != 1:
         raise InputError(
             f"{'several pins start' if found else 'no pin starts'} with {start[:60]!r}"
         )
-    _note(core, conversation, "unpin", found[0])
+    _note(core, conversation, "unpin", found[0], snapshot)
     return found[0]
 
 
@@ -265,6 +268,13 @@ def _store_copy(db: sa.Connection, conversation: str, fold: Fold) -> None:
     folds.save_fold(db, conversation, replace(fold, number=folds.last_number(db, fold.anchor) + 1))
 
 
+def _newest_question(items: Sequence[Item]) -> int:
+    """The position of the last message of the user's that follows a reply, or 0."""
+    positions = reversed(range(1, len(items)))
+    answered = (at for at in positions if items[at - 1].role == "assistant")
+    return next((at for at in answered if speaker(items[at]) == "user"), 0)
+
+
 def _check_text(what: str, text: str) -> None:
     try:
         text.encode()
@@ -279,6 +289,18 @@ def _check_room(snapshot: Snapshot, texts: list[str], what: str) -> None:
         raise InputError(f"{what} would take {size:,} tokens, and a fold has room for {most:,}")
 
 
-def _note(core: Core, conversation: Conversation, kind: NoteKind, text: str = "") -> None:
+def _note(
+    core: Core,
+    conversation: Conversation,
+    kind: NoteKind,
+    text: str = "",
+    snapshot: Snapshot | None = None,
+) -> None:
+    """With a `snapshot`, a note for an agent's session holds whatever its next question is.
+
+    The newest may be one that its user interrupted, or one that the client asked by itself.
+    """
     place = conversation.id, conversation.head, conversation.length
+    if snapshot and conversation.session and (asked := _newest_question(snapshot.history.items)):
+        place = conversation.id, snapshot.history.links[asked - 1], asked
     core.writer.transaction(lambda db: folds.save_note(db, *place, kind, text))

@@ -23,6 +23,8 @@ _ASKS = re.compile(
     rf"|{_TITLE} for (?:the following|this) (?:user )?message\b"
     rf"|### Task:\s(?:{_TITLE}|Generate 1-3 broad tags|Suggest 3-5 relevant|Analyze the chat)"
     r"|\[SUGGESTION MODE:|CRITICAL: Respond with TEXT ONLY|quota$"
+    r"|<system-reminder>This is a side question from the user\."
+    r"|The user stepped away and is coming back\. Recap"
     r"|Generate a new <state_snapshot>|A previous <state_snapshot> exists in the history"
     r"|Critically evaluate the <state_snapshot>|Analyze \*only\* the content and structure of your"
     r"|Summarize the user's primary intent or goal in this conversation",

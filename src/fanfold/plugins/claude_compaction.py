@@ -36,7 +36,7 @@ class RowResult(msgspec.Struct):
     is_error: bool = msgspec.field(default=False, name="isError")
 
 
-class Row(msgspec.Struct):
+class TranscriptRow(msgspec.Struct):
     role: Literal["user", "assistant"]
     text: str = ""
     calls: list[RowCall] = msgspec.field(default=[], name="toolUses")
@@ -47,7 +47,12 @@ class ClaudeTranscript:
     """A session's rows, as the history that it would have sent had it never been compacted."""
 
     def __init__(
-        self, context: Context, rows: Sequence[Row], session: str, agent: str | None, model: str
+        self,
+        context: Context,
+        rows: Sequence[TranscriptRow],
+        session: str,
+        agent: str | None,
+        model: str,
     ) -> None:
         headers = {SESSION_HEADER: session, "x-claude-code-agent-id": agent or ""}
         headers["user-agent"] = "claude-cli/"  # a fold has to end well below where that compacts
@@ -61,7 +66,7 @@ class ClaudeTranscript:
         if self._history:
             self._prepare()
 
-    def fold(self, conversation: str, focus: str) -> list[int | Row] | None:
+    def fold(self, conversation: str, focus: str) -> list[int | TranscriptRow] | None:
         """The rows to keep: each the index of a given one, or new. None if no fold would help."""
         if not self._context.compact(conversation, focus):
             return None
@@ -71,7 +76,7 @@ class ClaudeTranscript:
         given: dict[bytes, list[list[int]]] = {}
         for message, indices in self._grouped:
             given.setdefault(_key(message), []).append(indices)
-        kept: list[list[int] | list[Row]] = []
+        kept: list[list[int] | list[TranscriptRow]] = []
         for message in reversed(msgspec.json.decode(view)["messages"]):
             same = given.get(_key(message))
             kept.append(same.pop() if same else [_row(message)])
@@ -84,7 +89,7 @@ class ClaudeTranscript:
         return exchange.fold, exchange.body
 
 
-def _grouped(rows: Sequence[Row]) -> Iterator[tuple[Json, list[int]]]:
+def _grouped(rows: Sequence[TranscriptRow]) -> Iterator[tuple[Json, list[int]]]:
     """Joins rows into messages. Thinking, which would not outlast a fold, comes as an empty row."""
     message: Json = {}
     indices: list[int] = []
@@ -104,7 +109,7 @@ def _grouped(rows: Sequence[Row]) -> Iterator[tuple[Json, list[int]]]:
         yield message, indices
 
 
-def _blocks(row: Row) -> list[Json]:
+def _blocks(row: TranscriptRow) -> list[Json]:
     results = [
         {"type": "tool_result", "tool_use_id": r.tool_use_id, "content": r.text}
         | ({"is_error": True} if r.is_error else {})
@@ -117,11 +122,11 @@ def _blocks(row: Row) -> list[Json]:
     return [*results, *([{"type": "text", "text": row.text}] if row.text else []), *calls]
 
 
-def _row(message: Json) -> Row:
+def _row(message: Json) -> TranscriptRow:
     def of(kind: str) -> list[Json]:
         return [block for block in _content(message["content"]) if block["type"] == kind]
 
-    return Row(
+    return TranscriptRow(
         message["role"],
         _text(message["content"]),
         [RowCall(block["id"], block["name"], block["input"]) for block in of("tool_use")],

@@ -71,7 +71,7 @@ def _read_order() -> PluginOrder:
 
 def _answer_plugin(order: PluginOrder) -> dict[str, Any]:
     from fanfold.engine import Context
-    from fanfold.plugins.claude_compaction import ClaudeTranscript, Row
+    from fanfold.plugins.claude_compaction import ClaudeTranscript, TranscriptRow
     from fanfold.plugins.sessions import conversation_of
 
     session = hash_session(order.session, order.agent)
@@ -82,7 +82,7 @@ def _answer_plugin(order: PluginOrder) -> dict[str, Any]:
         _open() if order.rows is None else Context.stored(enabled=False, **_narrative()) as context
     ):
         if order.rows is not None:
-            rows = msgspec.convert(order.rows, list[Row])
+            rows = msgspec.convert(order.rows, list[TranscriptRow])
             transcript = ClaudeTranscript(context, rows, order.session, order.agent, order.model)
             transcript.store()
             if order.action == "compact":
@@ -117,7 +117,10 @@ def _act(context: "Context", action: str, session: str, text: str, url: str = ""
 
 def _server_url() -> str:
     from fanfold.plugins.files import HOOKUP_VARIABLE, Hookup
+    from fanfold.setup.record import load_record
 
     if given := os.environ.get(HOOKUP_VARIABLE):
         return msgspec.json.decode(given, type=Hookup).url
+    if record := load_record():
+        return record.url
     raise InputError("neither `fanfold run` nor `fanfold on` serves this client: use `fanfold ui`")

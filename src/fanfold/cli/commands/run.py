@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fanfold.cli.logs import log_to_home
-from fanfold.cli.options import with_settings
+from fanfold.cli.options import Yes, with_settings
 from fanfold.cli.terminal import complain
+from fanfold.errors import InputError
 
 if TYPE_CHECKING:
     from fanfold.engine import Context
@@ -37,12 +39,7 @@ def command(
             "plug-in then folds when it would compact."
         ),
     ] = True,
-    yes: Annotated[
-        bool,
-        typer.Option(
-            "--yes", "-y", help="Use the proxy even if Claude Code loses its managed settings."
-        ),
-    ] = False,
+    yes: Yes = False,
 ) -> None:
     """Run a client with its requests going through fanfold."""
     if not (program := shutil.which(client[0])):
@@ -62,15 +59,15 @@ def command(
             )
         # An upstream in the settings is for other commands: this client's key isn't meant for it.
         upstream = context.settings.upstream if "upstream" in given else None
-        choices = {"agreed": yes, "proxied": proxy, "flags": given}
-        status = run(_supervise(context, [program, *client[1:]], upstream, choices))
+        choices = {"upstream": upstream, "proxied": proxy, "flags": given}
+        status = run(_supervise(context, [program, *client[1:]], choices, yes))
     if verbose:
         complain(f"the log is {log}")
     raise typer.Exit(status)
 
 
 async def _supervise(
-    context: "Context", client: list[str], upstream: str | None, choices: dict[str, Any]
+    context: "Context", client: list[str], choices: dict[str, Any], yes: bool
 ) -> int:
     from fanfold.cli.child import run_child
     from fanfold.cli.reports.run import RunSummary
@@ -80,23 +77,18 @@ async def _supervise(
     from fanfold.proxy.server import running
     from fanfold.setup.switch import see_through
 
-    summary, router = RunSummary(context), Router(context.settings.upstreams, upstream)
+    summary, router = RunSummary(context), Router(context.settings.upstreams, choices["upstream"])
     console, link = local_console(context)
     with tempfile.TemporaryDirectory(prefix="fanfold-") as scratch:
         async with running(context, 0, console.mount, router=router, observer=summary.add) as url:
             launch = Launch(
-                client[0],
-                client[1:],
-                context.settings,
-                router,
-                url,
-                Path(scratch),
-                upstream,
-                **choices,
+                client[0], client[1:], context.settings, router, url, Path(scratch), **choices
             )
             see_through(launch)
             configure(launch)
-            for note in filter(None, (launch.warning, *launch.notes)):
+            if launch.warning:
+                _get_consent(launch.warning, launch.name, yes)
+            for note in launch.notes:
                 complain(note)
             complain(f"the console is at {link(url)}")
             try:
@@ -108,3 +100,14 @@ async def _supervise(
         for line in summary.lines(launch):
             complain(line)
     return status
+
+
+def _get_consent(warning: str, client: str, yes: bool) -> None:
+    from fanfold.cli.stored import confirm
+
+    if yes:
+        complain(warning)
+    elif sys.stdin.isatty():
+        confirm(f"fanfold: {warning}\nRun {client} through fanfold all the same?")
+    else:  # what is piped in is the client's
+        raise InputError(f"{warning} Run {client} by itself, or use `fanfold run --yes`.")

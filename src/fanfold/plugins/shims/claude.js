@@ -9,8 +9,14 @@ async function ask($, order) {
   return JSON.parse(done.stdout);
 }
 
+// Under managed settings, Claude Code skips a user's hook on compaction.
+async function isManaged($) {
+  return Object.keys(await $.settings.read({ source: "policy" })).length > 0;
+}
+
 async function run($, action, text) {
   if (!suppliesFolds) return (await ask($, { action, text })).text;
+  if (await isManaged($)) return "Under managed settings, only the proxy can fold.";
   if (action !== "fold")
     return (await ask($, { action, text, rows: await $.session.messages() })).text;
   $.clock.after(0, () => $.command.run({ command: "compact", args: text }));
@@ -18,7 +24,8 @@ async function run($, action, text) {
 
 export function register(on) {
   on("session.start", async ($, e, next) => {
-    await $.env.set("$PLUGIN_VARIABLE", suppliesFolds ? "1" : undefined);
+    const folds = suppliesFolds && !(await isManaged($));
+    await $.env.set("$PLUGIN_VARIABLE", folds ? "1" : undefined);
     for (const { name, description, hint } of commands)
       await $.command.register({ name, description, argumentHint: hint || undefined });
     return next(e);

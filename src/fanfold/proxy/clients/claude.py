@@ -13,7 +13,7 @@ from fanfold.dialects.values import blocks_of, nested
 from fanfold.errors import InputError
 from fanfold.models.client_limits import CLAUDE_CODE_RESERVE, CLAUDE_CODE_WINDOW
 from fanfold.plugins.files import claude_plugin, status_line
-from fanfold.proxy.clients.claude_policy import find_policy
+from fanfold.proxy.clients.claude_policy import PLUGIN_SKIPPED, find_policy, is_managed
 from fanfold.proxy.clients.launch import Launch, number, parse_json, read_json, table
 from fanfold.settings.reading import read_text
 
@@ -31,8 +31,8 @@ def configure(launch: Launch) -> None:
     settings, files, state = _given_settings(launch), read_files(launch), read_state(launch)
     layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
     policy = None if first_value(layers, "env", _URL) else find_policy(launch, state)
-    if policy is not None and launch.proxied and not launch.agreed:
-        _keep_policy(launch, policy)
+    if not launch.proxied and is_managed(policy):
+        raise InputError(f"--no-proxy would fold nothing here: {PLUGIN_SKIPPED}")
     if launch.proxied:
         _check_trust(launch, settings, files, state)
         variables = redirect(launch, layers, policy)
@@ -45,7 +45,7 @@ def configure(launch: Launch) -> None:
     for name, content in claude_plugin(launch.hookup, supplies_folds=not launch.proxied).items():
         launch.write(f"plugin/{name}", content.encode())
     permissions = table(settings, "permissions")
-    for kind, rules in added_rules(policy if launch.proxied else None).items():
+    for kind, rules in added_rules(policy).items():
         if rules:
             permissions[kind] = [*(permissions.get(kind) or ()), *rules]
     servers = {"mcpServers": {"fanfold": {**launch.recall_server, "alwaysLoad": True}}}
@@ -82,16 +82,6 @@ def policy_warning(policy: Json) -> str:
     return (
         f"your organisation {'manages' if policy else 'may manage'} Claude Code's settings, "
         "and Claude Code doesn't load them behind a proxy, so its rules would not be enforced."
-    )
-
-
-def _keep_policy(launch: Launch, policy: Json) -> None:
-    if launch.upstream:
-        raise InputError(f"{policy_warning(policy)} Leave out --upstream, or add --yes.")
-    launch.proxied = False
-    launch.notes.append(
-        f"{policy_warning(policy)} So it runs without the proxy, and is folded only when it would "
-        "compact. `fanfold run --yes` uses the proxy all the same."
     )
 
 

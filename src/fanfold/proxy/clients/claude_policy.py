@@ -15,6 +15,7 @@ _SYSTEM_FOLDER = {
     "win32": "C:/Program Files/ClaudeCode",
 }.get(sys.platform, "/etc/claude-code")
 _MANAGED_PLANS = ("claude_team", "claude_enterprise")
+PLUGIN_SKIPPED = "under managed settings, Claude Code lets no plug-in of a user's supply a fold"
 
 
 def find_policy(launch: Launch, state: Json) -> Json | None:
@@ -29,6 +30,11 @@ def find_policy(launch: Launch, state: Json) -> Json | None:
     in_organisation = nested(state, "oauthAccount", "organizationType") in _MANAGED_PLANS
     required = any(found.get("forceRemoteSettingsRefresh") for found in machine_settings().values())
     return {} if in_organisation or required else None
+
+
+def is_managed(policy: Json | None) -> bool:
+    """Whether there may be managed settings of either kind. `policy` is `find_policy`'s."""
+    return policy is not None or any(machine_settings().values())
 
 
 def machine_settings() -> dict[Path, Json]:

@@ -44,7 +44,6 @@ class Launch:
     resume: str = ""  # the arguments that make the client go on with its last conversation
     notes: list[str] = field(default_factory=list)  # to tell the user before the client starts
     warning: str = ""  # a loss that the user has to agree to
-    agreed: bool = False  # to that loss
     proxied: bool = True  # if not, a plug-in supplies folds when the client compacts
     flags: dict[str, str] = field(default_factory=dict)  # fanfold's own, by setting
     # The base URLs that `fanfold on` wrote into settings files, and what stood there before.
