@@ -78,8 +78,7 @@ def test_a_fact_from_the_first_turns_is_in_the_prompt_when_it_is_asked_for(
     monkeypatch.setattr(http, "timeout", httpx2.Timeout(900))
     proxy = serve(upstream=llama[0], summary={"enabled": False})
     conversation = Conversation("chat", proxy.url, tools=None, model="smol", max_tokens=20)
-    conversation.user("Hello.").assistant("Hello. The gate's code is 4817, by the way.")
+    conversation.user("Hello.").assistant(f"{prose(40, 1)}\nThe gate's code is 4817.")
     conversation.talk(24, 140).ask("What is the code for the gate?")
     prompt = http.get(f"{llama[0]}/slots").json()[0]["prompt"]
-    assert "topic 2." not in prompt
-    assert "The gate's code is 4817" in prompt
+    assert "The gate's code is 4817" in prompt.partition("<fanfold_recall>")[2]
