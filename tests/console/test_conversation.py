@@ -40,6 +40,19 @@ def test_the_switch_shows_what_the_provider_got(signed_in, provider, dialect, pa
     expect(page.locator("#m1:target")).to_contain_text("Fix the importer.")
 
 
+def test_what_was_recalled_is_shown_with_its_question(signed_in, page):
+    server = signed_in(context_limit=4_000, summary_enabled=False, ledger=False)
+    client = Conversation("chat", server.url, tools=None).user("Hello.")
+    client.assistant("The gate's code is <b>4817</b>.").talk(20).ask("What is the gate's code?")
+    page.goto(server.address())
+    recalled = page.locator(".message", has_text="What is the gate's code?").locator("details")
+    expect(recalled.locator("summary")).to_contain_text("recalled m2")
+    recalled.locator("summary").click()
+    expect(recalled.locator("pre")).to_contain_text("The gate's code is <b>4817</b>.")
+    page.get_by_role("link", name="What the model gets").click()
+    expect(page.locator(".fold-text").last).to_contain_text("<b>4817</b>")
+
+
 def test_the_chart_has_calls_cache_hits_folds_and_limits(folded, provider, page):
     server, client = folded
     provider.script(Reply("Done.", usage=Usage(2_000, 10, cached=1_500)))

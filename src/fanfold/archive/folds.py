@@ -12,7 +12,7 @@ from fanfold.archive.conversations import find_history, lineage, read_conversati
 from fanfold.archive.database import Archive
 from fanfold.archive.records import Conversation, FoldEntry, Note, NoteKind
 from fanfold.archive.statements import batches, insert, lock_owners, records
-from fanfold.archive.tables import conversations, folds, notes
+from fanfold.archive.tables import conversations, folds, messages, notes
 from fanfold.folding.types import Fold
 
 _ANCHORS: sa.BindParameter[bytes] = sa.bindparam("anchors", expanding=True)
@@ -141,10 +141,6 @@ def save_note(
     return Note(saved.scalar_one(), anchor, length, kind, text)
 
 
-def _decoded(data: bytes) -> Fold:
-    return msgspec.json.decode(decompress(data), type=Fold)
-
-
 def save_recalled(
     db: sa.Connection, conversation: str, anchor: bytes, length: int, text: str, fold: Fold
 ) -> Note:
@@ -153,3 +149,18 @@ def save_recalled(
     values = {"anchors": [anchor], "conversation": None, "after": fold.last_note}
     rivals = (n for n in records(Note, db.execute(_NOTES_FOR, values)) if n.kind == "recalled")
     return next(rivals, None) or save_note(db, conversation, anchor, length, "recalled", text)
+
+
+def list_recalled(db: sa.Connection, conversation: str, start: int, end: int) -> dict[int, str]:
+    """What was last recalled for each message from `start` to `end`, by its position."""
+    query = (
+        sa.select(messages.c.position, notes.c.text)
+        .join(messages, messages.c.link == notes.c.anchor)
+        .where(notes.c.conversation_id == conversation, notes.c.kind == "recalled")
+        .where(notes.c.length.between(start + 1, end))
+    )
+    return {row.position: row.text for row in db.execute(query.order_by(notes.c.id))}
+
+
+def _decoded(data: bytes) -> Fold:
+    return msgspec.json.decode(decompress(data), type=Fold)

@@ -12,6 +12,7 @@ from fanfold.agent.unfinished import REASONS, split_mark
 from fanfold.folding.analysis.speakers import spans_of
 from fanfold.items import Item, Part
 from fanfold.phrases import speaker
+from fanfold.recall.automatic import OPENING
 from fanfold.secrets import mask
 from fanfold.text import one_line
 
@@ -19,6 +20,7 @@ LONGEST = 6_000  # characters of one part; the message's own page has the rest
 _LONGEST_REPLY = 500_000  # more than a model writes at once
 _GIST = 140
 _LONG_PATH = re.compile(r"(?<![\w/:.-])(?:/[\w.@-]{1,80}){3,20}(?=(?:/[\w.@-]{1,80}){2})")
+_QUOTED_REF = re.compile(r"^\[(m\d+)\] ", re.MULTILINE)
 _ASIDES = {"instructions": "instructions", "record": "summary", "notice": "from the client"}
 
 
@@ -57,10 +59,21 @@ def show(
     return Message(name, blocks, position)
 
 
+def with_recalled(messages: list[Message], recalled: dict[int, str]) -> list[Message]:
+    """Adds to each message what was recalled for it, closed."""
+    for message in messages:
+        if message.position is not None and (text := recalled.get(message.position)):
+            gist = " ".join(dict.fromkeys(_QUOTED_REF.findall(text)))
+            message.blocks.append(_block("aside", text, "recalled", True)._replace(gist=gist))
+    return messages
+
+
 def _blocks(item: Item, part: Part, whole: bool, fold: tuple[str, str]) -> Iterator[Block]:
     opening, record = fold
     if part.kind == "text" and opening and opening in part.text:
         yield Block("fold", part.text)
+    elif part.kind == "text" and whole and part.text.startswith(OPENING):
+        yield Block("fold", mask(part.text))
     elif part.kind == "result" and record and part.text.endswith(record):
         yield from _blocks(item, replace(part, text=part.text[: -len(record)]), whole, ("", ""))
         yield Block("fold", record.lstrip())

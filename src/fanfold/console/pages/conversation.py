@@ -8,8 +8,9 @@ from typing import Any
 from aiohttp import web
 
 from fanfold.archive.conversations import read_items
+from fanfold.archive.folds import list_recalled
 from fanfold.console import charts
-from fanfold.console.messages import show
+from fanfold.console.messages import show, with_recalled
 from fanfold.console.site import PageRequest
 from fanfold.console.status import ConversationStatus, Divider
 from fanfold.engine import View
@@ -42,6 +43,7 @@ def history(request: PageRequest) -> web.Response:
     items = request.context.read(lambda db: read_items(db, found, start, end))
     query = request.http.query.get("q", "").strip()
     hit = request.number("at") - 1 if query else None  # shown whole: the match may be anywhere
+    recalled = request.context.read(lambda db: list_recalled(db, found.id, start, end))
     dividers = defaultdict(list)
     for divider in state.dividers(start, end):
         dividers[divider.position].append(divider)
@@ -49,7 +51,9 @@ def history(request: PageRequest) -> web.Response:
         request,
         state,
         "history.html",
-        messages=[show(item, at, whole=at == hit) for at, (_, item) in enumerate(items, start)],
+        messages=with_recalled(
+            [show(item, at, whole=at == hit) for at, (_, item) in enumerate(items, start)], recalled
+        ),
         hit=hit,
         query=query,
         dividers=dividers,
