@@ -9,14 +9,24 @@ from dataclasses import replace
 import pytest
 
 from support import Provider, Raw, Reply, Usage, render
-from support.agents import CLAUDE, CODEX, OPENCODE, PI, TASK, Model
+from support.agents import CLAUDE, CODEX, GEMINI, OPENCODE, PI, TASK, Model
 from support.doors import FANFOLD
 from support.manager import Manager, tree
 from support.wire import text_of
 
 pytestmark = pytest.mark.clients
 
-AGENTS = {agent.name: agent for agent in (CLAUDE, CODEX, OPENCODE, PI)}
+_BY_KEY = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "tools": {"allowed": ["run_shell_command"]},
+}
+_GEMINI = replace(
+    GEMINI,
+    arguments=[word for word in GEMINI.arguments if word != "--yolo"],
+    files={".gemini/settings.json": json.dumps(_BY_KEY)},
+)
+AGENTS = {agent.name: agent for agent in (CLAUDE, CODEX, OPENCODE, PI, _GEMINI)}
 ON, OFF = [*FANFOLD, "on", "--yes"], [*FANFOLD, "off", "--yes"]
 
 
@@ -112,3 +122,16 @@ def test_the_command_that_off_gives_hands_a_session_back(start, provider, home, 
     resume = {"claude": ["--continue", "-p"], "codex": ["exec", "resume", "--last"]}[name]
     assert "Still here." in start(agent, name, *resume, "Go on.").stdout
     assert not provider.last.fold and not provider.overflows
+
+
+@pytest.mark.parametrize("name", ["opencode", "pi"])
+def test_off_names_the_session_to_resume(start, provider, home, name):
+    agent = replace(AGENTS[name], recall=None)
+    (home / "fanfold.toml").write_text("budget = 10000\ncontext_limit = 24000")
+    start(agent, *ON, name)
+    provider.default = Model(agent, provider, folds=9)
+    start(agent, name, *agent.arguments, TASK)
+    (id,) = re.findall(rf"fanfold run -- {name} --session (\S+)", start(agent, *OFF).stdout)
+    provider.default = "Still here."
+    start(agent, *FANFOLD, "run", "--", name, *agent.arguments, "Go on.", "--session", id)
+    assert TASK in provider.last.fold

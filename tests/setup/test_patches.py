@@ -116,13 +116,6 @@ def test_what_the_user_had_already_is_not_taken_away():
     assert make_patch(path, '{"allow": ["x"], "line": "theirs"}', changes) is None
 
 
-def test_a_dotenv_file_keeps_its_other_lines():
-    path, text = Path(".env"), "# keys\r\nexport URL='old' # was\r\nKEY=\"a\r\nURL=b\"\r\n"
-    patch = make_patch(path, text, [SetKey(path, ("URL",), URL), SetKey(path, ("NEW",), "1")])
-    assert patch.after == text.replace("'old'", URL) + "NEW=1\r\n"
-    assert revert(path, patch.after + "MINE=2\r\n", patch) == text + "MINE=2\r\n"
-
-
 @pytest.mark.parametrize(
     ("kind", "text", "cause"),
     [

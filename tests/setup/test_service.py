@@ -1,5 +1,6 @@
 """The service of `fanfold on`, started through systemd-socket-activate, and `fanfold doctor`."""
 
+import asyncio
 import json
 import os
 import plistlib
@@ -14,7 +15,9 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import mcp
 import pytest
+import yaml
 
 from support import Conversation, Provider, wait_for
 from support.manager import tree
@@ -255,3 +258,26 @@ def test_off_lists_the_sessions_that_have_outgrown_their_window(
     for _ in range(2):
         out = cli("off", "--yes").out
         assert f"fanfold run -- claude --resume {ids[0]} -p /compact" in out and ids[1] not in out
+
+
+def test_a_stand_in_for_goose_gets_three_folds_and_a_recall(
+    manager, cli, write, provider, monkeypatch
+):
+    """It reads config.yaml as goose's source does."""
+    monkeypatch.setenv("FANFOLD_BUDGET", "4000")
+    path = write(".config/goose/config.yaml", f"OPENAI_HOST: {provider.url}/own\n")
+    assert cli("on", "--yes").status == 0
+    config = yaml.safe_load(path.read_text())
+    client = Conversation("chat", config["OPENAI_HOST"]).user("Read.")
+    client.tool("shell", {"command": "cat a"}, "plum0tree").loop(provider, 30)
+    assert len(provider.folds) >= 3 and provider.last.path == "/own/v1/chat/completions"
+
+    async def recall(server):
+        async with mcp.Client(
+            mcp.StdioServerParameters(command=server["cmd"], args=server["args"])
+        ) as c:
+            handle = re.search(r"fold-\w+", provider.last.fold)[0]
+            return await c.call_tool("recall", {"handle": handle, "query": "plum0tree"})
+
+    answer = asyncio.run(recall(config["extensions"]["fanfold"])).content[0].text
+    assert "plum0tree" in answer.partition("\n")[2]

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from fanfold.archive.activity import latest_replies
 from fanfold.archive.records import Conversation
@@ -26,7 +27,9 @@ _RESUME = {
     "pi": "--session {}  # then type /compact",
     "opencode": "--session {}  # then type /compact",
     "goose": "session --resume --session-id {}  # then type /compact",
+    "gemini": "  # then choose it with /resume, and type /compress",
 }
+_UNKNOWN = "CLIENT  # then resume it there, and have it compact"
 
 
 @dataclass(frozen=True)
@@ -39,24 +42,26 @@ class OutgrownSession:
 
 def find_outgrown(context: Context, launch: Launch) -> Iterator[OutgrownSession]:
     """Those past the window or past the size at which their client compacts, the newest first."""
-    known = {hash_session(id): (client, id) for client, id in _sessions(launch)}
-    seen = set()
-    for found in sorted(context.conversations(), key=lambda found: -found.updated):
-        if not found.session or found.session in seen or found.relation == "subagent":
+    known: dict[str, tuple[str | None, str]] = {
+        hash_session(id): (client, id) for client, id in _sessions(launch)
+    }
+    every = sorted(context.conversations(), key=lambda found: -found.updated)
+    seen = {found.parent_id for found in every if found.relation == "compacted"}
+    for found in every:
+        client, id = known.get(found.session or "", (None, ""))
+        if not found.session and found.model.startswith("gemini"):  # Gemini CLI sends no id
+            client = "gemini" if CLIENTS["gemini"].folder(launch).is_dir() else None
+        session = found.session or found.id
+        if session in seen or found.relation == "subagent" or not (found.session or client):
             continue
-        calls = context.read(lambda db, id=found.id: latest_replies(db, id, 1))  # type: ignore[misc]
-        if not calls:
+        if not (calls := context.read(partial(latest_replies, conversation=found.id, most=1))):
             continue
-        seen.add(found.session)
-        client, id = known.get(found.session, (None, ""))
+        seen.add(session)
         headers = {"user-agent": _USER_AGENTS.get(client or "", "")}
         limit = find_client_limit(headers, found.model, found.window) or found.window
         if calls[0].fold and calls[0].unfolded > min(limit, found.window):
             resume = f"{client} {_RESUME[client].format(shlex.quote(id))}" if client else _UNKNOWN
             yield OutgrownSession(found, calls[0].unfolded, client, f"fanfold run -- {resume}")
-
-
-_UNKNOWN = "CLIENT  # then resume it, and type /compact"
 
 
 def _sessions(launch: Launch) -> Iterator[tuple[str, str]]:

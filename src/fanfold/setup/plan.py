@@ -83,7 +83,13 @@ class ClientPlan:
         return Hookup((str(launcher_path()),), self.record.url, relay)
 
     def check_keys(
-        self, url: str, vendors: list[str], keys: Iterable[object], *, from_variable: bool = False
+        self,
+        url: str,
+        vendors: list[str],
+        keys: Iterable[object],
+        *,
+        from_variable: bool = False,
+        at_vendor: bool = False,
     ) -> None:
         """Limits a route to the `keys` now in use, and at the first vendor's, to keys of its form.
 
@@ -93,7 +99,7 @@ class ClientPlan:
         assert match
         route = self.recorded.routes[match[1]]
         known = [self.record.fingerprint(str(key).strip()) for key in keys if key]
-        at_vendor = same_server(route.base, self.launch.router.vendor(vendors[0]))
+        at_vendor |= same_server(route.base, self.launch.router.vendor(vendors[0]))
         if at_vendor or known or from_variable:
             route.keys = KeyCheck(known, vendors if at_vendor else [])
         if from_variable and not (at_vendor or known):

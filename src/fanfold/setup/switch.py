@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import getproxies_environment
 
 from fanfold.errors import FanfoldError, InputError
 from fanfold.proxy.clients import Launch
@@ -65,7 +65,9 @@ def installed_clients(settings: Settings) -> list[str]:
 
 def plan_client(name: str, settings: Settings, record: SetupRecord, consent: Consent) -> ClientPlan:
     """Raises `InputError`, with the cure, if the client can't be set up."""
-    if {"http", "all"} & getproxies().keys() and not proxy_bypass(HOST):
+    proxies = getproxies_environment()  # some clients use HTTPS_PROXY for plain HTTP too
+    exempt = proxies.get("no", "").replace(",", " ").split()
+    if {"http", "https", "all"} & proxies.keys() and not {HOST, "*"} & set(exempt):
         raise InputError(
             "it would send its requests for fanfold to your network's proxy: "
             f"add {HOST} to NO_PROXY in your shell's profile"

@@ -7,6 +7,7 @@ import re
 import sys
 import weakref
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import msgspec
 from fanfold.dialects.values import nested
 from fanfold.errors import InputError
 from fanfold.models.client_limits import GEMINI_CLI_WINDOW
-from fanfold.proxy.clients.launch import Launch, number, parse_json
+from fanfold.proxy.clients.launch import Launch, number, read_json
 from fanfold.settings.reading import read_text
 
 _BASE_URL, _VERTEX_URL = "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"
@@ -27,45 +28,70 @@ _SYSTEM_FOLDER = {
 _IN_DOTENV = re.compile(
     r"\s*+(?:export\s++)?((?:GOOGLE|GEMINI)_\w++)\s*+[=:]\s*+['\"`]?([^\s'\"`#]+)"
 )
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?|//.*)|/\*(?s:.*?)(?:\*/|\Z)')
+# It overrules the base URL that `fanfold on` put into the settings.
+RUN_VARIABLE = "FANFOLD_GEMINI_URL"
+
+
+@dataclass(frozen=True)
+class GeminiStart:
+    """What Gemini CLI would do if it were started here."""
+
+    variables: dict[str, str]
+    method: str | None  # of signing in
+    chosen: bool  # whether its settings name that method
+    obstacle: str  # why it can't be folded, if it can't
+
+    @property
+    def url_variable(self) -> str:
+        return _VERTEX_URL if self.method == "vertex-ai" else _BASE_URL
+
+    def proxied_url(self, launch: Launch, variable: str) -> str:
+        if variable == _VERTEX_URL:
+            return launch.proxied_url(vertex_url(self.variables))
+        return launch.proxied_url(self.variables.get(_BASE_URL), "gemini")
 
 
 def configure(launch: Launch) -> None:
+    start, environment = read_start(launch), launch.environment
+    if start.obstacle:
+        launch.notes.append(start.obstacle)
+        return
+    environment |= {name: start.proxied_url(launch, name) for name in (_BASE_URL, _VERTEX_URL)}
+    environment[RUN_VARIABLE] = environment[start.url_variable]
+    # With a base URL and no chosen method it would pick one that it then refuses.
+    unattended = launch.option("-p", "--prompt") or not sys.stdin.isatty()
+    if start.method and not start.chosen and unattended:
+        environment["GEMINI_CLI_AUTH_OVERRIDE"] = start.method
+    _exempt_from_proxy(environment)
+    _link_recall(launch)
+    launch.resume = "--resume"
+
+
+def read_start(launch: Launch) -> GeminiStart:
+    """Reads its settings, and gives the launch the size at which they make it compact."""
     layers = _settings(launch)
 
     def setting(*path: str) -> Any:
         return next((v for layer in layers if (v := nested(layer, *path)) is not None), None)
 
-    ignores_local = (
-        bool(setting("advanced", "ignoreLocalEnv")) or "--ignore-env" in launch.arguments
-    )
-    variables = variables_of(launch, ignores_local)
+    launch.set_client_limit(GEMINI_CLI_WINDOW * number(setting("model", "compressionThreshold")))
+    ignores_local = setting("advanced", "ignoreLocalEnv") or "--ignore-env" in launch.arguments
+    variables = variables_of(launch, bool(ignores_local))
     chosen = setting("security", "auth", "selectedType")
-    method = chosen or _method_by(variables)
+    method, obstacle = chosen or _method_by(variables), ""
     if method in _LOGINS:
-        launch.notes.append(
+        obstacle = (
             "Gemini CLI is signed in with Google, whose Code Assist API fanfold doesn't fold. "
             "To have it folded, choose an API key or Vertex AI with /auth, and start it again."
         )
-        return
-    if _in_container(launch, variables.get("GEMINI_SANDBOX") or setting("tools", "sandbox")):
-        launch.notes.append("Gemini CLI's container can't reach fanfold, so nothing is folded.")
-        return
-    environment = launch.environment
-    environment[_BASE_URL] = launch.proxied_url(variables.get(_BASE_URL), "gemini")
-    environment[_VERTEX_URL] = launch.proxied_url(vertex_url(variables))
-    # With a base URL and no chosen method it would pick one that it then refuses.
-    if method and not chosen and (launch.option("-p", "--prompt") or not sys.stdin.isatty()):
-        environment["GEMINI_CLI_AUTH_OVERRIDE"] = method
-    _exempt_from_proxy(environment)
-    launch.set_client_limit(GEMINI_CLI_WINDOW * number(setting("model", "compressionThreshold")))
-    _link_recall(launch)
-    launch.resume = "--resume"
+    elif _in_container(launch, variables.get("GEMINI_SANDBOX") or setting("tools", "sandbox")):
+        obstacle = "Gemini CLI's container can't reach fanfold, so nothing is folded."
+    return GeminiStart(variables, method, bool(chosen), obstacle)
 
 
 def variables_of(launch: Launch, ignores_local: bool = False) -> dict[str, str]:
     """The environment, over the one `.env` file that Gemini CLI would read."""
-    home, here = _home(launch), Path.cwd()
+    home, here = user_home(launch), Path.cwd()
     own = [home / ".gemini" / ".env", home / ".env"]
     names = [".gemini/.env"] if ignores_local else [".gemini/.env", ".env"]
     places = [*(folder / name for folder in (here, *here.parents) for name in names), *own]
@@ -94,7 +120,7 @@ def vertex_url(variables: dict[str, str]) -> str:
     return f"https://{location}-aiplatform.googleapis.com"
 
 
-def _home(launch: Launch) -> Path:
+def user_home(launch: Launch) -> Path:
     return launch.folder("GEMINI_CLI_HOME", "~")
 
 
@@ -102,13 +128,9 @@ def _settings(launch: Launch) -> list[dict[str, Any]]:
     """Reads its settings files, highest precedence first."""
     system = launch.folder("GEMINI_CLI_SYSTEM_SETTINGS_PATH", f"{_SYSTEM_FOLDER}/settings.json")
     beside = str(system.with_name("system-defaults.json"))
-    own = (folder / ".gemini" / "settings.json" for folder in (Path.cwd(), _home(launch)))
+    own = (folder / ".gemini" / "settings.json" for folder in (Path.cwd(), user_home(launch)))
     paths = (system, *own, launch.folder("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", beside))
-    return [
-        parse_json(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", read_text(path)), str(path))
-        for path in paths
-        if path.is_file()
-    ]
+    return list(map(read_json, paths))
 
 
 def _method_by(variables: dict[str, str]) -> str | None:
@@ -145,7 +167,7 @@ def _link_recall(launch: Launch) -> None:
     servers = {"fanfold": launch.recall_server}
     manifest = {"name": "fanfold-run", "version": "1.0.0", "mcpServers": servers}
     launch.write("gemini-extension.json", msgspec.json.encode(manifest))
-    link = _home(launch) / ".gemini" / "extensions" / "fanfold-run"
+    link = user_home(launch) / ".gemini" / "extensions" / "fanfold-run"
     try:
         link.parent.mkdir(parents=True, exist_ok=True)
         if link.is_symlink():  # another run's, which has been loaded by now

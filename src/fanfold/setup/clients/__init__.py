@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fanfold.proxy.clients import Launch
-from fanfold.setup.clients import claude, codex, goose, opencode, pi
+from fanfold.setup.clients import claude, codex, gemini, goose, opencode, pi
 from fanfold.setup.plan import ClientPlan
 
 
@@ -22,4 +22,5 @@ CLIENTS: dict[str, ClientSetup] = {
     "opencode": opencode,
     "pi": pi,
     "goose": goose,
+    "gemini": gemini,
 }

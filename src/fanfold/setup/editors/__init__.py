@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from fanfold.errors import InputError, why_unreadable
-from fanfold.setup.editors import dotenv, jsonc, toml, yaml
+from fanfold.setup.editors import jsonc, toml, yaml
 
 Keys = tuple[str | int, ...]  # a number is a place in a list
 
@@ -19,7 +19,7 @@ class Editor(Protocol):
     def remove(self, text: str, keys: Keys) -> str: ...
 
 
-_EDITORS: dict[str, Editor] = {"toml": toml, "yaml": yaml, "env": dotenv}
+_EDITORS: dict[str, Editor] = {".toml": toml, ".yaml": yaml}
 
 
 class SettingsText:
@@ -27,7 +27,7 @@ class SettingsText:
 
     def __init__(self, path: Path, text: str) -> None:
         self._path = path
-        self._editor = _EDITORS.get(path.name.rpartition(".")[2], jsonc)
+        self._editor = _EDITORS.get(path.suffix, jsonc)
         self._mark = "\ufeff" if text.startswith("\ufeff") else ""
         self._newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
         self._text = text.removeprefix(self._mark).replace(self._newline, "\n")
