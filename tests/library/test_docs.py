@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import Call, Reply, png, prose
-from support.provider import SUMMARY
+from support.provider import RECORD, SUMMARY
 
 DOCS = Path(__file__).parents[2] / "docs"
 RULE = "Never ship on Fridays."
@@ -152,7 +152,7 @@ def test_a_recipes_model_recalls_words_and_an_image(provider, title, ask):
     ):
         provider.script(Reply(calls=[Call("recall", {"handle": handle, **arguments})]), "Here.")
         assert ask("What was it?") == "Here."
-        newest = json.dumps(provider.last.kept[-2:])
+        newest = json.dumps(provider.last.messages[-2:]).partition(RECORD.strip())[0]
         assert wanted in newest
         # As an image, and not as text that holds its bytes.
         assert ENCODED not in newest or re.search(r'"type": "(input_)?image', newest)

@@ -70,6 +70,10 @@ def save_history(db: sa.Connection, history: HistoryRecord) -> str:
     return conversation
 
 
+def new_conversation_id() -> str:
+    return secrets.token_hex(6)
+
+
 def is_side_call(db: sa.Connection, history: HistoryRecord) -> bool:
     """Whether a history is no conversation, and so is not to be stored."""
     if history.side_call is None:
@@ -224,7 +228,7 @@ def _start(db: sa.Connection, history: HistoryRecord, last: sa.Row[Any] | None) 
         relation = parent and "compacted"
     _store(db, [_pack(history, history.envelope)])
     row = {
-        "id": secrets.token_hex(6),
+        "id": _free_id(db, history.new_id),
         "owner": history.owner,
         "parent_id": parent,
         "relation": relation,
@@ -239,6 +243,12 @@ def _start(db: sa.Connection, history: HistoryRecord, last: sa.Row[Any] | None) 
     if history.identity:
         save_identity(db, str(row["id"]), history.identity, history.end_key)
     return str(row["id"])
+
+
+def _free_id(db: sa.Connection, wanted: str | None) -> str:
+    if wanted and not db.scalar(sa.select(conversations.c.id).filter_by(id=wanted)):
+        return wanted
+    return new_conversation_id()
 
 
 def _is_greeting(items: Sequence[Item]) -> bool:

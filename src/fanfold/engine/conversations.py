@@ -70,7 +70,7 @@ class LiveConversation:
 
     def note_stored(self, id: str, head: bytes | None = None) -> None:
         self.id, self.stored_head = id, head or self.stored_head
-        self.announced.note_stored(id)
+        self.announced.note_stored(head)
 
     @property
     def expected_id(self) -> str | None:

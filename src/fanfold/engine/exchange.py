@@ -31,6 +31,7 @@ from fanfold.upstream import Upstream
 
 log = logging.getLogger("fanfold")
 
+CONVERSATION_HEADER = "x-fanfold-conversation"
 SMALL = 64_000  # bytes
 SILENTLY_CUT = 0.6  # Ollama reports less than this share of the estimate only if it dropped some
 
@@ -58,6 +59,7 @@ class Exchange:
             None  # set while continuing a thread that fanfold saw begin
         )
         self._retries = 0
+        self._conversation_id: str | None = None
         self._cancelled = threading.Event()
         billed = endpoint.generates or endpoint.billed
         self._meter = core.meter(owner, upstream) if billed else None
@@ -65,7 +67,8 @@ class Exchange:
     @property
     def headers(self) -> dict[str, str]:
         """What a door adds to the provider's response."""
-        return loss_headers(self.fold) if self.body else {}
+        named = {CONVERSATION_HEADER: self._conversation_id} if self._conversation_id else {}
+        return named | (loss_headers(self.fold) if self.body else {})
 
     @property
     def fold(self) -> Fold | None:
@@ -207,8 +210,14 @@ class Exchange:
 
     def _make_ready(self) -> None:
         self._guarded(self._encode)
+        self._guarded(self._name)
         self._reserve()
         self._guarded(self._log)
+
+    def _name(self) -> None:
+        if self._pipeline and self._endpoint.generates:
+            snapshot, live = self._pipeline.snapshot, self._pipeline.live
+            self._conversation_id = records.announced_id(snapshot, live)
 
     def _reserve(self) -> None:
         """Not guarded: a fault here must stop the call, not let it past its limits."""

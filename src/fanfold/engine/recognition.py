@@ -22,6 +22,7 @@ from fanfold.archive.histories import (
     find_compacted,
     find_holders,
     is_answered,
+    new_conversation_id,
     stored_length,
 )
 from fanfold.archive.records import Conversation, Identity
@@ -34,7 +35,6 @@ from fanfold.engine.writer import ArchiveWriter
 from fanfold.folding.analysis.speakers import MARKER
 from fanfold.folding.types import Fold
 from fanfold.identity import matching
-from fanfold.identity.announced import AnnouncedId, new_id
 from fanfold.identity.callers import caller_of
 from fanfold.identity.history import History, links_of
 from fanfold.identity.matching import DISTINCTIVE, NEAR, KnownConversation
@@ -95,7 +95,7 @@ def find_conversation(
         live = live or LiveConversation(owner, history, front, identity)
     elif live and matching.turns(history.items[len(live.history) :]) <= 1:
         identity = live.identity
-        if live.announced.repeats:
+        if live.announced.holder:
             search = _Search(cache, writer, owner, history, caller, session, base, wait)
     else:
         search = _Search(cache, writer, owner, history, caller, session, base, wait)
@@ -120,9 +120,9 @@ def find_conversation(
             fold = base and base.folds.current
             kept = KnownFolds(fold if fold and not fold.archived else None, outdated)
             live = LiveConversation(owner, history, front, identity, kept)
-            live.announced = AnnouncedId(new_id(), repeats=True)  # until the search says no
-    if search and live.announced.repeats:
-        live.announced.note_holder(search.repeated(identity.root, live))
+            live.announced.reserved = new_conversation_id()
+    if search:
+        search.announce(live, identity)
     live = cache.keep(live, history, front, identity, request, session)
     return Recognised(live, history, identity, front.lead)
 
@@ -213,14 +213,20 @@ class _Search:
             self._writer.try_run(self._writer.flush)
         return self._consult(from_before)
 
-    def repeated(self, root: bytes, live: LiveConversation) -> str | None:
-        """The other conversation under which all of the history would be filed, if any."""
-        base, history = self._base, self.rooted(root)
-        if base and base is not live and base.history.starts_with(history.links[-1], len(history)):
-            return base.expected_id
-        stored = self._ask(lambda db: find_branch(db, history.links, history.earlier_links))
+    def announce(self, live: LiveConversation, identity: Identity) -> None:
+        """Notes any other conversation under which the archive will file this history."""
+        base, history = self._base, self.rooted(identity.root)
+        head = history.links[-1]
+        if base and base is not live and base.history.starts_with(head, len(history)):
+            live.announced.note_holder(base.expected_id, head)
+            return
+        # Where it opens like a live conversation, no glance tells what the archive has of it.
+        ask = self._consult if self._shared and not self._writer.is_blank else self._ask
+        stored = ask(lambda db: find_branch(db, history.links, history.earlier_links))
         id, known, whole = stored or (None, 0, False)
-        return id if known == len(history) or whole else None
+        repeats, extends = known == len(history) and not whole, whole and not identity.rewrites
+        filed = known == len(history) or extends
+        live.announced.note_holder(id if filed else None, head if repeats else None)
 
     # Leads
 

@@ -11,6 +11,7 @@ from fanfold.costs.baseline import FoldedCall
 from fanfold.costs.bills import Bill
 from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import CALL_OPTION, to_json
+from fanfold.engine.conversations import LiveConversation
 from fanfold.engine.snapshot import Snapshot
 from fanfold.events import Usage
 from fanfold.folding.analysis.speakers import user_words
@@ -63,6 +64,12 @@ def history_record(snapshot: Snapshot) -> HistoryRecord:
 def file_record(snapshot: Snapshot) -> HistoryRecord:
     """The record of a history from a file. Its archive may have no table of identities yet."""
     return msgspec.structs.replace(history_record(snapshot), identity=None)
+
+
+def announced_id(snapshot: Snapshot, live: LiveConversation) -> str | None:
+    """The conversation's id, stored yet or not. None for what may be a side call."""
+    in_session = bool(find_session(snapshot.upstream.headers).own)
+    return live.expected_id if live.id or _is_side_call(snapshot, in_session) is False else None
 
 
 def _stored_length(snapshot: Snapshot) -> int:

@@ -1,11 +1,6 @@
 """The id that a response gives for its conversation, which may not have been stored yet."""
 
-import secrets
-from dataclasses import dataclass
-
-
-def new_id() -> str:
-    return secrets.token_hex(6)
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -16,17 +11,21 @@ class AnnouncedId:
     """
 
     reserved: str | None = None  # for the conversation that the history starts, or will
-    holder: str | None = None  # the conversation that had all of it, when it last repeated one
-    repeats: bool = False
+    holder: str | None = None  # the other conversation, while the history repeats it
+    _repeated: set[bytes] = field(default_factory=set)  # the last links of such histories
 
     @property
     def expected(self) -> str | None:
         """None once the stored id is the one to give."""
-        return self.holder if self.repeats else self.reserved
+        return self.holder or self.reserved
 
-    def note_holder(self, id: str | None) -> None:
-        self.holder, self.repeats = id or self.holder, bool(id)
+    def note_holder(self, id: str | None, repeated: bytes | None) -> None:
+        """`repeated` is the history's last link, if that conversation goes on beyond it."""
+        self.holder = id
+        if repeated:
+            self._repeated.add(repeated)
 
-    def note_stored(self, id: str) -> None:
-        if id != self.holder:
-            self.reserved, self.repeats = None, False
+    def note_stored(self, head: bytes | None) -> None:
+        if head not in self._repeated:
+            self.reserved = self.holder = None
+            self._repeated.clear()
