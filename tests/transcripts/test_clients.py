@@ -6,10 +6,14 @@ from contextlib import closing
 
 import pytest
 from transcripts.writers import (
+    GEMINI_CALL,
+    GEMINI_RESULT,
     START,
     Claude,
     Codex,
     cline_lines,
+    gemini_line,
+    gemini_lines,
     goose_database,
     goose_session,
     opencode_database,
@@ -290,6 +294,52 @@ def test_opencodes_compaction_is_undone_and_its_sub_agent_linked(tmp_path, form)
         [1, 3, 4], RecordedCall(Usage(130, 7, 100, 20), "claude-opus-4-5")
     )
     assert (main.title, agent.parent, words(agent)) == ("Build", ("o1", "sub-agent", 0), ["Look"])
+
+
+@pytest.mark.parametrize("form", ["$patch", "$set"])
+def test_gemini_clis_compression_is_undone(read, form):
+    *before, result, _, last = gemini_lines()
+    summary = "<state_snapshot>We built.</state_snapshot>"
+    new = [
+        gemini_line(63, "user", [{"text": summary}]),
+        gemini_line(64, "gemini", [{"text": "Got it."}]),
+        gemini_line(65, "gemini", [{"functionCall": GEMINI_CALL}]),
+    ]
+    rewrite = {
+        "$patch": [*new, {"$patch": {"removeIds": ["g1", "g2"]}}],
+        "$set": [{"$set": {"messages": new}}],
+    }
+    [transcript] = read([*before, *rewrite[form], result, last])
+    assert said(transcript) == said(read(gemini_lines())[0])
+    assert transcript.compactions == [ClientCompaction(3, summary, 1, seconds=60)]
+    call = RecordedCall(Usage(130, 7, 100), "gemini-2.5-pro")
+    assert (transcript.calls, transcript.skipped) == ({1: call, 3: call}, {})
+
+
+def test_gemini_clis_pruned_copies_do_not_replace_the_originals(read):
+    pruned = {"functionResponse": {"id": "t1", "name": "shell", "response": {"output": "…"}}}
+    copies = [
+        gemini_line(91, "user", [{"text": "Fix the café's build"}]),
+        gemini_line(92, "gemini", [{"functionCall": GEMINI_CALL}]),
+        gemini_line(93, "user", [pruned]),
+        gemini_line(94, "gemini", [{"text": "Fixed."}]),
+        {"$patch": {"removeIds": ["g1", "g2", "g3", "g90"]}},
+    ]
+    rewound = [{"$rewindTo": "g94"}, gemini_line(95, "gemini", "No luck.", model="gemini-2.5-pro")]
+    live, branch = read([*gemini_lines(), *copies, *rewound])
+    assert (words(live)[2:], words(branch)[2:]) == (["ok", "No luck."], ["ok", "Fixed."])
+    assert (live.compactions, branch.parent) == ([], ("e1", "branch", 3))
+
+
+def test_gemini_clis_older_sessions_and_saved_chats(read):
+    head, user, _, call, _, _, last = gemini_lines()
+    messages = [user, gemini_line(0, "info", "Update available"), call, last]
+    [older] = read([{**head, "messages": messages}])
+    assert (said(older), older.skipped) == (said(read(gemini_lines())[0]), {})
+    history = [json.loads(item.raw) for item in older.items()]
+    assert history[2] == {"role": "user", "parts": [GEMINI_RESULT]}
+    for saved in ([{"history": history}], [history], [{"contents": history}], history):
+        assert said(read(saved)[0]) == said(older)
 
 
 def test_clines_session_with_its_compaction_beside_it(tmp_path, cli):

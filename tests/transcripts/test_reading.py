@@ -134,13 +134,16 @@ def test_a_file_that_gives_nothing_fails_beside_a_good_one(tmp_path, cli, comman
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-@pytest.mark.parametrize("command", ["import", "replay"])
-def test_a_file_too_large_for_the_memory_gets_one_line(tmp_path, home, command):
-    (path := tmp_path / "big.gz").write_bytes(gzip.compress(b"[%s[]]" % (b"[]," * 15_000_000), 1))
+@pytest.mark.parametrize(
+    ("command", "lists", "how"),
+    [("import", 20_000_000, ": it needs about 473 MB"), ("replay", 10_000_000, " that is free")],
+)
+def test_a_file_too_large_for_the_memory_gets_one_line(tmp_path, home, command, lists, how):
+    (path := tmp_path / "big.gz").write_bytes(gzip.compress(b"[%s[]]" % (b"[]," * lists), 1))
     limited = ["sh", "-c", 'ulimit -d 400000; exec "$@"', "sh", *FANFOLD, command, path]
     done = subprocess.run(limited, capture_output=True, text=True)
-    assert done.stderr == f"fanfold: {path}: it is too large for the memory that is free\n"
-    assert done.returncode == 2
+    assert done.stderr.startswith(f"fanfold: {path}: it is too large for the memory{how}")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 
 
 @pytest.mark.parametrize("at", [0, 1, 2])

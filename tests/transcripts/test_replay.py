@@ -242,6 +242,7 @@ def test_with_no_path_it_finds_the_installed_clients(replay, cli, tmp_path, monk
     export = {"info": {"id": "o1"}, "messages": LINES["opencode"]()}
     opencode_database(tmp_path / ".local/share/opencode/opencode.db", export)
     write_lines(tmp_path / ".cline/data/sessions/n1/n1.messages.json", LINES["cline"]())
+    write_lines(tmp_path / ".gemini/tmp/app/chats/session-1.jsonl", LINES["gemini-cli"]())
     tasks = tmp_path / ".config/Code/User/globalStorage/saoudrizwan.claude-dev/tasks"
     write_lines(tasks / "17/api_conversation_history.json", [LINES["cline"]()[0]["messages"]])
     clients = sorted(found["client"] for found in replay()["conversations"])
@@ -250,6 +251,7 @@ def test_with_no_path_it_finds_the_installed_clients(replay, cli, tmp_path, monk
         "cline",
         "cline",
         "codex",
+        "gemini-cli",
         "goose",
         "opencode",
         "pi",

@@ -185,6 +185,29 @@ def opencode_database(path, *exports):
     return path
 
 
+def gemini_line(at, kind, content, **fields):
+    return {"id": f"g{at}", "timestamp": stamp(at), "type": kind, "content": content, **fields}
+
+
+GEMINI_CALL = {"id": "t1", "name": "shell", "args": {"command": "make"}}
+GEMINI_RESULT = {"functionResponse": {"id": "t1", "name": "shell", "response": {"output": "ok"}}}
+
+
+def gemini_lines():
+    tokens = {"input": 130, "output": 5, "cached": 100, "thoughts": 2}
+    billed = {"tokens": tokens, "model": "gemini-2.5-pro"}
+    done = {**GEMINI_CALL, "result": [GEMINI_RESULT], "timestamp": stamp(3)}
+    return [
+        {"sessionId": "e1", "projectHash": "f00", "kind": "main"},
+        gemini_line(1, "user", [{"text": "Fix the café's build"}]),
+        gemini_line(2, "gemini", "", **billed),
+        gemini_line(2, "gemini", "", **billed, toolCalls=[done]),
+        gemini_line(3, "user", [GEMINI_RESULT]),
+        {"$set": {"lastUpdated": stamp(3)}},
+        gemini_line(90, "gemini", "Fixed.", **billed),
+    ]
+
+
 def cline_lines():
     call = {"type": "tool_use", "id": "t1", "name": "run", "input": {"command": "make"}}
     result = {"type": "tool_result", "tool_use_id": "t1", "content": "ok"}
@@ -208,6 +231,7 @@ LINES = {
     "codex": codex_lines,
     "pi": pi_lines,
     "opencode": opencode_lines,
+    "gemini-cli": gemini_lines,
     "cline": cline_lines,
     "plain": plain_lines,
     "log": log_lines,

@@ -41,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except FanfoldError as error:
         complain(str(error))
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        complain("there is not enough memory for this")
+        return 1
     return 0
 
 

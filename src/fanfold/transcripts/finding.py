@@ -60,6 +60,7 @@ def client_places() -> list[Path]:
         codex / "archived_sessions",
         place("PI_CODING_AGENT_DIR", home / ".pi/agent") / "sessions",
         *sorted(shared.glob("opencode/opencode*.db")),
+        *sorted(place("GEMINI_CLI_HOME", home).glob(".gemini/tmp/*/chats")),
         *sorted(place("CLINE_SESSION_DATA_DIR", cline / "sessions").glob("*/*.messages.json")),
         *sorted(cline.glob(f"tasks/*/{TASK_FILE}")),
         *sorted(task for editor in editors for task in _cline_tasks(editor)),

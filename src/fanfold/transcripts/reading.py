@@ -15,6 +15,7 @@ from fanfold.transcripts.formats import (
     claude_code,
     cline,
     codex,
+    gemini_cli,
     goose,
     opencode,
     pi,
@@ -41,7 +42,16 @@ class Format(Protocol):
     def read(self, records: Records) -> list[Transcript]: ...
 
 
-_FORMATS: tuple[Format, ...] = (claude_code, codex, pi, opencode, cline, request_log, plain)
+_FORMATS: tuple[Format, ...] = (
+    claude_code,
+    codex,
+    pi,
+    opencode,
+    gemini_cli,
+    cline,
+    request_log,
+    plain,
+)
 
 
 def read_transcripts(path: str | os.PathLike[str]) -> list[Transcript]:
@@ -77,6 +87,7 @@ def _read(path: Path) -> tuple[RecordSource, list[Transcript]]:
     data = None if is_database(path) else read_bytes(path)
     if data is not None and not data.startswith(SQLITE):
         refusals.refuse_other_bytes(data)
+        refusals.refuse_past_memory(len(data))
         records = Records(data, path)
         return records, _format_of(records).read(records)
     database = Database.at(path) if data is None else Database.of(data)

@@ -1,12 +1,17 @@
 """Says why a file isn't read: what it is instead, and what to do where there is a cure."""
 
 import codecs
+import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from fanfold.errors import InputError
 from fanfold.transcripts.records import Database, Records
 
 _SHOWN = 6  # names of fields or tables
+_BASE_MEMORY, _MEMORY_PER_BYTE = 130 << 20, 6  # about what a replay takes at its peak
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _SIGNATURES = {
     b"PK\3\4": "a ZIP archive: unpack it first",
     b"BZh": "compressed with bzip2: unpack it first",
@@ -46,6 +51,23 @@ def refuse_other_bytes(data: bytes) -> None:
         raise InputError(f"it is {what}")
     if data[_TAR] == b"ustar" and b"\0" in data[:100]:
         raise InputError("it is a tar archive: unpack it first")
+
+
+def refuse_past_memory(size: int) -> None:
+    """Refuse ahead of time, since compiled libraries crash where Python raises `MemoryError`."""
+    limits = []
+    if sys.platform == "linux":
+        import resource
+
+        limits += [resource.getrlimit(of)[0] for of in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+        with suppress(OSError, ValueError):
+            limits.append(int(_CONTAINER_LIMIT.read_text()))
+    needed = _BASE_MEMORY + _MEMORY_PER_BYTE * size
+    if exceeded := [limit for limit in limits if 0 < limit < needed]:
+        raise InputError(
+            f"it is too large for the memory: it needs about {needed >> 20:,} MB, and this "
+            f"process may have {min(exceeded) >> 20:,} MB"
+        )
 
 
 def refuse_companion(record: Any) -> None:

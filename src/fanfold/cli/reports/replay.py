@@ -262,6 +262,8 @@ def _print_verdict(report: "Report") -> None:
         price = f" The price: {_listed(drawbacks)}." if drawbacks else ""
         paragraph(f"On these transcripts {_listed(gains)}.{price}")
         paragraph(f"Try it: fanfold run {flag}{' ' * bool(flag)}-- YOUR-AGENT", dim=True)
+        setting = f"fanfold config set {flag.removeprefix('--')} && " * bool(flag)
+        paragraph(f"Turn it on: {setting}fanfold on", dim=True)
         return
     heading("Should you turn it on? No.")
     reason = _listed(drawbacks) if drawbacks else "it would gain you little or nothing"

@@ -55,7 +55,9 @@ def turns(role: str, parts: list[Any]) -> list[Json]:
 
 def _is_geminis(message: Any) -> bool:
     parts = nested(message, "parts")
-    return isinstance(parts, list) and all(
+    if not isinstance(parts, list) or "content" in message:
+        return False
+    return all(
         isinstance(part, dict) and not part.keys() & {"type", "kind", "content"} for part in parts
     )
 

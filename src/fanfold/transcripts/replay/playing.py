@@ -11,7 +11,7 @@ from fanfold.models.client_limits import find_client_limit
 from fanfold.models.prices import Prices, find_prices
 from fanfold.models.windows import find_window
 from fanfold.settings import Settings, override
-from fanfold.transcripts.formats import claude_code, codex, goose, opencode, pi
+from fanfold.transcripts.formats import claude_code, codex, gemini_cli, goose, opencode, pi
 from fanfold.transcripts.replay.losses import Losses
 from fanfold.transcripts.replay.recording import SMALLEST_CACHED, Recording, Step
 from fanfold.transcripts.replay.tally import Tally
@@ -24,6 +24,7 @@ _HEADERS = {  # by which the proxy knows each client
     codex.CLIENT: {"user-agent": "codex"},
     pi.CLIENT: {"user-agent": "pi/"},
     opencode.CLIENT: {"user-agent": "opencode/"},
+    gemini_cli.CLIENT: {"user-agent": "GeminiCLI/"},
     goose.CLIENT: {"agent-session-id": ""},
 }
 

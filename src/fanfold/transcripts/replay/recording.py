@@ -68,8 +68,9 @@ class Recording:
         lead = next((at for at, item in enumerate(items) if item.role != "system"), 0)
         self.instructions = self._overhead + round(self.scale * self._sizes[lead])
         # The engine must see instructions as large as those that the transcript leaves out.
-        filler = {"role": "system", "content": " a" * round(self._overhead / self.scale)}
-        padding = [read_item(transcript.request.dialect, to_json(filler))] * bool(self._overhead)
+        dialect = transcript.request.dialect
+        filler = dialect.user_message(" a" * round(self._overhead / self.scale))
+        padding = [read_item(dialect, to_json(filler | {"role": "system"}))] * bool(self._overhead)
         self._sent = [*padding, *items]
         self._entries = [Raw(item.raw) for item in self._sent]
         self.steps = list(self._steps())
