@@ -9,7 +9,7 @@ from mcp import Client
 
 from fanfold import Context, recall_function
 from fanfold.mcp.server import RecallServer
-from support import Call, Conversation, png, rules
+from support import DIALECTS, Call, Conversation, png, rules
 from support.provider import RECORD
 
 IMAGE, OTHER = png(400, 300), png(40, 30, seed=1)
@@ -66,6 +66,7 @@ def test_mcp_and_show_give_the_very_bytes(context, cli, tmp_path, dialect, block
     assert "no image or document" in cli("show", "last", "m2", "--save", tmp_path).err
 
 
+@pytest.mark.parametrize("dialect", [*DIALECTS, "gemini"])
 def test_a_views_answers_carry_the_image_to_the_provider(context, dialect):
     talk = Conversation(dialect).user("Look.", image=IMAGE).work(20)
     view = context.prepare(talk.body())

@@ -6,7 +6,7 @@ import pytest
 
 from fanfold import Context
 from fanfold.recall.tool import DESCRIPTION, INSTRUCTIONS
-from support import Conversation
+from support import DIALECTS, Conversation
 
 URL = "https://box.example/fanfold/mcp"
 EXEC = {"type": "custom", "name": "exec", "description": "Run JavaScript."}
@@ -32,6 +32,7 @@ def system(*content):
     return {"role": "system", "content": blocks}
 
 
+@pytest.mark.parametrize("dialect", [*DIALECTS, "gemini"])
 def test_the_librarys_own_tool(dialect):
     assert mentioned(dialect, tools=[Context.recall_tool(dialect)]) == "recall"
     assert mentioned(dialect) is None

@@ -46,6 +46,7 @@ from fanfold.events import Event, Notice
 from fanfold.items import Part
 from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolCall
 from fanfold.recall import tool as recall_tool
+from fanfold.recall.pages import RecallPage
 from fanfold.settings import Settings, override
 from fanfold.upstream import LOCAL_OWNER
 
@@ -340,9 +341,9 @@ class Agent:
     def _checkpoint(self) -> DraftCheckpoint:
         return DraftCheckpoint(self.context.archive, self.conversation, len(self.history.entries))
 
-    async def _recall(self, arguments: dict[str, Any]) -> str:
+    async def _recall(self, arguments: dict[str, Any]) -> RecallPage:
         assert self.history.view
-        return await self.context.arecall(self.history.view, arguments)
+        return await self.context.arecall_page(self.history.view, arguments)
 
     def _measure_gauge(self, gauge: Gauge) -> Measured:
         cost = ""

@@ -32,8 +32,8 @@ class ToolRunner:
             del self.history.entries[start:]
             if len(results) == len(calls):
                 self.history.add(self.composer.results(results))
-            else:
-                self.history.add_results(results)
+            else:  # attachments may need a message of their own, which no result can follow
+                self.history.add_results([one._replace(attachments=()) for one in results])
             await self.save()
 
         for at, part in enumerate(calls):
@@ -41,7 +41,7 @@ class ToolRunner:
             tool = None
             try:
                 tool = await self._approved_tool(part, plan)
-                result = ToolResult(call.id, await tool.call(call.arguments))
+                result = await tool.call(call.id, call.arguments)
             except ToolError as error:
                 result = ToolResult(call.id, str(error), failed=True)
             except BaseException:

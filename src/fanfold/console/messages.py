@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from fanfold.agent.unfinished import REASONS, split_mark
+from fanfold.dialects.attachments import PICTURES, attachments_of
 from fanfold.folding.analysis.speakers import spans_of
 from fanfold.items import Item, Part
 from fanfold.phrases import speaker
@@ -37,6 +38,14 @@ class Block(NamedTuple):
     masked: bool = False
 
 
+class AttachmentLink(NamedTuple):
+    """An image or a document that the archive has the bytes of."""
+
+    number: int  # in its message, from 1
+    label: str
+    is_picture: bool
+
+
 @dataclass
 class Message:
     """A message as a page shows it."""
@@ -44,6 +53,7 @@ class Message:
     speaker: str
     blocks: list[Block]
     position: int | None = None  # in the history, if it stands there like this
+    attachments: list[AttachmentLink] = field(default_factory=list)
 
 
 def show(
@@ -57,6 +67,20 @@ def show(
     blocks = [block for part in item.parts for block in _blocks(item, part, whole, fold)]
     name = "fold" if blocks and blocks[0].kind == "fold" else speaker(item)
     return Message(name, blocks, position)
+
+
+def show_with_attachments(item: Item, position: int | None, **options: Any) -> Message:
+    """Like `show`, for a conversation's own pages, which can serve an original's attachments."""
+    message = show(item, position, **options)
+    found = attachments_of(item) if position is not None else []
+    message.attachments = [
+        AttachmentLink(number, mask(one.label), one.media_type in PICTURES)
+        for number, one in enumerate(found, 1)
+        if one.data
+    ]
+    linked = {one.label for one in message.attachments}
+    message.blocks = [b for b in message.blocks if b.kind != "aside" or b.text not in linked]
+    return message
 
 
 def with_recalled(messages: list[Message], recalled: dict[int, str]) -> list[Message]:

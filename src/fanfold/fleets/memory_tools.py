@@ -12,6 +12,7 @@ from fanfold.errors import ArchiveError
 from fanfold.fleets import memory
 from fanfold.fleets.catalog import Fleet
 from fanfold.fleets.definition import Definition
+from fanfold.recall.pages import RecallPage
 from fanfold.team.owners import workspace_account
 from fanfold.team.team import Team
 
@@ -78,13 +79,13 @@ class MemoryTools:
         ]
         return [msgspec.structs.replace(t, run=partial(self._run, t)) for t in (*others, *own)]
 
-    async def _run(self, tool: Tool, arguments: dict[str, Any]) -> str:
+    async def _run(self, tool: Tool, arguments: dict[str, Any]) -> str | RecallPage:
         self._unsaved = 0 if tool.name == "memory_save" else self._unsaved + 1
         try:
             result = await tool.run(arguments)
         except ArchiveError:  # its text names the database
             raise ToolError("The memory is unavailable for now.") from None
-        if self._unsaved < self._every:
+        if self._unsaved < self._every or isinstance(result, RecallPage):
             return result
         self._unsaved = 0
         return result + REMINDER

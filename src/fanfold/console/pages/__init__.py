@@ -22,6 +22,9 @@ def add_pages(console: Console, chats: Chats | None = None) -> None:
     console.get("/c/{id}/view", conversation.view)
     console.get("/c/{id}/m{number:[0-9]{1,9}}", conversation.message)
     console.get("/c/{id}/m{number:[0-9]{1,9}}/unmasked", conversation.unmasked_reply)
+    console.get(
+        "/c/{id}/m{number:[0-9]{1,9}}/{attachment:[1-9][0-9]{0,3}}", conversation.attachment
+    )
     console.get("/c/{id}/folds/{number:[0-9]{1,9}}", conversation.fold)
     console.get("/c/{id}/summary", conversation.summary)
     console.get("/c/{id}/anatomy", conversation.anatomy)

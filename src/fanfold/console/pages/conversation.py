@@ -10,13 +10,14 @@ from aiohttp import web
 from fanfold.archive.conversations import read_items
 from fanfold.archive.folds import list_recalled
 from fanfold.console import charts
-from fanfold.console.messages import show, with_recalled
+from fanfold.console.messages import show_with_attachments, with_recalled
 from fanfold.console.site import PageRequest
 from fanfold.console.status import ConversationStatus, Divider
+from fanfold.dialects.attachments import PICTURES, attachments_of
 from fanfold.engine import View
 from fanfold.errors import InputError
 from fanfold.folding.analysis.speakers import user_words
-from fanfold.items import Item
+from fanfold.items import Item, ref
 
 PER_PAGE = 100
 _STEP = 20  # the newest page moves on by this many messages at once
@@ -52,7 +53,11 @@ def history(request: PageRequest) -> web.Response:
         state,
         "history.html",
         messages=with_recalled(
-            [show(item, at, whole=at == hit) for at, (_, item) in enumerate(items, start)], recalled
+            [
+                show_with_attachments(item, at, whole=at == hit)
+                for at, (_, item) in enumerate(items, start)
+            ],
+            recalled,
         ),
         hit=hit,
         query=query,
@@ -70,13 +75,16 @@ def view(request: PageRequest) -> web.Response:
     viewed = list(_viewed(preview))
     start, end = page_range(request, len(viewed), default=1)
     fold = preview.fold.halves if preview.fold else ("", "")
-    messages = [show(item, position, whole=True, fold=fold) for position, item in viewed[start:end]]
+    messages = [
+        show_with_attachments(item, position, whole=True, fold=fold)
+        for position, item in viewed[start:end]
+    ]
     return _render(request, state, "view.html", messages=messages, page=(start, end, len(viewed)))
 
 
 def message(request: PageRequest) -> web.Response:
     state, position = _find_message(request)
-    shown = show(state.item(position), position, whole=True)
+    shown = show_with_attachments(state.item(position), position, whole=True)
     return request.render("message.html", state=state, message=shown)
 
 
@@ -86,7 +94,21 @@ def unmasked_reply(request: PageRequest) -> web.Response:
     if (item := state.item(position)).role != "assistant":
         raise web.HTTPNotFound(text="That message is not a reply.")
     words = "\n\n".join(part.text for part in item.parts if part.kind == "text")
-    return request.render("message.html", state=state, message=show(item, position), unmasked=words)
+    shown = show_with_attachments(item, position)
+    return request.render("message.html", state=state, message=shown, unmasked=words)
+
+
+def attachment(request: PageRequest) -> web.Response:
+    """Serves a picture as itself. All else is only downloaded, since it may hold a script."""
+    state, position = _find_message(request)
+    number = int(request.http.match_info["attachment"])
+    found = attachments_of(state.item(position))[number - 1 : number]
+    if not (found and (data := found[0].data)):
+        raise web.HTTPNotFound(text="The message has no such attachment.")
+    if found[0].media_type in PICTURES:
+        return web.Response(body=data, content_type=found[0].media_type)
+    name = f"{state.conversation.id}-{ref(position)}-{number}{found[0].suffix}"
+    return _download(data, name, "application/octet-stream")
 
 
 def fold(request: PageRequest) -> web.Response:
@@ -178,6 +200,6 @@ def _viewed(view: View) -> Iterator[tuple[int | None, Item]]:
         yield found, item if found is None else items[found]
 
 
-def _download(body: bytes, name: str) -> web.Response:
+def _download(body: bytes, name: str, kind: str = "application/json") -> web.Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return web.Response(body=body, content_type="application/json", headers=headers)
+    return web.Response(body=body, content_type=kind, headers=headers)
