@@ -66,6 +66,11 @@ def test_bad_calls_name_their_cause_and_change_nothing(url):
     assert admin(url, "GET", "/owners/ada/conversations") == [listed]
 
 
+def test_neither_the_token_nor_the_owner_reaches_the_provider(url, provider):
+    customer(url, "ada")
+    assert not [name for name in provider.last.headers if "fanfold" in name.lower()]
+
+
 def test_the_clients_token_is_no_admins(url):
     for method, path in (("GET", "/owners"), ("DELETE", "/owners/ada")):
         for token in (TOKEN, "wrong"):

@@ -6,6 +6,8 @@ from multidict import CIMultiDict
 
 from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER
 
+TOKEN_HEADER = "x-fanfold-token"
+
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
     *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect", "content-length"),

@@ -18,12 +18,12 @@ from yarl import URL
 from fanfold.dialects import DEFAULT_DIALECT, Dialect, Json, find_endpoint
 from fanfold.dialects.bodies import TooLargeError, decode_body
 from fanfold.engine import Context, Exchange
-from fanfold.proxy.headers import as_text, end_to_end
+from fanfold.proxy.headers import TOKEN_HEADER, end_to_end, named_owner
 from fanfold.proxy.routing import Router
 from fanfold.proxy.sessions import SessionPool
 from fanfold.proxy.streams import copying, read_body, read_opening, read_rest, stream_back
 from fanfold.unfolded import may_be_conversation, unfolded_notice
-from fanfold.upstream import LOCAL_OWNER, OWNER_HEADER, Upstream
+from fanfold.upstream import OWNER_HEADER, Upstream
 
 T = TypeVar("T")
 Send = Callable[..., Any]  # one call to the request's upstream, given its headers and data
@@ -74,7 +74,10 @@ class Relay:
         if not (route := router.route(request.rel_url.raw_path_qs, request.headers)):
             return error_response(404, router.explain(), dialect, "not_found_error")
         headers = end_to_end(request.headers)
-        owner = as_text(headers.pop(OWNER_HEADER, "")) or LOCAL_OWNER
+        owner = named_owner(headers)
+        headers.popall(OWNER_HEADER, None)
+        if headers.get(TOKEN_HEADER) == self._context.settings.token:  # another is an upstream's
+            headers.popall(TOKEN_HEADER, None)
         base, url = route[0], URL(route[1], encoded=True)
         if url.raw_user and "authorization" in headers:
             url = url.with_user(None)  # there is one header for both, and the client's key wins

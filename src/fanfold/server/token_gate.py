@@ -5,12 +5,10 @@ from aiohttp.typedefs import Handler
 from multidict import CIMultiDict
 
 from fanfold.engine import Context
-from fanfold.proxy.headers import as_text, named_owner
+from fanfold.proxy.headers import TOKEN_HEADER, as_text, named_owner
 from fanfold.proxy.server import RELAYED
 from fanfold.server.forwarding import presented_key, with_server_key
 from fanfold.server.refusals import check_host, explain, is_token, refusal
-
-TOKEN_HEADER = "x-fanfold-token"
 
 _NEEDS_TOKEN = f"this server needs its access token, as the API key or in {TOKEN_HEADER}."
 
