@@ -31,6 +31,8 @@ def test_the_route_leads_to_google_unless_the_settings_name_another(serve, provi
     path = gemini.path(MODEL, stream=True)
     _, url = Router({}, None).route(f"/gemini{path}", {})
     assert url == f"https://generativelanguage.googleapis.com{path}"
+    _, url = Router({}, "http://127.0.0.1:1").route(f"/gemini{path}", {})
+    assert url == f"http://127.0.0.1:1/gemini{path}"  # a gateway's key stays with the gateway
     proxy = serve(budget=2000, upstreams={"gemini": f"{provider.url}/mine/v1beta"})
     working(f"{proxy.url}/gemini", stream=True).send()
     assert provider.last.path.startswith("/mine/v1beta/models/") and provider.last.fold

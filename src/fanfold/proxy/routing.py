@@ -8,7 +8,7 @@ from fanfold.dialects import find_endpoint
 from fanfold.settings import PROVIDERS
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
-_ALWAYS_NAMED = ("openai", "anthropic", "gemini")
+_ALWAYS_NAMED = ("openai", "anthropic")
 _VENDORS = PROVIDERS | {"chatgpt": "https://chatgpt.com/backend-api/codex"}
 _DESTINATION = re.compile(r"(https?)/([^/?@]+)(/[^?]*)(\?.*)?")
 
@@ -20,7 +20,9 @@ class Router:
     """
 
     def __init__(self, named: Mapping[str, str], default: str | None) -> None:
-        self._named = {name: PROVIDERS[name] for name in _ALWAYS_NAMED} | dict(named)
+        # Gateways have a /gemini path of their own, and their keys must not reach Google.
+        vendors = _ALWAYS_NAMED if default else (*_ALWAYS_NAMED, "gemini")
+        self._named = {name: PROVIDERS[name] for name in vendors} | dict(named)
         self._default = default
         self.client_limits: dict[str, int] = {}  # for `Upstream`, where there is a single client
         self._for_logins: dict[str, str] = {}
