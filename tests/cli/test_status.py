@@ -12,6 +12,7 @@ import pytest
 
 from support import Call, Conversation, Reply, Usage
 from support.doors import FANFOLD
+from support.postgres import postgres as postgres
 
 ODD = """--say "it's" $(touch ran) `touch ran`\nnaïve 日本"""
 BYPASSED = "not through fanfold"
@@ -85,6 +86,15 @@ def test_the_archive_in_the_settings_file_is_the_one_read(serve, status, home, t
     home.mkdir(exist_ok=True)
     (home / "fanfold.toml").write_text(f"database = '{proxy.archive}'")
     assert "no fold yet" in status(state("one"))
+
+
+def test_an_archive_on_postgresql_gives_the_same_lines(serve, status, provider, postgres):
+    proxy = serve(archive=(url := postgres.new_database()), context_limit=8000)
+    provider.script(Reply("Yes.", usage=Usage(3200)))
+    claude(proxy.url, "one").talk(30).ask("Go on.")
+    proxy.stop()
+    assert re.search("40% .*fold 1", status(state("one", 3200), FANFOLD_DATABASE=url))
+    assert BYPASSED in status(state("one", 5000), FANFOLD_DATABASE=url)
 
 
 def test_a_damaged_archive_is_explained(cli_process, home):

@@ -1,6 +1,7 @@
 """The status line and the commands, in the real clients' full-screen interfaces."""
 
 import json
+import os
 import re
 import shlex
 import time
@@ -9,10 +10,12 @@ from dataclasses import replace
 import httpx2
 import pytest
 
+from fanfold import Context
 from support import Call, Reply, wait_for
 from support.agents import CLAUDE, CODEX, OPENCODE, PI
 from support.conversation import KEY
 from support.doors import FANFOLD
+from support.manager import Manager
 
 pytestmark = pytest.mark.clients
 
@@ -68,10 +71,24 @@ def pinned(request):
     return all(line in (request.fold or "") for line in ODD.splitlines())
 
 
-def test_two_claude_sessions_each_have_their_own_gauge_and_pins(start, screens, provider):
+@pytest.fixture
+def turn_on(start, tmp_path, monkeypatch):
+    """`turn_on(agent)` runs `fanfold on`, with a stand-in for the service manager."""
+    manager = Manager(tmp_path / "bin")
+    monkeypatch.setenv("PATH", f"{manager.folder}{os.pathsep}{os.environ['PATH']}")
+    yield lambda agent: start(agent, *FANFOLD, "on", "--yes", agent.name)
+    manager("stop")
+
+
+@pytest.mark.parametrize("way", ["run", "on"])
+def test_two_claude_sessions_each_have_their_own_gauge_and_pins(
+    start, screens, provider, turn_on, way
+):
     claude = full_screen_claude(start)
     provider.default = model = Echo(claude)
-    left, right = (screens(claude, *RUN, "claude") for _ in "12")
+    if way == "on":
+        turn_on(claude)
+    left, right = (screens(claude, *(RUN if way == "run" else []), "claude") for _ in "12")
     for pane in (left, right):
         pane.expect("fanfold: no request yet")
     long, brief = model.ask(left, "a", 12), model.ask(right, "b")
@@ -128,6 +145,14 @@ def test_claudes_gauge_and_pins_outlast_sub_agents_and_side_questions(start, scr
     pane.enter(f"/fold-pin {ODD}")
     pane.expect("Pinned")
     assert pinned(model.ask(pane, "c"))
+    provider.script("<summary>Its own.</summary>")
+    pane.enter("/compact")
+    pane.expect("Compacted")
+    pane.enter("/fold-pin Mind the step.")
+    pane.expect(r"Mind the step.\s+⎿.*Pinned")
+    after = model.ask(pane, "d")
+    assert pinned(after) and "Mind the step." in after.fold
+    pane.expect(gauge(after))
 
 
 def test_claudes_line_says_when_a_session_goes_on_without_fanfold(start, screens, provider):
@@ -149,6 +174,9 @@ def test_claude_folds_on_command_without_the_proxy(start, screens, provider):
     provider.default = model = Echo(claude)
     pane = screens(claude, *FANFOLD, "run", "--no-proxy", "--", "claude")
     pane.expect("folds when Claude Code compacts · no fold yet")
+    model.ask(pane, "first")
+    pane.enter("/fold")
+    pane.expect("would free nothing")
     long = model.ask(pane, "a", 12)
     pane.enter(f"/fold-pin {ODD}")
     pane.expect("Pinned")
@@ -160,9 +188,10 @@ def test_claude_folds_on_command_without_the_proxy(start, screens, provider):
     assert not any("Respond with TEXT ONLY" in request.text for request in provider.requests)
 
 
-def test_two_pi_sessions_that_open_alike_keep_their_pins_apart(start, screens, provider):
+def test_two_pi_sessions_that_open_alike_keep_their_pins_apart(start, screens, provider, turn_on):
     provider.default = model = Echo(PI)
-    left, right = (screens(PI, *RUN, "pi", "--model", "local/m") for _ in "12")
+    turn_on(PI)
+    left, right = (screens(PI, *runner, "pi", "--model", "local/m") for runner in (RUN, []))
     for pane in (left, right):
         pane.expect("fanfold: no request yet")
         model.ask(pane, "a")
@@ -176,6 +205,8 @@ def test_two_pi_sessions_that_open_alike_keep_their_pins_apart(start, screens, p
     left.enter("/new")
     left.expect("fanfold: no request yet")
     right.expect(r"% \d\S+ · .*no fold yet")
+    right.enter("/fold-pin")
+    right.expect("Nothing is pinned")
 
 
 def test_opencodes_commands_call_no_model_and_run_no_text(start, screens, provider):
@@ -205,3 +236,17 @@ def test_codex_pins_through_its_shell_escape(start, screens, provider):
     pane.enter(f"!{shlex.join(FANFOLD)} here pin 'Mind the step.'")
     pane.expect("Pinned")
     assert "Mind the step." in model.ask(pane, "b").fold
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-proxy"]])
+def test_after_on_a_run_of_claude_has_the_runs_own_plugin(start, provider, turn_on, flags):
+    turn_on(CLAUDE)
+    claude = [*FANFOLD, "run", *flags, "--", "claude"]
+    provider.script(*(Reply(calls=[CLAUDE.shell(f"cat note{n}.txt")]) for n in range(12)))
+    start(CLAUDE, *claude, *CLAUDE.arguments, "Read on.")
+    done = start(CLAUDE, *claude, "-c", "-p", "/fold-console")
+    url = re.search(r"http://[^/]+/", done.stderr)[0]
+    assert f"{url}fanfold/c/" in done.stdout
+    with Context.stored() as context:
+        assert bool(context.conversation("last").upstream) == (not flags)
+        assert len(context.conversations()) == 1

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 import typer
 
-from fanfold.cli.stored import open_archive
+from fanfold.cli.stored import open_archive, write_json
 from fanfold.cli.terminal import escape_controls, say
 from fanfold.errors import InputError
 from fanfold.session_ids import hash_session
@@ -45,7 +45,7 @@ def command(
 ) -> None:
     """Fold, pin or open the conversation of the client that runs this, as with Codex's `!`."""
     if action == "-":
-        return print(msgspec.json.encode(_answer_plugin(_read_order())).decode("utf-8"))
+        return write_json(msgspec.json.encode(_answer_plugin(_read_order())), None)
     if action not in _ACTIONS:
         raise InputError(f"the action must be one of {', '.join(_ACTIONS)}, not {action!r}")
     sessions = set(filter(None, map(os.environ.get, _SESSION_VARIABLES)))

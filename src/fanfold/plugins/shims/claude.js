@@ -1,4 +1,4 @@
-// Claude Code skips a hook that fails, so without fanfold it compacts as it always does.
+let ordered = false; // the next compaction is a /fold, which never falls back to a summary
 
 async function ask($, order) {
   const [session, model] = [await $.session.id(), await $.session.model()];
@@ -19,6 +19,7 @@ async function run($, action, text) {
   if (await isManaged($)) return "Under managed settings, only the proxy can fold.";
   if (action !== "fold")
     return (await ask($, { action, text, rows: await $.session.messages() })).text;
+  ordered = true;
   $.clock.after(0, () => $.command.run({ command: "compact", args: text }));
 }
 
@@ -42,8 +43,10 @@ export function register(on) {
     on("session.compact", async ($, e, next) => {
       if (e.trigger === "precompute") return { skip: "fanfold folds without a model" };
       const order = { action: "compact", text: e.instructions, agent: e.agentId, rows: e.messages };
-      const { messages } = await ask($, order);
-      if (!messages) return next(e);
+      const onlyFold = ordered;
+      ordered = false;
+      const { messages, problem } = await ask($, order).catch((error) => ({ problem: error.message }));
+      if (!messages) return onlyFold ? { skip: problem ?? "a fold would free nothing" } : next(e);
       return { messages: messages.map((row) => (Number.isInteger(row) ? e.messages[row] : row)) };
     });
 }

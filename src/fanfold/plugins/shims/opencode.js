@@ -5,7 +5,7 @@ export const Fanfold = async ({ client }) => {
     async config(config) {
       const command = [...hookup.command, "mcp"];
       (config.mcp ??= {}).fanfold = { type: "local", command, environment: hookup.variables };
-      // A place for the 999th word: with no place, opencode would run any !`…` in the user's text.
+      // A placeholder that stays empty: with none, opencode would run any !`…` in the user's text.
       for (const { name, description } of commands)
         (config.command ??= {})[name] ??= { description, template: "fanfold $99999" };
     },
