@@ -7,6 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from fanfold.dialects import DIALECT_NAMES
 from support import MODELS
 from support.browser import browser, page  # noqa: F401
 from support.chat_page import say, sign_in_link
@@ -143,6 +144,12 @@ class FleetDoor(ConsoleDoor):
 
 
 DOORS = {"terminal": TerminalDoor, "console": ConsoleDoor, "fleet": FleetDoor}
+
+
+@pytest.fixture(params=DIALECT_NAMES)
+def dialect(request):
+    """Each that the agent speaks."""
+    return request.param
 
 
 @pytest.fixture(params=DOORS)

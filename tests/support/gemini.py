@@ -69,6 +69,16 @@ def events(response):
     return [f"data: {json.dumps(chunk)}\r\n\r\n".encode() for chunk in chunks]
 
 
+def in_halves(response):
+    """The response with each text in two parts, so that a stream can pause within one."""
+    (candidate,) = response["candidates"]
+    parts = []
+    for part in candidate["content"]["parts"]:
+        half = len(text := part.get("text", "")) // 2
+        parts += [part | {"text": text[:half]}, part | {"text": text[half:]}] if half else [part]
+    return response | {"candidates": [candidate | _holding(*parts)]}
+
+
 def as_array(events):
     """The same stream as it comes without `alt=sse`, in pieces that end anywhere."""
     chunks = [json.loads(event.removeprefix(b"data: ")) for event in events]

@@ -210,6 +210,8 @@ class Provider:
         response = render.document(request.dialect, reply, request.json, usage)
         if not (request.json.get("stream") or ":streamGenerateContent" in request.route):
             return Raw(200, response, reply.headers, reply.gate)
+        if request.dialect == "gemini" and reply.pause:
+            response = gemini.in_halves(response)
         steps = render.events(request.dialect, response, request.json)
         if request.dialect == "gemini" and "alt=sse" not in request.path:
             return Raw(200, gemini.as_array(steps), {"content-type": "application/json"})

@@ -59,14 +59,14 @@ class _Candidate(msgspec.Struct, rename="camel"):
     finish_reason: Any = None
 
 
-class _Chunk(msgspec.Struct, rename="camel"):
+class _GeminiChunk(msgspec.Struct, rename="camel"):
     response_id: Any = None
     usage_metadata: Json | None = None
     candidates: list[_Candidate] | None = None
     error: Any = None
 
 
-_CHUNK = msgspec.json.Decoder(_Chunk)
+_CHUNK = msgspec.json.Decoder(_GeminiChunk)
 
 
 class Gemini(Dialect):
@@ -298,6 +298,7 @@ class _GeminiAssembler(Assembler):
         reason = candidate.get("finishReason") or nested(event, "promptFeedback", "blockReason")
         self.ended |= bool(reason)
         self.cut_off |= _STOPS.get(reason) == "length"
+        self.refused |= bool(reason) and reason not in _STOPS
         parts = _parts(candidate.get("content") or {})
         for part in parts:
             # A signature stays on the part that it came with.

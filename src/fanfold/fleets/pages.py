@@ -17,6 +17,7 @@ from fanfold.archive.spending import set_limit
 from fanfold.console import Link, PageRequest
 from fanfold.console.messages import show
 from fanfold.console.pages.conversation import PER_PAGE, page_range
+from fanfold.dialects import DIALECT_NAMES
 from fanfold.fleets import catalog, memory, resources, runs, setup_records
 from fanfold.fleets.definition import OPTIONS, Definition, read_definition
 from fanfold.settings import values
@@ -110,6 +111,7 @@ def _form(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
         definition=definition,
         tools=list(resources.tool_servers(request.context.settings, me.workspace)),
         upstreams=list(resources.upstreams(request.context.settings)),
+        dialects=DIALECT_NAMES,
         options=list(OPTIONS),
     )
 
