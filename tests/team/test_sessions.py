@@ -57,6 +57,17 @@ def test_a_pending_invitation_is_marked_and_can_be_issued_again(server, members)
     server.admin.api("POST", again, status=400)
 
 
+def test_an_invitation_whose_answer_was_lost_is_shown_at_the_next_try(server, members):
+    members.route("**/members", lambda route: (route.fetch(), route.abort()), times=1)
+    members.get_by_label("Name", exact=True).fill("Cy")
+    invite = members.get_by_role("button", name="Invite", exact=True)
+    invite.click()
+    expect(members.locator("form", has=invite)).to_contain_text("isn't answering")
+    assert "Cy" in [person["name"] for person in server.admin.api("GET", "/people")]
+    invite.click()
+    server.admin.api("POST", "/join", {"invitation": members.locator("#secret").inner_text()})
+
+
 def test_a_reload_makes_no_second_key(server, members):
     members.get_by_role("button", name="Make me a new key").click()
     expect(members.locator("#secret")).to_be_visible()

@@ -25,9 +25,9 @@ document.addEventListener("click", ({ target, detail }) => {
     const dialog = document.getElementById(opener.dataset.opens);
     dialog.querySelector(".error")?.replaceChildren();
     dialog.showModal();
-    if (detail) settle(SETTLE);
   }
   if (target.closest("[data-closes]")) target.closest("dialog").close();
+  if (detail && target.closest("[data-opens], [data-closes]")) settle();
 });
 
 // Closing a dialog, by its button or by Escape, also cancels the work that it has begun.
