@@ -83,13 +83,29 @@ def test_pi_folds_on_a_chatgpt_login_and_sends_what_that_takes(start, provider, 
     assert "max_output_tokens" not in provider.last.json and not provider.summaries
 
 
-def test_pi_folds_on_a_codex_login_over_http(start, provider, home):
-    name_upstreams(home, provider)
-    files = {".pi/agent/auth.json": json.dumps({"openai-codex": OAUTH})}
+def test_pi_folds_on_a_codex_login_which_would_use_a_websocket(start, provider):
+    models = {"providers": {"openai-codex": {"baseUrl": "$URL/backend-api"}}}
+    files = {
+        ".pi/agent/auth.json": json.dumps({"openai-codex": OAUTH}),
+        ".pi/agent/models.json": json.dumps(models),
+    }
     agent = replace(PI, files=files)
+    task = ["pi", "--model", "openai-codex/gpt-5.5", "-p", TASK]
+    start(agent, *task)
+    assert provider.probes.pop().headers["upgrade"] == "websocket"
     provider.default = Model(agent, provider, folds=1)
-    start(agent, *RUN, "pi", "--model", "openai-codex/gpt-5.5", "-p", TASK)
-    assert provider.last.route == "/chatgpt/responses" and provider.last.fold
+    start(agent, *RUN, *task)
+    assert provider.last.route == "/backend-api/codex/responses" and provider.last.fold
+    assert not any(probe.headers["upgrade"] for probe in provider.probes)
+
+
+def test_pi_sends_anthropic_whole_histories_and_no_threads(start, provider, home):
+    name_upstreams(home, provider)
+    agent = replace(PI, files={})
+    provider.default = Model(agent, provider, folds=1)
+    start(agent, *RUN, "pi", "--model", "anthropic/claude-opus-5-5", "-p", TASK)
+    assert provider.last.route == "/anthropic/v1/messages" and provider.last.fold
+    assert not any("thread" in request.json for request in provider.requests)
 
 
 def test_opencode_folds_on_a_chatgpt_login(start, provider, home):

@@ -30,5 +30,5 @@ def test_another_model_and_compact_keep_pins_and_recall(start, serve, provider):
     claude("-c", "Go on.")
     assert PIN in provider.last.fold and "plum42tree" not in provider.last.text
     recall = Recall.of_handle(proxy.context.archive, provider.last.text, "local", "conversation")
-    assert "plum42tree" in recall.answer({"query": "plum42tree"}).partition("\n")[2]
+    assert "plum42tree" in recall.answer({"query": "plum42tree"}).text.partition("\n")[2]
     assert [found.relation for found in proxy.context.conversations()] == ["compacted", None]

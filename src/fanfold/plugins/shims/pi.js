@@ -1,10 +1,29 @@
+// A model request over a WebSocket can't be folded, and when one fails pi uses HTTP.
+function refuseWebSockets() {
+  if (!globalThis.WebSocket || globalThis.WebSocket.refusesModels) return;
+  globalThis.WebSocket = class extends globalThis.WebSocket {
+    static refusesModels = true;
+    constructor(url, options) {
+      if (options?.headers?.[sessionHeader]) throw new Error("fanfold folds over HTTP");
+      super(url, options);
+    }
+  };
+}
+
 export default (pi) => {
   if (isSecondCopy()) return;
   const [command, ...args] = [...hookup.command, "mcp"];
   pi.registerMcpServer("fanfold", { command, args, env: hookup.variables, exposure: "direct" });
 
+  // In a thread, requests carry only what is new, which leaves nothing to pin to or to archive.
+  pi.on("turn_start", (_, { model }) => {
+    if (model?.api === "anthropic-messages")
+      model.compat = { ...model.compat, supportsMessageThreads: false };
+  });
+
   pi.on("before_provider_headers", (event, ctx) => {
     handOverRequests(); // each time, since pi may have installed a fetch of its own meanwhile
+    refuseWebSockets();
     event.headers[sessionHeader] = ctx.sessionManager.getSessionId();
   });
 

@@ -7,7 +7,12 @@ from fanfold.dialects.values import nested
 from fanfold.errors import InputError
 from fanfold.plugins.files import claude_plugin, status_line
 from fanfold.proxy.clients import Launch, claude
-from fanfold.proxy.clients.claude_policy import find_policy, machine_settings
+from fanfold.proxy.clients.claude_policy import (
+    PLUGIN_SKIPPED,
+    find_policy,
+    is_managed,
+    machine_settings,
+)
 from fanfold.setup.changes import AddFile, AddItem, SetKey
 from fanfold.setup.plan import ClientPlan
 
@@ -32,6 +37,8 @@ def plan(plan: ClientPlan) -> None:
         _redirect(plan, files, state, policy)
         _find_bypasses(plan, path)
     plan.notes += filter(None, [obstacle, launch.warning])
+    if not proxied and is_managed(policy):
+        plan.bypasses.append(f"it is not folded: {PLUGIN_SKIPPED}")
 
     for kind, rules in claude.added_rules(policy if proxied else None).items():
         plan.changes += [AddItem(path, ("permissions", kind), rule) for rule in rules]
