@@ -3,16 +3,20 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import httpx2
 import pytest
 
+from fanfold.status.client import PROXY_VARIABLE
 from support import Call, Conversation, Reply, Usage
 from support.doors import FANFOLD
 from support.postgres import postgres as postgres
+from support.replies import error
 
 ODD = """--say "it's" $(touch ran) `touch ran`\nnaïve 日本"""
 BYPASSED = "not through fanfold"
@@ -72,6 +76,29 @@ def test_a_session_that_goes_past_fanfold_is_told_so(two, status):
     assert BYPASSED in status(state("two", 5000))  # resumed without fanfold
     assert BYPASSED in status(state("two", 800), CLAUDE_PROJECT_DIR="/")  # and has no base URL
     assert BYPASSED not in status(state("new"), CLAUDE_PROJECT_DIR="/", ANTHROPIC_BASE_URL=two.url)
+
+
+def test_the_base_url_tells_before_any_reply_does(two, status):
+    def line(given, base, **more):
+        claudes = {"CLAUDE_PROJECT_DIR": "/", PROXY_VARIABLE: two.url, "ANTHROPIC_BASE_URL": base}
+        return status(given, **claudes, **more)
+
+    forked = state("forked", 5000)
+    assert line(forked, f"{two.url}/anthropic") == "fanfold: no request yet\n"
+    assert BYPASSED in line(forked, f"{two.url}/anthropic", CLAUDE_CODE_USE_BEDROCK="1")
+    assert BYPASSED in line(state("two", 800), "https://gateway.example")
+    assert " 800/" in line(state("two", 800), "http://localhost:1")  # it may be another fanfold
+
+
+def test_a_request_that_got_no_reply_hides_a_bypass_only_for_a_while(two, status, provider, home):
+    provider.script(error("messages", 400, "No."))
+    assert two.two.user("Go on.").post().status_code == 400
+    two.context.flush()
+    assert BYPASSED not in status(state("two", 5000))  # as while a reply is streaming
+    with closing(sqlite3.connect(home / "archive.db")) as db, db:
+        db.execute("UPDATE conversations SET updated = updated - 3600")
+        db.execute("UPDATE calls SET at = at - 3600")
+    assert BYPASSED in status(state("two", 5000))
 
 
 def test_without_an_archive_none_is_made(status, home):

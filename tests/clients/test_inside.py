@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import time
+import uuid
 from dataclasses import replace
 
 import httpx2
@@ -76,7 +77,12 @@ def turn_on(start, tmp_path, monkeypatch):
     """`turn_on(agent)` runs `fanfold on`, with a stand-in for the service manager."""
     manager = Manager(tmp_path / "bin")
     monkeypatch.setenv("PATH", f"{manager.folder}{os.pathsep}{os.environ['PATH']}")
-    yield lambda agent: start(agent, *FANFOLD, "on", "--yes", agent.name)
+
+    def run(agent):
+        return start(agent, *FANFOLD, "on", "--yes", agent.name)
+
+    run.manager = manager
+    yield run
     manager("stop")
 
 
@@ -167,6 +173,41 @@ def test_claudes_line_says_when_a_session_goes_on_without_fanfold(start, screens
     pane.expect("mine:")
     model.ask(pane, "b")
     pane.expect("mine:not through fanfold")
+
+
+def test_on_keeps_a_users_own_status_line_and_says_how_to_join_them(start, screens, turn_on):
+    claude = full_screen_claude(start, statusLine={"type": "command", "command": "sh ~/line.sh"})
+    command = re.search(r"(?s)own status line stays.*?`(.*?)`", turn_on(claude).stdout)[1]
+    (start.user / "line.sh").write_text(f"printf mine:; {' '.join(command.split())}")
+    screens(claude, "claude").expect("mine:fanfold: no request yet")
+
+
+def test_a_session_from_before_fanfold_raises_no_alarm(start, screens, provider):
+    claude = full_screen_claude(start)
+    provider.default = model = Echo(claude)
+    start(claude, "claude", "-p", "--session-id", session := str(uuid.uuid4()), "Errand a")
+    pane = screens(claude, *RUN, "claude", "--resume", session)
+    pane.expect("(?s)Answer a.*fanfold: no request yet")
+    pane.expect(gauge(model.ask(pane, "b")))
+
+
+@pytest.mark.parametrize(
+    ("agent", "ready"), [(PI, "fanfold: "), (OPENCODE, "Ask anything")], ids=["pi", "opencode"]
+)
+def test_a_client_goes_on_and_says_so_when_the_service_cannot_start(
+    start, screens, provider, turn_on, home, agent, ready
+):
+    provider.default = model = Echo(agent)
+    turn_on(agent)
+    home.mkdir(exist_ok=True)
+    (home / "fanfold.toml").write_text("spoilt")
+    turn_on.manager.kill_service()
+    pane = screens(agent, agent.name, "--model", "local/m")
+    pane.expect(ready)
+    pane.enter("Errand a")
+    pane.expect("not through fanfold")
+    pane.expect("Answer a")
+    assert len(model.seen["a"]) == 1
 
 
 def test_claude_folds_on_command_without_the_proxy(start, screens, provider):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from dataclasses import replace
 
 import pytest
@@ -72,6 +73,18 @@ def test_claude_code_compacts_by_itself_if_fanfold_fails(start, provider, home):
     assert "Its own." in provider.last.text and not provider.folds
 
 
+def test_claude_code_compacts_by_itself_if_fanfold_is_gone(start, provider):
+    plugin = claude_plugin(Hookup(("/no/such/fanfold",), ""), supplies_folds=True)
+    files = {f".claude/skills/fanfold/{name}": text for name, text in plugin.items()}
+    agent = replace(CLAUDE, files=CLAUDE.files | files)
+    provider.script(*[Reply(calls=[CLAUDE.shell("true")])] * 2)
+    provider.script(Reply(calls=[CLAUDE.shell("true")], usage=Usage(390_000)))
+    provider.script("<summary>Its own.</summary>")
+    start(agent, "claude", *CLAUDE.arguments, TASK)
+    assert "Its own." in provider.last.text
+    assert "/no/such/fanfold" in start(agent, "claude", "-c", "-p", "/fold-pin").stdout
+
+
 def test_pi_folds_on_a_chatgpt_login_and_sends_what_that_takes(start, provider, home):
     name_upstreams(home, provider)
     files = {".pi/agent/auth.json": json.dumps({"openai": OAUTH})}
@@ -128,9 +141,14 @@ def test_opencode_folds_on_a_chatgpt_login(start, provider, home):
     ],
     ids=["pi", "opencode"],
 )
-def test_a_client_works_when_fanfold_is_gone(start, provider, closed_url, agent, path, plugin):
-    gone = Hookup(("/no/such/fanfold",), closed_url, f"{closed_url}/relay")
-    agent = replace(agent, files=agent.files | {path: plugin(gone)})
+@pytest.mark.parametrize("port", ["closed", "silent"])
+def test_a_client_works_when_fanfold_is_gone(
+    start, provider, closed_url, agent, path, plugin, port
+):
     provider.default = "Still here."
-    assert "Still here." in start(agent, agent.name, *agent.arguments, TASK).stdout
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # as a service manager keeps it
+        url = closed_url if port == "closed" else f"http://127.0.0.1:{silent.getsockname()[1]}"
+        gone = Hookup(("/no/such/fanfold",), url, f"{url}/relay")
+        agent = replace(agent, files=agent.files | {path: plugin(gone)})
+        assert "Still here." in start(agent, agent.name, *agent.arguments, TASK).stdout
     assert provider.last.headers["x-fanfold-session"]

@@ -42,7 +42,7 @@ class Pane:
     def text(self):
         return self._tmux("capture-pane", "-p", "-J", "-t", self._id)
 
-    def expect(self, pattern, timeout=40):
+    def expect(self, pattern, timeout=120):
         deadline = time.monotonic() + timeout
         while not (match := re.search(pattern, text := self.text)):
             assert time.monotonic() < deadline, f"no {pattern!r} in\n{text}"

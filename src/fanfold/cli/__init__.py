@@ -1,5 +1,6 @@
 """The command line. Each module in `commands/` is one command."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from fanfold.status.quick import print_status
 
         if print_status():
+            gc.freeze()  # spares the exit a collection
             return 0
     from fanfold.cli import app
 

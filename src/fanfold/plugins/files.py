@@ -9,10 +9,13 @@ from typing import Any
 import msgspec
 
 from fanfold.session_ids import SESSION_HEADER
-from fanfold.status.client import PLUGIN_VARIABLE
+from fanfold.status.client import PLUGIN_VARIABLE, PROXY_VARIABLE
+from fanfold.status.line import BYPASSED
 
 # A `Hookup` as JSON. `fanfold run` sets it, and it overrules that of an installed plug-in.
 HOOKUP_VARIABLE = "FANFOLD_HOOKUP"
+# On an answer from a service that has not sent the request on, so that a plug-in may.
+DECLINED_HEADER = "x-fanfold-declined"
 REFRESH = 5  # seconds between two runs of the status line, besides those after each reply
 
 # By action: the command's name, what it does, and what follows it.
@@ -44,11 +47,12 @@ def claude_plugin(hookup: Hookup, supplies_folds: bool) -> dict[str, str]:
     """The files of its folder. It `supplies_folds` where requests don't go through the proxy."""
     manifest = {"name": "fanfold", "description": "Fold, pin and open the console."}
     module = _script(hookup, "claude.js", suppliesFolds=supplies_folds)
+    # Claude Code takes a variable's name only as a literal.
+    module = module.replace("$PLUGIN_VARIABLE", PLUGIN_VARIABLE)
     return {
         ".claude-plugin/plugin.json": json.dumps(manifest),
         "hooks/hooks.json": json.dumps({"modules": ["./fanfold.js"]}),
-        # Claude Code takes a variable's name only as a literal.
-        "hooks/fanfold.js": module.replace("$PLUGIN_VARIABLE", PLUGIN_VARIABLE),
+        "hooks/fanfold.js": module.replace("$PROXY_VARIABLE", PROXY_VARIABLE),
     }
 
 
@@ -61,8 +65,9 @@ def opencode_plugin(hookup: Hookup) -> str:
 
 
 def _node_script(hookup: Hookup, shim: str) -> str:
-    names = {"sessionHeader": SESSION_HEADER, "hookupVariable": HOOKUP_VARIABLE}
-    return _script(hookup, "node.js", shim, refresh=REFRESH, **names)
+    headers = {"sessionHeader": SESSION_HEADER, "declinedHeader": DECLINED_HEADER}
+    others = {"hookupVariable": HOOKUP_VARIABLE, "refresh": REFRESH, "bypassed": BYPASSED}
+    return _script(hookup, "node.js", shim, **headers, **others)
 
 
 def _script(hookup: Hookup, *shims: str, **constants: object) -> str:

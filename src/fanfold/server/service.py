@@ -12,11 +12,11 @@ from aiohttp.typedefs import Handler
 from fanfold.console import local_console
 from fanfold.engine import Context
 from fanfold.errors import InputError
-from fanfold.proxy.relay import ROUTER, error_response
+from fanfold.proxy.relay import ROUTER
 from fanfold.proxy.server import RELAYED, only_local, running, until_stopped
 from fanfold.settings import settings_path
 from fanfold.setup.files import FileWatch
-from fanfold.setup.gate import UNKNOWN_ROUTE, SetupGate
+from fanfold.setup.gate import UNKNOWN_ROUTE, SetupGate, decline
 
 log = logging.getLogger("fanfold")
 
@@ -55,7 +55,7 @@ async def serve_until_idle(context: Context, listener: socket.socket, idle: floa
     @web.middleware
     async def only_recorded(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.match_info.route.name == RELAYED and ROUTER not in request:
-            return error_response(400, UNKNOWN_ROUTE)
+            return decline(UNKNOWN_ROUTE)
         if settings.changed():
             try:
                 context.reload()
@@ -76,7 +76,7 @@ async def serve_fault(listener: socket.socket, fault: Exception) -> None:
     gate, timer = SetupGate({}), IdleTimer()
 
     async def explain(request: web.Request) -> web.StreamResponse:
-        return error_response(400, text if ROUTER in request else UNKNOWN_ROUTE)
+        return decline(text if ROUTER in request else UNKNOWN_ROUTE)
 
     app = web.Application(middlewares=[only_local, timer.watch, gate.admit])
     app.router.add_route("*", "/{path:.*}", explain)

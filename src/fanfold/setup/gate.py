@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from fanfold.errors import InputError
+from fanfold.plugins.files import DECLINED_HEADER
 from fanfold.proxy.relay import ROUTER, error_response
 from fanfold.proxy.routing import Router
 from fanfold.setup.files import FileWatch
@@ -29,6 +30,13 @@ UNKNOWN_ROUTE = (
 )
 
 
+def decline(text: str, status: int = 400, kind: str = "invalid_request_error") -> web.Response:
+    """An error at which a plug-in sends its request straight to the provider."""
+    response = error_response(status, text, kind=kind)
+    response.headers[DECLINED_HEADER] = "1"
+    return response
+
+
 class SetupGate:
     """A middleware. It follows the record as `on` and `off` change it."""
 
@@ -45,16 +53,16 @@ class SetupGate:
             self._record = self._load()
         record, routed = self._record, ROUTED_NAME.match(request.path, 1)
         if not record or request.get_extra_info("sockname", ("", 0))[1] != record.port:
-            return error_response(400, UNKNOWN_ROUTE) if routed else await handler(request)
+            return decline(UNKNOWN_ROUTE) if routed else await handler(request)
         if not self._is_own_user(request):
             text = "this fanfold belongs to another user of the machine."
-            return error_response(403, text, kind="permission_error")
+            return decline(text, 403, "permission_error")
         if request.path == PROOF_PATH:
             return web.Response(text=record.proof(request.query.get("challenge", "")))
         if not routed:
             return await handler(request)
         if routed[0] not in self._routers:
-            return error_response(400, UNKNOWN_ROUTE)
+            return decline(UNKNOWN_ROUTE)
         client, request[ROUTER] = self._routers[routed[0]]
         refusal = ""
         if route := record.clients[client].routes.get(routed[0]):

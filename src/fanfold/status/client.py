@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import threading
 from contextlib import suppress
@@ -12,6 +13,8 @@ from fanfold.session_ids import hash_session
 
 # Set by the plug-in that supplies Claude Code's folds, so it shows that the plug-in has loaded.
 PLUGIN_VARIABLE = "FOLDS_FROM_FANFOLD_PLUGIN"
+# Set by the plug-in otherwise, to the address of the proxy that it came with.
+PROXY_VARIABLE = "FOLDS_FROM_FANFOLD_AT"
 
 _WAIT = 0.5  # seconds; a pipe that a script left open may never have anything in it
 _MOST_BYTES = 1_000_000
@@ -22,7 +25,7 @@ class ClientState(NamedTuple):
     session: str  # hashed
     tokens: int  # of the prompt that was answered last; 0 before the first reply
     window: int
-    direct: bool  # it is known to have no base URL, and so no proxy
+    proxied: bool | None  # by its base URL; None if that doesn't tell
     has_plugin: bool
 
 
@@ -38,9 +41,20 @@ def read_client() -> ClientState | None:
         session=hash_session(session, str(agent) if agent else None),
         tokens=sum(_number(usage, name) for name in _PROMPT),
         window=_number(context, "context_window_size"),
-        direct="CLAUDE_PROJECT_DIR" in os.environ and not os.environ.get("ANTHROPIC_BASE_URL"),
+        proxied=_is_proxied(),
         has_plugin=os.environ.get(PLUGIN_VARIABLE) == "1",
     )
+
+
+def _is_proxied() -> bool | None:
+    if "CLAUDE_PROJECT_DIR" not in os.environ:
+        return None
+    base, proxy = os.environ.get("ANTHROPIC_BASE_URL"), os.environ.get(PROXY_VARIABLE)
+    if not base or (proxy and not re.match(r"\w+://(127\.|localhost|\[::1])", base)):
+        return False
+    # Another address on this machine may be another fanfold's, and a cloud's switch overrules it.
+    has_switch = any(name.startswith("CLAUDE_CODE_USE_") for name in os.environ)
+    return True if proxy and base.startswith(f"{proxy}/") and not has_switch else None
 
 
 def _piped_json() -> dict[str, Any]:

@@ -30,10 +30,10 @@ def describe_session(query: Query, owner: str, client: ClientState) -> str:
         gauge = [_gauge(client.tokens, client.window)] if client.tokens and client.window else []
         last = _last_fold(reading.folds if reading else [], True)
         return " · ".join([*gauge, "folds when Claude Code compacts", last])
-    unseen = client.tokens and (
-        not reading or missed_reply(query, owner, client.session, client.tokens)
-    )
-    if client.direct or unseen:
+    proxied = client.proxied
+    if proxied is None and client.tokens:  # then its last reply tells
+        proxied = bool(reading) and not missed_reply(query, owner, client.session, client.tokens)
+    if proxied is False:
         return _coloured(BYPASSED, _YELLOW)
     return describe(reading, True) if reading else "fanfold: no request yet"
 

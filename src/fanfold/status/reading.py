@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from fanfold.paths import home, settings_path
 Query = Callable[[str, dict[str, Any]], Sequence[Sequence[Any]]]  # SQL with :names, to its rows
 
 _RECENT_CALLS = 50
+_LONGEST_REPLY = 600  # seconds; a request that is older and has no reply was given up
 
 
 class FoldSizes(NamedTuple):
@@ -62,17 +64,19 @@ def has_folds(query: Query, id: str) -> bool:
 
 def missed_reply(query: Query, owner: str, session: str, tokens: int) -> bool:
     """Whether the session has had a reply to a prompt of this size that fanfold never saw."""
+    values = {"owner": owner, "session": session}
+    where = "conversations.owner = :owner AND session = :session"
+    [(asked,)] = query(f"SELECT MAX(updated) FROM conversations WHERE {where}", values)
     calls = query(
-        "SELECT calls.at, input, calls.tokens, "
-        "(SELECT MAX(updated) FROM conversations WHERE owner = :owner AND session = :session) "
+        "SELECT calls.at, input, calls.tokens "
         "FROM calls JOIN conversations ON conversations.id = conversation_id "
-        "WHERE conversations.owner = :owner AND session = :session AND purpose = 'reply' "
-        f"ORDER BY calls.id DESC LIMIT {_RECENT_CALLS}",
-        {"owner": owner, "session": session},
+        f"WHERE {where} AND purpose = 'reply' ORDER BY calls.id DESC LIMIT {_RECENT_CALLS}",
+        values,
     )
     # A client knows a reply's usage before it ends, and fanfold stores it afterwards.
-    under_way = not calls or calls[0][0] < calls[0][3]
-    return not under_way and all(tokens not in call[1:3] for call in calls)
+    unanswered = not calls or calls[0][0] < asked
+    under_way = unanswered and time.time() - asked < _LONGEST_REPLY
+    return not under_way and all(tokens not in call[1:] for call in calls)
 
 
 def open_local_archive() -> Query | None:

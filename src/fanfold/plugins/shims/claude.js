@@ -27,6 +27,7 @@ export function register(on) {
   on("session.start", async ($, e, next) => {
     const folds = suppliesFolds && !(await isManaged($));
     await $.env.set("$PLUGIN_VARIABLE", folds ? "1" : undefined);
+    await $.env.set("$PROXY_VARIABLE", suppliesFolds ? undefined : installed.url);
     for (const { name, description, hint } of commands)
       await $.command.register({ name, description, argumentHint: hint || undefined });
     return next(e);

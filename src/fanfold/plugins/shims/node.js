@@ -25,9 +25,18 @@ function isSecondCopy() {
   return (globalThis[Symbol.for("fanfold")] ??= installed.url) !== installed.url;
 }
 
+// It knocks first: the port of a service that can't be started stays open, and never answers.
+async function relay(fetch, url, init) {
+  const signal = AbortSignal.any([AbortSignal.timeout(20_000), init.signal].filter(Boolean));
+  await fetch(`${hookup.relay}/`, { method: "HEAD", signal });
+  return fetch(`${hookup.relay}/${`${url}`.replace("://", "/")}`, init);
+}
+
 // Hands each finished model request to the proxy, so the client keeps its real base URL.
-function handOverRequests() {
+// `tell` hears whether fanfold took it.
+function handOverRequests(tell) {
   const direct = globalThis.fetch;
+  globalThis[Symbol.for("fanfold.tell")] = tell; // the wrapper outlasts a reload of the plug-in
   if (direct.handsOver) return;
   const handOver = async (url, init) => {
     const headers = new Headers(init?.headers);
@@ -35,11 +44,10 @@ function handOverRequests() {
     const proxied = [hookup, installed].some((each) => `${url}`.startsWith(`${each.url}/`));
     if (!headers.has(sessionHeader) || url instanceof Request || signed || proxied)
       return direct(url, init);
-    try {
-      return await direct(`${hookup.relay}/${`${url}`.replace("://", "/")}`, init);
-    } catch {
-      return direct(url, init); // fanfold is not running; an aborted request fails here too
-    }
+    const response = await relay(direct, url, init).catch(() => init.signal?.throwIfAborted());
+    const taken = Boolean(response && !response.headers.has(declinedHeader));
+    globalThis[Symbol.for("fanfold.tell")](taken);
+    return taken ? response : direct(url, init);
   };
   globalThis.fetch = Object.assign(handOver, direct, { handsOver: true });
 }

@@ -1,6 +1,12 @@
 export const Fanfold = async ({ client }) => {
   if (isSecondCopy()) return {};
-  handOverRequests();
+  const toast = (message, variant) =>
+    client.tui.showToast({ body: { message, variant, duration: 10_000 } }).catch(() => {});
+  let wasTaken = true;
+  handOverRequests((taken) => {
+    if (wasTaken && !taken) toast(bypassed, "warning");
+    wasTaken = taken;
+  });
   return {
     async config(config) {
       const command = [...hookup.command, "mcp"];
@@ -16,7 +22,7 @@ export const Fanfold = async ({ client }) => {
       const action = commands.find(({ name }) => name === command)?.action;
       if (!action || !parts[0]?.text?.startsWith("fanfold")) return;
       const message = await run(action, sessionID, text);
-      await client.tui.showToast({ body: { message, variant: "info", duration: 10_000 } });
+      await toast(message, "info");
       throw new Error(message); // the only way to keep a command from calling the model
     },
   };

@@ -21,8 +21,10 @@ export default (pi) => {
       model.compat = { ...model.compat, supportsMessageThreads: false };
   });
 
+  let wasTaken = true;
   pi.on("before_provider_headers", (event, ctx) => {
-    handOverRequests(); // each time, since pi may have installed a fetch of its own meanwhile
+    // Each time, since pi may have installed a fetch of its own meanwhile.
+    handOverRequests((taken) => (wasTaken = taken));
     refuseWebSockets();
     event.headers[sessionHeader] = ctx.sessionManager.getSessionId();
   });
@@ -37,7 +39,8 @@ export default (pi) => {
   const showStatus = async (ctx) => {
     const session_id = ctx.sessionManager.getSessionId();
     const state = { session_id, context_window: { current_usage: { input_tokens } } };
-    ctx.ui.setStatus("fanfold", (await fanfold(["status"], state)).trim());
+    const line = wasTaken ? await fanfold(["status"], state).catch(() => "") : bypassed;
+    ctx.ui.setStatus("fanfold", line.trim() || "fanfold: no status; try `fanfold doctor`");
   };
   const update = (ctx) => void (ctx.hasUI && showStatus(ctx).catch(() => {}));
   pi.on("session_start", (_, ctx) => {

@@ -42,9 +42,15 @@ def plan(plan: ClientPlan) -> None:
 
     for kind, rules in claude.added_rules(policy if proxied else None).items():
         plan.changes += [AddItem(path, ("permissions", kind), rule) for rule in rules]
+    line = status_line(plan.hookup())
+    if claude.first_value(files, "statusLine") not in (None, line):
+        plan.notes.append(
+            "your own status line stays. To add fanfold's to it, pipe the JSON that it gets "
+            f"to `{line['command']}`"
+        )
     server = {"type": "stdio", **plan.recall_server, "alwaysLoad": True}
     plan.changes += [
-        SetKey(path, ("statusLine",), status_line(plan.hookup()), replace=False),
+        SetKey(path, ("statusLine",), line, replace=False),
         SetKey(claude.state_file(launch), ("mcpServers", "fanfold"), server),
     ]
     for name, content in claude_plugin(plan.hookup(), supplies_folds=not proxied).items():
