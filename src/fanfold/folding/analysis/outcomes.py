@@ -1,6 +1,7 @@
 """How a tool call ended, read from under the wrapping that its client put around the output."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,8 @@ from fanfold.folding.analysis.client_patterns.tools import fields_of, first_text
 from fanfold.folding.analysis.scripts import unescape
 from fanfold.text import GAP
 
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f](?:(?<=\x1b)\[[0-9;?]{0,20}[A-Za-z])?")
+_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x20)])
+_CONTROL = re.compile(rf"[{_CONTROLS.decode()}](?:(?<=\x1b)\[[0-9;?]{{0,20}}[A-Za-z])?")
 _LONGEST_FOOTER, _LONGEST_FAILURE = 900, 700
 _SETTLED = '{"status":"fulfilled","value":'
 _OUTPUT_KEY = '"output":"'
@@ -28,16 +30,16 @@ def outcome_of(kind: Kind, output: str, *, failed: bool = False, task: str = "")
     outcome = envelope(output) if kind in ("command", "wait", "edit") else None
     text, _, code, running = outcome or Outcome(output)
     captured: dict[str, str] = {}
-    for wrapper in wrappers.HEADERS:
-        if kind in wrapper.kinds and (found := wrapper.pattern.match(text)):
+    headers, footers = _wrappers_of(kind)
+    for header in headers:
+        if found := header.match(text):
             text = text[found.end() :]
             captured = _captured(found) | captured
             for mark, closer in wrappers.CLOSERS.items():
                 if mark in found[0][-40:]:
                     text = text.rstrip("\n").removesuffix(closer)
-    for wrapper in wrappers.FOOTERS:
-        start = max(0, len(text) - _LONGEST_FOOTER)
-        if kind in wrapper.kinds and (found := wrapper.pattern.search(text, start)):
+    for footer in footers:
+        if found := footer.search(text, len(text) - _LONGEST_FOOTER):
             text = text if found.groupdict().get("failed") else text[: found.start()].rstrip("\n")
             captured = _captured(found) | captured
     if kind == "command" and (ends := wrappers.TWO_ENDS.match(text)):
@@ -46,7 +48,7 @@ def outcome_of(kind: Kind, output: str, *, failed: bool = False, task: str = "")
         code = int(captured["code"]) if "code" in captured else None
         running = task if "running" in captured else captured.get("task", "")
     failed = failed or bool(code) or "failed" in captured or says_failure(kind, text)
-    return Outcome(_CONTROL.sub("", text), failed, code, running)
+    return Outcome(_without_controls(text), failed, code, running)
 
 
 def envelope(output: str) -> Outcome | None:
@@ -70,6 +72,18 @@ def envelope(output: str) -> Outcome | None:
     if isinstance(code, int):
         return Outcome(text, bool(code), code)
     return Outcome(text, running=str(session))
+
+
+@cache
+def _wrappers_of(kind: Kind) -> list[list[re.Pattern[str]]]:
+    """The headers and the footers that clients put on a kind of tool."""
+    tables = wrappers.HEADERS, wrappers.FOOTERS
+    return [[wrapper.pattern for wrapper in table if kind in wrapper.kinds] for table in tables]
+
+
+def _without_controls(text: str) -> str:
+    raw = text.encode(errors="replace")  # in bytes, it is quick to see that there are none
+    return text if raw.translate(None, _CONTROLS) == raw else _CONTROL.sub("", text)
 
 
 def _cut_envelope(output: str) -> Outcome | None:

@@ -115,6 +115,10 @@ def same_file(one: str, other: str) -> bool:
     return long == short or long.endswith((f"/{short}", f"\\{short}"))
 
 
+def is_document(path: str) -> bool:
+    return path.lower().endswith((".md", ".mdx", ".rst", ".txt", ".adoc"))
+
+
 def is_absolute(path: str) -> bool:
     return path.startswith(("/", "~")) or path[1:3] in (":\\", ":/")
 

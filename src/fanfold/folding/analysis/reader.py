@@ -136,7 +136,7 @@ class HistoryReader:
                 self.store.add("context", position, "a long message", text)
 
     def _result(self, position: int, call: Part, result: Part) -> None:
-        self._steps(position, steps_of(call, result))
+        self._steps(position, steps_of(call, result, with_code=position >= self._recent))
         for span in spans_in_result(call, result):
             if span.speaker != "output" or span.task:
                 self._aside(position, span, one_line(call.name, 60))

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from fanfold.folding.analysis.json_results import as_record
-from fanfold.folding.analysis.passages import file_name
+from fanfold.folding.analysis.passages import file_name, is_document
 from fanfold.folding.analysis.pieces import (
     TextPiece,
     call_pieces,
@@ -42,11 +42,14 @@ EntryKind = Literal[
 
 RECENT_ENTRIES = 2_000  # of older ones, only effects are kept
 _PROSE = ("request", "reply", "remark", "report", "document")
-_DOCUMENTS = (".md", ".mdx", ".rst", ".txt", ".adoc")
 _MAX_PIECES = 160
 _salience = attrgetter("salience")
 # A pipe into `tail` hides a command's exit code, but not these.
-_FAILS = re.compile(r"^(?:--- )?(?:FAIL|error|Error|ERROR|fatal|panic|Traceback)|\d failed", re.M)
+# They are apart, since a pattern that opens with a literal is found many times sooner.
+_FAILS = (
+    re.compile(r"\n(?:--- )?(?:FAIL|error|Error|ERROR|fatal|panic|Traceback)"),
+    re.compile(r" failed(?<=\d failed)"),
+)
 _READ = 24_000  # characters of a text
 _REMEMBERED_COMMANDS = _MAX_REMOVALS = 500
 
@@ -142,7 +145,7 @@ class ConversationRecord:
         if action.kind == "edit" and action.changes and not outcome.failed:
             for change in action.changes:
                 self._edited(position, change)
-        elif action.reads.lower().endswith(_DOCUMENTS) and not outcome.failed:
+        elif is_document(action.reads) and not outcome.failed:
             self._ran(Entry(position, "document", "Read", action.reads, outcome.text))
         elif action.reads and not outcome.failed:
             self.add(Entry(position, "read", "Read", action.reads))
@@ -195,7 +198,8 @@ def _kind_of(action: Action, outcome: Outcome) -> EntryKind:
         return "effect"
     if action.kind in ("search", "read", "edit"):
         return "search"
-    if outcome.failed or (action.command and _FAILS.search(outcome.text[-3_000:])):
+    end = f"\n{outcome.text[-3_000:]}"
+    if outcome.failed or (action.command and any(sign.search(end) for sign in _FAILS)):
         return "failure"
     return "command" if action.command else "lookup"
 

@@ -197,6 +197,8 @@ def has_effect(command: Command) -> bool:
 
 def substituted(text: str) -> list[Command]:
     """The commands in `$(…)`, as in `url=$(gh pr create)`."""
+    if "$(" not in text:
+        return []
     inner = "\n".join(_SUBSTITUTION.findall(text.partition("<<")[0])[:20])
     return [command for pipeline in pipelines_of(inner) for command in pipeline]
 

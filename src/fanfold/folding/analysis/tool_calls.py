@@ -14,7 +14,7 @@ from fanfold.folding.analysis.client_patterns.tools import fields_of
 from fanfold.folding.analysis.edits import Change
 from fanfold.folding.analysis.file_text import as_shown, file_read_of, split_output
 from fanfold.folding.analysis.outcomes import Outcome, envelope, outcome_of
-from fanfold.folding.analysis.passages import bounded
+from fanfold.folding.analysis.passages import bounded, is_document
 from fanfold.folding.analysis.scripts import Script, parse_script
 from fanfold.folding.analysis.text_calls import call_answered, fenced_command
 from fanfold.items import Part
@@ -30,8 +30,11 @@ _REFUSED = Outcome("refused by the user", failed=True)
 _KEPT_ELSEWHERE = {"ask": "answered", "skill": "loaded", "plan": "approved"}
 
 
-def steps_of(call: Part, result: Part) -> list[Step]:
-    """Usually one step. A script may hold several, and so may a command that reads files."""
+def steps_of(call: Part, result: Part, *, with_code: bool = True) -> list[Step]:
+    """Usually one step. A script may hold several, and so may a command that reads files.
+
+    Unless `with_code`, the text of a file that was read may be left out if it is no document.
+    """
     output, _ = speakers.peel_result(result.text)
     arguments = _arguments(call)
     if speakers.is_refusal(call, result):
@@ -39,7 +42,7 @@ def steps_of(call: Part, result: Part) -> list[Step]:
     if script := _script(call.name, arguments):
         steps = _script_steps(call.name, arguments["input"], script, output)
     else:
-        steps = _steps(call.name, arguments, output, result.failed)
+        steps = _steps(call.name, arguments, output, result.failed, with_code)
     return [(action, outcome._replace(text=bounded(outcome.text))) for action, outcome in steps]
 
 
@@ -80,7 +83,9 @@ def _undone(action: Action) -> Action:
     return replace(action, writes=(), scripts=(), effect=False, task="", pipelines=[])
 
 
-def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> Iterator[Step]:
+def _steps(
+    tool: str, arguments: dict[str, Any], output: str, failed: bool, with_code: bool = True
+) -> Iterator[Step]:
     if isinstance(progress := arguments.get(wordings.PROGRESS), str):
         yield describe("update_todo_list", {"todos": progress}), Outcome("")
     action = describe(tool, arguments)
@@ -97,7 +102,7 @@ def _steps(tool: str, arguments: dict[str, Any], output: str, failed: bool) -> I
             outcome = Outcome(_KEPT_ELSEWHERE[action.kind])
         yield action, outcome
     elif action.reads and not action.command:
-        yield from _tool_reads(action, fields_of(arguments), outcome)
+        yield from _tool_reads(action, fields_of(arguments), outcome, with_code)
     else:
         yield from _settled(action, outcome)
 
@@ -147,7 +152,9 @@ def _unsure(action: Action) -> Action:
     return replace(action, text=text, changes=(), writes=(*action.writes, *paths))
 
 
-def _tool_reads(action: Action, fields: dict[str, object], outcome: Outcome) -> Iterator[Step]:
+def _tool_reads(
+    action: Action, fields: dict[str, object], outcome: Outcome, with_code: bool
+) -> Iterator[Step]:
     if outcome.failed:
         yield action, outcome
     elif outcome.text.startswith("<files>\n"):
@@ -161,6 +168,8 @@ def _tool_reads(action: Action, fields: dict[str, object], outcome: Outcome) -> 
             yield action, outcome._replace(failed=True)
     elif wrappers.NOT_A_FILE.match(outcome.text):
         yield Action(action.tool, f"path: {action.reads}", kind="search"), outcome
+    elif not (with_code or is_document(action.reads)):
+        yield action, Outcome("")
     else:
         given = {name for name, value in fields.items() if value not in (None, 0, "")}
         starts = given.isdisjoint(tools.FIRST_LINE) or fields.get("offset") == 1

@@ -42,6 +42,8 @@ _REPORTS_EDITS = re.compile(
     r"|\n> [^\n]{0,80} --(?:write|fix)\b|files were modified by this hook|\([1-9]\d{0,5} fixed, "
     r"|\bI(?:'ve| have)? (?:edited|updated|modified|fixed|changed|rewrote|refactored) "
 )
+# One of these is in any such report, and is far quicker to look for.
+_REPORT_WORDS = ("ormatted", "ixed", " --", "modified", "I ", "I've ")
 
 
 def has_effect(tool: str, fields: dict[str, object]) -> bool:
@@ -91,4 +93,7 @@ def delegates_edits(fields: dict[str, object]) -> bool:
 
 def reports_edits(output: str) -> bool:
     """Whether a command or a sub-agent says that it changed files."""
-    return bool(_REPORTS_EDITS.search(output[:600]) or _REPORTS_EDITS.search(output[600:][-600:]))
+    ends = output[:600], output[600:][-600:]
+    return any(
+        any(map(end.__contains__, _REPORT_WORDS)) and _REPORTS_EDITS.search(end) for end in ends
+    )

@@ -67,6 +67,7 @@ def words_of(tool: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORD.findall(own))
 
 
+@lru_cache(maxsize=512)
 def kind_of(tool: str) -> Kind:
     """What a tool's name says that it does. Its arguments may say otherwise."""
     kind = _KINDS.get("".join(words_of(tool)), "other")

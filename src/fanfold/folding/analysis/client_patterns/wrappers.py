@@ -16,6 +16,7 @@ class Wrapper(NamedTuple):
 
 
 def _last(pattern: str) -> re.Pattern[str]:
+    """Open the pattern with a literal, or searching every output for it takes long."""
     return re.compile(rf"(?:{pattern})\n?\Z")
 
 
@@ -117,8 +118,8 @@ FOOTERS = (
             _last(r"agentId: \w{1,40}+ \([^\n]{1,300}+(?:\n<usage>[^<]{1,300}</usage>)?"),
             "…\nagentId: a7 (for resuming)\n<usage>total_tokens: 9</usage>"),
     Wrapper("Gemini CLI", ("command",),
-            _last(rf"(?:\nExit Code: {_CODE})?(?:\nSignal: \w{{1,20}})?"
-                  r"(?:\nBackground PIDs: [\d, ]{1,200})?\nProcess Group PGID: \d{1,9}"
+            _last(rf"\n(?:Exit Code: {_CODE}\n)?(?:Signal: \w{{1,20}}\n)?"
+                  r"(?:Background PIDs: [\d, ]{1,200}\n)?Process Group PGID: \d{1,9}"
                   r"(?:\n</untrusted_context>)?"),
             "…\nExit Code: 3\nProcess Group PGID: 77\n</untrusted_context>"),
     Wrapper("opencode", ("read",), _last(r"\(End of file - total \d{1,9} lines\)"),
