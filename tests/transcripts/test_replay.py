@@ -354,3 +354,19 @@ def test_the_verdict_comes_last_and_can_be_no(replay, cli, tmp_path, shape, budg
     verdict = cli("replay", *arguments).out.partition("Should you turn it on? ")[2]
     assert verdict.startswith(answer) and reason in verdict
     assert replay(*arguments)["verdict"]["turn_on"] == (answer == "Yes")
+
+
+def test_nothing_is_quoted_for_a_client_that_gets_the_recall_tool(replay, tmp_path):
+    claude, messages = Claude("s1"), []
+    for turn in range(40):
+        asked, said = f"What of parcel_{turn % 12}?", f"parcel_{turn % 12}: {prose(400, seed=turn)}"
+        claude.user(asked)
+        claude.reply(said)
+        messages += [{"role": "user", "content": asked}, {"role": "assistant", "content": said}]
+
+    def quotes(path):
+        flags = [(*BUDGET, "--from-text", "--recall-automatic", on) for on in ("true", "false")]
+        return replay(path, *flags[0])["total"] != replay(path, *flags[1])["total"]
+
+    assert quotes(write_lines(tmp_path / "chat.jsonl", messages))
+    assert not quotes(claude.save(tmp_path / "claude.jsonl"))

@@ -27,6 +27,8 @@ _HEADERS = {  # by which the proxy knows each client
     gemini_cli.CLIENT: {"user-agent": "GeminiCLI/"},
     goose.CLIENT: {"agent-session-id": ""},
 }
+# `run` and `on` give these the recall tool, and so nothing is quoted for them unasked.
+_WITH_RECALL_TOOL = _HEADERS.keys() - {pi.CLIENT}
 
 
 class Player:
@@ -35,7 +37,7 @@ class Player:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._offline = override(settings, summary_enabled=False, log_requests=False)
-        self._contexts: dict[int | None, Context] = {}  # by the client's limit
+        self._contexts: dict[tuple[int | None, bool], Context] = {}
         self._prices = cache(lambda model: find_prices(model, settings))
 
     def close(self) -> None:
@@ -48,7 +50,7 @@ class Player:
         A branch begins where it forked, with the fold that the same owner's trunk had there.
         """
         parent, baseline = recording.transcript.parent, Baseline()
-        context = self._context(self._client_limit(recording))
+        context = self._context(recording)
         fold: Fold | None = None
         unseen, previous, saved = 0, 0, 0
         ours, clients = recording.losses(), recording.losses()
@@ -99,12 +101,15 @@ class Player:
             previous = usage.prompt
             yield step, was, tally
 
-    def _context(self, client_limit: int | None) -> Context:
-        if client_limit not in self._contexts:
-            given = {"client_limit": client_limit} if client_limit else {}
-            settings = override(self._offline, **given)
-            self._contexts[client_limit] = Context(archive="sqlite://", settings=settings)
-        return self._contexts[client_limit]
+    def _context(self, recording: Recording) -> Context:
+        """Return the engine for clients with this one's limit and its way to recall."""
+        limit = self._client_limit(recording)
+        has_tool = recording.transcript.client in _WITH_RECALL_TOOL
+        if (limit, has_tool) not in self._contexts:
+            settings = override(self._offline, client_limit=limit) if limit else self._offline
+            settings = override(settings, recall_automatic=False) if has_tool else settings
+            self._contexts[limit, has_tool] = Context(archive="sqlite://", settings=settings)
+        return self._contexts[limit, has_tool]
 
     def _client_limit(self, recording: Recording) -> int | None:
         """Find the size at which the client compacts, unless the record shows larger prompts."""
