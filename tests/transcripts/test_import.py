@@ -99,3 +99,14 @@ def test_a_file_name_need_not_be_text(cli, tmp_path, command):
     (tmp_path / os.fsdecode(b"\xe9.json")).write_text("{")
     [error] = json.loads(cli(command, tmp_path, "--json").out)["errors"]
     assert "\ufffd.json" in error
+
+
+def test_a_search_says_when_it_has_much_to_index(cli, tmp_path):
+    claude = chat("Find the bug")
+    for turn in range(2_500):
+        claude.user(f"Try case_{turn}.")
+        claude.reply("No.")
+    cli("import", claude.save(tmp_path / "a.jsonl"))
+    first, second = cli("search", "case_1234"), cli("search", "case_1234")
+    assert (first.err, second.err) == ("fanfold: indexing 5,002 new messages first\n", "")
+    assert "Try case_1234." in first.out and first.out == second.out

@@ -1,4 +1,7 @@
-"""Copies transcripts into the archive unchanged: nothing is folded, called or billed."""
+"""Copies transcripts into the archive unchanged: nothing is folded, called or billed.
+
+Like any new messages, they are indexed by an idle server, or else by the first search of them.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,7 +11,6 @@ from msgspec.structs import replace
 
 from fanfold.archive.histories import save_history
 from fanfold.archive.records import HistoryRecord
-from fanfold.archive.search.indexing import catch_up
 from fanfold.archive.tables import conversations, messages
 from fanfold.dialects.headers import Session, find_session
 from fanfold.engine import Context
@@ -52,9 +54,8 @@ class Importer:
             self.imported.unchanged += 1
 
     def finish(self) -> Imported:
-        """Link each to its parent, whichever came first, and index them for search."""
+        """Link each to its parent, whichever came first."""
         self._context.write(self._link_parents)
-        catch_up(self._context.archive, self._owner)
         return self.imported
 
     def _store(self, db: sa.Connection, record: HistoryRecord, transcript: Transcript) -> None:

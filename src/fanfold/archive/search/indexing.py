@@ -1,4 +1,4 @@
-"""Keeps the stored segments up with the messages. HistoryRecord never waits for it."""
+"""Keeps the stored segments up with the messages. Storing never waits for it."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -53,9 +53,9 @@ class _PendingSegment(NamedTuple):
     follows: int  # how far the stored index must reach for this to fit on
 
 
-def catch_up(archive: Archive, owner: str | None = None, stop: Callable[[], bool] = bool) -> bool:
+def catch_up(archive: Archive, stop: Callable[[], bool] = bool) -> bool:
     """Index what is new, a segment at a time. False if `stop` ended it early."""
-    for conversation in _behind(archive, conversations.c.owner == owner if owner else sa.true()):
+    for conversation in _behind(archive, sa.true()):
         for pending in _missing(archive, conversation):
             if stop():
                 return False
@@ -76,6 +76,12 @@ def index_now(archive: Archive, which: sa.ColumnElement[bool]) -> list[tuple[str
                 writable = False
             left.append((conversation.id, pending.segment))
     return left
+
+
+def count_unindexed(db: sa.Connection, owner: str) -> int:
+    """How many of an owner's messages a search would have to index first."""
+    behind = sa.func.sum(conversations.c.length - conversations.c.indexed)
+    return int(db.scalar(sa.select(behind).where(BEHIND, conversations.c.owner == owner)) or 0)
 
 
 def decode_segment(data: bytes) -> Segment:

@@ -5,7 +5,7 @@ import typer
 from fanfold.cli.layout import paragraph
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import open_archive
-from fanfold.cli.terminal import escape_controls, print_json
+from fanfold.cli.terminal import complain, escape_controls, print_json
 from fanfold.phrases import ago
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # A query may start with a dash, as the name of a flag does.
 OPTIONS = {"context_settings": {"ignore_unknown_options": True}}
+_WORTH_TELLING = 5_000  # messages, which take about a second to index
 
 
 def command(
@@ -28,7 +29,12 @@ def command(
     database: Database = None,
 ) -> None:
     """Search the originals of all conversations, folded or not."""
+    from fanfold.archive.search.indexing import count_unindexed
+
     with open_archive(database) as context:
+        new = 0 if conversation else context.read(lambda db: count_unindexed(db, owner))
+        if new >= _WORTH_TELLING:
+            complain(f"indexing {new:,} new messages first")
         hits = context.search(" ".join(words), conversation, owner=owner, limit=limit)
         ids = {hit.conversation for hit in hits if hit.conversation}
         holders = {id: context.conversation(id, owner=owner) for id in ids}
