@@ -7,6 +7,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from fanfold.cli.app import build
+from fanfold.cli.options import OTHER_SETTINGS
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 OPENING = """\
@@ -23,7 +24,7 @@ Many commands share these:
 
 
 def is_setting(parameter):
-    return (getattr(parameter, "rich_help_panel", None) or "").startswith("Settings")
+    return parameter.param_type_name == "option" and parameter.metavar == "VALUE"
 
 
 def spelling(parameter):
@@ -62,7 +63,8 @@ def sections(group, prefix, shared):
         rows = {row(parameter): parameter for parameter in own if parameter.help}
         takes = [f"`{p.opts[0]}`" for text, p in rows.items() if text in shared and p.name != "id"]
         takes += ["settings"] * any(map(is_setting, command.params))
-        yield inspect.cleandoc(command.help or "") + f" It takes {', '.join(takes)}." * bool(takes)
+        about = inspect.cleandoc(command.help or "").removesuffix(OTHER_SETTINGS)
+        yield about + f" It takes {', '.join(takes)}." * bool(takes)
         if particular := [text for text in rows if text not in shared]:
             yield table(particular)
         if hasattr(command, "commands"):

@@ -2,11 +2,16 @@
 
 import itertools
 import json
+import os
+import re
+import subprocess
 
 import pytest
 from rich.cells import cell_len
 
-from support import DIALECTS, Call, Conversation, rules, wire
+from fanfold.models.tokens import FRAMING, count_text
+from support import DIALECTS, Call, Conversation, prose, rules, wire
+from support.doors import FANFOLD
 
 
 def test_looking_makes_no_archive(cli, home):
@@ -146,3 +151,23 @@ def test_a_conversation_that_changed_dialect_is_read_in_its_latest(
     assert unspaced(exported) == unspaced(provider.last.json)
     assert cli("pin", "last", "Be brief.").status == 0
     assert "Be brief." in cli("show", "last", "--view").out
+
+
+def test_sizes_far_back_in_a_long_history_are_marked_as_estimates(cli, tmp_path):
+    texts = [prose(500, seed=at) for at in range(800)]
+    messages = [{"role": ("user", "assistant")[at % 2], "content": t} for at, t in enumerate(texts)]
+    (path := tmp_path / "long.json").write_text(json.dumps(messages))
+    cli("import", path)
+    sizes = re.findall(r"^  m\d+ .* (~?)(\d+)$", cli("show", "last").out, re.MULTILINE)
+    assert sizes[1][0] == "~" and sizes[-1][0] == ""
+    for text, (rough, size) in zip(texts, sizes, strict=True):
+        assert int(size) == pytest.approx(count_text(text) + FRAMING, rel=0.1 if rough else 0)
+
+
+def test_a_pipe_whose_reader_has_gone_ends_a_command_quietly(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        done = subprocess.run([*FANFOLD, "list", "--json"], stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"")

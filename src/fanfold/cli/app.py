@@ -7,9 +7,10 @@ import io
 import keyword
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from fanfold.cli.terminal import complain
 from fanfold.errors import FanfoldError, InputError
@@ -50,23 +51,35 @@ def main(argv: Sequence[str] | None = None) -> int:
 def build(wanted: str | None = None) -> typer.Typer:
     """The application, with only the wanted command loaded if there is one of that name."""
     app = typer.Typer(
+        cls=_Headed,
+        rich_markup_mode=None,  # Rich's boxes would double the time that help takes
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_root)
-    headings = {name: heading for heading, names in COMMANDS.items() for name in names}
-    for name in [wanted] if wanted in headings else headings:
+    every = [name for names in COMMANDS.values() for name in names]
+    for name in [wanted] if wanted in every else every:
         module = importlib.import_module(
             f"fanfold.cli.commands.{name}{'_' * keyword.iskeyword(name)}"
         )
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name, rich_help_panel=headings[name])
+            app.add_typer(module.app, name=name)
         else:
-            options = getattr(module, "OPTIONS", {})
-            app.command(name, rich_help_panel=headings[name], **options)(module.command)
+            app.command(name, **getattr(module, "OPTIONS", {}))(module.command)
     return app
+
+
+class _Headed(TyperGroup):
+    """Lists the commands under their headings."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in COMMANDS.items():
+            rows = [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,8 +91,11 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(
+    ctx: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Keeps long LLM conversations inside the context window."""
+    # Typer ends quietly if a pipe's reader has gone, which Python's own last flush would not.
+    ctx.call_on_close(lambda: print(end="", flush=True))

@@ -32,6 +32,7 @@ Output = Annotated[
 
 # Shown in every command's help; the other settings work as flags too.
 COMMON = ("budget", "context_limit", "context_cap", "threshold", "strategy", "preset")
+OTHER_SETTINGS = "\n\nAny other setting works as a flag too: `fanfold config` lists them."
 
 
 def with_settings(*shown: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -54,18 +55,19 @@ def with_settings(*shown: str) -> Callable[[Callable[..., None]], Callable[..., 
         ]
         run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
+        run.__doc__ = f"{inspect.getdoc(command)}{OTHER_SETTINGS}"
         return run
 
     return decorate
 
 
+@functools.cache
 def _flag(parameter: str, name: str, shown: bool) -> inspect.Parameter:
     option = typer.Option(
         f"--{parameter.replace('_', '-')}",
         help=fields()[name].help,
         hidden=not shown,
         metavar="VALUE",
-        rich_help_panel="Settings (any other works as a flag too)",
     )
     annotation = Annotated[str | None, option]
     return inspect.Parameter(

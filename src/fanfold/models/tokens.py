@@ -25,9 +25,10 @@ _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+# The group needs no lookahead, so tiktoken hands it whole to its faster regex engine.
 _PIECE = (
-    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}"
-    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    rf"(?:{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+)|\s+(?!\S)|\s+"
 )
 
 # tiktoken panics on very long runs, so it gets slices. No token spans a seam, so the sum is exact.
@@ -71,6 +72,15 @@ def count_items(items: Sequence[Item], enough: int) -> int:
     return _projected(items, enough)
 
 
+def estimate_each(items: Sequence[Item], enough: int) -> list[int]:
+    """Each message's size: exact up to `enough` tokens from the end, and projected from there."""
+    at, rate = _count_from_end(items, enough)
+    return [
+        _at_rate([item], rate) if place < at and item.tokens is None else count_item(item)
+        for place, item in enumerate(items)
+    ]
+
+
 def prior_scale(model: str) -> float:
     """Provider tokens for each o200k token, until the provider's own usage says better."""
     if release := claude_release(model):
@@ -79,16 +89,26 @@ def prior_scale(model: str) -> float:
 
 
 def _projected(items: Sequence[Item], enough: int) -> int:
+    at, rate = _count_from_end(items, enough)
+    rest = [item for item in items[:at] if item.tokens is None]
+    return sum([item.tokens or 0 for item in items]) + _at_rate(rest, rate)
+
+
+def _count_from_end(items: Sequence[Item], enough: int) -> tuple[int, float]:
+    """Where the count passed `enough`, and the tokens for each character up to there."""
     counted, at = 0, len(items)
     while at and counted <= enough:
         at -= 1
         counted += count_item(items[at])
     if not at:
-        return counted
+        return 0, 0.0
     text, fixed = _measure(items[at:])
-    rest_text, rest_fixed = _measure([item for item in items[:at] if item.tokens is None])
-    known = sum(item.tokens or 0 for item in items[:at])
-    return counted + known + rest_fixed + round(rest_text * (counted - fixed) / max(1, text))
+    return at, (counted - fixed) / max(1, text)
+
+
+def _at_rate(items: Sequence[Item], rate: float) -> int:
+    text, fixed = _measure(items)
+    return fixed + round(text * rate)
 
 
 def _measure(items: Sequence[Item]) -> tuple[int, int]:

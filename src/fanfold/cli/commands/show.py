@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
 _EXCERPT = 160
+_COUNTED = 250_000  # tokens; the sizes of messages before those are judged by their length
 
 
 def command(
@@ -171,15 +172,16 @@ def _print_overview(found: "Conversation", preview: "View", folds: Sequence["Fol
 
 
 def _print_history(preview: "View") -> None:
-    from fanfold.models.tokens import count_item
+    from fanfold.models.tokens import estimate_each
 
     items, cut = preview.items, preview.fold.cut if preview.fold else 0
     shown = list(range(len(items)))
     if width() and len(items) > 2 * (FIRST + LAST):
         del shown[FIRST:-LAST]
+    listed = [items[at] for at in shown]
     rows = [
-        (f"  {ref(at)}", speaker(items[at]), _excerpt(items[at]), short(count_item(items[at])))
-        for at in shown
+        (f"  {ref(at)}", speaker(item), _excerpt(item), "~" * (item.tokens is None) + short(size))
+        for at, item, size in zip(shown, listed, estimate_each(listed, _COUNTED), strict=True)
     ]
     lines = aligned(rows, "<<~>")
     if not width():  # nothing is left out or dimmed, and one write is far quicker than thousands
