@@ -2,6 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
+from fanfold.console import Viewer
 from fanfold.console.pages.overview import PER_PAGE
 from fanfold.engine import Context
 from fanfold.phrases import dollars
@@ -40,6 +41,22 @@ def test_another_programs_conversation_appears(signed_in, serve_process, page):
     signed_in()
     Conversation("messages", serve_process().url).ask("Sent through another process.")
     expect(page.get_by_role("link", name="Sent through another process.")).to_be_visible()
+
+
+def test_only_whoever_runs_the_server_is_told_of_other_owners(signed_in, console, page):
+    async def member(_):
+        return Viewer("bo")
+
+    server = signed_in()
+    client = Conversation("chat", server.url)
+    client.headers["x-fanfold-owner"] = "ana"
+    client.ask("Hello.")
+    expect(page.locator("#others")).to_contain_text("Other owners have data: ana.")
+    expect(page.locator("h1")).to_have_text("No conversations of your own")
+
+    page.goto(console(authenticate=member).root)
+    expect(page.locator("h1")).to_have_text("No conversations yet")
+    expect(page.locator("main")).not_to_contain_text("ana")
 
 
 def test_search_leads_to_a_folded_original(folded, page):

@@ -72,6 +72,12 @@ def count_owned(db: sa.Connection) -> dict[str, int]:
     return dict(sorted((billed | {row[0]: row[1] for row in counted}).items()))
 
 
+def name_other_owners(db: sa.Connection, owner: str, most: int = 5) -> str:
+    """Names the other owners that have data, as in "a, b and 3 more". Empty if there are none."""
+    names = [name for name in count_owned(db) if name != owner]
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def describe(found: Conversation) -> dict[str, Any]:
     """A conversation as programs get it in JSON."""
     same = ("id", "title", "model", "dialect", "relation", "tokens", "window", "created", "updated")

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from fanfold.engine import Context
 
 NEXT_REQUEST = "It takes effect at the conversation's next request."
-_NAMED = 5  # owners
 
 # JSON lets these stand unescaped in a string, and a terminal would obey them.
 _UNESCAPED = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -46,12 +45,10 @@ def open_archive(database: str | None = None, **given: object) -> "Context":
 
 def other_owners(context: "Context", owner: str) -> str:
     """Says who else has data in the archive, if anyone."""
-    from fanfold.archive.listing import count_owned
+    from fanfold.archive.listing import name_other_owners
 
-    if not (names := [name for name in context.read(count_owned) if name != owner]):
-        return ""
-    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-    return f"Other owners have data: {', '.join(names[:_NAMED])}{more}. Choose one with --owner."
+    names = context.read(lambda db: name_other_owners(db, owner))
+    return names and f"Other owners have data: {names}. Choose one with --owner."
 
 
 def confirm(question: str) -> None:

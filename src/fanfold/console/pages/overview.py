@@ -8,7 +8,7 @@ from aiohttp import web
 
 from fanfold.archive import tables
 from fanfold.archive.conversations import LISTED
-from fanfold.archive.listing import count_folds, in_families
+from fanfold.archive.listing import count_folds, in_families, name_other_owners
 from fanfold.archive.records import Conversation
 from fanfold.archive.statements import records
 from fanfold.console import charts
@@ -26,7 +26,11 @@ def overview(request: PageRequest) -> web.Response:
         sa.select(sa.func.max(tables.calls.c.at)).filter_by(owner=owner).scalar_subquery(),
     )
     total, *latest = context.read(lambda db: db.execute(changes).one())
-    stamp = "-".join(map(str, (total, *latest, time.time() // 60)))  # "5 min ago" ages too
+    # Only whoever runs the server may learn of other owners, and a team's members never do.
+    wondering = request.viewer.may_configure and not total
+    others = context.read(lambda db: name_other_owners(db, owner)) if wondering else ""
+    minute = time.time() // 60  # "5 min ago" ages too
+    stamp = "-".join(map(str, (total, *latest, hash(others), minute)))
     if request.unchanged(stamp):
         return web.Response(status=204)
 
@@ -43,6 +47,7 @@ def overview(request: PageRequest) -> web.Response:
         "overview.html",
         stamp=stamp,
         total=total,
+        others=others,
         page=page,
         pages=pages,
         listed=list(in_families(listed)),
