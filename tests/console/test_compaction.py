@@ -160,6 +160,17 @@ def test_with_no_key_the_earlier_summary_is_not_passed_off_as_fresh(signed_in, p
     expect(told.get_by_role("heading")).to_have_text("Summary")
 
 
+def test_a_summary_that_was_written_ahead_says_that_no_fold_has_it(signed_in, provider, page):
+    server = signed_in(budget=6_000, summary_url=provider.url)
+    client = Conversation("chat", server.url).user("Fix the importer.").loop(provider, 16)
+    wait_for(lambda: server.context.summary("last"))
+    page.goto(server.address() + "/summary")
+    expect(page.locator("#narrative")).to_contain_text("not in a fold yet")
+    client.user("Go on.").work(6).send()
+    assert SUMMARY in provider.last.fold
+    expect(page.locator("#narrative")).not_to_contain_text("not in a fold yet")
+
+
 def test_an_edit_does_not_overwrite_a_summary_that_it_never_showed(folded, page):
     server, _ = folded
     page.get_by_role("link", name="Summary").click()

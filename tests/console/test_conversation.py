@@ -176,3 +176,24 @@ def test_a_local_model_costs_nothing(signed_in, provider, page):
     Conversation("chat", server.url, model="qwen3").ask("Hello.")
     page.goto(server.address())
     expect(page.locator("#cost button")).to_have_text("Cost: $0.00")
+
+
+def test_no_saving_is_claimed_without_a_fold(signed_in, provider, page):
+    server = signed_in(models={"m": {"input_price": 1.25, "output_price": 10}})
+    client = Conversation("chat", server.url, model="m")
+    for number in range(1, 9):  # some of these sums of dollars leave a rounding error
+        provider.script(Reply("Hello.", usage=Usage(1_003 * number, 97)))
+        client.ask("Hello.")
+        page.goto(server.address())
+        assert "saved" not in page.locator("#about").inner_text()
+
+
+def test_an_import_that_is_past_the_trigger_says_that_its_fold_is_due(
+    signed_in, page, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FANFOLD_BUDGET", "3000")
+    file = tmp_path / "long.json"
+    file.write_text(json.dumps(Conversation("chat").talk(20).body()))
+    assert cli("import", file).status == 0
+    page.goto(signed_in().address())
+    expect(page.locator("#folds")).to_contain_text("The first is due")

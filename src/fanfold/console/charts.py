@@ -70,7 +70,7 @@ def spending(report: UsageReport, today: date) -> SpendingChart:
                 title = f"{_day(day)}, {model}: {format_amount(amount(used[model]))}"
                 kind = f"series-{min(rank, SERIES - 1)}"
                 bars.append(Bar((at + 0.14) * slot, 0.72 * slot, y, height, kind, title))
-    labels = [((at + 0.5) * slot, _day(days[at])) for at in range(DAYS - 2, 0, -9)]
+    labels = [((at + 0.5) * slot, _day(days[at])) for at in range(DAYS - 1, 0, -9)]
     return SpendingChart(
         bars, [(0, format_amount(top)), (50, format_amount(top / 2))], labels, in_dollars
     )
