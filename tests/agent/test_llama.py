@@ -1,4 +1,4 @@
-"""A real model behind a real llama.cpp server. See docs/narrative.md for how to run it."""
+"""A real model behind a real llama.cpp server. See docs/development.md for how to run it."""
 
 import pytest
 from narrative.test_llama import WINDOW, llama  # noqa: F401

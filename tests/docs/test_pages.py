@@ -27,6 +27,13 @@ def test_links_lead_somewhere(page):
             assert not anchor or anchor in anchors(target), link
 
 
+def test_the_changelogs_links_lead_somewhere(root):
+    for file, anchor in re.findall(
+        r"\((docs/.+?)#(.+?)\)", (root / "CHANGELOG.md").read_text("utf-8")
+    ):
+        assert anchor in anchors(root / file), anchor
+
+
 def test_the_source_files_that_are_named_exist(page, root):
     folders = ("src", "tests", "benchmarks", "scripts")
     files = [f"/{path.relative_to(root)}" for name in folders for path in (root / name).rglob("*")]
@@ -41,6 +48,16 @@ def test_the_readme_lists_every_page(root):
     assert set(listed) == {path.name for path in (root / "docs").glob("*.md")}
 
 
+def test_the_real_fold_is_what_its_command_prints(root, cli, folder):
+    page = (root / "docs/ledger.md").read_text("utf-8")
+    result = cli(*re.search(r"`fanfold (compact .*?)`", page)[1].split())
+    sent = "\n".join(message["content"] or "" for message in json.loads(result.out)["messages"])
+    shown = re.findall(r"^(`+)text\n(.*?)\n\1$", page, re.DOTALL | re.MULTILINE)
+    assert len(shown) == 2
+    for _, text in shown:
+        assert re.sub(r"fold-\d+", "", text) in re.sub(r"fold-\d+", "", sent)
+
+
 @pytest.mark.languages("toml", "yaml", "json")
 def test_settings_are_accepted(page):
     for text in page.examples("toml"):
@@ -51,7 +68,7 @@ def test_settings_are_accepted(page):
         assert json.loads(text)
 
 
-@pytest.mark.languages("python", but=("library.md", "recipes.md"))  # tests/library has those
+@pytest.mark.languages("python", but=("programs.md", "recipes.md"))  # tests/library has those
 def test_programs_run(page, upstreams, folder):
     exec("\n".join(page.examples("python")), {"__name__": "example"})
 

@@ -12,6 +12,7 @@ from unittest import mock
 import pytest
 
 from support import Conversation, Raw, Result, wait_for
+from support.manager import Manager
 
 # Nothing else is on the PATH, so an example can't install, download or measure anything.
 REAL = ("cat", "dirname", "env")
@@ -104,11 +105,12 @@ class Shell:
 
 
 @pytest.fixture
-def shell(cli, upstreams, root, folder, serve, provider):
+def shell(page, cli, upstreams, root, folder, serve, provider):
     """In a folder with the files that the examples name, and with a conversation in the archive."""
     provider.routes["/v1/models"] = Raw(200, {"data": [{"id": "gpt-5.5"}]})
     proxy = serve(budget=3_000, log_requests=True, summary_enabled=False)
-    Conversation("chat", proxy.url).user("Look at apply_discount.").work(30).send()
+    task = "Look at apply_discount. Never touch the tests."
+    Conversation("chat", proxy.url).user(task).work(30).send()
     wait_for(lambda: "fold 1" in cli("status").out)
     proxy.stop()
 
@@ -121,7 +123,11 @@ def shell(cli, upstreams, root, folder, serve, provider):
         (folder / name).mkdir()
     for name in REAL + CLIENTS:
         (folder / "bin" / name).symlink_to(shutil.which(name if name in REAL else "true"))
-    return Shell(cli, upstreams, root)
+    turns_on = "fanfold on" in "".join(page.examples("sh", "shell-session"))
+    manager = Manager(folder / "bin") if turns_on else None
+    yield Shell(cli, upstreams, root)
+    if manager:
+        manager("stop")
 
 
 @pytest.mark.languages("sh")
@@ -141,3 +147,12 @@ def test_commands_print_what_is_shown(page, shell):
     for example in page.examples("console"):
         command, _, shown = example.removeprefix("$ ").partition("\n")
         assert shape(shell.run(command)) == shape(shown)
+
+
+@pytest.mark.languages("shell-session")
+def test_the_commands_of_a_recorded_session_succeed(page, shell):
+    """Its output came from a real agent's conversation, so it isn't compared."""
+    typed = re.findall(r"^\$ (.*\n)", "".join(page.examples("shell-session")), re.MULTILINE)
+    printed = shell.run("".join(typed))
+    for phrase in ("Should you turn it on?", "is on for claude", "fold 1:", "m1 user", "is off."):
+        assert phrase in printed and phrase in page.path.read_text("utf-8")

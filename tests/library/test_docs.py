@@ -1,4 +1,4 @@
-"""The examples in docs/library.md and docs/recipes.md, run as they are printed."""
+"""The examples in docs/programs.md and docs/recipes.md, run as they are printed."""
 
 import asyncio
 import base64
@@ -62,9 +62,9 @@ def environment(provider, monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-def test_the_library_page(provider):
+def test_the_page_for_programs(provider):
     provider.default = SUMMARY
-    run(examples((DOCS / "library.md").read_text()))
+    run(examples((DOCS / "programs.md").read_text()))
     assert RULE in provider.folds[0]
 
 

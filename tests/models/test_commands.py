@@ -3,7 +3,7 @@ from pathlib import Path
 
 
 def test_the_example_in_the_docs_is_what_models_prints(cli):
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")
     shown = cli("models", "claude-opus-5-6").out
     assert f"$ fanfold models claude-opus-5-6\n{shown}```" in page
 

@@ -123,9 +123,9 @@ def test_long_rules_are_restated_in_brief_after_a_fold(compose):
 
 
 def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "prompts.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "programs.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {})
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], names := {})
     check("chat", names["body"])
     assert names["body"]["messages"][0] == {
         "role": "developer",

@@ -64,11 +64,10 @@ def test_the_reference_in_the_docs_is_current():
 
 
 def test_the_examples_in_the_docs_load(file):
-    pages = (ROOT / "docs" / name for name in ("settings.md", "models.md"))
-    for page in pages:
-        (example,) = re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-        file.write_text(example)
-        assert load_settings().models
+    page = (ROOT / "docs" / "settings.md").read_text("utf-8")
+    (example,) = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    file.write_text(example)
+    assert load_settings().models
 
 
 def test_a_size_that_lacks_its_k_is_not_saved(cli, file):
