@@ -1,6 +1,9 @@
 """Replays recordings through the planner and the ledger, without a proxy: cost against forgetting.
 
 python benchmarks/ledger/replay.py FOLDER --budget 40000 60000
+
+The default budget is timed by prices: for that, use `--budget 100000 --model gpt-5.6`. Many short
+steps lack only a call's own description, timeout or option, which a model can write again.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""At default settings nobody is worse off than without fanfold, whatever their traffic."""
+"""At default settings nobody is worse off than without fanfold, whatever their traffic.
+
+The bill is at most the direct one, plus one fold and one summary. TRAFFIC_SEED picks other traffic.
+"""
 
 import os
 import random

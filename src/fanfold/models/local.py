@@ -1,4 +1,9 @@
-"""Asks a model server on this machine or network for the window that it really runs with."""
+"""Asks a model server on this machine or network for the window that it really runs with.
+
+The questions carry the client's credentials and none of its other headers, and a hosted upstream is
+never asked. The window is llama.cpp's `n_ctx`, vLLM's `max_model_len`, or the `context_length` of
+the model that Ollama or LM Studio has loaded.
+"""
 
 import ipaddress
 import threading
