@@ -88,6 +88,15 @@ def test_any_command_keeps_the_upstream_that_it_would_have_used(run, provider, m
     ]
 
 
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode", "pi", "goose", "gemini", "tool"])
+def test_fanfold_works_in_the_environment_that_it_gives_a_client(run, cli, monkeypatch, name):
+    """The recall server and the status line are started there."""
+    assert run(name).status == 0
+    for variable, value in started()["env"].items():
+        monkeypatch.setenv(variable, value)
+    assert cli("status", "last") == (0, "no conversation yet\n", "")
+
+
 def test_a_base_url_in_dotenv_is_not_silently_overruled(run, provider):
     write(".env", f'OPENAI_API_KEY=made-up\r\nexport OPENAI_BASE_URL="{provider.url}"\r\n')
     status, _, err = run("tool")

@@ -25,10 +25,10 @@ from fanfold.settings.schema import (
 Found = dict[str, tuple[Any, Source]]
 
 _KEY_SETTINGS = ("key_variable", "summary.key_variable")
-# Not settings: the home, the plug-ins' hookup, switches for tests, and what Kubernetes sets for a
-# service "fanfold".
+# Not settings: the home, what `run` tells its client, switches for tests, and what Kubernetes sets
+# for a service "fanfold".
 _OTHER_VARIABLES = re.compile(
-    r"FANFOLD_(HOME$|HOOKUP$|TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT($|_\d)))"
+    r"FANFOLD_(HOME$|HOOKUP$|GEMINI_URL$|TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT($|_\d)))"
 )
 
 
