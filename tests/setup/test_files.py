@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -161,9 +162,43 @@ def test_a_network_proxy_that_would_get_the_requests_is_refused(user, on, monkey
 
 def test_managed_settings_need_their_own_flag(user, write, on):
     write(".claude/remote-settings.json", '{"permissions": {"deny": ["Bash(cat *)"]}}')
-    assert "--give-up-managed-settings" in "".join(on("claude")[1:])
-    assert "env" not in json.loads((user / SETTINGS).read_text())
-    assert "suppliesFolds = true" in (user / ".claude/skills/fanfold/hooks/fanfold.js").read_text()
+    before = tree(user)
+    for flags in ([], ["--no-proxy"]):  # under them the plug-in can't fold either
+        status, _, err = on("claude", *flags)
+        assert status == 2 and "--give-up-managed-settings" in err and tree(user) == before
     assert on("claude", "--give-up-managed-settings").status == 0
     settings = json.loads((user / SETTINGS).read_text())
     assert settings["permissions"]["deny"] == ["Bash(cat *)"] and settings["env"]
+
+
+def test_an_organisation_with_no_settings_yet_gets_the_plugin(user, write, on):
+    """Behind the proxy, Claude Code would never hear of its first."""
+    write(".claude/remote-settings.json", "{}")
+    write(".claude.json", r'{"oauthAccount": {"organizationType": "claude_team"}, "a": "\ud83d"}')
+    status, out, _ = on("claude")
+    assert status == 0 and "--give-up-managed-settings" in out
+    assert "env" not in json.loads((user / SETTINGS).read_text())
+    assert "suppliesFolds = true" in (user / ".claude/skills/fanfold/hooks/fanfold.js").read_text()
+
+
+def test_a_plugin_of_the_same_name_is_not_taken_for_fanfolds(user, write, on):
+    write(".pi/agent/extensions/fanfold.js", "export default () => {};")
+    before = tree(user)
+    status, _, err = on("pi")
+    assert status == 2 and "fanfold.js is there already" in err and tree(user) == before
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_an_address_that_outlived_its_record_is_named(user, on, cli, home, name):
+    on(name)
+    shutil.rmtree(home / "on")
+    stale = tree(user)
+    for status, *said in (cli("doctor"), cli("off", "--yes"), on(name)):
+        assert status and re.search(rf"{user}/\S+ sends its requests to http://", "".join(said))
+    assert tree(user) == stale
+
+
+def test_an_address_that_was_commented_out_does_no_harm(user, on, cli):
+    on("codex")
+    (user / CONFIG).write_text("# " + (user / CONFIG).read_text())
+    assert cli("off", "--yes").status == cli("doctor").status == on("codex").status == 0

@@ -19,6 +19,7 @@ import mcp
 import pytest
 import yaml
 
+from fanfold.setup.ports import free_port
 from support import Conversation, Provider, wait_for
 from support.manager import tree
 
@@ -116,6 +117,26 @@ def test_a_key_for_another_server_is_refused_until_it_is_trusted(on, cli, provid
     assert [post(key)[0] for key in ("sk-of-a-gateway", "sk-other", VENDOR_KEY)] == [200, 400, 200]
 
 
+@pytest.mark.parametrize("name", ["x-litellm-api-key", "Helicone-Auth", "cf-aig-authorization"])
+def test_a_gateways_key_beside_the_vendors_is_checked_too(on, provider, monkeypatch, name):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"x-team: blue\n{name}: Bearer known")
+    on()
+    assert post(**{name: "Bearer unknown"})[0] == 400 and not provider.requests
+    assert post(**{name: "Bearer known", "idempotency-key": "any"})[0] == 200
+
+
+def test_a_later_login_to_an_organisation_needs_the_flag_too(on, cli, user, provider):
+    on()
+    assert post()[0] == 200
+    state = json.loads((path := user / ".claude.json").read_text())
+    path.write_text(json.dumps(state | {"oauthAccount": {"organizationType": "claude_enterprise"}}))
+    status, text = post(token := "sk-ant-oat-made-up")
+    assert status == 400 and "--give-up-managed-settings" in text and len(provider.requests) == 1
+    assert "--give-up-managed-settings" in cli("doctor").out
+    on("--give-up-managed-settings")
+    assert post(token)[0] == 200
+
+
 def test_a_gateway_from_this_shell_gets_only_its_own_key(on, cli, provider, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{provider.url}/gateway")
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "sk-of-a-gateway")
@@ -175,6 +196,16 @@ def test_a_port_that_was_taken_while_logged_out_is_left(on, manager, cli, user, 
     assert taken.encode() not in b"".join(content or b"" for _, content in tree(user).values())
     assert cli("doctor").status == 0
     assert cli("off", "--yes").status == 0 and tree(user) == before
+
+
+def test_a_move_that_was_killed_before_the_restart_is_finished(on, cli, monkeypatch):
+    on()
+    port = free_port()
+    with monkeypatch.context() as patch:
+        patch.setattr("fanfold.setup.managers.Systemd.start", lambda *_, **__: sys.exit(9))
+        assert cli("on", "claude", "--yes", "--port", port).status == 9
+    on()
+    assert origin().endswith(f":{port}") and post()[0] == 200
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-service"]])

@@ -26,7 +26,7 @@ class AddItem:
 
 @dataclass(frozen=True)
 class AddFile:
-    """Adds a whole file, unless the user has one of that name."""
+    """Adds a whole file. One that the user has made or edited is never replaced."""
 
     path: Path
     content: str

@@ -13,10 +13,11 @@ from fanfold.setup.clients import CLIENTS
 from fanfold.setup.files import read_file
 from fanfold.setup.journal import Journal
 from fanfold.setup.launcher import launcher_problem
+from fanfold.setup.leftovers import find_leftover
 from fanfold.setup.managers import MANAGERS
 from fanfold.setup.ports import PortHolder, port_holder
 from fanfold.setup.record import SetupRecord, last_request_path
-from fanfold.setup.switch import SERVICE, Consent, installed_clients, plan_client
+from fanfold.setup.switch import SERVICE, Consent, installed_clients, plain_launch, plan_client
 
 _LITTLE_ROOM = 200_000_000  # bytes
 
@@ -57,7 +58,9 @@ def check_clients(settings: Settings, record: SetupRecord | None) -> list[Diagno
     return [
         _check_client(name, settings, record)
         if name in on
-        else Diagnosis(name, f"off: `fanfold on {name}`" if name in installed else "not installed")
+        else _check_off(name, settings)
+        if name in installed
+        else Diagnosis(name, "not installed")
         for name in CLIENTS
     ]
 
@@ -73,6 +76,14 @@ def check_archive(context: Context) -> Diagnosis:
             f"its disk has only {free / 1e6:.0f} MB left: free some, as with `fanfold prune`"
         )
     return diagnosis
+
+
+def _check_off(name: str, settings: Settings) -> Diagnosis:
+    try:
+        problem = find_leftover(name, plain_launch(settings))
+    except InputError as error:
+        problem = str(error)
+    return Diagnosis(name, f"off: `fanfold on {name}`", [problem] if problem else [])
 
 
 def _check_client(name: str, settings: Settings, record: SetupRecord | None) -> Diagnosis:

@@ -14,7 +14,7 @@ from fanfold.plugins.files import DECLINED_HEADER
 from fanfold.proxy.relay import ROUTER, error_response
 from fanfold.proxy.routing import Router
 from fanfold.setup.files import FileWatch
-from fanfold.setup.keys import key_refusal, keys_in
+from fanfold.setup.keys import key_refusal, keys_in, login_refusal
 from fanfold.setup.ports import PROOF_PATH, caller_uid
 from fanfold.setup.record import (
     ROUTED_NAME,
@@ -67,7 +67,12 @@ class SetupGate:
         refusal = ""
         if route := record.clients[client].routes.get(routed[0]):
             keys = keys_in(request.headers, request.query)
-            refusal = max((key_refusal(record, client, route, key) for key in keys), default="")
+            refusals = (
+                key_refusal(record, client, route, key)
+                or login_refusal(record.clients[client].login_file, key)
+                for key in keys
+            )
+            refusal = max(refusals, default="")
         if request.method == "POST":
             with suppress(OSError):
                 last_request_path(client).write_text(refusal, "utf-8")

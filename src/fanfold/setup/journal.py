@@ -87,6 +87,12 @@ class Journal:
         for path in dict.fromkeys([*(change.path for change in changes), *self.patches(owner)]):
             wanted = [change for change in changes if change.path == path]
             bare = current = read_file(path)
+            whole = next((change for change in wanted if isinstance(change, AddFile)), None)
+            if whole and current is not None and not self._entries(path):
+                raise InputError(
+                    f"{path} is there already: move it away or, if it is from another "
+                    "FANFOLD_HOME, run `fanfold off` with that"
+                )
             for entry in reversed(self._entries(path)):
                 bare = revert(path, bare, entry.patch)
             patch = make_patch(path, bare, wanted) if wanted else None
@@ -95,7 +101,7 @@ class Journal:
                 continue
             if target != current:
                 check_writable(path)
-                mode = next((c.mode for c in wanted if isinstance(c, AddFile)), 0o600)
+                mode = whole.mode if whole else 0o600
                 updates.append(FileUpdate(path, current, target, patch, mode))
         return updates
 

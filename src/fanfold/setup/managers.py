@@ -60,6 +60,8 @@ class Systemd:
                 *("[Unit]", "Description=Fanfold", f"Requires={self._SOCKET}"),
                 *(f"After={self._SOCKET}", "StartLimitIntervalSec=0"),
                 *("[Service]", self._exec_start(_SERVE), "SyslogIdentifier=fanfold"),
+                # Quick failures, as in mid-upgrade, would make systemd close the socket for good.
+                """ExecStopPost=/bin/sh -c '[ "$$SERVICE_RESULT" != exit-code ] || sleep 1'""",
             ],
             self._MOVER: [
                 *("[Unit]", "Description=Moves fanfold off a port that another program took"),

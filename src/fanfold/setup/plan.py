@@ -13,6 +13,7 @@ from fanfold.proxy.routing import LOOPBACK_HOSTS, Router
 from fanfold.settings import Settings
 from fanfold.settings.providers import same_server
 from fanfold.setup.changes import Change
+from fanfold.setup.keys import custom_keys
 from fanfold.setup.launcher import launcher_path
 from fanfold.setup.record import (
     ROUTED_NAME,
@@ -67,9 +68,8 @@ class ClientPlan:
     recorded: ClientRecord
     changes: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    bypasses: list[str] = field(
-        default_factory=list
-    )  # why it would miss fanfold here, and the cure
+    # Why it would miss fanfold here, and the cure.
+    bypasses: list[str] = field(default_factory=list)
 
     @property
     def recall_server(self) -> dict[str, Any]:
@@ -88,12 +88,14 @@ class ClientPlan:
         vendors: list[str],
         keys: Iterable[object],
         *,
+        headers: object = None,
         from_variable: bool = False,
         at_vendor: bool = False,
     ) -> None:
         """Limits a route to the `keys` now in use, and at the first vendor's, to keys of its form.
 
         A server named in a file, with no key in sight, gets any: the client was sending it any.
+        `headers` is its setting for custom headers, which may hold more keys.
         """
         match = ROUTED_URL.match(url)
         assert match
@@ -101,7 +103,8 @@ class ClientPlan:
         known = [self.record.fingerprint(str(key).strip()) for key in keys if key]
         at_vendor |= same_server(route.base, self.launch.router.vendor(vendors[0]))
         if at_vendor or known or from_variable:
-            route.keys = KeyCheck(known, vendors if at_vendor else [])
+            beside = map(self.record.fingerprint, custom_keys(headers))
+            route.keys = KeyCheck([*known, *beside], vendors if at_vendor else [])
         if from_variable and not (at_vendor or known):
             self.notes.append(
                 f"no key for {urlsplit(route.base).hostname} is set in this shell, so the first "

@@ -39,6 +39,7 @@ class ClientRecord(msgspec.Struct):
     relay: str = ""  # the name of the route on which its plug-in names the destination
     limits: dict[str, int] = {}
     gave_up_managed: bool = False
+    login_file: str = ""  # where a later login to an organisation would show, while that matters
     proxy: bool = True  # whether the user wants its requests to pass through
 
     @property

@@ -19,6 +19,7 @@ from fanfold.setup.clients import CLIENTS
 from fanfold.setup.files import read_file
 from fanfold.setup.journal import FileUpdate, Journal
 from fanfold.setup.launcher import launcher_file, launcher_path
+from fanfold.setup.leftovers import find_leftover
 from fanfold.setup.managers import MANAGERS
 from fanfold.setup.plan import ClientPlan, RecordingRouter
 from fanfold.setup.ports import PortHolder, free_port, is_free, port_holder
@@ -77,6 +78,8 @@ def plan_client(name: str, settings: Settings, record: SetupRecord, consent: Con
     recorded.proxy = old.proxy if consent.proxy is None else consent.proxy
     router = RecordingRouter(settings, record, name, recorded)
     plan = ClientPlan(name, plain_launch(settings, name, router, record.url), record, recorded)
+    if leftover := find_leftover(name, plan.launch):
+        raise InputError(leftover)
     see_through(plan.launch)
     CLIENTS[name].plan(plan)
     for route_name, route in recorded.routes.items():
@@ -99,14 +102,7 @@ def see_through(launch: Launch) -> None:
 
 
 def service_updates(record: SetupRecord) -> list[FileUpdate]:
-    journal, files = Journal(), _service_files(record)
-    for file in files:
-        if file.path not in journal.patches(SERVICE) and read_file(file.path) is not None:
-            raise InputError(
-                f"{file.path} is there already, perhaps from another FANFOLD_HOME: "
-                "run `fanfold off` with that, or delete the file"
-            )
-    return journal.preview(SERVICE, files)
+    return Journal().preview(SERVICE, _service_files(record))
 
 
 def start_service(record: SetupRecord) -> None:
@@ -194,7 +190,8 @@ def _install(record: SetupRecord, files: Sequence[AddFile]) -> None:
     changed = bool(journal.preview(SERVICE, files))
     journal.apply(SERVICE, files)
     if manager := MANAGERS.get(record.manager):
-        manager.start(again=changed)
+        # A run that was killed here has left the files changed, and the old port open.
+        manager.start(again=changed or port_holder(record) is not PortHolder.FANFOLD)
 
 
 def _service_files(record: SetupRecord) -> list[AddFile]:

@@ -9,7 +9,7 @@ from fanfold.errors import InputError
 
 def command(clients: Clients = None, yes: Yes = False) -> None:
     """Take back what `fanfold on` changed. Your own later edits and the archive stay."""
-    from fanfold.cli.reports.setup import show_outgrown, show_removal
+    from fanfold.cli.reports.setup import show_leftovers, show_outgrown, show_removal
     from fanfold.setup import switch
     from fanfold.setup.journal import exclusively
     from fanfold.setup.record import state_folder
@@ -19,7 +19,8 @@ def command(clients: Clients = None, yes: Yes = False) -> None:
     last = names == on and state_folder().exists()
     if not (names or last):
         paragraph(f"Fanfold is off{' for ' * bool(named)}{', '.join(named)}. Nothing was changed.")
-        return show_outgrown(named)
+        show_outgrown(named)
+        raise typer.Exit(int(show_leftovers(named)))
     for owner in [*names, *[switch.SERVICE] * last]:
         show_removal(owner)
     show_outgrown(named)
@@ -39,4 +40,4 @@ def command(clients: Clients = None, yes: Yes = False) -> None:
     if done or not still_on:
         which = f" for {', '.join(done)}" if still_on else ""
         heading(f"Fanfold is off{which}. Start any running client again.")
-    raise typer.Exit(int(len(done) < len(names)))
+    raise typer.Exit(int(show_leftovers(named) or len(done) < len(names)))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from fanfold.cli.terminal import complain, say
 from fanfold.errors import FanfoldError, InputError
 from fanfold.phrases import ago, short
 from fanfold.settings import Settings, without_secrets
+from fanfold.setup.clients import CLIENTS
 from fanfold.setup.files import read_file
 from fanfold.setup.journal import FileUpdate, Journal
 from fanfold.setup.launcher import carried_variables
+from fanfold.setup.leftovers import find_leftover
 from fanfold.setup.outgrown import find_outgrown
 from fanfold.setup.patches import KeyEdit
 from fanfold.setup.plan import ClientPlan
@@ -73,6 +76,17 @@ def show_outgrown(clients: Sequence[str]) -> None:
         say(f'  "{found.title}", {short(session.tokens)} tokens, {ago(found.updated)}')
         say(f"    {session.command}")
     return None
+
+
+def show_leftovers(clients: Sequence[str]) -> bool:
+    """Names the addresses that `off` could not take out, and returns whether there are any."""
+    launch, found = plain_launch(Settings()), False
+    for name in clients or CLIENTS:
+        with suppress(InputError):  # nor can the client read that file
+            if leftover := find_leftover(name, launch):
+                complain(f"{name}: {leftover}")
+                found = True
+    return found
 
 
 def tidy(path: Path) -> str:

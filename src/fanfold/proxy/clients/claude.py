@@ -13,7 +13,7 @@ from fanfold.dialects.values import blocks_of, nested
 from fanfold.errors import InputError
 from fanfold.models.client_limits import CLAUDE_CODE_RESERVE, CLAUDE_CODE_WINDOW
 from fanfold.plugins.files import claude_plugin, status_line
-from fanfold.proxy.clients.claude_policy import PLUGIN_SKIPPED, find_policy, is_managed
+from fanfold.proxy.clients.claude_policy import PLUGIN_SKIPPED, find_policy, is_managed, read_state
 from fanfold.proxy.clients.launch import Launch, number, parse_json, read_json, table
 from fanfold.settings.reading import read_text
 
@@ -28,7 +28,8 @@ _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.js
 
 
 def configure(launch: Launch) -> None:
-    settings, files, state = _given_settings(launch), read_files(launch), read_state(launch)
+    settings, files = _given_settings(launch), read_files(launch)
+    state = read_state(state_file(launch))
     layers = [settings, *files.values(), {"env": state.get("env")}, {"env": launch.environment}]
     policy = None if first_value(layers, "env", _URL) else find_policy(launch, state)
     if not launch.proxied and is_managed(policy):
@@ -110,13 +111,6 @@ def read_files(launch: Launch) -> dict[Path, Json]:
     sources = (launch.option("--setting-sources") or ["user,project,local"])[-1]
     paths = zip(("local", "project", "user"), (*_PROJECT_FILES, user_file(launch)), strict=True)
     return {path: launch.restored(read_json(path)) for source, path in paths if source in sources}
-
-
-def read_state(launch: Launch) -> Json:
-    try:  # this file grows past the size of any settings file
-        return msgspec.json.decode(state_file(launch).read_bytes(), type=Json)
-    except (OSError, msgspec.DecodeError):
-        return {}
 
 
 def _check_trust(launch: Launch, given: Json, files: dict[Path, Json], state: Json) -> None:

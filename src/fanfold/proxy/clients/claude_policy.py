@@ -3,6 +3,7 @@
 Claude Code fetches and obeys them only while it has no custom base URL.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -27,9 +28,22 @@ def find_policy(launch: Launch, state: Json) -> Json | None:
     if cache.is_file():
         return read_json(cache) or None
     # A run without a terminal may apply them and leave no copy.
-    in_organisation = nested(state, "oauthAccount", "organizationType") in _MANAGED_PLANS
     required = any(found.get("forceRemoteSettingsRefresh") for found in machine_settings().values())
-    return {} if in_organisation or required else None
+    return {} if in_organisation(state) or required else None
+
+
+def in_organisation(state: Json) -> bool:
+    """Whether its login is on a plan whose administrators can manage its settings."""
+    return nested(state, "oauthAccount", "organizationType") in _MANAGED_PLANS
+
+
+def read_state(path: Path) -> Json:
+    """Its .claude.json, which outgrows any settings file, and may hold half a surrogate pair."""
+    try:
+        state = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return state if isinstance(state, dict) else {}
 
 
 def is_managed(policy: Json | None) -> bool:

@@ -10,8 +10,10 @@ from fanfold.proxy.clients import Launch, claude
 from fanfold.proxy.clients.claude_policy import (
     PLUGIN_SKIPPED,
     find_policy,
+    in_organisation,
     is_managed,
     machine_settings,
+    read_state,
 )
 from fanfold.setup.changes import AddFile, AddItem, SetKey
 from fanfold.setup.plan import ClientPlan
@@ -28,17 +30,24 @@ def folder(launch: Launch) -> Path:
 def plan(plan: ClientPlan) -> None:
     launch, path = plan.launch, claude.user_file(plan.launch)
     launch.arguments = ["--setting-sources", "user"]
-    state = claude.read_state(launch)
+    state = read_state(claude.state_file(launch))
     files = [claude.read_files(launch)[path], {"env": state.get("env")}]
     # A variable in this shell doesn't keep them from an editor's Claude Code.
-    policy = None if claude.first_value(files, "env", _URL) else find_policy(launch, state)
-    obstacle = _obstacle(plan, [*files, {"env": launch.environment}], policy)
+    can_be_managed = not claude.first_value(files, "env", _URL)
+    policy = find_policy(launch, state) if can_be_managed else None
+    # Behind the proxy it would never hear of an organisation's first settings, either.
+    at_stake = (policy or {}) if can_be_managed and in_organisation(state) else policy
+    obstacle = _obstacle(plan, [*files, {"env": launch.environment}], at_stake)
     if proxied := plan.recorded.proxy and not obstacle:
         _redirect(plan, files, state, policy)
         _find_bypasses(plan, path)
+        if can_be_managed:
+            plan.notes.append("behind a proxy it has no Remote Control: --no-proxy keeps that")
+        if can_be_managed and not plan.recorded.gave_up_managed:
+            plan.recorded.login_file = str(claude.state_file(launch).absolute())
+    elif is_managed(policy):
+        raise InputError(f"{PLUGIN_SKIPPED}, and {obstacle or 'the proxy is off: add --proxy'}")
     plan.notes += filter(None, [obstacle, launch.warning])
-    if not proxied and is_managed(policy):
-        plan.bypasses.append(f"it is not folded: {PLUGIN_SKIPPED}")
 
     for kind, rules in claude.added_rules(policy if proxied else None).items():
         plan.changes += [AddItem(path, ("permissions", kind), rule) for rule in rules]
@@ -80,7 +89,10 @@ def _redirect(plan: ClientPlan, files: list[Json], state: Json, policy: Json | N
         keys = [claude.first_value([*layers, policy or {}], "env", name) for name in _KEYS]
         keys.append(state.get("primaryApiKey"))
         from_variable = not in_file and bool(launch.environment.get(_URL))
-        plan.check_keys(variables[_URL], ["anthropic"], keys, from_variable=from_variable)
+        headers = claude.first_value(layers, "env", "ANTHROPIC_CUSTOM_HEADERS")
+        plan.check_keys(
+            variables[_URL], ["anthropic"], keys, headers=headers, from_variable=from_variable
+        )
 
 
 def _find_bypasses(plan: ClientPlan, user_file: Path) -> None:

@@ -29,7 +29,8 @@ def plan(plan: ClientPlan) -> None:
     url, variables = start.proxied_url(launch, start.url_variable), start.variables
     keys = [variables.get(name) for name in ("GEMINI_API_KEY", "GOOGLE_API_KEY")]
     own = start.url_variable in variables
-    plan.check_keys(url, ["gemini"], keys, from_variable=own, at_vendor=not own)
+    headers = variables.get("GEMINI_CLI_CUSTOM_HEADERS")
+    plan.check_keys(url, ["gemini"], keys, headers=headers, from_variable=own, at_vendor=not own)
     options = {"httpOptions": {"baseUrl": f"${{{gemini.RUN_VARIABLE}:-{url}}}"}}
     # An override can't match everything. The second is for sub-agents, which have other scopes.
     for match in ({"overrideScope": "core"}, {"model": "base"}):

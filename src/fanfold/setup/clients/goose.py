@@ -28,8 +28,9 @@ def plan(plan: ClientPlan) -> None:
             own = address._replace(path="/v1").geturl()  # as goose reads a bare host
         plan.changes.append(SetKey(path, (name,), url := launch.proxied_url(own, vendor)))
         overriding = next(filter(environment.get, names), None)
-        key = None if overriding else environment.get(f"{vendor.upper()}_API_KEY")
-        plan.check_keys(url, [vendor], [key])
+        meant = {} if overriding else environment  # or they are for that other server
+        key, headers = (meant.get(f"{vendor.upper()}_{n}") for n in ("API_KEY", "CUSTOM_HEADERS"))
+        plan.check_keys(url, [vendor], [key], headers=headers)
         if overriding and vendor == in_use:
             plan.bypasses.append(
                 f"{overriding} is set in this shell: move it to {path}, and run `fanfold on goose`"
