@@ -2,7 +2,11 @@
 
     python benchmarks/run.py [DOOR...] [--cpu]
 
-docs/speed.md says what each line measures.
+The inputs are seeded sessions of a coding agent (suite/inputs.py), with 900 bytes to a message on
+average. Each door runs in a process of its own, with an empty home folder, and its module in doors/
+says what is timed. A command is timed from the start of its process. A first request or a first
+opening is one sample. --cpu leaves out servers and the browser, so it says nothing about proxy and
+console.
 """
 
 import argparse
@@ -26,9 +30,12 @@ DOORS = {
     "compact": ("commands", "compact"),
     "replay": ("commands", "replay"),
     "import": ("commands", "import_"),
+    "readers": ("commands", "readers"),
     "inspect": ("commands", "inspect"),
     "show": ("commands", "show"),
-    "list": ("commands", "list_"),
+    "list": ("listing", "rows"),
+    "setup": ("setup", "rows"),
+    "size": ("size", "rows"),
     "status": ("status", "rows"),
     "chat": ("chat", "rows"),
     "console": ("console", "rows"),

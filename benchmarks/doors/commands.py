@@ -1,4 +1,7 @@
-"""Commands as a user runs them: a new process each time, start-up included."""
+"""Commands as a user runs them: a new process each time, start-up included.
+
+Only commands are used here, so the Python of an earlier release can run this too, to compare.
+"""
 
 import json
 import os
@@ -6,23 +9,25 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
-from suite import archives, inputs, timer
+from suite import inputs, timer, transcripts
 from suite.table import Row
 
-from fanfold import Context
-
+EXAMPLE = Path(__file__).parents[2] / "examples" / "session.json"
 FIRST_VIEW = "import fanfold; fanfold.Context().prepare([{'role': 'user', 'content': 'Hi'}])"
 
 
 def start():
-    bare = timer.typical(python, "-c", "")
+    python("-m", "fanfold", "compact", EXAMPLE)
     for job, arguments in {
         "`import fanfold`": ("-c", "import fanfold"),
         "the same, and a first `prepare`": ("-c", FIRST_VIEW),
         "`fanfold --help`": ("-m", "fanfold", "--help"),
+        "`fanfold list`": ("-m", "fanfold", "list"),
     }.items():
-        yield Row("start", job, "", timer.typical(python, *arguments), bare, "bare Python")
+        yield beside_bare("start", job, python, *arguments)
+    yield beside_bare("start", "`fanfold compact` of the example", afresh, "compact", EXAMPLE)
 
 
 def compact():
@@ -41,6 +46,14 @@ def replay():
 def import_():
     yield from on_files("import", "a transcript", inputs.transcript)
     yield from on_folders("import")
+    for length in inputs.LENGTHS:
+        seconds = timer.settled(first_search(f"{length}.json") for _ in range(9))
+        yield Row("import", "the first search after it", f"{length:,} messages", seconds)
+
+
+def readers():
+    for client, text_of in transcripts.FORMATS.items():
+        yield from on_files("import", f"a session of {client}", text_of)
 
 
 def show():
@@ -52,13 +65,16 @@ def show():
             yield Row("show", job, f"{length:,} messages", seconds)
 
 
-def list_():
-    for count in (100, 1_000, 10_000):
-        with Context.stored() as context:
-            archives.add_short(context, count)
-        for command in ("list", "usage"):
-            seconds = timer.typical(python, "-m", "fanfold", command)
-            yield Row(command, "an archive", f"{count:,} conversations", seconds)
+def beside_bare(door, job, work, *arguments):
+    """Times some work in turns with a Python that does nothing."""
+    pairs = [(timer.once(work, *arguments), timer.once(python, "-c", "")) for _ in range(9)]
+    return Row(door, job, "", *map(median, zip(*pairs, strict=True)), "bare Python")
+
+
+def first_search(file):
+    with tempfile.TemporaryDirectory() as home:
+        python("-m", "fanfold", "import", file, FANFOLD_HOME=home)
+        return timer.once(python, "-m", "fanfold", "search", "retry", FANFOLD_HOME=home)
 
 
 def on_files(command, job, text_of):

@@ -20,9 +20,10 @@ class Row(NamedTuple):
     door: str
     job: str
     size: str  # a number and its unit, such as "400 kB"
-    seconds: float
+    seconds: float | None  # None where there is only a ratio
     baseline: float | None = None  # seconds
     against: str = ""  # what the baseline is
+    ratio: float | None = None  # of something other than time
 
 
 def head() -> str:
@@ -39,7 +40,7 @@ def lines(rows: Iterable[Row]) -> Iterable[str]:
         for start in range(0, len(sized), 3):
             some = sized[start : start + 3]
             cells = ["", *map(_cell, some), ""][:3] if len(some) < 3 else map(_cell, some)
-            against = some[0].against if some[0].baseline else ""
+            against = some[0].against if some[0].baseline or some[0].ratio else ""
             yield _line([door, job, _sizes(some), *(cell.rjust(16) for cell in cells), against])
 
 
@@ -51,6 +52,8 @@ def _sizes(rows: list[Row]) -> str:
 
 
 def _cell(row: Row) -> str:
+    if row.seconds is None:
+        return f"{_rounded(row.ratio)}×"
     value, unit = (row.seconds, "s") if row.seconds >= 0.9995 else (row.seconds * 1000, "ms")
     ratio = f" ({_rounded(row.seconds / row.baseline)}×)" if row.baseline else ""
     return f"{_rounded(value)} {unit}{ratio}"
