@@ -111,3 +111,23 @@ def test_a_long_history_is_filed_whole_before_its_fold_is_sent(serve, provider, 
     provider.script(count_filed)
     filed = Conversation("chat", proxy.url).talk(400, tokens=40).ask("Go on.")
     assert (filed, "fold-" in provider.last.fold) == (("0", False) if fails else ("801", True))
+
+
+def test_a_small_turn_is_counted_only_in_the_background(serve, provider, monkeypatch):
+    proxy, threads, count = serve(), set(), tokens.count_text
+
+    def counting(text):
+        threads.update([threading.current_thread().name] * ("Hello" in text))
+        return count(text)
+
+    def stored():
+        with closing(sqlite3.connect(proxy.archive)) as db:
+            return db.execute(
+                "SELECT calls.due, conversations.due FROM calls, conversations"
+            ).fetchone()
+
+    monkeypatch.setattr(tokens, "count_text", counting)
+    Conversation("chat", proxy.url).ask("Hello.")
+    of_call, of_conversation = wait_for(stored)
+    assert of_call == of_conversation > 0
+    assert threads == {"fanfold-worker"}

@@ -97,13 +97,16 @@ def _is_side_call(snapshot: Snapshot, in_session: bool) -> bool | None:
 def call(
     snapshot: Snapshot, usage: Usage, model: str, purpose: Purpose, local: bool | None = None
 ) -> Callable[[], Bill]:
-    """A call, to be priced when it is written. It holds numbers only, since many may wait."""
-    fold, limits, scale = snapshot.fold, snapshot.limits, snapshot.model.scale
+    """A call, to be priced when it is written. It holds numbers only, since many may wait.
+
+    Where finding `due` would take counting, no reply waits for that: the writer fills it in.
+    """
+    fold, window, scale = snapshot.fold, snapshot.window, snapshot.model.scale
     folded, recalled = None, snapshot.to_provider(snapshot.estimate.recalled)
     if fold and purpose == "reply":
         folded = FoldedCall(
             usage,
-            limit=min(limits.window, snapshot.client_limit or limits.window),
+            limit=min(window, snapshot.client_limit or window),
             instructions=round(snapshot.instructions.tokens * scale),
             text=round(len(fold.text) / _CHARACTERS * scale),
             expected=fold.after + recalled if fold.length == snapshot.stable else 0,
@@ -119,8 +122,8 @@ def call(
         local=snapshot.server is not None if local is None else local,
         subscription=snapshot.upstream.subscription and not elsewhere,
         unfolded=usage.prompt + (fold.saved - recalled if fold else 0),
-        window=limits.window,
-        due=limits.due,
+        window=window,
+        due=snapshot.limits.due if snapshot.estimate.is_counted else 0,
         fold=fold.number if fold else 0,
     )
 

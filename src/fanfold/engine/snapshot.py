@@ -111,7 +111,7 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
         later = found.due + self.to_provider(self.volatile.tokens)
         return replace(found, due=min(later, found.threshold))
 
-    @property
+    @_Lazy
     def soonest_due(self) -> int:
         """The least size at which a fold could be due, found without counting."""
         return self._limits(0, None).due

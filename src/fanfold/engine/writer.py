@@ -40,6 +40,7 @@ log = logging.getLogger("fanfold")
 BACKOFF = 15.0  # seconds for which requests leave a failing archive alone
 _MOST_WAITING = 2_000
 _MOST_REWRITES = 100
+_DUE = sa.select(conversations.c.due).filter_by(id=sa.bindparam("conversation"))
 
 
 @dataclass
@@ -60,6 +61,14 @@ def still_stored(db: sa.Connection, live: LiveConversation | None) -> str | None
         return None
     found: str | None = db.scalar(sa.select(conversations.c.id).filter_by(id=live.id))
     return found
+
+
+def _with_due(db: sa.Connection, conversation: str | None, bills: list[Bill]) -> list[Bill]:
+    """Calls that don't say at what size a fold was due take their conversation's."""
+    if not conversation or all(bill.call.due for bill in bills):
+        return bills
+    due = db.scalar(_DUE, {"conversation": conversation})
+    return [bill._replace(call=replace(bill.call, due=bill.call.due or due)) for bill in bills]
 
 
 class ArchiveWriter:
@@ -102,7 +111,7 @@ class ArchiveWriter:
         if live and live.erased:  # a reply that ends after a deletion must not undo it
             return
         with self._lock:
-            waiting = self._waiting.setdefault(live, _Waiting())
+            waiting = self._waiting.get(live) or self._waiting.setdefault(live, _Waiting())
             if live and record and history:
                 self._queue(waiting, record, history, latest=history is live.history)
             waiting.calls += [call] if call else []
@@ -239,7 +248,7 @@ class ArchiveWriter:
             }
             for live, waiting in taken.items():
                 conversation = (live and stored.get(live)) or still_stored(db, live)
-                save_bills(db, conversation, calls[live])
+                save_bills(db, conversation, _with_due(db, conversation, calls[live]))
                 if conversation:
                     activity.save_events(db, conversation, waiting.events)
             activity.save_model_limits(

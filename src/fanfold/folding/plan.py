@@ -58,8 +58,8 @@ def find_limits(
 
 
 def follows_prices(settings: Settings) -> bool:
-    """Whether the budget in force is the default one."""
-    return bool(settings.effective_budget) and not settings.chosen("budget")
+    """Whether prices move the budget, as they do only the default one."""
+    return settings.has_default_budget
 
 
 class Room(msgspec.Struct, frozen=True):

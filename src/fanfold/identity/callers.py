@@ -56,10 +56,7 @@ def instructions_text(request: Request, lead: Sequence[Item]) -> str:
 
 
 def _quick_hash(request: Request, lead: Sequence[Item]) -> int:
-    quick = xxhash.xxh3_128()
-    for raw in (*_prompts(request), *(item.raw for item in lead)):
-        quick.update(raw)
-    return quick.intdigest()
+    return xxhash.xxh3_128_intdigest(b"".join([*_prompts(request), *[item.raw for item in lead]]))
 
 
 @cached(LRUCache(4_096), _quick_hash, threading.Lock())

@@ -344,6 +344,11 @@ class Settings(SettingsTable, frozen=True, dict=True):
         overruled = not self.chosen("budget") and (self.chosen("threshold") or self.preset)
         return None if overruled or not self.threshold else self.budget or None
 
+    @cached_property
+    def has_default_budget(self) -> bool:
+        """Whether the budget in force is the default one."""
+        return bool(self.effective_budget) and not self.chosen("budget")
+
 
 _DEFAULTS = Settings()
 

@@ -374,6 +374,8 @@ def _is_near(snapshot: Snapshot) -> bool:
         return messages is not None and 0 < messages <= ahead
     if messages is not None and messages <= LEAD_MESSAGES:
         return True
+    if snapshot.tokens < snapshot.soonest_due - snapshot.to_provider(LEAD):
+        return False  # which shows without counting
     due, fixed = snapshot.limits.due, snapshot.to_provider(snapshot.instructions.tokens)
     lead = min(snapshot.to_provider(LEAD), LEAD_SHARE * (due - fixed))
     return snapshot.tokens >= max(due - lead, fixed + _WORTH_TELLING)
