@@ -47,6 +47,13 @@ class StoredRange(NamedTuple):
     end: int
 
 
+def check_owner(owner: str) -> str:
+    """Return an owner's name, if it is one that conversations can be stored under."""
+    if not (owner and owner.isprintable()):
+        raise InputError(f"owner must be a name of printable characters, not {owner[:60]!r}")
+    return str(owner)
+
+
 def list_conversations(
     db: sa.Connection, owner: str, limit: int | None = None
 ) -> list[Conversation]:

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +14,11 @@ from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, escape_controls
 from fanfold.errors import InputError
 from fanfold.phrases import RELATIONS, count
-from fanfold.settings import load_settings, replace_file
+from fanfold.settings import Settings, load_settings, replace_file
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from fanfold.archive.records import Conversation, Deleted
     from fanfold.engine import Context
 
@@ -35,19 +38,33 @@ def open_archive(database: str | None = None, **given: object) -> "Context":
     from fanfold.engine import Context
 
     settings = load_settings(**given, **({"database": database} if database else {}))
+    return Context(archive=_existing_archive(settings), settings=settings)
+
+
+@contextmanager
+def reading_archive(database: str | None) -> Iterator["Connection"]:
+    """Like `open_archive`, for a command that only runs queries and need not load the engine."""
+    from fanfold.archive.database import Archive
+
+    settings = load_settings(**({"database": database} if database else {}))
+    with closing(Archive(_existing_archive(settings))) as archive, archive.reading() as db:
+        yield db
+
+
+def _existing_archive(settings: Settings) -> str | None:
     place = settings.archive_place
     if "://" in place or os.path.lexists(os.path.expanduser(place)):
-        return Context(archive=place, settings=settings)
+        return place
     if settings.database:
         raise InputError(f"there is no archive at {place} ({settings.source('database')})")
-    return Context(settings=settings)
+    return None
 
 
-def other_owners(context: "Context", owner: str) -> str:
+def other_owners(db: "Connection", owner: str) -> str:
     """Says who else has data in the archive, if anyone."""
     from fanfold.archive.listing import name_other_owners
 
-    names = context.read(lambda db: name_other_owners(db, owner))
+    names = name_other_owners(db, owner)
     return names and f"Other owners have data: {names}. Choose one with --owner."
 
 

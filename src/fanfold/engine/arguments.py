@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from fanfold.archive.conversations import check_owner
 from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Dialect, dialect_of_request
 from fanfold.dialects.base import PendingCall
 from fanfold.dialects.refusals import Refusal, unexplained
@@ -36,9 +37,7 @@ def read_text(name: str, value: Any) -> str:
 
 
 def read_owner(owner: Any) -> str:
-    if not (read_text("owner", owner) and owner.isprintable()):
-        raise InputError(f"owner must be a name of printable characters, not {owner[:60]!r}")
-    return str(owner)
+    return check_owner(read_text("owner", owner))
 
 
 def read_number(name: str, value: Any, least: int = 0) -> float:

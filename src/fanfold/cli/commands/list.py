@@ -4,7 +4,7 @@ import typer
 
 from fanfold.cli.layout import paragraph, table, width
 from fanfold.cli.options import LOCAL, AsJson, Database, Owner
-from fanfold.cli.stored import open_archive, other_owners
+from fanfold.cli.stored import other_owners, reading_archive
 from fanfold.cli.terminal import complain, print_json
 from fanfold.phrases import RELATIONS, ago, short
 
@@ -24,12 +24,13 @@ def command(
     database: Database = None,
 ) -> None:
     """List conversations, with sub-agents and forks under their parent."""
+    from fanfold.archive.conversations import check_owner, list_conversations
     from fanfold.archive.listing import count_folds, describe, in_families
 
-    with open_archive(database) as context:
-        listed = list(in_families(context.conversations(owner=owner)))
-        folds = context.read(lambda db: count_folds(db, [found.id for _, found in listed]))
-        others = other_owners(context, owner)
+    with reading_archive(database) as db:
+        listed = list(in_families(list_conversations(db, check_owner(owner))))
+        folds = count_folds(db, [found.id for _, found in listed])
+        others = other_owners(db, owner)
     if as_json:
         print_json([{**describe(found), "folds": folds.get(found.id, 0)} for _, found in listed])
         return

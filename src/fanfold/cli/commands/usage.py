@@ -33,7 +33,7 @@ def command(
         report = context.usage(id, owner=owner, since=since)
         found = None if id is None else context.conversation(id, owner=owner)
         with_costs = context.settings.cost_tracking
-        others = "" if found else other_owners(context, owner)
+        others = "" if found else context.read(lambda db: other_owners(db, owner))
     if as_json:
         print_json(report)
         return
