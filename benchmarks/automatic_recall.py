@@ -2,11 +2,10 @@
 
 python benchmarks/automatic_recall.py questions FOLDER [--window N] [--off]
 python benchmarks/automatic_recall.py figures FOLDER [--budget N] [--off]
-python benchmarks/automatic_recall.py time FOLDER
 
 `questions` plays recorded chats turn by turn, and then sends each of their questions as the user's
 next message. `figures` plays recorded agents, and looks in each view for the figures that the next
-step took from the history. `time` joins the chats to one of 10,000 messages.
+step took from the history.
 """
 
 import argparse
@@ -14,14 +13,11 @@ import gzip
 import json
 import re
 import threading
-import time
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 from urllib.request import Request, urlopen
 
 from suite.processes import FANFOLD, started
@@ -123,28 +119,9 @@ def figures(folder, budget, automatic):
     print(f"{missing} of {used} reused figures were out of view ({missing / used:.1%})")
 
 
-def times(folder):
-    records = recordings(folder)
-    texts = islice(cycle(each["content"] for r in records for each in r["messages"]), 10_000)
-    roles = cycle(["user", "assistant"])
-    history = [{"role": next(roles), "content": f"{text} {at}"} for at, text in enumerate(texts)]
-    taken = {True: [], False: []}
-    with proxy("--context-limit 32768", True) as on, proxy("--context-limit 32768", False) as off:
-        for asked in records[0]["questions"][:60]:
-            history.append({"role": "user", "content": asked["question"]})
-            for automatic, send in ((True, on), (False, off)):
-                began = time.perf_counter()
-                send(history)
-                taken[automatic].append(1000 * (time.perf_counter() - began))
-                time.sleep(0.2)
-            history.append({"role": "assistant", "content": "Done."})
-    for automatic, (first, *later) in taken.items():
-        print(f"{automatic=}: first {first:.0f} ms, then a median of {median(later):.1f} ms")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["questions", "figures", "time"])
+    parser.add_argument("measure", choices=["questions", "figures"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--window", type=int, default=8_192)
     parser.add_argument("--budget", type=int, default=2_000)
@@ -152,7 +129,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.measure == "questions":
         questions(options.folder, options.window, not options.off)
-    elif options.measure == "figures":
-        figures(options.folder, options.budget, not options.off)
     else:
-        times(options.folder)
+        figures(options.folder, options.budget, not options.off)

@@ -23,6 +23,7 @@ from suite import table
 # By name, the module under doors/ and its function.
 DOORS = {
     "proxy": ("proxy", "rows"),
+    "proxy-recall": ("proxy_recall", "rows"),
     "library": ("library", "rows"),
     "sdk": ("sdk", "rows"),
     "recall": ("recall", "rows"),

@@ -19,22 +19,22 @@ from suite.traffic import PATHS, Client, Conversation
 SIZES = {"4 kB": 4_000, "400 kB": 400_000, "3 MB": 3_000_000, "30 MB": 30_000_000}
 _REPEATS = {"4 kB": 100, "400 kB": 60, "3 MB": 40, "30 MB": 11}
 _STREAMS, _FOLDS, _STEP = 50, 3, 12_000
-_THINKING = 0.2  # seconds between an agent's steps; far less than any model takes
+THINKING = 0.2  # seconds between an agent's steps; far less than any model takes
 BESIDE = {"bare relay": RELAY}
 
 warnings.filterwarnings("ignore", "Sending a large body")
 
 
 @asynccontextmanager
-async def running(others):
-    """A client and fresh servers. Each has had one request, and a second to finish starting."""
+async def running(others, fanfold=FANFOLD):
+    """A client and fresh servers. Each has had one turn, and a second to finish starting."""
     with ExitStack() as stack:
         upstream = stack.enter_context(started(PROVIDER)).url
-        commands = {"fanfold": FANFOLD, **others}
+        commands = {"fanfold": fanfold, **others}
         servers = {name: stack.enter_context(started(c, upstream)) for name, c in commands.items()}
         async with Client() as client:
             for server in servers.values():
-                await client.send(server, "chat", Conversation("chat").body())
+                await client.send(server, "chat", Conversation("chat").grow().body())
             await asyncio.sleep(1)
             yield client, servers
 
@@ -86,7 +86,7 @@ async def fold_delays(client, server, dialect, size):
     conversation = Conversation(dialect, size)
     last, plain, folding = await client.send(server, dialect, conversation.body()), [], []
     while len(folding) < _FOLDS:
-        await asyncio.sleep(_THINKING)
+        await asyncio.sleep(THINKING)
         answer = await client.send(server, dialect, conversation.grow(_STEP).body())
         (folding if answer.prompt < last.prompt else plain).append(answer.seconds)
         last = answer

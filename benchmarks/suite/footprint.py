@@ -1,21 +1,20 @@
 """How much memory and disk the proxy takes."""
 
 import asyncio
-import sqlite3
-from contextlib import closing
 from itertools import cycle
 
 from fanfold.dialects import DIALECTS
 from fanfold.dialects.request import read_item
-from suite.traffic import PATHS, Conversation
+from suite.traffic import Conversation
 
+_DIALECTS = ("chat", "messages", "responses")
 _CLIENTS, _TURNS = 8, 20
 _BEHIND = "SELECT count(*) FROM conversations WHERE indexed < length"
 
 
 async def crowd(client, server, count):
     """The most megabytes seen while conversations of 400 kB each take three turns."""
-    dialects = cycle(PATHS)
+    dialects = cycle(_DIALECTS)
     conversations = [Conversation(next(dialects), 400_000) for _ in range(count)]
     seen = []
     for conversation in conversations * 3:
@@ -26,7 +25,7 @@ async def crowd(client, server, count):
 
 async def over_time(client, server, requests):
     """Megabytes after each tenth of the requests, which come from ever new conversations."""
-    dialects = cycle(PATHS)
+    dialects = cycle(_DIALECTS)
 
     async def work(turns):
         for turn in turns:
@@ -42,16 +41,15 @@ async def over_time(client, server, requests):
 async def archive_ratio(client, server, count, turns, chatty):
     """The archive's bytes, once it is all indexed, for each byte of its messages' distinct text."""
     texts = set()
-    for _, dialect in zip(range(count), cycle(PATHS)):
+    for _, dialect in zip(range(count), cycle(_DIALECTS)):
         conversation = Conversation(dialect, chatty=chatty)
         for _ in range(turns):
             await client.send(server, dialect, conversation.grow().body())
         items = (read_item(DIALECTS[dialect], bytes(raw)) for raw in conversation.messages)
         texts.update(item.plain() for item in items)
     await asyncio.sleep(1)
-    with closing(sqlite3.connect(server.home / "archive.db")) as db:
-        while db.execute(_BEHIND).fetchone()[0]:
-            await asyncio.sleep(0.2)
+    while server.stored(_BEHIND):
+        await asyncio.sleep(0.2)
     server.stop()
     size = sum(file.stat().st_size for file in server.home.glob("archive.db*"))
     return size / sum(len(text.encode()) for text in texts)

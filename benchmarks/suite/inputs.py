@@ -11,7 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 LENGTHS = (100, 1_000, 10_000)  # messages in a small, a usual and a tenfold session
-MODELS = {"chat": "gpt-5.5", "messages": "claude-sonnet-4-5", "responses": "gpt-5.5"}
+MODELS = {
+    "chat": "gpt-5.5",
+    "messages": "claude-sonnet-4-5",
+    "responses": "gpt-5.5",
+    "gemini": "gemini-3.8-flash",
+}
 _FILES = 40  # that one session works on
 
 
@@ -43,7 +48,17 @@ def turns(dialect: str, seed: int) -> Iterator[list[dict]]:
             yield _messages(dialect, f"call_{id}", _call(chance, *chance.choice(files), id))
 
 
+def spelled(dialect: str, message: dict) -> dict:
+    """A message of plain words suits every dialect but Gemini's as it is."""
+    if dialect != "gemini" or "parts" in message:
+        return message
+    role = "model" if message["role"] == "assistant" else "user"
+    return {"role": role, "parts": [{"text": message["content"]}]}
+
+
 def request(dialect: str, messages: list) -> dict:
+    if dialect == "gemini":
+        return {"contents": messages}
     if dialect == "responses":
         return {"model": MODELS[dialect], "input": messages, "store": False}
     return {"model": MODELS[dialect], "max_tokens": 4096, "messages": messages}
@@ -84,6 +99,11 @@ def _messages(dialect: str, id: str, call: Call) -> list[dict]:
         use = {"type": "tool_use", "id": id, "name": call.tool, "input": call.arguments}
         result = {"type": "tool_result", "tool_use_id": id, "content": call.output}
         return [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    if dialect == "gemini":
+        named = {"id": id, "name": call.tool}
+        use = {"functionCall": named | {"args": call.arguments}}
+        result = {"functionResponse": named | {"response": {"output": call.output}}}
+        return [{"role": "model", "parts": [use]}, {"role": "user", "parts": [result]}]
     function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
     if dialect == "responses":
         output = {"type": "function_call_output", "call_id": id, "output": call.output}

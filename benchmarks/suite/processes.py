@@ -5,11 +5,12 @@ import re
 import shlex
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,11 @@ class Server:
             assert self.process.poll() is None
             time.sleep(0.01)
         return match[0]
+
+    def stored(self, query):
+        """The first value that a query finds in its archive."""
+        with closing(sqlite3.connect(self.home / "archive.db")) as db:
+            return db.execute(query).fetchone()[0]
 
     def stop(self):
         self.process.terminate()

@@ -27,6 +27,11 @@ def script(path, tokens):
         choice = {"index": 0, "message": {"role": "assistant", "content": "Done."}}
         word = event(id="c", model="m", choices=[{"index": 0, "delta": {"content": "word "}}])
         return {"choices": [choice], "usage": usage}, word, event(choices=[], usage=usage)
+    if "/models/" in path:
+        usage = {"promptTokenCount": tokens, "candidatesTokenCount": 2}
+        said = [{"content": {"role": "model", "parts": [{"text": "word "}]}}]
+        whole = {"candidates": [said[0] | {"finishReason": "STOP"}], "usageMetadata": usage}
+        return whole, event(candidates=said, usageMetadata=usage), event(**whole)
     usage = {"input_tokens": tokens, "output_tokens": 2}
     if path.endswith("/messages"):
         word = event(type="content_block_delta", delta={"type": "text_delta", "text": "word "})

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import time
 from typing import NamedTuple
 
@@ -10,7 +11,12 @@ import msgspec
 
 from suite import inputs
 
-PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
+PATHS = {
+    "chat": "/v1/chat/completions",
+    "messages": "/v1/messages",
+    "responses": "/v1/responses",
+    "gemini": f"/v1beta/models/{inputs.MODELS['gemini']}:generateContent",
+}
 _seeds = itertools.count()
 
 
@@ -21,21 +27,21 @@ class Conversation:
         seed = next(_seeds)
         self.dialect, self.messages, self.size = dialect, [], 0
         self._turns = _chat(seed) if chatty else inputs.turns(dialect, seed)
-        self._add([inputs.opening(seed)])
+        self.add([inputs.opening(seed)])
         self.grow(size)
 
     def grow(self, size=1):
         """By whole turns, and at least this many bytes."""
         goal = self.size + size
         while self.size < goal:
-            self._add(next(self._turns))
+            self.add(next(self._turns))
         return self
 
     def body(self, **fields):
         return msgspec.json.encode(inputs.request(self.dialect, self.messages) | fields)
 
-    def _add(self, messages):
-        encoded = list(map(msgspec.json.encode, messages))
+    def add(self, messages):
+        encoded = [msgspec.json.encode(inputs.spelled(self.dialect, each)) for each in messages]
         self.messages += map(msgspec.Raw, encoded)
         self.size += sum(map(len, encoded))
 
@@ -47,8 +53,9 @@ class Answer(NamedTuple):
     @property
     def prompt(self):
         """The size of what reached the provider."""
-        usage = msgspec.json.decode(self.reply)["usage"]
-        return usage.get("prompt_tokens") or usage["input_tokens"]
+        return int(
+            re.search(rb'"(?:prompt_tokens|input_tokens|promptTokenCount)": (\d+)', self.reply)[1]
+        )
 
 
 class Client:
@@ -65,7 +72,21 @@ class Client:
 
     def open(self, server, dialect, body, stream=""):
         url = server.url + PATHS[dialect]
+        if stream:
+            url = url.replace(":generateContent", ":streamGenerateContent?alt=sse")
         return self._session.post(url, data=body, headers={"x-stream": stream} if stream else {})
+
+    async def recall(self, server, **arguments):
+        """A call of the recall tool, over MCP."""
+        call = {"method": "tools/call", "params": {"name": "recall", "arguments": arguments}}
+        began = time.perf_counter()
+        async with self._session.post(
+            f"{server.url}/fanfold/mcp",
+            json={"jsonrpc": "2.0", "id": 1, **call},
+            headers={"accept": "application/json, text/event-stream"},
+        ) as response:
+            reply = await response.read()
+        return Answer(time.perf_counter() - began, reply)
 
     async def send(self, server, dialect, body, stream=""):
         began = time.perf_counter()
