@@ -14,7 +14,7 @@ from fanfold.archive.search.segments import Segment, SegmentBuilder
 from fanfold.folding.analysis.speakers import spans_of, user_words
 from fanfold.folding.rules import stems, withdrawals_in
 from fanfold.identity.history import History
-from fanfold.items import Item, Part
+from fanfold.items import Item
 from fanfold.text import DATE
 
 MOST_INDEXED = 8_000_000  # characters of one history, the newest
@@ -123,8 +123,7 @@ class QuoteIndex:
         """A passage is also found by its speaker's name and its date."""
         builder = SegmentBuilder(first)
         for number, quote in enumerate(self.quotes[first:], first + 1):
-            text = f"{items[quote.position].name} {quote.date} {quote.text}"
-            builder.add(Item("user", (Part("text", text),)), [])
+            builder.add_passage(f"{items[quote.position].name} {quote.date} {quote.text}")
             if builder.full:
                 yield builder.finish()
                 builder = SegmentBuilder(number)
@@ -184,5 +183,7 @@ def _newest(items: Sequence[Item], start: int, end: int) -> int:
 def _date_in(item: Item, said: str) -> str:
     if stamp := _STAMP.match(said):
         return (stamp["enclosed"] or stamp["alone"]).strip()
+    if item.role != "user" or [part.text for part in item.parts] == [said]:
+        return ""  # it holds no notice
     notices = (span.text for span in spans_of(item) if span.topic == "date")
     return next((date[0] for date in map(_DATE.search, notices) if date), "")

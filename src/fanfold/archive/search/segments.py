@@ -114,23 +114,30 @@ class SegmentBuilder:
             tokens = tokens_in(plain(piece))
             counts.update(tokens)
             self.pairs.update(pairs(tokens))
-        postings, mark = self._in_text, bytes([offset])
-        for token, times in counts.items():
-            if times == 1:  # most are
-                postings[token].append(offset)
-            else:
-                postings[token] += mark * min(times, _MAX_COUNTED)
-        self._lengths.append(counts.total())
-        self._size += len(text)
+        self._post(counts, len(text))
         if any(sources):
             self._sources[offset] = sources
             for token in set(tokens_in(plain(" ".join(part.source for part in parts)))):
                 self._in_sources[token].append(offset)
 
+    def add_passage(self, text: str) -> None:
+        """Adds a short text that has no source, and whose pairs of words nobody needs."""
+        self._post(Counter(tokens_in(plain(text))), len(text))
+
     def finish(self) -> Segment:
         sources = msgspec.Raw(msgspec.msgpack.encode(self._sources))
         indexes = Index.of(self._in_text), Index.of(self._in_sources)
         return Segment(self.start, self._lengths, *indexes, sources)
+
+    def _post(self, counts: Counter[str], characters: int) -> None:
+        postings, offset = self._in_text, len(self._lengths)
+        for token, times in counts.items():
+            if times == 1:  # most are
+                postings[token].append(offset)
+            else:
+                postings[token].extend([offset] * min(times, _MAX_COUNTED))
+        self._lengths.append(counts.total())
+        self._size += characters
 
 
 def segment_builders(items: Iterable[Item], first: int, start: int) -> Iterator[SegmentBuilder]:
