@@ -183,6 +183,20 @@ def test_orders_outlast_a_question_that_the_session_does_not_keep(two, order, pr
     assert "Mind the step." in provider.last.fold and len(provider.last.messages) < 20
 
 
+def test_an_ordered_fold_shows_until_it_is_sent_or_undone(two, order, status):
+    two.two.talk(12).ask("Go on.")
+    two.context.flush()
+    order("two", "fold")
+    assert "folds at the next request" in status(state("two"))
+    assert "next request" not in status(state("one"))
+    two.context.undo("last")
+    assert "no fold yet" in status(state("two"))
+    order("two", "fold")
+    two.two.ask("Next.")
+    two.context.flush()
+    assert "fold 1: " in status(state("two"))
+
+
 def test_a_command_finds_its_session_in_the_environment(two, cli, monkeypatch, provider):
     assert "outside a client" in cli("here", "fold").err
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "two")

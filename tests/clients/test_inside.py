@@ -112,7 +112,7 @@ def test_two_claude_sessions_each_have_their_own_gauge_and_pins(
     assert "Errand b" in page and "Errand a" not in page
 
     left.enter("/fold")
-    left.expect("Folded from")
+    left.expect("(?s)Folded from.*folds at the next request")
     folded, other = model.ask(left, "e"), model.ask(right, "f")
     assert folded.tokens < long.tokens - 5000 and pinned(folded) and not other.fold
     assert "open=" not in other.text

@@ -5,7 +5,7 @@ import time
 
 from fanfold.phrases import ago, short
 from fanfold.status.client import ClientState
-from fanfold.status.reading import FoldSizes, Query, Reading, missed_reply, read_latest
+from fanfold.status.reading import FoldSizes, Query, Reading, awaits_fold, missed_reply, read_latest
 
 BYPASSED = "not through fanfold: nothing is folded"
 NO_CONVERSATION = "no conversation yet"
@@ -35,7 +35,12 @@ def describe_session(query: Query, owner: str, client: ClientState) -> str:
         proxied = bool(reading) and not missed_reply(query, owner, client.session, client.tokens)
     if proxied is False:
         return _coloured(BYPASSED, _YELLOW)
-    return describe(reading, True) if reading else "fanfold: no request yet"
+    if not reading:
+        return "fanfold: no request yet"
+    if awaits_fold(query, reading.id):
+        ordered = _coloured("folds at the next request", _GREEN)
+        return f"{_gauge(reading.tokens, reading.window)} · {ordered}"
+    return describe(reading, True)
 
 
 def _gauge(tokens: int, window: int) -> str:

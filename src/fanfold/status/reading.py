@@ -62,6 +62,17 @@ def has_folds(query: Query, id: str) -> bool:
     return bool(query("SELECT 1 FROM folds WHERE conversation_id = :id LIMIT 1", {"id": id}))
 
 
+def awaits_fold(query: Query, id: str) -> bool:
+    """Whether a fold has been ordered since the conversation's last request, and not undone."""
+    orders = query(
+        "SELECT kind FROM notes JOIN conversations ON conversations.id = conversation_id "
+        "WHERE conversation_id = :id AND kind IN ('compact', 'undo') AND notes.created > updated "
+        "ORDER BY notes.id DESC LIMIT 1",
+        {"id": id},
+    )
+    return bool(orders) and orders[0][0] == "compact"
+
+
 def missed_reply(query: Query, owner: str, session: str, tokens: int) -> bool:
     """Whether the session has had a reply to a prompt of this size that fanfold never saw."""
     values = {"owner": owner, "session": session}
