@@ -33,20 +33,33 @@ def test_the_id_lasts_from_the_first_reply_over_folds_and_restarts(serve, dialec
     assert ids == {said(talk, "Still there?")}
 
 
-@pytest.mark.parametrize("on_disk", [True, False])
-@pytest.mark.parametrize("seed", range(3))
-def test_every_id_is_that_of_a_conversation_with_this_history(serve, on_disk, seed):
-    """Among chats that open alike, retries, rewinds and forks."""
-    proxy, chance = serve(**({} if on_disk else {"archive": None})), random.Random(seed)
-    talks = [Conversation("chat", proxy.url)]
+@pytest.mark.parametrize("archive", ["on disk", "in memory", "with restarts"])
+@pytest.mark.parametrize("seed", range(10))
+def test_every_id_is_that_of_a_conversation_with_this_history(serve, archive, seed):
+    """Among chats that open alike, retries, rewinds and forks. Only the end reads the archive."""
+    chance, given = random.Random(seed), []
+    proxy = serve(archive=None) if archive == "in memory" else serve()
+    talks = [Conversation("chat")]
     for _ in range(40):
+        if archive == "with restarts" and chance.random() < 0.1:
+            proxy.stop()
+            proxy = serve()
         talk = chance.choice(talks)
         if chance.random() < 0.4:
             talks.append(talk := talk.fork(2 * chance.randint(0, len(talk.history) // 2)))
-        id = said(talk, chance.choice(["Hi", "Where is my order?"]))
+        talk.url = proxy.url
+        given.append((said(talk, chance.choice(["Hi", "Where is my order?"])), talk.history[:-1]))
+    for id, history in given:
         stored = proxy.context.history(id)
-        exported = json.loads(stored.encode(stored.entries))["messages"]
-        assert exported[1 : len(talk.history)] == talk.history[:-1]
+        assert json.loads(stored.encode(stored.entries))["messages"][1:][: len(history)] == history
+
+
+def test_an_edit_is_kept_as_a_branch_even_if_its_words_were_said_before(serve, dialect):
+    proxy = serve()
+    talk = Conversation(dialect, proxy.url)
+    first = {said(talk, "Go on."), said(talk, "Why?"), said(talk, "Go on.")}
+    edited = said(talk.fork(-2), "Stop.")
+    assert {stored.id for stored in proxy.context.conversations()} == {*first, edited} != first
 
 
 def test_a_title_call_has_no_id(serve):

@@ -25,7 +25,7 @@ from fanfold.items import Item
 MOST = 120_000_000, 1_000
 MOST_AS_GUEST = 30_000_000, 5_000  # in someone else's program, with no archive to fall back on
 _TRIED = 8  # of the conversations that open alike, how many are compared in full
-_MOST_ALIKE = 32  # of the conversations that end alike
+_MOST_ALIKE = 32  # of the conversations that open or end alike
 _FEW = 8  # messages; reading this many again is quicker than looking for a closer conversation
 _PROBES = 40  # that cost as much as reading one message
 
@@ -176,6 +176,16 @@ class ConversationCache:
             endings = (self._endings.get(key, {}) for key in keys)
             return [live for each in endings for live in islice(reversed(each), _MOST_ALIKE)]
 
+    def unstored_kin(self, history: History, front: Front, caller: bytes) -> list[LiveConversation]:
+        """The caller's conversations that a history may branch from, and the archive lacks."""
+        with self._lock:
+            alike = self._alike.get((front.opening, caller))
+            return (
+                [live for live in alike.latest() if _is_unstored_kin(live, history)]
+                if alike
+                else []
+            )
+
     def keep(
         self,
         live: LiveConversation,
@@ -262,6 +272,9 @@ class _Alike:
             del self._heads[len(links)]
         return len(self._used)
 
+    def latest(self) -> Iterator[LiveConversation]:
+        return islice(reversed(self._used), _MOST_ALIKE)
+
     def holding(self, history: History) -> LiveConversation | None:
         return self._heads.get(len(history), {}).get(history.links[-1])
 
@@ -313,6 +326,13 @@ def _replaces_the_end(
         and not (extended and len(extended.history) >= lasting)
         and history.starts_with(earlier.links[lasting - 1], lasting)
     )
+
+
+def _is_unstored_kin(live: LiveConversation, history: History) -> bool:
+    """Kin have the same first request, and not only the same examples or greeting."""
+    links, length = live.history.links, max(1, min(live.identity.began, len(history)))
+    same = links[length - 1 : length] == history.links[length - 1 : length]
+    return same and live.stored_head != links[-1]
 
 
 def _read_front(owner: str, request: Request) -> Front:

@@ -28,7 +28,7 @@ from fanfold.archive.histories import (
 from fanfold.archive.records import Conversation, Identity
 from fanfold.dialects.headers import find_session
 from fanfold.dialects.request import Request
-from fanfold.engine.conversations import ConversationCache, LiveConversation
+from fanfold.engine.conversations import ConversationCache, Front, LiveConversation
 from fanfold.engine.lookup import KnownFolds
 from fanfold.engine.orders import read_orders
 from fanfold.engine.writer import ArchiveWriter
@@ -96,9 +96,9 @@ def find_conversation(
     elif live and matching.turns(history.items[len(live.history) :]) <= 1:
         identity = live.identity
         if live.announced.holder:
-            search = _Search(cache, writer, owner, history, caller, session, base, wait)
+            search = _Search(cache, writer, owner, history, front, caller, session, base, wait)
     else:
-        search = _Search(cache, writer, owner, history, caller, session, base, wait)
+        search = _Search(cache, writer, owner, history, front, caller, session, base, wait)
         lead = search.best(live)
         history = search.rooted(lead.identity.root)
         identity = search.identity_after(lead, request.model)
@@ -134,6 +134,7 @@ class _Search:
         writer: ArchiveWriter,
         owner: str,
         history: History,
+        front: Front,
         caller: bytes,
         session: str | None,
         base: LiveConversation | None,
@@ -143,6 +144,7 @@ class _Search:
         self._cache, self._writer, self._wait = cache, writer, wait
         self._owner, self._caller, self._session = owner, caller, session
         self._items, self._base = history.items, base
+        self._kin = cache.unstored_kin(history, front, caller)
         self._shared = history.shared_with(base.history) if base else 0
         self._histories = {history.root: history}
         self._open_root = History.empty(owner).root  # of conversations that any caller may go on
@@ -162,6 +164,7 @@ class _Search:
         own = own or self._answered_in_memory()
         if any(matching.turns(self._items[lead.reach :]) <= 1 for lead in own):
             return max(own, key=_reach)
+        self._store_kin(but=None)
         own += self._ask(partial(self._branch, root=self._own_root)) or ()
         if not any(lead.known and matching.turns(self._items[lead.reach :]) <= 1 for lead in own):
             near += self._ask(self._ending_alike) or ()
@@ -215,11 +218,9 @@ class _Search:
 
     def announce(self, live: LiveConversation, identity: Identity) -> None:
         """Notes any other conversation under which the archive will file this history."""
-        base, history = self._base, self.rooted(identity.root)
+        history = self.rooted(identity.root)
         head = history.links[-1]
-        if base and base is not live and base.history.starts_with(head, len(history)):
-            live.announced.note_holder(base.expected_id, head)
-            return
+        self._store_kin(but=live)
         # Where it opens like a live conversation, no glance tells what the archive has of it.
         ask = self._consult if self._shared and not self._writer.is_blank else self._ask
         stored = ask(lambda db: find_branch(db, history.links, history.earlier_links))
@@ -246,6 +247,10 @@ class _Search:
             return []
         if not matching.keeps_only_the_answer(base.history.items[last:], self._items[last:]):
             return []
+        self._store_kin(but=base)
+        stored = partial(stored_length, links=self.rooted(base.identity.root).links)
+        if not self._writer.is_blank and (self._consult(stored) or 0) > self._shared:
+            return []  # it has gone back to another branch
         return [_Lead(self._shared + 1, base.identity, base.known())]
 
     def _fork_in_memory(self, own: bool) -> list[_Lead]:
@@ -306,6 +311,14 @@ class _Search:
         return []
 
     # Helpers
+
+    def _store_kin(self, but: LiveConversation | None) -> None:
+        """Brings the archive up to date, since it files a branch by what it has of the others."""
+        for kin in self._kin:
+            if kin is not but:
+                if not self._wait:
+                    raise BlockingIOError
+                self._writer.try_run(partial(self._writer.flush, kin))
 
     def _is_own(self, identity: Identity) -> bool:
         return self._caller in (identity.caller, identity.root, b"")

@@ -189,7 +189,7 @@ def _fit_at(
     answered = stop < len(items)
     if answered:
         goes_on = repeats or (reworded and own)
-    elif not (all(kept[newest + 1 :]) and len(question) >= len(asked)):  # another question
+    elif not _asks_again(asked, question):
         rewrites = volatile_depth(identity.rewrites, known.length)
         goes_on = bool(drawn and unchanged and question and rewrites)
     elif drawn:
@@ -200,6 +200,13 @@ def _fit_at(
     # A transcript, or fanfold's own agent, never rewrites what is stored.
     may_rewrite = bool(caller) and (drawn or answered)
     return HistoryMatch(answered, at, alike, at - first - newest, may_rewrite) if goes_on else None
+
+
+def _asks_again(asked: Sequence[Item], question: Sequence[Item]) -> bool:
+    """Whether the question has all that was asked. The same "Yes" in an earlier turn is not it."""
+    held = set(map(fingerprint, question))
+    same = (item.role == "system" or fingerprint(item) in held for item in asked)
+    return len(question) >= len(asked) and all(same)
 
 
 def _repeats(item: Item, asked: Sequence[Item]) -> bool:
