@@ -44,6 +44,7 @@ from fanfold.engine import Compaction, Context
 from fanfold.errors import ArchiveError, InputError
 from fanfold.events import Event, Notice
 from fanfold.items import Part
+from fanfold.models.traits import takes_media
 from fanfold.prompts import Canary, Composer, Hooks, Prompt, Target, ToolCall
 from fanfold.recall import tool as recall_tool
 from fanfold.recall.pages import RecallPage
@@ -343,7 +344,11 @@ class Agent:
 
     async def _recall(self, arguments: dict[str, Any]) -> RecallPage:
         assert self.history.view
-        return await self.context.arecall_page(self.history.view, arguments)
+        assert self.connection
+        page = await self.context.arecall_page(self.history.view, arguments)
+        # An attachment stays in the history, so every model that may get it has to take it.
+        models = self._roles.models(self.connection.model)
+        return page.only(lambda one: all(takes_media(model, one.media_type) for model in models))
 
     def _measure_gauge(self, gauge: Gauge) -> Measured:
         cost = ""

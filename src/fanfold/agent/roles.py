@@ -26,6 +26,11 @@ class ModelRoles:
             return "worker", settings.worker_model or main
         return "main", main
 
+    def models(self, main: str) -> set[str]:
+        """All that may take a later call."""
+        usual = self._settings.worker_model or main
+        return {usual, self._settings.lead_model or usual, self.peek(main, planning=True)[1]}
+
     def take(self, main: str, planning: bool) -> tuple[Role, str]:
         """Returns the role and model of the next call, and counts it."""
         role, model = self.peek(main, planning)

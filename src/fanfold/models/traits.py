@@ -10,6 +10,10 @@ _FAMILY_FIRST = re.compile(rf"{_FAMILY}[-._ ]?{_VERSION}")
 _VERSION_FIRST = re.compile(rf"claude[-._ ]{_VERSION}[-._ ]{_FAMILY}")
 _ADDS_TOOLS = re.compile(r":online\b|@preset/.*")
 _HAS_TOOLS = re.compile(r"-search\b|deep-research|(?:^|/)(?:sonar|compound)\b")
+_TAKES_PDFS = re.compile(r"claude|gemini|gpt-(?:4o|4\.[15]|[5-9])|\bo[134](?!-mini)\b|\bo4-mini")
+_TAKES_IMAGES = re.compile(
+    r"vision|vl\b|llava|pixtral|llama-?4|gemma-?(?:3(?![:-]1b|[:-]270m|n)|4)|grok-4|minicpm-v"
+)
 
 
 class Release(NamedTuple):
@@ -49,3 +53,11 @@ def without_tools(model: str) -> str | None:
     """The model's name without a gateway's suffix that adds tools. None if it always has some."""
     name = _ADDS_TOOLS.sub("", model)
     return None if (model and not name) or _HAS_TOOLS.search(name.lower()) else name
+
+
+def takes_media(model: str, media_type: str) -> bool:
+    """Whether a model is known to take this kind of file. One that doesn't refuses the request."""
+    name = model.lower()
+    if media_type.startswith("image/"):
+        return bool(_TAKES_PDFS.search(name) or _TAKES_IMAGES.search(name))
+    return bool(_TAKES_PDFS.search(name)) if media_type == "application/pdf" else "gemini" in name

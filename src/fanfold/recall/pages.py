@@ -30,6 +30,12 @@ class RecallPage(NamedTuple):
             raise InputError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r:.60}")
         return DIALECTS[dialect].content_blocks(self.text, self.attachments)
 
+    def only(self, taken: Callable[[Attachment], bool]) -> "RecallPage":
+        """The page with these of its attachments, and the others only named."""
+        left_out = (one for one in self.attachments if not taken(one))
+        lines = [f"[{one.label}: left out, since this model may not take it]" for one in left_out]
+        return RecallPage("\n".join([self.text, *lines]), tuple(filter(taken, self.attachments)))
+
 
 def page_size(room: int) -> int:
     """About a sixth of this many tokens, in bytes. It is coarse, so that pages stay as they are."""
