@@ -12,9 +12,9 @@ from fanfold.settings import Settings
 LOCAL_OWNER = "local"
 OWNER_HEADER = "x-fanfold-owner"
 
-# An SDK's own way to send another request to the same place, signed and with its TLS settings:
-# (body, extra headers, timeout) to (status, body).
-Post = Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]]
+# An SDK's own way to send another request to the same server, signed and with its TLS settings:
+# (URL, body, extra headers, timeout) to (status, body).
+Post = Callable[[str, bytes, Mapping[str, str], float], tuple[int, bytes]]
 
 
 class Upstream(msgspec.Struct, frozen=True):

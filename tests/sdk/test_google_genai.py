@@ -105,3 +105,12 @@ def test_context_recovers_from_the_sdks_error(provider):
         client.models.generate_content(model=MODEL, contents=view.messages)
     view = context.recover(view, refused.value)
     assert client.models.generate_content(model=MODEL, contents=view.messages).text == "Done."
+
+
+@pytest.mark.parametrize("http", [None, {"timeout": 30}])
+@pytest.mark.parametrize("model", ["gemini-2.5-flash-lite", "models/gemini-2.5-flash-lite"])
+def test_the_summary_goes_to_its_own_model(provider, http, model):
+    folding = fanfold.http_client(http=http, budget=4000, summary={"wait": True, "model": model})
+    client = connect(provider, httpx_client=folding)
+    assert list(client.models.generate_content_stream(model=MODEL, contents=history()))
+    assert provider.summaries[0].path.endswith("/models/gemini-2.5-flash-lite:generateContent")

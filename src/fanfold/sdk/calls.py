@@ -6,12 +6,11 @@ from typing import Any
 
 import httpx2
 
-from fanfold.dialects import Endpoint
 from fanfold.engine import Context, expect
 from fanfold.errors import InputError
 from fanfold.upstream import Post
 
-AsyncPost = Callable[[bytes, Mapping[str, str], float], Coroutine[Any, Any, tuple[int, bytes]]]
+AsyncPost = Callable[[str, bytes, Mapping[str, str], float], Coroutine[Any, Any, tuple[int, bytes]]]
 
 
 def context_of(context: Context | None, settings: Mapping[str, Any]) -> Context:
@@ -30,10 +29,12 @@ def on_this_loop(post: AsyncPost) -> Post | None:
     except RuntimeError:
         return None
 
-    def blocking(body: bytes, headers: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
+    def blocking(
+        url: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> tuple[int, bytes]:
         if loop.is_closed():
             raise ConnectionError("the client's event loop has ended")
-        call = asyncio.run_coroutine_threadsafe(post(body, headers, timeout), loop)
+        call = asyncio.run_coroutine_threadsafe(post(url, body, headers, timeout), loop)
         try:
             return call.result(timeout)
         finally:
@@ -56,14 +57,14 @@ def with_body(request: httpx2.Request, body: bytes | None) -> httpx2.Request:
 
 def side_call(
     request: httpx2.Request,
-    endpoint: Endpoint,
+    url: str,
     body: bytes,
     more: Mapping[str, str],
     timeout: float,
 ) -> httpx2.Request:
-    """Makes an unstreamed request of fanfold's own, to the same place as a client's."""
+    """Makes a request of fanfold's own, with the headers of a client's."""
     call = with_body(request, body)
-    call.url = httpx2.URL(endpoint.dialect.unstreamed(str(request.url)))
+    call.url = httpx2.URL(url)
     call.headers.pop("idempotency-key", None)  # this is another call, not the same one again
     call.headers.update(more)
     call.extensions["timeout"] = httpx2.Timeout(timeout).as_dict()

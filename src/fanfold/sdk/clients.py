@@ -126,8 +126,10 @@ class Client(_FoldingClient, httpx2.Client):
         if not endpoint:
             return send(request, stream=stream, **options)
 
-        def post(body: bytes, headers: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
-            response = send(side_call(request, endpoint, body, headers, timeout), **options)
+        def post(
+            url: str, body: bytes, headers: Mapping[str, str], timeout: float
+        ) -> tuple[int, bytes]:
+            response = send(side_call(request, url, body, headers, timeout), **options)
             return response.status_code, response.content
 
         request.read()
@@ -157,9 +159,9 @@ class AsyncClient(_FoldingClient, httpx2.AsyncClient):
             return await send(request, stream=stream, **options)
 
         async def post(
-            body: bytes, headers: Mapping[str, str], timeout: float
+            url: str, body: bytes, headers: Mapping[str, str], timeout: float
         ) -> tuple[int, bytes]:
-            response = await send(side_call(request, endpoint, body, headers, timeout), **options)
+            response = await send(side_call(request, url, body, headers, timeout), **options)
             return response.status_code, response.content
 
         await request.aread()

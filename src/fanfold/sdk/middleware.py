@@ -41,7 +41,9 @@ class Middleware(anthropic.Middleware):
         def send(body: bytes | None) -> httpx2.Response:
             return call.keep(call_next(call.with_body(body)))
 
-        def post(body: bytes, headers: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
+        def post(
+            _url: str, body: bytes, headers: Mapping[str, str], timeout: float
+        ) -> tuple[int, bytes]:
             response = call_next(call.summary(body, headers, timeout))
             return response.status_code, response.read()
 
@@ -59,7 +61,7 @@ class Middleware(anthropic.Middleware):
             return call.keep(await call_next(call.with_body(body)))
 
         async def post(
-            body: bytes, headers: Mapping[str, str], timeout: float
+            _url: str, body: bytes, headers: Mapping[str, str], timeout: float
         ) -> tuple[int, bytes]:
             response = await call_next(call.summary(body, headers, timeout))
             return response.status_code, await response.read()

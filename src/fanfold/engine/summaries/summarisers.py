@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import urlsplit
 
 from fanfold.dialects import (
@@ -24,7 +25,6 @@ from fanfold.settings.providers import (
     provider_at,
     same_server,
 )
-from fanfold.upstream import Post
 
 Function = Callable[[str], str]
 
@@ -45,7 +45,8 @@ class Summariser:
     base: str = ""
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
-    post: Post | None = None  # an SDK's own way to send, in place of `url` and `headers`
+    # An SDK's own way to send to `url`, in place of `headers`.
+    post: Callable[[bytes, Mapping[str, str], float], tuple[int, bytes]] | None = None
     beside: bool = False  # at the conversation's own endpoint, which has seen all of it
     continues: bool = False  # and its own model too, so the view can be sent as it is
     unset: str = ""  # the key variable, if it is named but empty
@@ -106,14 +107,15 @@ def _beside(snapshot: Snapshot, model: str) -> Summariser:
     url = request.dialect.unstreamed(upstream.url)
     endpoint = find_endpoint("POST", urlsplit(url).path)
     if endpoint and endpoint.model and model != request.model:
-        url = re.sub(rf"/{re.escape(endpoint.model)}(?=[/:])", lambda _: f"/{model}", url)
+        name = model.removeprefix("models/")
+        url = re.sub(rf"/{re.escape(endpoint.model)}(?=[/:])", lambda _: f"/{name}", url)
     return Summariser(
         model=model,
         dialect=request.dialect,
         base=upstream.base,
         url=url,
         headers={k: v for k, v in upstream.headers.items() if not _OF_ONE_REQUEST.match(k)},
-        post=upstream.post,
+        post=upstream.post and partial(upstream.post, url),
         beside=True,
         continues=model == request.model,
     )
