@@ -5,6 +5,7 @@ import re
 import anthropic
 import openai
 import pytest
+from google import genai
 
 from support import Raw, Reply, wait_for
 from support.replies import Usage
@@ -41,6 +42,37 @@ def test_the_sdks_work_with_a_fanfold_key(serve_team, provider, monkeypatch):
         sdk.copy(api_key="wrong").messages.create(model="m", messages=hello, max_tokens=10)
 
 
+def test_googles_sdk_works_with_a_fanfold_key(serve_team, provider, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "googles-key")
+    server = serve_team(upstreams={"gemini": f"{provider.url}/google"}, **PRICED)
+    provider.routes["/v1/google/v1beta/models"] = Raw(200, {"models": [{"name": "models/one"}]})
+    sdk = genai.Client(api_key=server.member.key, http_options={"base_url": f"{server.url}/gemini"})
+    assert list(sdk.models.generate_content_stream(model="gemini-3.8-flash", contents="Hello"))
+    assert [model.name for model in sdk.models.list()] == ["models/one"]
+    for request in (provider.last, provider.probes[-1]):
+        assert request.headers["x-goog-api-key"] == "googles-key"
+    assert server.context.usage(owner=server.member.person.owner).total.cost > 0
+
+
+def test_a_key_in_the_query_serves_gemini_and_is_not_sent_on(serve_team, provider):
+    server = serve_team()
+    talk = server.member.conversation("gemini").user("Hello")
+    talk.headers = {"x-goog-user-project": "other"}
+    assert talk.post("?key=wrong").status_code == 401
+    assert talk.post(f"?key={server.member.key}&%24userProject=other").status_code == 200
+    assert provider.last.headers["x-goog-api-key"] == PROVIDER_KEY
+    assert not re.search("sk-ff-|other", f"{provider.last.path} {provider.last.headers}")
+    assert Caller(server.url, "").api("GET", f"/spend?key={server.admin.key}", status=401)
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_refusal_that_quotes_the_servers_key_is_not_passed_on(serve_team, provider, status):
+    provider.script(Raw(status, {"error": {"message": f"'api_key:{PROVIDER_KEY}' is suspended"}}))
+    said = serve_team().member.conversation("gemini").user("Hello").post().text
+    assert "tell its operator" in said
+    assert PROVIDER_KEY not in said
+
+
 @pytest.mark.parametrize(
     "headers",
     [
@@ -69,6 +101,9 @@ def test_what_is_not_metered_is_not_sent(serve_team, provider):
         ("POST", "/v1/threads/one/messages"),
         ("POST", "/threads/messages"),
         ("POST", "/v1/embeddings%3F/chat/completions"),
+        ("POST", "/v1beta/models/gemini-3.8-flash:batchGenerateContent"),
+        ("POST", "/v1beta/tunedModels/theirs:generateContent"),
+        ("GET", "/v1beta/files"),
         ("GET", "/v1/responses/resp_1"),
         ("GET", "/openai/v1/chat/completions"),
         ("DELETE", "/v1/models"),

@@ -7,7 +7,7 @@ import httpx2
 import msgspec
 
 from fanfold.agent.connection import Connection
-from fanfold.dialects import HOSTED_PROVIDERS
+from fanfold.dialects import DIALECTS, HOSTED_PROVIDERS
 from fanfold.errors import FanfoldError
 from fanfold.secrets import mask, mask_known
 from fanfold.settings import without_secrets
@@ -44,7 +44,8 @@ def refused(connection: Connection, response: httpx2.Response, body: bytes) -> P
         said = message_of(body.decode(errors="replace"))
     # Some servers quote the key or the URL, and not every key looks like one.
     headers = response.request.headers
-    keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
+    names = DIALECTS[connection.dialect].auth_headers(connection.key)
+    keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", *names))
     sent = (*keys, *response.url.params.values())
     said = mask_known(said, [key for key in sent if len(key) >= _SHORTEST_KEY])
     hint = f" ({_about_the_key(connection)})" if status == 401 else ""

@@ -76,6 +76,7 @@ class Gemini(Dialect):
         "gemini", "https://generativelanguage.googleapis.com", r"gemini-", "gemini-3.8-flash"
     )
     path = "/models/"
+    version_header = "x-goog-api-client"
     history_field = "contents"
     prompt_fields = ("systemInstruction", "system_instruction", "cachedContent", "cached_content")
     instruction_fields = (*prompt_fields, "tools")

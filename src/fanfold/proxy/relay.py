@@ -108,7 +108,7 @@ class Relay:
             return error_response(413, str(error), dialect, "request_too_large")
         except _KeyRefusedError:
             log.warning("%s refused this server's key", URL(base).host)
-            text = "the provider refused the key of this fanfold server: tell its operator."
+            text = "the provider refused this fanfold server's key for the call: tell its operator."
             return error_response(401, text, dialect, "authentication_error")
         except (aiohttp.ClientError, TimeoutError) as error:
             # The error's own text may quote the URL, and a key with it.
@@ -182,7 +182,7 @@ def error_response(
 
 
 async def _check_key(response: aiohttp.ClientResponse) -> None:
-    if response.status == 401:
+    if response.status in (401, 403):  # Google quotes a suspended key in a 403
         response.release()
         raise _KeyRefusedError
 
