@@ -42,11 +42,13 @@ def test_the_sdks_work_with_a_fanfold_key(serve_team, provider, monkeypatch):
         sdk.copy(api_key="wrong").messages.create(model="m", messages=hello, max_tokens=10)
 
 
-def test_googles_sdk_works_with_a_fanfold_key(serve_team, provider, monkeypatch):
+@pytest.mark.parametrize("version", ["v1", "v1beta"])
+def test_googles_sdk_works_with_a_fanfold_key(serve_team, provider, monkeypatch, version):
     monkeypatch.setenv("GEMINI_API_KEY", "googles-key")
-    server = serve_team(upstreams={"gemini": f"{provider.url}/google"}, **PRICED)
-    provider.routes["/v1/google/v1beta/models"] = Raw(200, {"models": [{"name": "models/one"}]})
-    sdk = genai.Client(api_key=server.member.key, http_options={"base_url": f"{server.url}/gemini"})
+    server = serve_team(upstreams={"gemini": provider.url}, upstream=None, **PRICED)
+    provider.routes[f"/{version}/models"] = Raw(200, {"models": [{"name": "models/one"}]})
+    options = {"base_url": f"{server.url}/gemini", "api_version": version}
+    sdk = genai.Client(api_key=server.member.key, http_options=options)
     assert list(sdk.models.generate_content_stream(model="gemini-3.8-flash", contents="Hello"))
     assert [model.name for model in sdk.models.list()] == ["models/one"]
     for request in (provider.last, provider.probes[-1]):
