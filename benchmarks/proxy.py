@@ -71,14 +71,6 @@ async def start(options):
     show("idle: MB", idle)
 
 
-async def archive(options):
-    for kind, count, turns in (("agents' sessions", 9, 300), ("short chats", 300, 10)):
-        async with running({}) as (client, servers):
-            server, chatty = servers["fanfold"], kind == "short chats"
-            ratio = await footprint.archive_ratio(client, server, count, turns, chatty)
-            show(f"archive over distinct text, {kind}", {"fanfold": ratio}, digits=2)
-
-
 async def crowd(options):
     async with running({}) as (client, servers):
         most = await footprint.crowd(client, servers["fanfold"], options.conversations)
@@ -94,7 +86,7 @@ async def leak(options):
 
 
 def main():
-    usual, long = (requests, folds, streams, stalls, start, archive), (crowd, leak)
+    usual, long = (requests, folds, streams, stalls, start), (crowd, leak)
     measures = {measure.__name__: measure for measure in (*usual, *long)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -23,13 +23,15 @@ COMMANDS = {
     "Change a conversation": ("pin", "unpin", "summary", "undo", "here", "delete", "prune"),
     "Set up": ("models", "config", "prices", "team", "fleet"),
 }
+_LASTING = {"run", "serve", "chat", "ui", "mcp", "fleet"}  # these can't afford a long collection
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # the process is ours
-        gc.set_threshold(20_000)  # modules and long histories are many objects and no garbage
-        atexit.register(gc.freeze)  # so that leaving doesn't wait for a last collection
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # the process is ours
+        # Modules and long histories are many objects and no garbage.
+        gc.set_threshold(20_000 if _LASTING.intersection(arguments[:1]) else 500_000)
+        atexit.register(gc.freeze)  # so that leaving doesn't wait for a last collection
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
     for stream in (sys.stdout, sys.stderr):
