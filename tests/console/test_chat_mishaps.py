@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 
 import pytest
 from playwright.sync_api import expect
@@ -10,6 +9,7 @@ from playwright.sync_api import expect
 from fanfold.agent.history import NOT_RUN, UNKNOWN
 from fanfold.settings import override
 from support import Call, Gate, Reply, error, prose, wait_for
+from support.browser import click_twice
 from support.chat_page import NOTES, answered, box, press, say, sign_in_link
 
 
@@ -42,10 +42,7 @@ def test_two_clicks_on_allow_approve_one_call(chat, provider, notes, page):
     say(page, "Take notes.")
     allow = page.get_by_role("button", name="Allow")
     allow.click(trial=True)
-    place = allow.bounding_box()
-    page.mouse.click(place["x"] + 9, place["y"] + 9)
-    time.sleep(0.4)
-    page.mouse.click(place["x"] + 9, place["y"] + 9)
+    click_twice(page, allow, 400)
     expect(page.locator(".question pre")).to_have_text("text: later")
     press(page, "Deny")
     answered(page, "m5")

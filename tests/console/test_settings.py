@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
-from support import Conversation, Raw
+from support import Conversation, Raw, wait_for
 
 WRITTEN = "# Mine.\nbudget = 50000  # small, on purpose\n\n[summary]\nwords = 300\n"
 
@@ -140,3 +140,18 @@ def test_the_gauge_follows_a_change_before_the_next_request(file, signed_in, pag
         expect(hint).to_contain_text("at about 9,")
         save(other, Budget="50k", Every_model="")
         expect(hint).to_have_text(before)
+
+
+def test_a_click_that_comes_before_the_pages_scripts_sends_nothing(file, signed_in, page):
+    server, sent = signed_in(), []
+    page.route("**/forms.js", lambda _: None)  # held until the route is removed
+    page.on("request", lambda request: request.method == "POST" and sent.append(request))
+    page.goto(server.root + "/settings", wait_until="commit")
+    place = "document.querySelector('.save button')?.getBoundingClientRect()"
+    box = wait_for(lambda: page.evaluate(place))
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    page.unroute("**/forms.js")
+    page.wait_for_load_state()
+    assert sent == []
+    save(page, Budget="9k")
+    expect(page.get_by_role("status")).to_contain_text("Saved")

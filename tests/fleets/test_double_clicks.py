@@ -12,15 +12,16 @@ from playwright.sync_api import expect
 
 from fanfold.team.keys import id_of
 from support import Call, Conversation, Gate, Raw, Reply, wait_for
-from support.browser import ConsoleServer, browser, page  # noqa: F401
+from support.browser import ConsoleServer, browser, click_twice, page  # noqa: F401
 from support.chat_page import NOTES, answered
 from support.provider import SUMMARY
 
-LATENCY = 250  # milliseconds: one second click comes before the answer, and the other after it
 BUTTONS = """() => [...document.querySelectorAll("form[method=post] button:not([type=button])")]
     .map(button => [button.form.getAttribute("action"), button.textContent])"""
 
-pytestmark = pytest.mark.parametrize("gap", [100, 400])
+# In milliseconds. On a slow network the second click comes before the answer, and on a quick one
+# it lands on whatever the answer has put in the button's place.
+pytestmark = pytest.mark.parametrize(("gap", "latency"), [(100, 500), (400, 500), (400, 20)])
 
 
 def post_routes(mount):
@@ -30,8 +31,8 @@ def post_routes(mount):
 
 
 class DoubleClicker:
-    def __init__(self, tab, gap, routes):
-        self.tab, self.gap, self.routes = tab, gap, routes
+    def __init__(self, tab, gap, latency, routes):
+        self.tab, self.gap, self.latency, self.routes = tab, gap, latency, routes
         self.seen, self.clicked, self.sent = set(), set(), []
         self.network = tab.context.new_cdp_session(tab)
         self.network.send("Network.enable")
@@ -45,13 +46,10 @@ class DoubleClicker:
         button = (within or self.tab).get_by_role("button", name=name, exact=True)
         button.click(trial=True)
         self.seen |= {self._named(*each) for each in self.tab.evaluate(BUTTONS)}
-        label, box = button.text_content(), button.bounding_box()
-        point = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        label = button.text_content()
         self.sent.clear()
-        self._delay(LATENCY)
-        self.tab.mouse.click(*point)
-        self.tab.wait_for_timeout(self.gap)
-        self.tab.mouse.click(*point)
+        self._delay(self.latency)
+        click_twice(self.tab, button, self.gap)
         self._delay(0)
         self.tab.wait_for_timeout(50)
         assert len(self.sent) == 1, name
@@ -90,7 +88,7 @@ class DoubleClicker:
         self.network.send("Network.emulateNetworkConditions", conditions)
 
 
-def test_in_the_console(provider, page, gap, home, tmp_path, monkeypatch, request):  # noqa: F811
+def test_in_the_console(provider, page, gap, latency, home, tmp_path, monkeypatch, request):  # noqa: F811
     monkeypatch.setenv("OPENAI_API_KEY", "a-key")
     notes = tmp_path / "notes.txt"
     server = ConsoleServer(
@@ -104,7 +102,7 @@ def test_in_the_console(provider, page, gap, home, tmp_path, monkeypatch, reques
     )
     request.addfinalizer(server.close)
     request.addfinalizer(provider.closing.set)
-    user = DoubleClicker(page, gap, post_routes(server.console.mount))
+    user = DoubleClicker(page, gap, latency, post_routes(server.console.mount))
     page.goto(server.link)
     order_folds(user, server, provider)
     chat(user, server, provider, notes)
@@ -205,8 +203,8 @@ def chat(user, server, provider, notes):
     assert (len(provider.requests), provider.last.text.count("Once.")) == (asked + 2, 1)
 
 
-def test_on_a_teams_server(server, provider, page, gap):  # noqa: F811
-    user = DoubleClicker(page, gap, post_routes(server.team.mount))
+def test_on_a_teams_server(server, provider, page, gap, latency):  # noqa: F811
+    user = DoubleClicker(page, gap, latency, post_routes(server.team.mount))
     invitation = server.admin.api("POST", "/people", {"name": "Ana", "role": "admin"})["invitation"]
     page.goto(f"{server.url}/fanfold/members")
     page.get_by_label("Your key or invitation").fill(invitation)
@@ -311,6 +309,9 @@ def manage_a_fleet(user, server, provider):
     for memory in ("/memory", "/fleets/triage/memory"):
         api("PUT", memory, {"key": "old", "text": "Known."})
         tab.goto(root + memory)
+        (card := tab.get_by_label("old", exact=True)).fill("Known better.")
+        user.twice("Save", tab.locator("form", has=card))
+        assert [finding["text"] for finding in api("GET", memory)] == ["Known better."]
         tab.get_by_label("Key").fill("new")
         tab.get_by_label("Text", exact=True).fill("Found.")
         user.twice("Save", tab.locator("form", has_text="Add a finding"))

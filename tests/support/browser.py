@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import shutil
+import time
 
 import pytest
 
@@ -67,6 +68,18 @@ def page(browser):
         opened.on("request", lambda r: "//127.0.0.1:" in r.url or faults.append(r.url))
         yield opened
     assert not faults
+
+
+def click_twice(page, button, gap):
+    """Clicks one place twice, `gap` ms apart by the page's clock, however busy the machine is."""
+    box, began = button.bounding_box(), time.time()
+    point = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.clock.set_fixed_time(began)
+    page.mouse.click(*point)
+    page.clock.set_fixed_time(began + gap / 1000)
+    page.wait_for_timeout(gap)
+    page.mouse.click(*point)
+    page.clock.set_system_time(time.time())
 
 
 class ConsoleServer(contextlib.ExitStack):

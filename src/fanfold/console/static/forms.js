@@ -13,10 +13,14 @@ export function settle(milliseconds = SETTLE) {
   clearTimeout(settling);
   sessionStorage.settled = Date.now() + milliseconds;
   document.documentElement.classList.toggle("settling", milliseconds > 0);
-  if (milliseconds > 0) settling = setTimeout(settle, Math.min(milliseconds, SETTLE), 0);
+  if (milliseconds > 0) settling = setTimeout(keepSettling, milliseconds);
 }
 
-settle((sessionStorage.settled ?? 0) - Date.now());
+function keepSettling() {
+  settle(Math.min(SETTLE, (sessionStorage.settled ?? 0) - Date.now()));
+}
+
+keepSettling();
 document.addEventListener("input", () => settle(0)); // whoever types means their next click
 
 document.addEventListener("click", ({ target, detail }) => {
