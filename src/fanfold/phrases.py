@@ -25,11 +25,11 @@ def short(number: int) -> str:
     return str(number)
 
 
-def dollars(amount: float) -> str:
-    """Cents, or more digits where cents would pass for nothing."""
+def dollars(amount: float, estimated: float = 0) -> str:
+    """Cents, or more digits where cents would pass for nothing. `~` if any of it is estimated."""
     size = abs(amount)
     digits = 4 if 0.00005 <= size < 0.01 else 2
-    return f"{'-' if round(amount, digits) < 0 else ''}${size:,.{digits}f}"
+    return f"{'~' * bool(estimated)}{'-' * (round(amount, digits) < 0)}${size:,.{digits}f}"
 
 
 def ago(moment: float) -> str:

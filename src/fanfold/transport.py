@@ -13,7 +13,13 @@ from fanfold.engine import Exchange
 Send = Callable[[bytes | None], httpx2.Response]
 AsyncSend = Callable[[bytes | None], Awaitable[httpx2.Response]]
 
-_UNREACHED = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_UNREACHED = (
+    httpx2.ConnectError,
+    httpx2.ConnectTimeout,
+    httpx2.PoolTimeout,
+    httpx2.ProxyError,
+    httpx2.UnsupportedProtocol,
+)
 
 
 def send_with_retries(

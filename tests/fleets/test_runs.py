@@ -93,7 +93,9 @@ def test_the_limit_on_time(server, provider):
 
 def test_limits_on_spending(serve_fleets, provider):
     server, fields = serve_fleets(models=PRICED), {"dialect": "messages", "model": "m"}
-    provider.default = Reply(calls=SEARCH.calls, usage=Usage(100, 4_000))
+    provider.default = lambda request: Reply(
+        calls=SEARCH.calls, usage=Usage(100, min(4_000, request.json["max_tokens"]))
+    )
     server.define(**fields, limits={"dollars": 0.3})
     run = server.run()
     assert "limit of this run" in run["outcome"]

@@ -1,8 +1,13 @@
 """One person's guard: `spend_limit`, with no team."""
 
+import json
 import sqlite3
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import anthropic
 import httpx2
@@ -11,7 +16,7 @@ import pytest
 
 import fanfold
 from fanfold.archive.spending import read_balance
-from support import Conversation, Gate, Reply, error, wait_for
+from support import PATHS, Conversation, Gate, Raw, Reply, error, wait_for
 from support.replies import Usage
 
 # A token of output costs a tenth of a cent, and input is free.
@@ -88,12 +93,55 @@ def test_a_call_that_failed_costs_nothing(serve, provider, closed_url):
     assert settled(proxy) == 0
 
 
-def test_leaving_before_the_usage_comes_is_charged_in_full(serve, provider, dialect):
-    proxy = serve(spend_limit=1, **PRICED)
+def leave(conversation, after=b""):
+    with conversation.stream() as response:
+        next((chunk for chunk in response.iter_bytes() if after in chunk), None)
+    return response.status_code
+
+
+@pytest.mark.parametrize("limit", [100, None])
+def test_a_stream_that_is_left_is_booked_for_its_time(serve, provider, dialect, limit):
+    proxy, began = serve(spend_limit=limit, **PRICED), time.monotonic()
     provider.script(Reply("A long answer.", pause=Gate()))
-    with client(dialect, proxy).stream() as response:
-        next(response.iter_bytes())
-    assert settled(proxy) == pytest.approx(0.1)
+    leave(client(dialect, proxy, cap=64_000))
+    total = wait_for(lambda: (found := proxy.context.usage().total).calls and found)
+    assert 400 <= total.output <= 400 * (time.monotonic() - began + 1)
+    assert (total.calls, total.estimated, total.cost_text[:2]) == (1, 1, "~$")
+    assert total.cost == pytest.approx(total.output / 1_000)
+    assert not limit or settled(proxy) == pytest.approx(total.cost)
+
+
+def test_leaving_again_and_again_does_not_pass_the_limit(serve, provider, dialect):
+    proxy = serve(spend_limit=1, **PRICED)
+    provider.default = Reply("A long answer.", pause=Gate())
+    with ThreadPoolExecutor(4) as pool:
+        statuses = list(pool.map(lambda _: leave(client(dialect, proxy, cap=300)), range(12)))
+    assert (statuses.count(200), statuses.count(402), len(provider.requests)) == (3, 9, 3)
+    assert settled(proxy) == pytest.approx(0.9)
+
+
+def test_a_stream_is_charged_for_what_came_however_fast(serve, provider):
+    proxy = serve(spend_limit=100, **PRICED)
+    piece = {"choices": [{"index": 0, "delta": {"content": "word " * 20_000 + "LAST"}}]}
+    events = (f"data: {json.dumps(piece)}\n\n".encode(), Gate())
+    provider.script(Raw(200, events, {"content-type": "text/event-stream"}))
+    leave(client("chat", proxy, cap=30_000), after=b"LAST")
+    assert 20 <= settled(proxy) <= 30
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields"), [("chat", {}), ("responses", {"stream": True, "background": True})]
+)
+def test_a_call_that_goes_on_without_its_client_keeps_its_whole_hold(
+    serve, provider, dialect, fields
+):
+    proxy = serve(spend_limit=100, **PRICED)
+    provider.script(Reply("A long answer.", gate=(gate := Gate())))
+    talk = client(dialect, proxy, cap=64_000, **fields)
+    with closing(HTTPConnection(proxy.url.removeprefix("http://"))) as connection:
+        connection.request("POST", PATHS[dialect], json.dumps(talk.body() | fields), talk.headers)
+        wait_for(gate.reached.is_set)
+    assert settled(proxy) == pytest.approx(64)
 
 
 def test_a_retry_after_an_overflow_is_charged_once(serve, provider):

@@ -14,13 +14,13 @@ from fanfold.agent.failures import ProviderError, message_of, refused, unreachab
 from fanfold.agent.questions import Choice, Questions
 from fanfold.agent.silence import SilenceTimer
 from fanfold.concurrency import off_loop
-from fanfold.costs.accounts import Account, SpendingRefused
+from fanfold.costs.accounts import RETRY_EVERY, Account, SpendingRefused
 from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Endpoint, Json
 from fanfold.dialects.request import Request
 from fanfold.dialects.streaming import Assembler
 from fanfold.engine import Context
 from fanfold.errors import InputError, SummaryError, TurnCancelled
-from fanfold.events import Event
+from fanfold.events import Event, Notice
 from fanfold.settings import Settings, without_secrets
 from fanfold.settings.network import find_proxy
 from fanfold.transport import WatchedResponse, open_with_retries
@@ -97,14 +97,19 @@ class ModelCaller:
             raise InputError(f"{where} lists no model, so name one with --model") from None
 
     async def call(self, connection: Connection, body: Json, hooks: CallHooks) -> Assembler:
-        """Folds if need be, sends, and retries transient failures with backoff."""
-        request, delays = (
-            Request.of(body, DIALECTS[connection.dialect], connection.model),
-            iter(_BACKOFF),
-        )
+        """Folds if need be, waits for others' holds, sends, and retries transient failures."""
+        request = Request.of(body, DIALECTS[connection.dialect], connection.model)
+        delays, waiting = iter(_BACKOFF), False
         while True:
             try:
                 return await self._attempt(connection, request, hooks)
+            except SpendingRefused as refusal:
+                if not refusal.temporary:
+                    raise
+                if not waiting:
+                    hooks.on_event(Notice(f"Waiting for other calls to end, since {refusal}"))
+                waiting = True
+                await asyncio.sleep(RETRY_EVERY)
             except ProviderError as error:
                 if error.retry_after is None or (delay := next(delays, None)) is None:
                     raise
@@ -155,8 +160,8 @@ class ModelCaller:
             silence.stop()
             exchange.close()
         assert exchange.answer
-        status, said = exchange.answer[0], message_of(exchange.answer[1]).removeprefix("fanfold: ")
-        raise SummaryError(said) if status == 424 else SpendingRefused(said, status=status)
+        said = message_of(exchange.answer[1]).removeprefix("fanfold: ")
+        raise exchange.refused or SummaryError(said)
 
 
 async def _read_reply(
@@ -184,7 +189,7 @@ async def _read_reply(
         cause = f"the server's reply is not in the {connection.dialect} dialect"
         raise ProviderError(f"{cause} (see --dialect)") from error
     finally:
-        # An error without usage is no sign that the view was accepted, and is not billed.
+        # An error without usage is no sign that the view was accepted.
         unserved = stream.error and not watched.reply.usage
         await (watched.response if unserved else watched).aclose()
     if stream.error:

@@ -9,7 +9,7 @@ from fanfold.dialects.headers import Session
 from fanfold.items import Item
 
 NoteKind = Literal["pin", "unpin", "compact", "undo", "resume", "narrative", "edited", "recalled"]
-Purpose = Literal["reply", "summary"]
+Purpose = Literal["reply", "summary", "estimate"]  # the last is a reply that had no final usage
 Packed = tuple[bytes, str, bytes]  # an original as it is stored: its digest, dialect and data
 
 

@@ -1,13 +1,13 @@
 """What each account has spent, what it holds for calls under way, and its limit."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fanfold.archive.statements import lock_owners
+from fanfold.archive.statements import lock_owners, upsert
 from fanfold.archive.tables import Number, Text
 from fanfold.settings.schema import Period
 
@@ -23,15 +23,21 @@ limits = sa.Table(
     sa.Column("period", Text),
 )
 
-spent = sa.Table(
-    "spent",
-    metadata,
-    sa.Column("account", Text, primary_key=True),
-    sa.Column("day", sa.Date, primary_key=True),
-    sa.Column("amount", Number, nullable=False),
-)
 
-# The most that a call under way can cost. If its server dies, the hold stays, and counts.
+def _daily_sums(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("account", Text, primary_key=True),
+        sa.Column("day", sa.Date, primary_key=True),
+        sa.Column("amount", Number, nullable=False),
+    )
+
+
+spent = _daily_sums("spent")
+estimated = _daily_sums("spent_estimates")  # the part of it for which no usage was reported
+
+# The most that a call under way can cost.
 holds = sa.Table(
     "holds",
     metadata,
@@ -42,6 +48,29 @@ holds = sa.Table(
     sa.Index("ix_holds_account", "account"),
 )
 
+# A hold whose lease has lapsed counts as spent, at its estimate. That is decided when a balance is
+# read, so a server that was only paused can still renew the lease, or settle at the true cost.
+leases = sa.Table(
+    "hold_leases",
+    metadata,
+    sa.Column("call", Text, primary_key=True),
+    sa.Column("expires", Number, nullable=False),
+    sa.Column("estimate", Number, nullable=False),  # of its cost, if its server is dead
+)
+
+_NOW = sa.cast(sa.extract("epoch", sa.func.now()), Number)  # servers' own clocks may differ
+
+
+def _sum(table: sa.Table, amount: sa.ColumnElement[int]) -> sa.Select[Any]:
+    mine = table.c.account == sa.bindparam("account"), table.c.day >= sa.bindparam("since")
+    return sa.select(sa.func.coalesce(sa.func.sum(amount), 0)).where(*mine)
+
+
+def _sum_of_holds(live: Any, lapsed: Any) -> sa.Select[Any]:
+    amount = sa.case((leases.c.expires >= _NOW, live), else_=lapsed)
+    return _sum(holds, amount).select_from(holds.outerjoin(leases, leases.c.call == holds.c.call))
+
+
 # Every call runs these, and building one costs more than running it.
 _LIMITS = limits.select().where(limits.c.account.in_(sa.bindparam("accounts", expanding=True)))
 _HOLD = holds.insert()
@@ -50,18 +79,14 @@ _RELEASE = (
     .where(holds.c.call.in_(sa.bindparam("calls", expanding=True)))
     .returning(holds.c.account, holds.c.day, holds.c.call)
 )
-_ADD = sa.text(
-    "INSERT INTO spent (account, day, amount) VALUES (:account, :day, :amount) "
-    "ON CONFLICT (account, day) DO UPDATE SET amount = spent.amount + excluded.amount"
-).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in spent.c))
+_END_LEASES = leases.delete().where(leases.c.call.in_(sa.bindparam("calls", expanding=True)))
+_LEASE = leases.insert().values(expires=_NOW + sa.bindparam("seconds", type_=Number))
 # One statement, so that a call that settles meanwhile is in exactly one of the sums.
 _BALANCE = sa.select(
-    *(
-        sa.select(sa.func.coalesce(sa.func.sum(table.c.amount), 0))
-        .where(table.c.account == sa.bindparam("account"), table.c.day >= sa.bindparam("since"))
-        .scalar_subquery()
-        for table in (spent, holds)
-    )
+    _sum(spent, spent.c.amount).scalar_subquery(),
+    _sum(estimated, estimated.c.amount).scalar_subquery(),
+    _sum_of_holds(holds.c.amount, 0).scalar_subquery(),
+    _sum_of_holds(0, sa.func.coalesce(leases.c.estimate, holds.c.amount)).scalar_subquery(),
 )
 
 
@@ -73,6 +98,12 @@ class Limit(NamedTuple):
 class Balance(NamedTuple):
     spent: float
     held: float
+    estimated: float  # the part of `spent` for which no usage was reported
+
+
+class Charge(NamedTuple):
+    dollars: float
+    estimated: bool = False
 
 
 def set_limit(db: sa.Connection, account: str, limit: Limit | None) -> None:
@@ -89,7 +120,8 @@ def read_limits(db: sa.Connection, accounts: Sequence[str]) -> dict[str, Limit]:
 
 def read_balance(db: sa.Connection, account: str, period: Period | None) -> Balance:
     amounts = db.execute(_BALANCE, {"account": account, "since": _first_day(period)}).one()
-    return Balance(*(int(amount) / _UNITS for amount in amounts))
+    settled, guessed, held, lapsed = map(int, amounts)
+    return Balance((settled + lapsed) / _UNITS, held / _UNITS, (guessed + lapsed) / _UNITS)
 
 
 def lock(db: sa.Connection, accounts: Iterable[str]) -> None:
@@ -102,14 +134,26 @@ def hold(db: sa.Connection, call: str, accounts: Sequence[str], dollars: float) 
     db.execute(_HOLD, [{"account": account, **row} for account in accounts])
 
 
-def settle(db: sa.Connection, costs: dict[str, float]) -> None:
-    """Turn the calls' holds into what they cost. Doing it twice changes nothing."""
-    sums: Counter[tuple[str, date]] = Counter()
-    for account, day, call in db.execute(_RELEASE, {"calls": list(costs)}):
-        sums[account, day] += round(costs[call] * _UNITS)
-    ordered = sorted(sums.items())  # against deadlocks
-    if rows := [{"account": a, "day": day, "amount": amount} for (a, day), amount in ordered]:
-        db.execute(_ADD, rows)
+def lease(db: sa.Connection, estimates: Mapping[str, float], seconds: int) -> None:
+    """Keeps these calls' holds for some seconds more. After that, each counts at its estimate."""
+    db.execute(_END_LEASES, {"calls": list(estimates)})
+    rows = [{"call": call, "estimate": round(e * _UNITS)} for call, e in estimates.items()]
+    db.execute(_LEASE, [{**row, "seconds": seconds} for row in rows])
+
+
+def settle(db: sa.Connection, charges: Mapping[str, Charge]) -> None:
+    """Turns the calls' holds into what they cost. Doing it twice changes nothing."""
+    calls = {"calls": list(charges)}
+    released = db.execute(_RELEASE, calls).all()
+    db.execute(_END_LEASES, calls)
+    for table in (spent, estimated):
+        sums: Counter[tuple[str, date]] = Counter()
+        for account, day, call in released:
+            if table is spent or charges[call].estimated:
+                sums[account, day] += round(charges[call].dollars * _UNITS)
+        ordered = sorted(sums.items())  # against deadlocks
+        rows = [{"account": account, "day": day, "amount": sum} for (account, day), sum in ordered]
+        upsert(db, table, rows, adding=("amount",))
 
 
 def _today() -> date:

@@ -27,9 +27,9 @@ def save_bills(db: sa.Connection, conversation: str | None, bills: Sequence[Bill
     replies = latest_replies(db, conversation, REPLAYED) if conversation and differs else []
     calls = []
     for call, usage, prices, folded in bills:
-        is_reply = call.purpose == "reply"  # without fanfold there would have been no summary
-        instead = instead_of(call, folded, replies[-REPLAYED:]) if folded else [usage] * is_reply
+        same = [usage] * (call.purpose != "summary")  # without fanfold there would be no summary
+        instead = instead_of(call, folded, replies[-REPLAYED:]) if folded else same
         cost = sum(map(prices.cost, instead), 0.0) if prices else None
         calls.append(replace(call, baseline=sum(u.input for u in instead), baseline_cost=cost))
-        replies += calls[-1:] * is_reply
+        replies += calls[-1:] * (call.purpose == "reply")
     save_calls(db, conversation, calls)

@@ -35,6 +35,7 @@ class Totals(msgspec.Struct, frozen=True):
     output: int = 0
     unpriced: int = 0  # calls that the dollars leave out because their price is unknown
     subscription: int = 0  # and because a subscription covers them
+    estimated: int = 0  # calls that reported no final usage, and count at an upper estimate
     cost: float | None = None
     by_kind: Cost | None = None
     saved: float | None = None  # against the baseline, net of summaries and cache rewrites
@@ -47,8 +48,8 @@ class Totals(msgspec.Struct, frozen=True):
 
     @property
     def cost_text(self) -> str:
-        """Such as `$1.20`, `unknown`, `$1.20 + unknown` or `subscription`."""
-        parts = [] if self.cost is None else [dollars(self.cost)]
+        """Such as `$1.20`, `~$1.20` (partly estimated), `unknown`, or `$1.20 + subscription`."""
+        parts = [] if self.cost is None else [dollars(self.cost, self.estimated)]
         parts += ["unknown"] * bool(self.unpriced) + ["subscription"] * bool(self.subscription)
         return " + ".join(parts)
 
@@ -111,10 +112,9 @@ def report(
 def by_conversation(archive: Archive, settings: Settings, ids: Sequence[str]) -> dict[str, Totals]:
     """The totals of each of these conversations, which are given by their whole ids."""
     key = tallies.c.conversation_id
+    sums = _sums(tallies, key, tallies.c.purpose)
     with archive.reading() as db:
-        rows = [
-            row for b in batches(ids) for row in db.execute(_sums(tallies, key).where(key.in_(b)))
-        ]
+        rows = [row for batch in batches(ids) for row in db.execute(sums.where(key.in_(batch)))]
     found = _grouped(rows, lambda row: row.conversation_id)
     return {id: _total(found.get(id, ()), settings.cost_tracking) for id in ids}
 
@@ -151,6 +151,7 @@ def _total(rows: Sequence[Any], with_costs: bool) -> Totals:
         **counts,
         unpriced=sum(row.calls - row.priced for row in metered),
         subscription=sum(row.calls for row in rows if row.subscription),
+        estimated=sum(row.calls for row in priced if row.purpose == "estimate"),
         cost=cost.total if priced else None,
         by_kind=cost if priced else None,
         saved=sum(row.baseline_cost or 0 for row in priced) - cost.total if priced else None,

@@ -180,6 +180,11 @@ class Dialect(ABC):
         """Returns how many alternative replies a request asks for."""
         return max(1, count(fields, "n"))
 
+    def stops_with_client(self, fields: Fields, url: str) -> bool:
+        """Whether the provider stops writing when the connection closes, as it does a stream."""
+        path = url.partition("?")[0]
+        return fields.get("stream") is True or self.unstreamed(path) != path
+
     def cache_lifetime(self, fields: Fields, newest: Sequence[Item]) -> int:
         """Returns the seconds after which the provider's prompt cache is surely gone."""
         return HOUR

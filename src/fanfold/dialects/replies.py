@@ -1,6 +1,7 @@
 """Reads replies: a client's as it goes by, and a summariser's as a whole."""
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -32,7 +33,8 @@ class Reply:
 
     Feed it the decoded body. Until it first lets bytes go, the request can be tried again.
     With `hold`, it keeps the opening events back, in case a refusal follows them. With
-    `drop_usage`, it keeps the usage chunk from a client that did not ask for one.
+    `drop_usage`, it keeps the usage chunk from a client that did not ask for one. With `keep`, it
+    can say afterwards how much was written.
     """
 
     def __init__(
@@ -42,11 +44,13 @@ class Reply:
         content_type: str,
         hold: bool = False,
         drop_usage: bool = False,
+        keep: bool = False,
     ) -> None:
         self.id: str | None = None
         self.status = status
         self.refusal: Refusal | None = None
         self.begun = False
+        self.ended = False  # its body was read to the end
         self.provisional = False  # the usage so far is from before the output
         self.summed = False  # the usage adds up several passes over the prompt
         self._framing = FRAMINGS.get(content_type.partition(";")[0]) if status < 400 else None
@@ -57,6 +61,7 @@ class Reply:
         self._first_pass = 0
         self._unread = bytearray()
         self._held = bytearray()
+        self._kept = bytearray() if keep else None
 
     @property
     def streamed(self) -> bool:
@@ -70,6 +75,14 @@ class Reply:
         if 0 < self._first_pass < usage.input and not usage.context:
             return msgspec.structs.replace(usage, context=self._first_pass)
         return usage
+
+    def text_size(self) -> int:
+        """Returns how many bytes of text the kept events hold."""
+        size = 0
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            for text in self._dialect.assembler().feed(bytes(self._kept or b"")):
+                size += len(text.encode())
+        return size
 
     def feed(self, chunk: bytes) -> bytes:
         """Returns the bytes that may go to the client now: whole events, or nothing yet."""
@@ -95,7 +108,7 @@ class Reply:
 
     def end(self) -> bytes:
         """Returns what is left once the body has ended. After a refusal, that is all of it."""
-        rest, self._unread = bytes(self._unread), bytearray()
+        rest, self._unread, self.ended = bytes(self._unread), bytearray(), True
         if self._framing:
             rest = self._pass(self._framing, rest)
         elif self.status >= 400:
@@ -110,6 +123,8 @@ class Reply:
         return held
 
     def _pass(self, framing: Framing, events: bytes) -> bytes:
+        if self._kept is not None and len(self._kept) < MOST_HELD:
+            self._kept += events
         if not framing.readable or self._dialect.notable.search(events):
             events = b"".join(e for e in framing.split(events) if self._keeps(framing.json(e)))
         if self.begun:

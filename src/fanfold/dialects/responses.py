@@ -71,6 +71,9 @@ class Responses(RoleContentDialect):
             or self._endpoint_at(path, "/responses/compact", generates=False, billed=True)
         )
 
+    def stops_with_client(self, fields: Fields, url: str) -> bool:
+        return super().stops_with_client(fields, url) and not fields.get("background")
+
     def as_list(self, history: msgspec.Raw) -> msgspec.Raw:
         if bytes(memoryview(history)[:1]) != b'"':
             return history

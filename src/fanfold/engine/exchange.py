@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
+from fanfold.archive.records import Purpose
 from fanfold.archive.request_log import log_request, tag
 from fanfold.costs.accounts import SpendingRefused
 from fanfold.dialects import Endpoint, Json
@@ -19,11 +20,13 @@ from fanfold.dialects.refusals import Overflow, Refusal, UsageOptionRefused
 from fanfold.dialects.replies import Reply
 from fanfold.dialects.request import Request
 from fanfold.engine import records
+from fanfold.engine.charging import Charging, Outgoing
 from fanfold.engine.pipeline import Core, Pipeline, Preview
 from fanfold.engine.provider_threads import ProviderThreadSize
 from fanfold.engine.refusals import MOST_RETRIES, RefusalHandler
 from fanfold.engine.snapshot import Snapshot
 from fanfold.errors import InputError, SummaryError, TurnCancelled
+from fanfold.events import Usage
 from fanfold.folding.losses import loss_headers
 from fanfold.folding.types import Fold
 from fanfold.unfolded import is_large
@@ -46,6 +49,7 @@ class Exchange:
     def __init__(self, core: Core, endpoint: Endpoint, owner: str, upstream: Upstream) -> None:
         self.body: bytes | None = None
         self.answer: tuple[int, Json] | None = None  # set if fanfold itself has to answer
+        self.refused: SpendingRefused | None = None  # set if that answer is a limit's
         self._pipeline: Pipeline | None = None
         self._refusals: RefusalHandler | None = None
         self._core = core
@@ -59,10 +63,11 @@ class Exchange:
             None  # set while continuing a thread that fanfold saw begin
         )
         self._retries = 0
+        self._reply: Reply | None = None
+        self._estimated = False  # the latest call is booked already, at an estimate
         self._conversation_id: str | None = None
         self._cancelled = threading.Event()
-        billed = endpoint.generates or endpoint.billed
-        self._meter = core.meter(owner, upstream) if billed else None
+        self._charging = Charging(core, endpoint, owner, upstream)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -94,7 +99,7 @@ class Exchange:
 
         It never waits and never folds. If it returns False, `prepare` is still to do.
         """
-        if len(body) > SMALL or self._meter or self._core.settings.log_requests:
+        if len(body) > SMALL or self._charging.is_limited or self._core.settings.log_requests:
             return False
         self._original = body
         if self._guarded(lambda: self._takes_time(body)):
@@ -110,8 +115,8 @@ class Exchange:
     def watch(self, status: int, content_type: str) -> Reply:
         streamed = status < 400 and "json" not in content_type  # some servers name no type
         snapshot = self._snapshot
-        if self._meter and status >= 300:
-            self._meter.release()
+        if status >= 300:
+            self._charging.release()
         if self._pipeline and status < 400:
             self._pipeline.clear_status()
         # Only a view larger than any accepted so far is likely to be refused.
@@ -119,7 +124,9 @@ class Exchange:
         hold = bool(
             streamed and snapshot and may_shrink and snapshot.tokens > snapshot.model.accepted
         )
-        return Reply(self._endpoint.dialect, status, content_type, hold, self._asks_usage)
+        dialect, keep = self._endpoint.dialect, self._charging.is_limited
+        self._reply = Reply(dialect, status, content_type, hold, self._asks_usage, keep)
+        return self._reply
 
     def may_retry(self, reply: Reply) -> bool:
         """A quick test, so that a door needs a thread for `retry` only if this is true."""
@@ -132,25 +139,24 @@ class Exchange:
         self._retries += 1
         if not self._guarded(lambda: self._handle_refusal(reply)):
             return False
-        self._settle(reply)
+        self._guarded(self._settle)
+        self._guarded(lambda: self._bill(reply.usage))
         self._make_ready()
         return True
 
     def finish(self, reply: Reply) -> None:
         """Call this even if the client left: the provider bills what it has begun."""
-        self._settle(reply)
+        self._guarded(self._settle)
         self._guarded(lambda: self._finish(reply))
 
     def unreached(self) -> None:
         """No connection could be made, so the call cost nothing."""
-        if self._meter:
-            self._meter.release()
+        self._charging.release()
 
     def close(self) -> None:
         """However the exchange ends: stops any wait for a summary, and clears the status."""
         self._cancelled.set()
-        if self._meter:
-            self._meter.settle(None)
+        self._guarded(self._settle)
         if self._pipeline:
             self._pipeline.close()
 
@@ -221,26 +227,39 @@ class Exchange:
 
     def _reserve(self) -> None:
         """Not guarded: a fault here must stop the call, not let it past its limits."""
-        snapshot, dialect = self._snapshot, self._endpoint.dialect
-        if not self._meter or self.answer:
+        self._reply, self._estimated = None, False
+        if self.answer:
             return
-        body, local = self._outgoing(), bool(snapshot and snapshot.server)
-        tokens = snapshot.tokens if snapshot else None
-        if self._held:
-            tokens = self._held.tokens + len(body) // 2
+        local = bool(self._snapshot and self._snapshot.server)
         try:
-            capped = self._meter.reserve(body, dialect, self._endpoint.model, local, tokens)
-            self.body = capped or self.body
+            call = Outgoing(self._request, self._outgoing, self._prompt_size, local)
+            self.body = self._charging.begin(call) or self.body
         except SpendingRefused as refusal:
-            self.answer = refusal.status, dialect.error(f"fanfold: {refusal}", refusal.kind)
+            said = self._endpoint.dialect.error(f"fanfold: {refusal}", refusal.kind)
+            self.refused, self.answer = refusal, (refusal.status, said)
         if self._cancelled.is_set():  # the client left meanwhile, and nothing will be sent
-            self._meter.release()
+            self._charging.release()
 
-    def _settle(self, reply: Reply) -> None:
-        if self._meter and reply.refusal and not reply.usage:
-            self._meter.release()
-        elif self._meter:
-            self._meter.settle(None if reply.provisional else reply.usage)
+    def _prompt_size(self) -> int | None:
+        if self._held:
+            return self._held.tokens + len(self._outgoing()) // 2
+        return self._snapshot.tokens if self._snapshot else None
+
+    def _settle(self) -> None:
+        if estimate := self._charging.end(self._reply):
+            self._bill(estimate, "estimate")
+            self._estimated = True
+
+    def _bill(self, usage: Usage | None, purpose: Purpose = "reply") -> None:
+        if self._estimated:
+            return
+        if self._pipeline:
+            self._pipeline.bill(usage, purpose)
+        elif usage and self._request:
+            settings, model = self._core.settings, self._request.model
+            call = records.priced(settings, usage, owner=self._owner, model=model, purpose=purpose)
+            self._core.writer.add(None, call=call)
+            self._core.write_soon()
 
     def _encode(self) -> None:
         snapshot, self.body = self._snapshot, None
@@ -274,9 +293,7 @@ class Exchange:
             self._core.refuses_usage_option.add(self.upstream.base)
             self._asks_usage = False
             return True
-        if handled := self._refusals.handle(refusal):
-            pipeline.bill(reply.usage)
-        return handled
+        return self._refusals.handle(refusal)
 
     def _may_cut_silently(self) -> bool:
         """Whether the server drops what doesn't fit, where others refuse it."""
@@ -298,18 +315,13 @@ class Exchange:
             return
         due = self._held.due if self._held else 0
         if not pipeline:
-            if usage:
-                call = records.priced(
-                    self._core.settings, usage, owner=self._owner, model=request.model
-                )
-                self._core.writer.add(None, call=call)
-                self._core.write_soon()
+            self._bill(usage)
         elif isinstance(refusal := reply.refusal or self._silent_overflow(reply), Overflow):
             if reply.begun:  # too late for this request, but not for the next
                 pipeline.learn(refusal)
-            pipeline.bill(usage)
+            self._bill(usage)
         else:
-            pipeline.observe(usage, reply.summed)
+            pipeline.observe(usage, reply.summed, self._estimated)
             snapshot = pipeline.snapshot
             if request.dialect.in_thread(request.fields) and snapshot.settings.enabled:
                 due = max(snapshot.gauge.due or snapshot.window, snapshot.stalled_at)

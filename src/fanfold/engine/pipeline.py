@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fanfold.archive.database import Archive
-from fanfold.archive.records import Conversation, HistoryRecord
+from fanfold.archive.records import Conversation, HistoryRecord, Purpose
 from fanfold.dialects.refusals import Overflow
 from fanfold.dialects.request import Request
 from fanfold.engine import policy, records
@@ -308,8 +308,11 @@ class Pipeline:
 
     # After the provider has answered
 
-    def observe(self, usage: Usage | None, summed: bool = False) -> None:
-        """Notes that the view was accepted. `summed` usage adds up the provider's own passes."""
+    def observe(self, usage: Usage | None, summed: bool = False, billed: bool = False) -> None:
+        """Notes that the view was accepted. `summed` usage adds up the provider's own passes.
+
+        If the call is `billed` already, at an estimate, its usage only shows the prompt's size.
+        """
         self.clear_status()
         snapshot = self.snapshot
         if usage and summed and not usage.context:
@@ -324,7 +327,7 @@ class Pipeline:
                 report.calibrate()
         self.refresh(reported=usage.prompt if usage else 0)
         learn_accepted(self.model, self.snapshot.tokens)
-        self.bill(usage)
+        self.bill(None if billed else usage)
         self._ended = True
         self.core.summaries.reply_ended(self.snapshot, self.recorder)
         if not self.core.archive.in_memory:
@@ -345,9 +348,9 @@ class Pipeline:
         self.refresh(window=window.tokens)
         self._store_history()
 
-    def bill(self, usage: Usage | None) -> None:
+    def bill(self, usage: Usage | None, purpose: Purpose = "reply") -> None:
         self._store_history()
-        self.recorder.bill(self.snapshot, usage)
+        self.recorder.bill(self.snapshot, usage, purpose)
 
     def clear_status(self) -> None:
         """Ends the status of a summary, once the reply has begun or never will."""

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from fanfold.archive.folds import save_fold, save_note, save_recalled
-from fanfold.archive.records import HistoryRecord, ModelLimits, Note
+from fanfold.archive.records import HistoryRecord, ModelLimits, Note, Purpose
 from fanfold.engine import records
 from fanfold.engine.conversations import LiveConversation
 from fanfold.engine.lookup import UNSAVED
@@ -44,9 +44,9 @@ class Recorder:
         self._services.writer.add(self.live, record, history, model=self._model)
         self._services.write_soon()
 
-    def bill(self, snapshot: Snapshot, usage: Usage | None) -> None:
+    def bill(self, snapshot: Snapshot, usage: Usage | None, purpose: Purpose) -> None:
         """Queues the call that answered a request, and what it showed of the model."""
-        call = records.call(snapshot, usage, snapshot.request.model, "reply") if usage else None
+        call = records.call(snapshot, usage, snapshot.request.model, purpose) if usage else None
         self._services.writer.add(self.live, call=call, model=self._model)
         self._services.write_soon()
 

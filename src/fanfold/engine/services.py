@@ -95,7 +95,7 @@ class Services:
         if self._pruning:
             self._pruning.join()
         if self._spending:
-            self._spending.flush()
+            self._spending.close()
         if not self.archive.in_memory:
             self.writer.try_run(self.writer.flush)
         self.archive.close()
@@ -166,7 +166,8 @@ class Services:
             return None
         from fanfold.costs.meter import Meter
 
-        return Meter(self.limit_spending(), self.settings, owner, upstream.accounts)
+        spending = self.limit_spending()
+        return Meter(spending, self.settings, owner, upstream.accounts, upstream.single_user)
 
     # Events
 

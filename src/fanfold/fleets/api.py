@@ -107,7 +107,7 @@ async def _runs(request: ApiRequest) -> Any:
 async def _run(request: ApiRequest) -> Any:
     def read(db: sa.Connection) -> Any:
         run = runs.find(db, request.person.workspace, _id(request))
-        return msgspec.structs.asdict(run) | {"spent": runs.spent(db, run)}
+        return msgspec.structs.asdict(run) | runs.balance(db, run)._asdict()
 
     return await request.team.read(read)
 

@@ -86,14 +86,18 @@ def _fleets(request: PageRequest, db: sa.Connection, me: Person) -> web.Response
 
 def _fleet(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     fleet = catalog.find(db, me.workspace, _name(request))
+    found, [spend] = runs.newest(db, me.workspace, fleet.name), catalog.spending_of(db, [fleet])
+    if request.unchanged(stamp := _stamp(found, spend)):
+        return web.Response(status=204)
     return request.render(
         "fleet.html",
         me=me,
         fleet=fleet,
         definition=catalog.definition_of(db, fleet),
         versions=catalog.list_versions(db, fleet),
-        runs=runs.newest(db, me.workspace, fleet.name),
-        spend=catalog.spending_of(db, [fleet])[0],
+        runs=found,
+        spend=spend,
+        stamp=stamp,
         key=secrets.token_hex(8),
     )
 
@@ -151,10 +155,13 @@ def _send(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
 
 def _runs(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     found = runs.newest(db, me.workspace, skip=(skip := request.number("skip")))
-    stamp = str(hash(tuple((run.id, run.state, run.turns) for run in found)))
-    if request.unchanged(stamp):
+    if request.unchanged(stamp := _stamp(found)):
         return web.Response(status=204)
     return request.render("runs.html", runs=found, skip=skip, size=runs.PER_PAGE, stamp=stamp)
+
+
+def _stamp(listed: list[runs.Run], *more: object) -> str:
+    return str(hash((*((run.id, run.state, run.turns) for run in listed), *more)))
 
 
 def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
@@ -163,7 +170,8 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     found = _conversation(db, catalog.find(db, me.workspace, run.fleet), run)
     length, one = found.length if found else 0, request.http.match_info.get("number")
     draft = read_draft(db, found.id) if found else None
-    stamp = f"{run.state}-{run.attempt}-{run.turns}-{length}-{run.seconds:.0f}-{hash(draft)}"
+    balance = runs.balance(db, run)
+    stamp = str(hash((run.state, run.attempt, run.turns, length, int(run.seconds), draft, balance)))
     if request.unchanged(stamp):
         return web.Response(status=204)
     if one and not (re.fullmatch(r"[0-9]{1,9}", one) and 0 < int(one) <= length):
@@ -175,7 +183,7 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
         run=run,
         draft=draft,
         silence=Silent(),
-        spent=runs.spent(db, run),
+        balance=balance,
         folds=len(folds.list_folds(db, found)) if found else 0,
         messages=[show(item, at, whole=bool(one)) for at, (_, item) in enumerate(items, start)],
         page=(start, end, length),

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive.drafts import read_draft
-from fanfold.archive.spending import read_balance
+from fanfold.archive.spending import Balance, read_balance
 from fanfold.archive.statements import records, upsert
 from fanfold.fleets import catalog, queue
 from fanfold.fleets.catalog import Fleet
@@ -96,8 +96,8 @@ def newest(db: sa.Connection, workspace: str, name: str | None = None, skip: int
     return _read(db, query.order_by(runs.c.created.desc()).offset(skip).limit(PER_PAGE))
 
 
-def spent(db: sa.Connection, run: Run) -> float:
-    return read_balance(db, run.account, None).spent
+def balance(db: sa.Connection, run: Run) -> Balance:
+    return read_balance(db, run.account, None)
 
 
 def is_silent(db: sa.Connection, run: Run) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fanfold.archive import spending
-from fanfold.archive.spending import Limit
+from fanfold.archive.spending import Balance, Limit
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
 from fanfold.settings.schema import Period
@@ -24,6 +24,11 @@ class AccountBalance(msgspec.Struct, frozen=True):
     period: Period | None  # that the sums cover; without a limit, the month
     spent: float
     held: float
+    estimated: float  # the part of `spent` for which no usage was reported
+
+    @property
+    def left(self) -> float | None:
+        return None if self.limit is None else max(0, self.limit - self.spent - self.held)
 
 
 class Spend(msgspec.Struct, frozen=True):
@@ -31,6 +36,8 @@ class Spend(msgspec.Struct, frozen=True):
 
     workspace: AccountBalance | None
     people: list[AccountBalance]
+    # The workspace's balance, over its own period, by person's id, with the rest under "".
+    shares: dict[str, Balance] = {}
 
 
 class NewLimit(msgspec.Struct, forbid_unknown_fields=True):
@@ -70,9 +77,13 @@ def read_balances(
 
 
 def read_spend(db: sa.Connection, workspace: str, only: Person | None = None) -> Spend:
-    """Reads a whole workspace's balances or, with `only`, just that person's."""
+    """Reads a whole workspace's balances or, with `only`, those whose limits bind that person."""
     people = [only] if only else list_people(db, workspace)
     own = read_balances(db, {person.owner: (person.id, person.name) for person in people})
+    [whole] = read_balances(db, {workspace_account(workspace): (workspace, workspace)})
     if only:
-        return Spend(None, own)
-    return Spend(read_balances(db, {workspace_account(workspace): (workspace, workspace)})[0], own)
+        return Spend(None if whole.limit is None else whole, own)
+    shares = {p.id: spending.read_balance(db, p.owner, whole.period) for p in people}
+    parts = zip((whole.spent, whole.held, whole.estimated), *shares.values(), strict=True)
+    rest = Balance(*(max(0, round(total - sum(named), 9)) for total, *named in parts))
+    return Spend(whole, own, shares | {"": rest})

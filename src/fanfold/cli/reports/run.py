@@ -66,7 +66,7 @@ class RunSummary:
             self._collect()
             each = self._context.totals(list(self._conversations))
         sums: dict[str, Any] = {}
-        for name in ("unpriced", "subscription", "cost", "saved", "saved_tokens"):
+        for name in ("unpriced", "subscription", "estimated", "cost", "saved", "saved_tokens"):
             values = (getattr(totals, name) for totals in each.values())
             if known := [value for value in values if value is not None]:
                 sums[name] = sum(known)

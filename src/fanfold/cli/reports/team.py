@@ -51,4 +51,4 @@ def print_report(report: Report) -> None:
 def _money(standing: dict[str, Any]) -> list[str]:
     most = standing["limit"]
     limit = "none" if most is None else describe(Limit(most, standing["period"]))
-    return [dollars(standing["spent"]), limit]
+    return [dollars(standing["spent"], standing["estimated"]), limit]

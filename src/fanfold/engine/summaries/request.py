@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError, Future
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from fanfold.concurrency import BackgroundLoop, on_daemon_thread
-from fanfold.costs.accounts import SpendingRefused
+from fanfold.costs.accounts import RETRY_EVERY, SpendingRefused
 from fanfold.dialects import Dialect
 from fanfold.dialects.headers import KEY_HEADERS
 from fanfold.dialects.refusals import Overflow
@@ -43,6 +43,9 @@ from fanfold.models.windows import find_window
 from fanfold.secrets import credentials, mask, mask_known
 from fanfold.settings import without_secrets
 from fanfold.text import one_line
+
+if TYPE_CHECKING:
+    from fanfold.costs.meter import Meter
 
 T = TypeVar("T")
 
@@ -263,17 +266,18 @@ class SummaryRequest:
         return Answer(text)
 
     def _ask(self, body: bytes) -> Answer:
-        snapshot, to = self.snapshot, self.summariser
+        snapshot = self.snapshot
         if not (meter := self._services.meter(snapshot.owner, snapshot.upstream)):
             return self._send(body)
         try:
             tokens = round(count_text(body.decode()) * snapshot.model.scale)
-            body = meter.reserve(body, to.dialect, to.model, bool(self.server), tokens) or body
+            body = self._reserve(meter, body, tokens)
             if self.cancelled.is_set():
                 meter.release()
                 raise CancelledError
             answer = self._send(body, meter.release)
-            meter.settle(answer.usage)
+            if answer.usage:
+                meter.settle(answer.usage)
             return answer
         except SpendingRefused as refusal:
             raise SummaryError(str(refusal).rstrip(".")) from None
@@ -282,7 +286,20 @@ class SummaryRequest:
                 meter.release()
             raise
         finally:
-            meter.settle(None)
+            meter.estimate()
+
+    def _reserve(self, meter: "Meter", body: bytes, tokens: int) -> bytes:
+        """Holds a summary's cost. For fanfold's own agent, it waits for others' holds to clear."""
+        to, patient = self.summariser, self.snapshot.upstream.single_user
+        local = bool(self.server)
+        while True:
+            try:
+                return meter.reserve(body, to.dialect, to.model, to.url, local, tokens) or body
+            except SpendingRefused as refusal:
+                if not (patient and refusal.temporary):
+                    raise
+            if self.cancelled.wait(RETRY_EVERY):
+                raise CancelledError
 
     def _send(self, body: bytes, unbilled: Callable[[], None] = lambda: None) -> Answer:
         to = self.summariser
