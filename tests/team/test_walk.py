@@ -34,6 +34,7 @@ class Victim:
         self.parts = {
             "id": self.id,
             "number": "1",
+            "attachment": "1",
             "person": self.caller.person.id,
             "key": keys.id_of(self.caller.key),
             "rest": "nowhere",
@@ -57,7 +58,8 @@ class Victim:
         context = self.server.context
         context._core.limit_spending().flush()
         return (
-            [self.caller.api("GET", path) for path in ("/me", "/keys", "/spend")],
+            [self.caller.api("GET", path) for path in ("/me", "/keys")],
+            self.caller.api("GET", "/spend")["people"],  # an admin may limit the workspace
             context.preview(self.id, owner=self.owner).messages,
             context.events(self.id, owner=self.owner),
         )
