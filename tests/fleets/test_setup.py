@@ -1,4 +1,4 @@
-"""In Chromium: a setup chat's mistakes can be put right, and a run's page counts all its calls."""
+"""In Chromium: a setup chat's mistakes can be put right, and a run's page shows all it should."""
 
 import pytest
 from playwright.sync_api import expect
@@ -89,3 +89,14 @@ def test_a_resumed_run_counts_all_its_calls_and_gets_its_turns_afresh(server, pr
         expect(page.locator("#run")).to_contain_text(f"{calls} model calls")
         expect(page.locator("#run")).to_contain_text("limit of 2 turns")
         assert len(provider.requests) == calls
+
+
+def test_a_runs_masked_example_can_be_seen_but_not_its_event(server, provider, page):  # noqa: F811
+    server.define()
+    provider.script('Try `password = "change-me-123"`.')
+    run = server.run('Mine is password = "hunter-2-hunter".')
+    page.goto(f"{server.url}/fanfold/runs/{run['id']}")
+    expect(page.locator("#m2")).to_contain_text('password = "[credential]"')
+    press(page, "Show what is masked")
+    expect(page.locator("#m2")).to_contain_text('password = "change-me-123"')
+    assert page.goto(page.url.replace("/m2/", "/m1/")).status == 404

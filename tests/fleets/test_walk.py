@@ -56,7 +56,7 @@ def scene(serve_fleets, provider, database):
     wait_for(lambda: server.team.chats.turns[chat].task.done())
 
     routes = added_routes(server.context)
-    parts = {"fleet": "triage", "run": run["id"], "chat": chat, "number": "1"}
+    parts = {"fleet": "triage", "run": run["id"], "chat": chat, "number": "2"}
 
     def visit(caller, method, path, **other):
         url = path.format_map(parts | other) + "?key=note"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
+from aiohttp import web
 from msgspec.structs import replace
 
 from fanfold.agent.unfinished import REASONS, split_mark
@@ -28,7 +29,7 @@ _ASIDES = {"instructions": "instructions", "record": "summary", "notice": "from 
 class Block(NamedTuple):
     """One part of a message, masked and shortened for display."""
 
-    kind: str  # words, fold, unfinished, or one of those that start closed: call, result, aside
+    kind: str  # words, fold, unfinished, unmasked, or one that starts closed: call, result, aside
     text: str
     label: str = ""
     gist: str = ""
@@ -81,6 +82,14 @@ def show_with_attachments(item: Item, position: int | None, **options: Any) -> M
     linked = {one.label for one in message.attachments}
     message.blocks = [b for b in message.blocks if b.kind != "aside" or b.text not in linked]
     return message
+
+
+def show_unmasked(item: Item, position: int) -> Message:
+    """Prepares a reply's exact words, since a password in example code looks like a real one."""
+    if item.role != "assistant":
+        raise web.HTTPNotFound(text="That message is not a reply.")
+    words = "\n\n".join(part.text for part in item.parts if part.kind == "text")
+    return Message(speaker(item), [Block("unmasked", words)], position)
 
 
 def with_recalled(messages: list[Message], recalled: dict[int, str]) -> list[Message]:

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from fanfold.archive.drafts import read_draft
 from fanfold.archive.records import Conversation
 from fanfold.archive.spending import set_limit
 from fanfold.console import Link, PageRequest
-from fanfold.console.messages import show
+from fanfold.console.messages import show, show_unmasked
 from fanfold.console.pages.conversation import PER_PAGE, page_range
 from fanfold.dialects import DIALECT_NAMES
 from fanfold.fleets import catalog, memory, resources, runs, setup_records
@@ -58,6 +59,7 @@ def add_pages(team: Team) -> None:
         ("GET", "/runs", _runs),
         ("GET", "/runs/{run}", _run),
         ("GET", "/runs/{run}/m{number}", _run),
+        ("GET", "/runs/{run}/m{number}/unmasked", partial(_run, unmasked=True)),
         ("POST", "/runs/{run}/stop", _stop),
         ("POST", "/runs/{run}/resume", _resume),
     ]
@@ -164,7 +166,9 @@ def _stamp(listed: list[runs.Run], *more: object) -> str:
     return str(hash((*((run.id, run.state, run.turns) for run in listed), *more)))
 
 
-def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+def _run(
+    request: PageRequest, db: sa.Connection, me: Person, unmasked: bool = False
+) -> web.Response:
     """A page of its messages, or one of them whole."""
     run = runs.find(db, me.workspace, request.http.match_info["run"])
     found = _conversation(db, catalog.find(db, me.workspace, run.fleet), run)
@@ -178,6 +182,7 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
         raise NotFound("the run has no such message")
     start, end = (int(one) - 1, int(one)) if one else page_range(request, length)
     items = conversations.read_items(db, found, start, end) if found else []
+    shown = show_unmasked if unmasked else partial(show, whole=bool(one))
     return request.render(
         "run.html",
         run=run,
@@ -185,7 +190,7 @@ def _run(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
         silence=Silent(),
         balance=balance,
         folds=len(folds.list_folds(db, found)) if found else 0,
-        messages=[show(item, at, whole=bool(one)) for at, (_, item) in enumerate(items, start)],
+        messages=[shown(item, at) for at, (_, item) in enumerate(items, start)],
         page=(start, end, length),
         size=PER_PAGE,
         whole=bool(one),

@@ -10,7 +10,7 @@ from aiohttp import web
 from fanfold.archive.conversations import read_items
 from fanfold.archive.folds import list_recalled
 from fanfold.console import charts
-from fanfold.console.messages import show_with_attachments, with_recalled
+from fanfold.console.messages import show_unmasked, show_with_attachments, with_recalled
 from fanfold.console.site import PageRequest
 from fanfold.console.status import ConversationStatus, Divider
 from fanfold.dialects.attachments import PICTURES, attachments_of
@@ -89,13 +89,9 @@ def message(request: PageRequest) -> web.Response:
 
 
 def unmasked_reply(request: PageRequest) -> web.Response:
-    """Shows a reply's exact words, since a password in example code looks like a real one."""
     state, position = _find_message(request)
-    if (item := state.item(position)).role != "assistant":
-        raise web.HTTPNotFound(text="That message is not a reply.")
-    words = "\n\n".join(part.text for part in item.parts if part.kind == "text")
-    shown = show_with_attachments(item, position)
-    return request.render("message.html", state=state, message=shown, unmasked=words)
+    shown = show_unmasked(state.item(position), position)
+    return request.render("message.html", state=state, message=shown)
 
 
 def attachment(request: PageRequest) -> web.Response:
