@@ -15,8 +15,9 @@ class _Patterns:
             for literal, rest in rests.items()
         }
 
-    def find(self, text: str) -> list[re.Match[str]]:
-        present = filter(text.__contains__, self._patterns)
+    def find(self, text: str, within: str | None = None) -> list[re.Match[str]]:
+        """`within` is the part of the text where a literal could stand, if not all of it."""
+        present = filter((text if within is None else within).__contains__, self._patterns)
         return [match for literal in present for match in self._patterns[literal].finditer(text)]
 
 
@@ -45,7 +46,8 @@ _ISSUED = _Patterns(
     }
 )
 # Each of them has at least this many word characters, dashes and dots in a row.
-_LONG_WORD, _SHAPE = b"w" * 15, re.sub(rb"[\w.-]", b"w", bytes(range(256)))
+_LONG_WORD = re.compile(b"w" * 15 + b"w*+")
+_SHAPE = re.sub(rb"[\w.-]", b"w", bytes(range(256)))
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*+((?:[^-]|-(?!----)){16,8000}+)"
 )
@@ -133,7 +135,8 @@ def mask_known(text: str, known: Iterable[str]) -> str:
 
 def _find(text: str) -> Iterator[tuple[int, int]]:
     raw = text.encode("ascii", "replace")  # which keeps every offset, as str.lower would not
-    for match in _ISSUED.find(text) if _LONG_WORD in raw.translate(_SHAPE) else ():
+    words = [text[word.start() : word.end()] for word in _LONG_WORD.finditer(raw.translate(_SHAPE))]
+    for match in _ISSUED.find(text, " ".join(words)) if words else ():
         before = text[max(0, match.start() - 2) : match.start()]
         begins = not (before[-1:].isalnum() and before.isascii()) or before == "\\n"
         if begins and not _SLUG.fullmatch(match[0]):
