@@ -174,7 +174,7 @@ class Dialect(ABC):
 
     def reply_room(self, fields: Fields) -> int:
         """Returns the request's cap on its reply, or 0."""
-        return next(filter(None, (count(fields, field) for field in self.reply_fields)), 0)
+        return next(filter(None, [count(fields, f) for f in self.reply_fields if f in fields]), 0)
 
     def reply_count(self, fields: Fields) -> int:
         """Returns how many alternative replies a request asks for."""

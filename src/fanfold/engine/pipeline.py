@@ -130,8 +130,7 @@ class Pipeline:
         if not live.lock.acquire(blocking=False):
             return False
         try:
-            plain = not live.folds.last and policy.is_far_off(snapshot)
-            if not (plain and live.is_up_to_date(self.core.writer, snapshot.history)):
+            if not (self._is_plain() and live.is_up_to_date(self.core.writer, snapshot.history)):
                 return False
         finally:
             live.lock.release()
@@ -145,7 +144,10 @@ class Pipeline:
         request, newest = self.snapshot.request, self.snapshot.history.items[-1]
         try:
             with self.live.lock:
-                self.load_fold()
+                self._look_up()
+                if self._is_plain():
+                    return
+                self._take_up_fold()
                 if may_fold and request.dialect.mode(request.fields, newest) == "fold":
                     self.carry_out(policy.on_larger_model(self.snapshot))
                     self.carry_out(policy.on_orders(self.snapshot))
@@ -155,8 +157,19 @@ class Pipeline:
 
     def load_fold(self) -> None:
         """Takes up the conversation's fold and its waiting notes, whichever program made them."""
+        self._look_up()
+        self._take_up_fold()
+
+    def _look_up(self) -> None:
+        self.live.look_up(self.core.writer, self.snapshot.history, self.snapshot.request.dialect)
+
+    def _is_plain(self) -> bool:
+        """Whether there is no fold or note, and no fold near. Most requests then need no more."""
+        folds = self.live.folds
+        return not (folds.last or folds.notes) and policy.is_far_off(self.snapshot)
+
+    def _take_up_fold(self) -> None:
         snapshot, folds = self.snapshot, self.live.folds
-        self.live.look_up(self.core.writer, snapshot.history, snapshot.request.dialect)
         self._use(fold := folds.current)
         # With folding switched off, only what a person asked for still applies.
         if fold and not (snapshot.settings.enabled or fold.by_hand or self.snapshot.orders.compact):
@@ -169,7 +182,7 @@ class Pipeline:
 
     def look_up_notes(self) -> None:
         """Takes up notes that have come since the request was prepared."""
-        self.live.look_up(self.core.writer, self.snapshot.history, self.snapshot.request.dialect)
+        self._look_up()
         self.refresh()
 
     def _fold_and_recall(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from fanfold.archive.database import Archive
@@ -70,9 +70,9 @@ class Services:
         self.refuses_usage_option: set[str] = set()  # upstreams
         self.listeners: list[Callable[[Event], object]] = []
         self._told = LRUCache[str, bool](_MOST_CACHED)
-        self._prices: TTLCache[tuple[str, bool], tuple[object, Prices | None]]
-        self._prices = TTLCache(_MOST_CACHED, _PRICES_LAST)
-        self._lock = threading.Lock()  # for those two caches, and for making `_spending`
+        self._prices: dict[tuple[str, bool], tuple[object, Prices | None]] = {}
+        self._prices_expire = 0.0
+        self._lock = threading.Lock()  # for `_told`, and for making `_spending`
         self._spending: Spending | None = None
         self._next_prune = 0.0
         self._pruning: threading.Thread | None = None
@@ -139,12 +139,12 @@ class Services:
         return server, window
 
     def prices(self, model: str, settings: Settings, local: bool) -> Prices | None:
-        with self._lock:
-            known = self._prices.get((model, local))
+        if (now := time.monotonic()) > self._prices_expire or len(self._prices) > _MOST_CACHED:
+            self._prices, self._prices_expire = {}, now + _PRICES_LAST
+        known = self._prices.get((model, local))
         if not known or known[0] != settings.models:
             known = settings.models, find_prices(model, settings, local)
-            with self._lock:
-                self._prices[model, local] = known
+            self._prices[model, local] = known
         return known[1]
 
     def knows(self, owner: str, base: str, model: str) -> bool:
