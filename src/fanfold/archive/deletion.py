@@ -210,12 +210,13 @@ def drop_messages(db: sa.Connection, which: sa.ColumnElement[bool]) -> Sequence[
 
 
 def drop_unused_originals(db: sa.Connection, digests: Sequence[bytes]) -> None:
-    unused = originals.delete().where(
-        ~sa.exists().where(messages.c.digest == originals.c.digest),
-        ~sa.exists().where(conversations.c.envelope == originals.c.digest),
-    )
     for batch in batches(digests):
-        db.execute(unused.where(originals.c.digest.in_(batch)))
+        unused = originals.delete().where(
+            ~sa.exists().where(messages.c.digest == originals.c.digest),
+            ~sa.exists().where(conversations.c.envelope == originals.c.digest),
+            originals.c.digest.in_(batch),
+        )
+        db.execute(unused)
 
 
 def median_use(db: sa.Connection) -> float:

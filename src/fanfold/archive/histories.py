@@ -39,6 +39,7 @@ _BY_LINKS = (
     .order_by(messages.c.position.desc())
     .limit(1)
 )
+_BY_ID = sa.select(conversations.c.id).filter_by(id=sa.bindparam("id"))
 _INSERT = conversations.insert()
 _UPDATE = conversations.update().where(conversations.c.id == sa.bindparam("conversation"))
 
@@ -246,7 +247,7 @@ def _start(db: sa.Connection, history: HistoryRecord, last: sa.Row[Any] | None) 
 
 
 def _free_id(db: sa.Connection, wanted: str | None) -> str:
-    if wanted and not db.scalar(sa.select(conversations.c.id).filter_by(id=wanted)):
+    if wanted and not db.scalar(_BY_ID, {"id": wanted}):
         return wanted
     return new_conversation_id()
 
