@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fanfold.dialects import DIALECT_NAMES
+from fanfold.phrases import dollars
 from support import MODELS
 from support.browser import browser, page  # noqa: F401
 from support.chat_page import say, sign_in_link
@@ -20,6 +21,8 @@ from fanfold.agent import silence
 from fanfold.cli import main
 silence.SILENT_AFTER = 1
 if "--team" in sys.argv:
+    from fanfold.costs import spending
+    spending.LEASE = 5
     from fanfold.fleets import queue, runner, worker
     queue.POLL = runner.CHECK_EVERY = worker.HEARTBEAT_SECONDS = 0.1
 sys.exit(main())
@@ -60,6 +63,9 @@ class TerminalDoor:
         since = self.terminal.see(text).ready().text.rpartition(text)[2]
         assert "did not finish" not in since
 
+    def see_cost(self, cost, estimated):
+        self.see(f"· {dollars(cost, estimated)}")
+
 
 class ConsoleDoor:
     def __init__(self, request, flags):
@@ -99,6 +105,9 @@ class ConsoleDoor:
     def see_finished(self, text):
         expect(self.page.locator("#messages")).to_contain_text(text)
         expect(self.page.locator("#controls")).to_be_empty()
+
+    def see_cost(self, cost, estimated):
+        self.see(f" {dollars(cost, estimated)}")
 
 
 class FleetDoor(ConsoleDoor):

@@ -3,14 +3,20 @@
 Each ending checks what the person sees, what the model is told next, and what is booked.
 """
 
+import time
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
 import sqlalchemy as sa
 
 from fanfold.agent.unfinished import REASONS
 from fanfold.archive import tables
 from fanfold.archive.database import Archive
+from fanfold.archive.spending import read_balance
+from fanfold.models.prices import find_prices
+from fanfold.models.tokens import count_text
+from fanfold.settings import Settings
 from support import Call, Gate, Reply, Usage, wait_for
 
 SILENCE = "The provider has sent nothing for over a minute."
@@ -80,6 +86,7 @@ class Scene:
 
     def begin(self, name, reply):
         self.name, self.booked_before = name, len(self.booked())
+        self.began, self.asked_before = time.monotonic(), len(self.provider.requests)
         self.provider.default = Reply(f" The rest of {name}.", usage=USAGE)
         self.provider.script(reply)
         self.door.send(f"End by {name}.")
@@ -100,22 +107,52 @@ class Scene:
         assert not self.provider.invalid
 
     def check_booked(self, whole=1, cut=0):
-        """A whole call is booked as the provider counted it, and a cut one at a plausible cost."""
+        """A whole call is booked as the provider counted it, and a cut one as an estimate."""
+        wait_for(lambda: len(self.booked()) >= self.booked_before + whole + cut)
+        calls = self.booked()[self.booked_before :]
+        assert [call.purpose for call in calls] == ["estimate"] * cut + ["reply"] * whole
+        assert [(call.input, call.output) for call in calls[cut:]] == [(700, 30)] * whole
+        rates = find_prices(calls[0].model, Settings()).rates()
+        for call in calls:
+            assert call.output_cost == pytest.approx(call.output * rates.output / 1e6)
+            assert call.input_cost + call.cache_write_cost > 0
+        for call in calls[:cut]:
+            sent = count_text(self.provider.requests[self.asked_before].text)
+            assert sent / 2 < call.input < sent * 2 + 2_000
+            fastest = 3_000 if rates.output < 5 else 400  # tokens a second
+            assert fastest <= call.output <= fastest * (time.monotonic() - self.began + 3)
+        if self.door.is_fleet:
+            self.check_charged(sum(map(cost, calls)), sum(map(cost, calls[:cut])))
+        else:
+            calls = self.booked()
+            self.door.see_cost(sum(map(cost, calls)), any(c.purpose == "estimate" for c in calls))
 
-        def booked():
-            new = self.booked()[self.booked_before :]
-            return sum((call.input, call.output) == (700, 30) for call in new) == whole and new
-
-        calls = wait_for(booked)
-        assert len(calls) <= whole + cut
-        assert 0 < sum(call.input_cost + call.output_cost for call in calls) < 0.25
+    def check_charged(self, spent, estimated):
+        """A run's account is charged what its conversation shows, and holds nothing more."""
+        account = "run " + self.door.page.url.rpartition("/")[2]
+        wait_for(lambda: not self.read(lambda db: read_balance(db, account, None)).held)
+        balance = self.read(lambda db: read_balance(db, account, None))
+        assert balance.spent - balance.estimated == pytest.approx(spent - estimated)
+        if self.name == "kill":  # its hold's lease and its draft were last written at other moments
+            assert estimated / 4 < balance.estimated < estimated * 4
+        else:
+            assert balance.estimated == pytest.approx(estimated)
+        self.door.see_cost(balance.spent, balance.estimated)
 
     def booked(self):
         return self.rows(tables.calls.select().order_by("id")) if self.archive.exists() else []
 
     def rows(self, query):
+        query = sa.text(query) if isinstance(query, str) else query
+        return self.read(lambda db: db.execute(query).all())
+
+    def read(self, work):
         with closing(Archive(self.archive)) as archive, archive.reading() as db:
-            return db.execute(sa.text(query) if isinstance(query, str) else query).all()
+            return work(db)
+
+
+def cost(call):
+    return call.input_cost + call.cache_read_cost + call.cache_write_cost + call.output_cost
 
 
 def test_a_reply_that_ends_in_each_way(door, provider, home):

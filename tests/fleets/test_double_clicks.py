@@ -312,9 +312,17 @@ def manage_a_fleet(user, server, provider):
         (card := tab.get_by_label("old", exact=True)).fill("Known better.")
         user.twice("Save", tab.locator("form", has=card))
         assert [finding["text"] for finding in api("GET", memory)] == ["Known better."]
+        adding = tab.locator("form", has_text="Add a finding")
+        tab.get_by_label("Key").fill("old")
+        tab.get_by_label("Text", exact=True).fill("Known best.")
+        adding.get_by_role("button", name="Save").dblclick(delay=200)
+        expect(adding).to_contain_text("is there already")
+        assert [finding["text"] for finding in api("GET", memory)] == ["Known better."]
+        user.twice("Replace it with mine", adding)
+        assert [finding["text"] for finding in api("GET", memory)] == ["Known best."]
         tab.get_by_label("Key").fill("new")
         tab.get_by_label("Text", exact=True).fill("Found.")
-        user.twice("Save", tab.locator("form", has_text="Add a finding"))
+        user.twice("Save", adding)
         user.open("Forget", tab.locator("form", has=tab.get_by_label("new", exact=True)))
         user.twice("Forget it")
         assert [finding["key"] for finding in api("GET", memory)] == ["old"]

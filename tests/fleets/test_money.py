@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from support import Gate, Reply, Usage, wait_for
 from support.browser import browser, page  # noqa: F401
-from support.team import populate
+from support.team import populate, sign_in
 
 FASTEST = 400  # tokens a second
 PER_TOKEN = 10 / 1e6  # of gpt-4o's output
@@ -22,15 +22,6 @@ from fanfold.costs import spending
 spending.RENEW_EVERY, spending.LEASE = 0.2, 4
 sys.exit(main())
 """
-
-
-def sign_in(tab, caller, path):
-    tab.context.clear_cookies()
-    tab.goto(f"{caller.url}/fanfold/sign-in")
-    tab.locator("[name=key]").fill(caller.key)
-    tab.keyboard.press("Enter")
-    tab.get_by_role("link", name="Fleets").wait_for()
-    tab.goto(f"{caller.url}/fanfold{path}")
 
 
 def workspace(caller):

@@ -106,6 +106,7 @@ def test_roles_within_the_workspace(scene):
         text += "".join(caller.request("GET", f"/fanfold{path}").text for path in own)
         assert {t for t in (SHARED, TOOL_KEY, PRIVATE) if t in text} == {SHARED, sees} - {None}
         failed = {path: a.status_code for path, a in answers.items() if a.status_code != 200}
+        assert failed.pop("/fanfold/runs/{run}/folds/{number}") == 404  # it has none
         assert failed == ({} if name == "member" else {"/fanfold/setups/{chat}": 404})
 
     open_to_members = re.compile(r"/(memory|events|stop|resume)$")

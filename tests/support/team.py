@@ -43,6 +43,15 @@ class Caller:
         return Caller(url, self.key, self.person)
 
 
+def sign_in(tab, caller, path):
+    tab.context.clear_cookies()
+    tab.goto(f"{caller.url}/fanfold/sign-in")
+    tab.locator("[name=key]").fill(caller.key)
+    tab.keyboard.press("Enter")
+    tab.get_by_role("link", name="Members").wait_for()
+    tab.goto(f"{caller.url}/fanfold{path}")
+
+
 def populate(database, url=""):
     """Makes the workspaces, and returns a `Caller` for each of `PEOPLE`."""
     from fanfold.archive.database import Archive

@@ -13,6 +13,7 @@ from fanfold.agent.events import Silent
 from fanfold.agent.failures import ProviderError, message_of, refused, unreachable
 from fanfold.agent.questions import Choice, Questions
 from fanfold.agent.silence import SilenceTimer
+from fanfold.archive.records import Call
 from fanfold.concurrency import off_loop
 from fanfold.costs.accounts import RETRY_EVERY, Account, SpendingRefused
 from fanfold.dialects import DEFAULT_DIALECT, DIALECTS, Endpoint, Json
@@ -28,6 +29,7 @@ from fanfold.upstream import Upstream
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Estimate = Callable[[float], Call | None]  # `Exchange.estimate`
 
 _BACKOFF = (0.5, 2.0)  # seconds before each retry
 _LONGEST_BACKOFF = 30.0
@@ -51,6 +53,7 @@ async def run_to_completion(
 class CallHooks(NamedTuple):
     """What a call tells and asks its agent while it is under way."""
 
+    on_send: Callable[[Estimate], None]
     on_text: Callable[[str], None]
     on_silence: Callable[[Silent], None]
     on_event: Callable[[Event], None]  # called on a worker thread
@@ -142,6 +145,7 @@ class ModelCaller:
                 "POST", upstream.url, content=content, headers=upstream.headers
             )
             silence.restart()
+            hooks.on_send(exchange.estimate)
             return await client.send(post, stream=True)
 
         async def in_thread(*work: Any) -> Any:

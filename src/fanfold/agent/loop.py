@@ -13,7 +13,7 @@ import msgspec
 
 from fanfold.agent.calling import CallHooks, ModelCaller, run_to_completion
 from fanfold.agent.connection import Connection
-from fanfold.agent.drafts import DraftCheckpoint
+from fanfold.agent.drafts import DraftCheckpoint, book_crashed_call
 from fanfold.agent.events import (
     AgentEvent,
     Calling,
@@ -122,6 +122,8 @@ class Agent:
         self._roles = ModelRoles(self.settings, count_replies(self.history.items()))
         if draft := await off_loop(context.read, lambda db: read_draft(db, found.id)):
             self.history.recover(draft)
+            if draft.call:
+                await off_loop(book_crashed_call, context.archive, found.id, draft.call)
 
     async def send(self, text: str, *, plan: bool = False) -> TurnOutcome:
         """Runs a user's turn to its end. With `plan`, the planner answers and runs no tool."""
@@ -265,10 +267,15 @@ class Agent:
             draft.update(silent=not event.ended)
             self._emit(event)
 
+        def on_event(event: Event) -> None:
+            composer.hear(event)
+            self._emit(event)
+
         streamed = StreamedText(composer.opening, on_text)
+        hooks = CallHooks(draft.track_cost, streamed.add, on_silence, on_event, self.questions)
         async with draft.streaming():
             try:
-                stream = await self._call(composer, plan, streamed.add, on_silence)
+                stream = await self._call(composer, plan, hooks)
             except BaseException as error:
                 composer.opening = ""
                 if streamed.text.strip():
@@ -297,21 +304,9 @@ class Agent:
         self._emit(reply := Replied(text, ending))
         return reply
 
-    async def _call(
-        self,
-        composer: Composer,
-        plan: bool,
-        on_text: Callable[[str], None],
-        on_silence: Callable[[Silent], None],
-    ) -> Assembler:
+    async def _call(self, composer: Composer, plan: bool, hooks: CallHooks) -> Assembler:
         assert self.connection
-
-        def on_event(event: Event) -> None:
-            composer.hear(event)
-            self._emit(event)
-
         body = composer.seed(self._body(composer, plan))
-        hooks = CallHooks(on_text, on_silence, on_event, self.questions)
         try:
             return await self._caller.call(self.connection, body, hooks)
         except ProviderError as error:
@@ -319,7 +314,7 @@ class Agent:
                 raise
         self._without_tools.add(self._model)
         self._emit(Notice(f"{self._model} takes no tools, so it goes on without them."))
-        return await self._call(composer, plan, on_text, on_silence)
+        return await self._call(composer, plan, hooks)
 
     def _body(self, composer: Composer, plan: bool = False) -> Json:
         tools = () if composer.target.model in self._without_tools else self.tools.values()

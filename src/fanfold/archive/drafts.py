@@ -3,6 +3,8 @@
 import msgspec
 import sqlalchemy as sa
 
+from fanfold.archive.activity import save_calls
+from fanfold.archive.records import Call
 from fanfold.archive.statements import has_table, records, upsert
 from fanfold.archive.tables import Number, Text, conversations
 
@@ -21,6 +23,7 @@ drafts = sa.Table(
     sa.Column("text", Text, nullable=False),
     sa.Column("silent", sa.Boolean, nullable=False),
     sa.Column("unapproved", sa.Boolean, nullable=False),
+    sa.Column("call", Text),
 )
 
 
@@ -31,6 +34,7 @@ class Draft(msgspec.Struct, frozen=True):
     text: str = ""  # of the reply so far
     silent: bool = False  # the provider has sent nothing for a long time
     unapproved: bool = False  # the first open tool call waits for approval, so it has not run
+    call: str | None = None  # the model's call so far, as a `Call` in JSON, to book after a crash
 
 
 def save_draft(db: sa.Connection, conversation: str, draft: Draft | None) -> None:
@@ -40,6 +44,13 @@ def save_draft(db: sa.Connection, conversation: str, draft: Draft | None) -> Non
     elif db.scalar(sa.select(conversations.c.id).filter_by(id=conversation)):  # unless deleted
         row = {"conversation_id": conversation, **msgspec.structs.asdict(draft)}
         upsert(db, drafts, [row], replacing=Draft.__struct_fields__)
+
+
+def book_call(db: sa.Connection, conversation: str, call: str) -> None:
+    """Books the call that a crash left in a draft. Doing it twice changes nothing."""
+    taken = drafts.update().filter_by(conversation_id=conversation, call=call).values(call=None)
+    if db.execute(taken).rowcount:
+        save_calls(db, conversation, [msgspec.json.decode(call, type=Call)])
 
 
 def read_draft(db: sa.Connection, conversation: str) -> Draft | None:

@@ -21,15 +21,20 @@ class Bill(NamedTuple):
     prices: Prices | None
     folded: FoldedCall | None
 
+    def beside(self, instead: Sequence[Usage]) -> Call:
+        """Returns the call with what the baseline would have used in its place."""
+        cost = sum(map(self.prices.cost, instead), 0.0) if self.prices else None
+        return replace(self.call, baseline=sum(u.input for u in instead), baseline_cost=cost)
+
 
 def save_bills(db: sa.Connection, conversation: str | None, bills: Sequence[Bill]) -> None:
     differs = any(bill.folded for bill in bills)
     replies = latest_replies(db, conversation, REPLAYED) if conversation and differs else []
     calls = []
-    for call, usage, prices, folded in bills:
+    for bill in bills:
+        call, usage, _, folded = bill
         same = [usage] * (call.purpose != "summary")  # without fanfold there would be no summary
         instead = instead_of(call, folded, replies[-REPLAYED:]) if folded else same
-        cost = sum(map(prices.cost, instead), 0.0) if prices else None
-        calls.append(replace(call, baseline=sum(u.input for u in instead), baseline_cost=cost))
+        calls.append(bill.beside(instead))
         replies += calls[-1:] * (call.purpose == "reply")
     save_calls(db, conversation, calls)

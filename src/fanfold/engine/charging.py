@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from fanfold.costs.ceilings import Ceiling, prompt_ceiling
@@ -16,13 +16,15 @@ from fanfold.models.prices import find_prices
 from fanfold.upstream import Upstream
 
 
-class Outgoing(NamedTuple):
+class Outgoing(msgspec.Struct):
     """A call that is about to be sent. Its functions take time, and most calls need neither."""
 
     request: Request | None
     body: Callable[[], bytes]
     tokens: Callable[[], int | None]  # an estimate of its prompt
     local: bool
+    began: float = msgspec.field(default_factory=time.monotonic)
+    ceiling: Ceiling | None = None  # once it has been needed
 
 
 class Charging:
@@ -31,7 +33,7 @@ class Charging:
     def __init__(self, services: Services, endpoint: Endpoint, owner: str, to: Upstream) -> None:
         self._settings, self._endpoint, self._upstream = services.settings, endpoint, to
         self._meter = services.meter(owner, to) if endpoint.generates or endpoint.billed else None
-        self._open: list[tuple[Outgoing, float]] = []  # a list, since one thread alone can pop it
+        self._open: list[Outgoing] = []  # a list, since one thread alone can pop it
 
     @property
     def is_limited(self) -> bool:
@@ -43,7 +45,7 @@ class Charging:
         if self._meter:
             place = self._endpoint.dialect, self._endpoint.model, self._upstream.url
             capped = self._meter.reserve(call.body(), *place, call.local, call.tokens())
-        self._open.append((call, time.monotonic()))
+        self._open.append(call)
         return capped
 
     def release(self) -> None:
@@ -58,7 +60,7 @@ class Charging:
         if reply and reply.refusal and not usage:
             self.release()
         try:
-            call, began = self._open.pop()
+            call = self._open.pop()
         except IndexError:
             return None
         if reply and usage and not reply.provisional:
@@ -70,13 +72,20 @@ class Charging:
             most = self._meter.estimate(usage, reply.text_size() // 2 if reply else 0)
         elif reply and reply.ended and not (usage or self._upstream.single_user):
             return None  # a whole reply, from a server that reports no usage
-        if not (call.request and self._endpoint.generates) or self._upstream.subscription:
-            return None
-        if not (prices := find_prices(call.request.model, self._settings, call.local)):
-            return None
-        if not most:
-            body = call.body()
-            prompt = prompt_ceiling(call.tokens() or len(body) // 4)
-            ceiling = Ceiling.of(call.request, body, prompt, prices)
-            most = replace(ceiling, began=began).usage(0, usage)
-        return most if prices.cost(most) else None
+        return (most or ceiling.usage(0, usage)) if (ceiling := self._ceiling(call)) else None
+
+    def so_far(self, reply: Reply | None, later: float) -> Usage | None:
+        """Returns the estimate for the open call if it were cut in `later` seconds."""
+        ceiling = next(map(self._ceiling, self._open[:]), None)
+        return ceiling.usage(later, reply.usage if reply else None) if ceiling else None
+
+    def _ceiling(self, call: Outgoing) -> Ceiling | None:
+        """Returns None unless the call is paid for by the token, at a known price."""
+        request, paid = call.request, self._endpoint.generates and not self._upstream.subscription
+        if request and paid and not call.ceiling:
+            prices = find_prices(request.model, self._settings, call.local)
+            if prices and (prices.rates().input or prices.rates().output):
+                body = call.body()
+                prompt = prompt_ceiling(call.tokens() or len(body) // 4)
+                call.ceiling = replace(Ceiling.of(request, body, prompt, prices), began=call.began)
+        return call.ceiling

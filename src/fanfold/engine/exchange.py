@@ -11,9 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
-from fanfold.archive.records import Purpose
+from fanfold.archive.records import Call, Purpose
 from fanfold.archive.request_log import log_request, tag
 from fanfold.costs.accounts import SpendingRefused
+from fanfold.costs.bills import Bill
 from fanfold.dialects import Endpoint, Json
 from fanfold.dialects.headers import is_signed
 from fanfold.dialects.refusals import Overflow, Refusal, UsageOptionRefused
@@ -149,6 +150,11 @@ class Exchange:
         self._guarded(self._settle)
         self._guarded(lambda: self._finish(reply))
 
+    def estimate(self, later: float) -> Call | None:
+        """Returns what to book for the call under way if this program dies in `later` seconds."""
+        usage = self._charging.so_far(self._reply, later)
+        return self._priced(usage, "estimate")().beside([usage]) if usage else None
+
     def unreached(self) -> None:
         """No connection could be made, so the call cost nothing."""
         self._charging.release()
@@ -256,10 +262,13 @@ class Exchange:
         if self._pipeline:
             self._pipeline.bill(usage, purpose)
         elif usage and self._request:
-            settings, model = self._core.settings, self._request.model
-            call = records.priced(settings, usage, owner=self._owner, model=model, purpose=purpose)
-            self._core.writer.add(None, call=call)
+            self._core.writer.add(None, call=self._priced(usage, purpose))
             self._core.write_soon()
+
+    def _priced(self, usage: Usage, purpose: Purpose) -> Callable[[], Bill]:
+        assert self._request
+        settings, model = self._core.settings, self._request.model
+        return records.priced(settings, usage, owner=self._owner, model=model, purpose=purpose)
 
     def _encode(self) -> None:
         snapshot, self.body = self._snapshot, None

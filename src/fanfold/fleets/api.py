@@ -132,7 +132,8 @@ async def _resume(request: ApiRequest) -> Any:
 
 async def _findings(request: ApiRequest) -> Any:
     query = request.http.query.get("q", "")
-    return await request.team.read(lambda db: memory.read(db, [_memory(db, request)], query))
+    found = await request.team.read(lambda db: memory.read(db, [_memory(db, request)], query))
+    return found[: memory.HITS] if query.strip() else found
 
 
 async def _remember(request: ApiRequest) -> Any:

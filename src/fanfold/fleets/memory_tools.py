@@ -99,7 +99,10 @@ class MemoryTools:
             raise ToolError("query must be text, and not empty.")
         memories = list(self._readable.values())
         found = await self._team.read(lambda db: memory.read(db, memories, query))
-        return "\n".join(self._lines(found)) or "No finding matches."
+        lines = self._lines(found[: memory.HITS])
+        if len(found) > len(lines):
+            lines.append(f"These are the best {len(lines)} of {len(found)} matches.")
+        return "\n".join(lines) or "No finding matches."
 
     async def _forget(self, arguments: dict[str, Any]) -> str:
         target = self._target(arguments)

@@ -13,14 +13,16 @@ from aiohttp import web
 from fanfold.agent.events import Silent
 from fanfold.archive import conversations, folds
 from fanfold.archive.drafts import read_draft
-from fanfold.archive.records import Conversation
+from fanfold.archive.records import Conversation, FoldEntry
 from fanfold.archive.spending import set_limit
 from fanfold.console import Link, PageRequest
 from fanfold.console.messages import show, show_unmasked
 from fanfold.console.pages.conversation import PER_PAGE, page_range
+from fanfold.console.status import Divider
 from fanfold.dialects import DIALECT_NAMES
 from fanfold.fleets import catalog, memory, resources, runs, setup_records
 from fanfold.fleets.definition import OPTIONS, Definition, read_definition
+from fanfold.phrases import happened
 from fanfold.settings import values
 from fanfold.settings.reading import read_value
 from fanfold.team.errors import NotFound
@@ -60,6 +62,7 @@ def add_pages(team: Team) -> None:
         ("GET", "/runs/{run}", _run),
         ("GET", "/runs/{run}/m{number}", _run),
         ("GET", "/runs/{run}/m{number}/unmasked", partial(_run, unmasked=True)),
+        ("GET", "/runs/{run}/folds/{number}", _fold),
         ("POST", "/runs/{run}/stop", _stop),
         ("POST", "/runs/{run}/resume", _resume),
     ]
@@ -175,12 +178,12 @@ def _run(
     length, one = found.length if found else 0, request.http.match_info.get("number")
     draft = read_draft(db, found.id) if found else None
     balance = runs.balance(db, run)
-    stamp = str(hash((run.state, run.attempt, run.turns, length, int(run.seconds), draft, balance)))
+    made = folds.list_folds(db, found) if found else []
+    stamp = _stamp([run], run.attempt, int(run.seconds), length, len(made), draft, balance)
     if request.unchanged(stamp):
         return web.Response(status=204)
-    if one and not (re.fullmatch(r"[0-9]{1,9}", one) and 0 < int(one) <= length):
-        raise NotFound("the run has no such message")
-    start, end = (int(one) - 1, int(one)) if one else page_range(request, length)
+    start, end = (_index(one, length, "message"), int(one)) if one else page_range(request, length)
+    reaching = (at for at, entry in enumerate(made) if entry.length >= start and not one)
     items = conversations.read_items(db, found, start, end) if found else []
     shown = show_unmasked if unmasked else partial(show, whole=bool(one))
     return request.render(
@@ -189,13 +192,35 @@ def _run(
         draft=draft,
         silence=Silent(),
         balance=balance,
-        folds=len(folds.list_folds(db, found)) if found else 0,
+        folds=len(made),
+        dividers=[_divider(db, made, at) for at in reaching],
         messages=[shown(item, at) for at, (_, item) in enumerate(items, start)],
         page=(start, end, length),
         size=PER_PAGE,
         whole=bool(one),
         stamp=stamp,
     )
+
+
+def _fold(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
+    run = runs.find(db, me.workspace, request.http.match_info["run"])
+    found = _conversation(db, catalog.find(db, me.workspace, run.fleet), run)
+    made, length = (folds.list_folds(db, found), found.length) if found else ([], 0)
+    divider = _divider(db, made, _index(request.http.match_info["number"], len(made), "fold"))
+    return request.render("run_fold.html", run=run, divider=divider, total=len(made), length=length)
+
+
+def _divider(db: sa.Connection, made: list[FoldEntry], at: int) -> Divider:
+    *before, fold = (folds.read_fold(db, entry.handle) for entry in made[max(0, at - 1) : at + 1])
+    if not fold:  # pruned meanwhile
+        raise NotFound("the run has no such fold")
+    return Divider(at + 1, fold, happened(fold, before[0] if before else None))
+
+
+def _index(number: str, total: int, what: str) -> int:
+    if not (re.fullmatch(r"[0-9]{1,9}", number) and 0 < int(number) <= total):
+        raise NotFound(f"the run has no such {what}")
+    return int(number) - 1
 
 
 def _conversation(db: sa.Connection, fleet: catalog.Fleet, run: runs.Run) -> Conversation | None:
@@ -218,17 +243,22 @@ def _memory(request: PageRequest, db: sa.Connection, me: Person) -> web.Response
     name, words = request.http.match_info.get("fleet"), request.http.query.get("q", "")
     found = memory.read(db, [memory.name_of(db, me.workspace, name)], words)
     fleets = catalog.list_fleets(db, me.workspace)
-    return request.render("memory.html", name=name, words=words, findings=found, fleets=fleets)
+    shown = found[: memory.HITS] if words.strip() and "all" not in request.http.query else found
+    return request.render(
+        "memory.html", name=name, words=words, findings=shown, total=len(found), fleets=fleets
+    )
 
 
 def _edit_memory(request: PageRequest, db: sa.Connection, me: Person) -> web.Response:
     name, form = request.http.match_info.get("fleet"), request.form
     target = memory.name_of(db, me.workspace, name)
+    if "replace" not in form:
+        memory.check_unchanged(db, target, form.get("key"), form.get("seen", ""))
     if "forget" in form:
         memory.forget(db, target, form.get("key"))
     else:
         memory.save(db, target, form.get("key"), form.get("text"), me.name)
-    return request.redirect(f"/fleets/{name}/memory" if name else "/memory")
+    return web.Response(status=204)  # the page stays, with the edits in its other cards
 
 
 def _name(request: PageRequest) -> str:

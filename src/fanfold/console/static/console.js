@@ -11,8 +11,13 @@ export const parse = (html) => new DOMParser().parseFromString(html, "text/html"
 // Changes only what differs, so that focus, selection, typed text and open details survive.
 export const morph = (old, fresh) => keepingPlace(() => patch(old, fresh));
 
+// Unsaved edits must keep the version that they were made to, for the server to check.
+const isBeingEdited = (node) =>
+  node.matches?.("form[data-versioned]") &&
+  [...node.querySelectorAll("textarea")].some((area) => area.value !== area.defaultValue);
+
 function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  if (old.isEqualNode(fresh) || isBeingEdited(old)) return;
   if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
