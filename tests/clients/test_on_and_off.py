@@ -41,7 +41,7 @@ def manager(tmp_path, monkeypatch, home):
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_a_task_takes_three_folds_a_crash_and_a_recall(start, provider, manager, name):
+def test_a_task_takes_three_folds_two_crashes_and_a_recall(start, provider, manager, name):
     agent = AGENTS[name]
     task = [name, *agent.arguments, TASK]
     start(agent, *task)  # so that the files which it writes at its first start are there
@@ -56,12 +56,17 @@ def test_a_task_takes_three_folds_a_crash_and_a_recall(start, provider, manager,
         if provider.folds and not killed:  # while the agent runs a tool
             killed.append(manager.pid)
             return Reply(calls=[agent.shell("touch kill; while test -e kill; do sleep 0.1; done")])
+        if len(provider.folds) == 2 and len(killed) == 1:  # while it waits for this reply
+            killed.append(manager.pid)
+            manager.kill_service()
         return reply
 
     provider.default = answer
     with manager.killing_at(start.project / "kill"):
         start(agent, *task)
-    assert len(provider.folds) >= 3 and manager.pid != killed[0]
+    assert len(provider.folds) >= 3 and len({*killed, manager.pid}) == 3
+    folded = [bool(step.fold) for step in model.steps]
+    assert folded == sorted(folded)  # none went round fanfold
     assert all(request.status == 200 for request in provider.requests)
     assert "the password of note 0 is plum0tree" in text_of(model.steps[-1].entries[-2:])
     assert re.search(rf"{name} +on, last request", start(agent, *FANFOLD, "doctor").stdout)
@@ -85,6 +90,20 @@ def test_fanfold_run_still_works_while_it_is_on(start, provider, manager, name):
     done = start(agent, *FANFOLD, "run", "--", name, *agent.arguments, TASK)
     assert "plum0tree" in text_of(model.steps[-1].entries[-2:])
     assert re.search(r"\d+ requests, \d folds?", done.stderr)
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_a_linked_file_that_was_saved_on_windows_still_works(start, provider, home, name):
+    start.settle_in(agent := AGENTS[name])
+    (path,) = (start.user / file for file in agent.files)
+    saved = ("\ufeff" + path.read_text() + "\n").replace("\n", "\r\n").encode()
+    path.rename(real := start.user / "dotfile").write_bytes(saved)
+    path.symlink_to(real)
+    start(agent, *ON, name)
+    start(agent, name, *agent.arguments, "Hi.")
+    assert re.search(rf"{name} +on, last request", start(agent, *FANFOLD, "doctor").stdout)
+    start(agent, *OFF)
+    assert path.is_symlink() and real.read_bytes() == saved
 
 
 def test_claude_code_shows_why_a_gateways_key_was_refused(start, provider, home):

@@ -20,7 +20,7 @@ SETTINGS, CONFIG, GOOSE = ".claude/settings.json", ".codex/config.toml", ".confi
 @pytest.fixture
 def lived_in(user, write):
     """A home with dotfiles that are linked, commented, and saved on Windows."""
-    claude = '\ufeff{\r\n\t"model": "opus", // mine\r\n\t"env": {"TOKEN": "hush"}\r\n}'
+    claude = '\ufeff{\r\n\t"model": "mine",\r\n\t"env": {"TOKEN": "hush"}\r\n}'
     write("dotfiles/claude.json", claude).chmod(0o640)
     (user / ".claude").mkdir()
     (user / SETTINGS).symlink_to("../dotfiles/claude.json")
@@ -129,6 +129,7 @@ def test_nothing_changes_without_a_service_manager(user, lived_in, cli, home):
     ("name", "text", "cause"),
     [
         (SETTINGS, "{oops", "settings.json"),
+        (SETTINGS, '{\n"model": "opus" // mine\n}', "comment or a trailing comma near line 2"),
         (".claude.json", '{"mcpServers": []}', "not a table"),
         (SETTINGS, '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9/upstream-2"}}', "a fanfold"),
         (SETTINGS, "{}", "read-only"),

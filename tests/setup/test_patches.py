@@ -36,6 +36,7 @@ FILES = {
         "# mine\ntheme   = 'dark'  # why\n\n[env]  # here\n  url = 'old'   # was\n",
         'theme = "dark"\nenv.other = 1\nservers = { a = { command = "x" } }\n',
         'theme = "dark"\n[servers.a]\ncommand = """\nx"""\n\n[other]\nb = 1\n\n[servers.b]\nc = 2',
+        'servers.a.command = "x"\ntheme = "dark"\n',
         'theme = "dark"\nservers.a.command = "x"\n[[list]]\na = 1\n[other]\n[[list]]\na = 2\n',
     ],
     "yaml": [

@@ -70,6 +70,7 @@ def other_owners(db: "Connection", owner: str) -> str:
 
 def confirm(question: str) -> None:
     """Ask a question, and exit unless the answer is yes."""
+    sys.stdout.flush()  # into a pipe, what is asked about would come after the question
     print(f"{escape_controls(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     if not (answer and sys.stdin.isatty()):

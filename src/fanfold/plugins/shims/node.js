@@ -27,9 +27,11 @@ function isSecondCopy() {
 
 // It knocks first: the port of a service that can't be started stays open, and never answers.
 async function relay(fetch, url, init) {
-  const signal = AbortSignal.any([AbortSignal.timeout(20_000), init.signal].filter(Boolean));
-  await fetch(`${hookup.relay}/`, { method: "HEAD", signal });
-  return fetch(`${hookup.relay}/${`${url}`.replace("://", "/")}`, init);
+  const signal = () => AbortSignal.any([AbortSignal.timeout(20_000), init.signal].filter(Boolean));
+  const knock = () => fetch(`${hookup.relay}/`, { method: "HEAD", signal: signal() });
+  const send = () => fetch(`${hookup.relay}/${`${url}`.replace("://", "/")}`, init);
+  await knock();
+  return send().catch(() => knock().then(send)); // a service that crashed is started again
 }
 
 // Hands each finished model request to the proxy, so the client keeps its real base URL.

@@ -1,5 +1,6 @@
 """Sets Claude Code up in its user settings, which its editor extensions read too."""
 
+import json
 from pathlib import Path
 
 from fanfold.dialects import Json
@@ -16,6 +17,7 @@ from fanfold.proxy.clients.claude_policy import (
     read_state,
 )
 from fanfold.setup.changes import AddFile, AddItem, SetKey
+from fanfold.setup.files import read_file
 from fanfold.setup.plan import ClientPlan
 
 _URL = "ANTHROPIC_BASE_URL"
@@ -32,6 +34,7 @@ def plan(plan: ClientPlan) -> None:
     launch.arguments = ["--setting-sources", "user"]
     state = read_state(claude.state_file(launch))
     files = [claude.read_files(launch)[path], {"env": state.get("env")}]
+    _check_plain_json(path)
     # A variable in this shell doesn't keep them from an editor's Claude Code.
     can_be_managed = not claude.first_value(files, "env", _URL)
     policy = find_policy(launch, state) if can_be_managed else None
@@ -64,6 +67,16 @@ def plan(plan: ClientPlan) -> None:
     ]
     for name, content in claude_plugin(plan.hookup(), supplies_folds=not proxied).items():
         plan.changes.append(AddFile(folder(launch) / "skills/fanfold" / name, content))
+
+
+def _check_plain_json(path: Path) -> None:
+    try:
+        json.loads((read_file(path) or "").removeprefix("\ufeff").strip() or "{}")
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"Claude Code ignores all of {path}, which has a comment or a trailing comma "
+            f"near line {error.lineno}: take it out"
+        ) from error
 
 
 def _obstacle(plan: ClientPlan, layers: list[Json], policy: Json | None) -> str:

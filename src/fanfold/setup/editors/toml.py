@@ -13,7 +13,9 @@ def parse(text: str) -> Any:
 def put(text: str, keys: tuple[str | int, ...], value: Any) -> str:
     document = tomlkit.parse(text if text.endswith("\n") or not text else f"{text}\n")
     parent = _parent(document, keys)
-    if isinstance(parent, InlineTable) and isinstance(value, dict):
+    # Among dotted keys, a table's header would take in the keys that follow them.
+    dotted = any(key and key.is_dotted() and key.key == keys[0] for key, _ in document.body)
+    if (dotted or isinstance(parent, InlineTable)) and isinstance(value, dict):
         value, members = tomlkit.inline_table(), value
         value.update(members)
     parent[keys[-1]] = value
