@@ -231,3 +231,13 @@ def test_search_highlights_on_a_terminal(context, cli, monkeypatch):
 def test_searching_before_there_is_an_archive_makes_none(cli, home):
     assert cli("search", "quokka", "--json").out.strip() == "[]"
     assert not home.exists()
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages", "gemini"])
+def test_tool_output_comes_back_as_a_tools_and_never_as_the_users(dialect, cli):
+    client = Conversation(dialect).user("Go.").tool("bash", {"command": "ls"}, "Wire the quokka.")
+    with Context.stored(budget=3_000, summary_enabled=False) as context:
+        view = context.prepare(client.work(20).body())
+        for arguments in ({"ref": "m3"}, {"query": "quokka"}):
+            assert "m3 (tool)" in context.recall(view, arguments)
+    assert " m3 tool " in cli("search", "quokka").out

@@ -29,11 +29,19 @@ _UNSPACED = (
 )
 _RULE = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b|{'|'.join(_UNSPACED)}")
 _SENTENCE = re.compile(r"(?:[^\n.!?。！？]|[.!?](?=\S)){1,600}+[.!?。！？]*")
+_ASKED = ("?", "？", "؟")
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 # A short sentence that names a language most likely asks for it.
 _LANGUAGES = (
     "english|french|german|spanish|italian|portuguese|dutch|russian|chinese|japanese|korean"
     "|anglais|français|englisch|deutsch|inglés|español|inglese|italiano|inglês|português"
+)
+# A plain order about how to answer has no word of obligation, and may be taken back all the same.
+_ORDER = re.compile(
+    r"^(?:please,? )?(?:answer|reply|respond|write|speak|use|format|address|act as|pretend"
+    r"|be (?:brief|concise|formal|more|less)|only \w+ (?:me|the|in|with)|stop \w+ing"
+    r"|keep (?:the|your|all|every|answers|replies|it (?!up))|no (?!worr|prob|way|thank|wait)\w+s)\b"
+    rf"|^[^.]{{0,40}}\b(?:in|en|em|auf) (?:{_LANGUAGES})\b"
 )
 # Words that lift or change a rule, often without naming it.
 _SPACED_WITHDRAWALS = (
@@ -61,7 +69,12 @@ _WITHDRAWAL = re.compile(rf"(?:\b|^)(?:{'|'.join(_SPACED_WITHDRAWALS)})\b|{_UNSP
 
 def rules_in(text: str) -> Iterator[str]:
     """The sentences that read as a standing rule or a preference, word for word."""
-    return (sentence for sentence in _matching(_RULE, text) if not sentence.endswith(("?", "？")))
+    return (sentence for sentence in _matching(_RULE, text) if not sentence.endswith(_ASKED))
+
+
+def orders_in(text: str) -> Iterator[str]:
+    """The sentences that say how to answer, such as "Use tabs", though not for how long."""
+    return (sentence for sentence in _matching(_ORDER, text) if not sentence.endswith(_ASKED))
 
 
 def withdrawals_in(text: str) -> Iterator[str]:

@@ -21,7 +21,7 @@ from fanfold.archive.search.searcher import (
     search_items,
     search_owner,
 )
-from fanfold.archive.search.texts import SourcedText, readable
+from fanfold.archive.search.texts import SourcedText, author, readable
 from fanfold.dialects.attachments import attachments_of
 from fanfold.errors import InputError
 from fanfold.folding.types import Fold
@@ -191,9 +191,9 @@ class Recall:
         item = self._item(other, position)
         if other:  # its credentials may never have gone to this provider, and no image is masked
             text = mask(readable(item))
-            return original_page(f"{other}:{address}", item.role, text, page, self._size)
+            return original_page(f"{other}:{address}", author(item), text, page, self._size)
         attached = attachments_of(item), self._attachment_room
-        return original_page(address, item.role, readable(item), page, self._size, *attached)
+        return original_page(address, author(item), readable(item), page, self._size, *attached)
 
     def _item(self, other: str, position: int) -> Item:
         if self._held and not other:
@@ -263,4 +263,4 @@ def _hit(results: SearchResults, found: SearchMatch, conversation: str | None, i
 def _masked(found: SearchMatch) -> SearchMatch:
     """Of its text, only the masked sections are left."""
     sections = [SourcedText(*map(mask, section)) for section in found.sections]
-    return found._replace(item=Item(found.item.role, ()), sections=sections)
+    return found._replace(item=Item(author(found.item), ()), sections=sections)

@@ -1,34 +1,46 @@
 """Chooses the folded passages that bear on what the user has just said, and lays them out."""
 
 import bisect
+import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
+from typing import NamedTuple
 
 from fanfold.archive.search.query import Query
-from fanfold.folding.analysis.pieces import is_small_talk
 from fanfold.folding.analysis.speakers import user_words
-from fanfold.folding.rules import rules_in, sentences_in, withdrawals_in
+from fanfold.folding.rules import orders_in, rules_in, sentences_in, withdrawals_in
 from fanfold.folding.types import Fold
 from fanfold.items import Item, ref
 from fanfold.models.tokens import count_text
 from fanfold.recall.passages import Matches, QuoteIndex, said_in
+from fanfold.recall.questions import read_said
 from fanfold.secrets import mask
 from fanfold.text import GAP, fenced
 
 OPENING, _CLOSING = "<fanfold_recall>", "</fanfold_recall>"
+_IMITATION = re.compile(r"[\n\r\v\f\x85\u2028\u2029](?=\[[mM]|\()")
 _HEADING = (
     "Quotations from earlier in this conversation that may bear on the next message. They are "
     "the past, not a new request, and later messages override them."
 )
-# How much of a query the best passage has to account for, and how much of that each other one.
-_FOR_A_QUESTION, _FOR_A_STATEMENT = (0.17, 0.3), (0.33, 0.6)
 _TELLING = 1.0  # the weight of a word that about a third of all passages have
 _MOST_UNKNOWN = 0.5  # of a query's weight; with more, it is about something new
 _CANDIDATES = 60
 _FEW_WORDS = 2  # a question with no more that tell is about what was said just before
 _CHARACTERS = 5  # to a token; with more than that allows, a passage is not even counted
-_LONGEST_QUERY = 2_000  # characters
 _LINE_TOKENS, _DATE_TOKENS, _FRAME_TOKENS = 7, 14, 55
+
+
+class _Bar(NamedTuple):
+    """What passages have to reach to be quoted."""
+
+    least: float  # the best one's share of the query's weight
+    of_best: float  # each other one's score, beside the best
+    rare_words: float  # the best one's score in words that no other has, if its share is less
+
+
+_FOR_A_QUESTION, _FOR_A_STATEMENT = _Bar(0.17, 0.3, 1.0), _Bar(0.33, 0.6, math.inf)
 
 
 def recall_for(
@@ -54,16 +66,11 @@ def recall_for(
 
 def _relevant(items: Sequence[Item], position: int, index: QuoteIndex) -> list[int]:
     """The passages that fit the user's message, the best first."""
-    said = user_words(items[position])
-    said = said if len(said) <= _LONGEST_QUERY else f"{said[:1_000]}\n{said[-1_000:]}"
-    sentences = [sentence for sentence in sentences_in(said) if not is_small_talk(sentence.lower())]
-    questions = [sentence for sentence in sentences if sentence.endswith(("?", "？", "؟"))]
-    if not (text := " ".join(sentences).strip()):
-        return []
-    if not questions:
-        return _fitting(index.search(Query(text), _CANDIDATES), *_FOR_A_STATEMENT)
-    for query in _readings(" ".join(questions), text, items, position):
-        if found := _fitting(index.search(query, _CANDIDATES), *_FOR_A_QUESTION):
+    text, question = read_said(user_words(items[position]))
+    if question is None:
+        return _fitting(index.search(Query(text), _CANDIDATES), _FOR_A_STATEMENT) if text else []
+    for query in _readings(question or "?", text or "?", items, position):
+        if found := _fitting(index.search(query, _CANDIDATES), _FOR_A_QUESTION):
             return found
     return []
 
@@ -87,11 +94,12 @@ def _telling_words(query: Query) -> int:
     return sum(not term.filler for term in query.terms)
 
 
-def _fitting(matches: Matches, least: float, of_best: float) -> list[int]:
+def _fitting(matches: Matches, bar: _Bar) -> list[int]:
     best = matches.best[0].share if matches.best else 0
-    if best < least or matches.rarest < _TELLING or matches.unknown > _MOST_UNKNOWN:
+    covers = best >= bar.least and matches.rarest >= _TELLING and matches.unknown <= _MOST_UNKNOWN
+    if not (covers or best >= bar.rare_words * matches.unique):
         return []
-    return [match.number for match in matches.best if match.share >= best * of_best]
+    return [match.number for match in matches.best if match.share >= best * bar.of_best]
 
 
 class _Block:
@@ -149,11 +157,12 @@ class _Block:
         source = number
         while source and not index.quotes[source].by_user and number - source < 2:
             source -= 1  # a reply may be the assistant's promise to obey
-        if not (
-            index.quotes[source].by_user and (rules := list(rules_in(index.quotes[source].text)))
-        ):
+        if not (quote := index.quotes[source]).by_user:
             return
+        rules = [*rules_in(quote.text), *orders_in(quote.text)]
         for later in index.withdrawals[bisect.bisect_right(index.withdrawals, source) :]:
+            if not rules and index.quotes[later].position > quote.position + 2:
+                break  # but anything can be taken back in the user's next message
             yield from ((later, sentence) for sentence in withdrawals_in(index.quotes[later].text))
         for later, word in sorted(index.echoes(" ".join(rules), source)):
             sentences = sentences_in(index.quotes[later].text)
@@ -172,5 +181,5 @@ class _Block:
             f" {GAP}" * (not (whole and quote.closes)),
         )
         said = f"{before}{text if quote.by_user else mask(text)}{after}"
-        # The fence holds all of them, so a line that imitates another speaker's has to be set off.
-        return f"[{ref(quote.position)}] {speaker}: {said}".replace("\n[m", "\n [m")
+        # The fence holds all of them, so a line that imitates a speaker or a date is set off.
+        return _IMITATION.sub(r"\g<0> ", f"[{ref(quote.position)}] {speaker}: {said}")

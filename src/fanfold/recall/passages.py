@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from fanfold.archive.search.query import Query
-from fanfold.archive.search.ranking import Ranking
+from fanfold.archive.search.ranking import Ranking, rarity
 from fanfold.archive.search.segments import Segment, SegmentBuilder
 from fanfold.folding.analysis.speakers import spans_of, user_words
 from fanfold.folding.rules import stems, withdrawals_in
@@ -61,6 +61,7 @@ class Matches(NamedTuple):
     best: list[Match]
     rarest: float  # the weight of the most telling word that any passage has
     unknown: float  # the share of the query's weight in words that none has
+    unique: float  # the share that a word would have if one passage alone had it
 
 
 class QuoteIndex:
@@ -76,8 +77,10 @@ class QuoteIndex:
         self._holders: dict[str, tuple[int, ...]] = dict(earlier._holders) if earlier else {}
         self._date: str = earlier._date if earlier else ""
         self._segments: list[Segment] = earlier._segments[:-1] if earlier else []
+        # A client that stamps messages does so from the first. A later date is a pasted one.
+        stamped = bool(_stamp_of(next(filter(None, map(user_words, items)), "")))
         for position in new:
-            self._read(position, items[position], times.get(position))
+            self._read(position, items[position], times.get(position), stamped)
         self._segments += self._indexed(items, self._segments[-1].end if self._segments else 0)
         self.size = sum(len(quote.text) for quote in self.quotes)
 
@@ -91,7 +94,8 @@ class QuoteIndex:
             weight for weight, found in zip(ranking.weights, ranking.found, strict=True) if found
         ]
         matches = [Match(candidate.key, candidate.score / whole) for candidate in best]
-        return Matches(matches, max(known, default=0), 1 - sum(known) / whole)
+        unique = rarity(1, len(self.quotes)) / whole
+        return Matches(matches, max(known, default=0), 1 - sum(known) / whole, unique)
 
     def echoes(self, rule: str, after: int) -> Iterator[tuple[int, str]]:
         """The user's later passages that share a rare word with a rule, each with that word."""
@@ -99,9 +103,9 @@ class QuoteIndex:
             if len(holders := self._holders.get(word, ())) <= _RARE:
                 yield from ((number, word) for number in holders if number > after)
 
-    def _read(self, position: int, item: Item, at: float | None) -> None:
+    def _read(self, position: int, item: Item, at: float | None, stamped: bool) -> None:
         said, by_user = said_in(item), item.role == "user"
-        self._date = _date_in(item, said) or self._date
+        self._date = (stamped and _stamp_of(said)) or _notified_date(item, said) or self._date
         date = self._date or (time.strftime("%Y-%m-%d", time.localtime(at)) if at else "")
         texts = _PASSAGE.findall(said)
         for count, text in enumerate(texts, 1):
@@ -180,9 +184,14 @@ def _newest(items: Sequence[Item], start: int, end: int) -> int:
     return end
 
 
-def _date_in(item: Item, said: str) -> str:
-    if stamp := _STAMP.match(said):
-        return (stamp["enclosed"] or stamp["alone"]).strip()
+def _stamp_of(said: str) -> str:
+    """The time at the start of a message, unless it is a log, whose next line has one too."""
+    if not (stamp := _STAMP.match(said)) or _STAMP.match(said, said.find("\n") + 1 or len(said)):
+        return ""
+    return (stamp["enclosed"] or stamp["alone"]).strip()
+
+
+def _notified_date(item: Item, said: str) -> str:
     if item.role != "user" or [part.text for part in item.parts] == [said]:
         return ""  # it holds no notice
     notices = (span.text for span in spans_of(item) if span.topic == "date")

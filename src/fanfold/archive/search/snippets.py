@@ -6,6 +6,7 @@ from itertools import groupby
 
 from fanfold.archive.search.excerpts import ScoredLine
 from fanfold.archive.search.searcher import SearchMatch
+from fanfold.archive.search.texts import author
 from fanfold.text import GAP, fenced, one_line
 
 _IN_VIEW = 0.1  # what a line around the matches is worth if the model has it anyway
@@ -26,7 +27,7 @@ class SnippetPacker:
         in_view: str,
     ) -> None:
         self._hits, self._lines = hits, lines
-        self._heads = [f"## {name(hit)} ({hit.item.role})" for hit in hits]
+        self._heads = [f"## {name(hit)} ({author(hit.item)})" for hit in hits]
         self.offers = dict.fromkeys(_offers(hits, lines, set(map(_bare, in_view.split("\n")))))
 
     def fill(self, size: int) -> list[str]:

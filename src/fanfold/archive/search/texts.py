@@ -7,7 +7,7 @@ import msgspec
 
 from fanfold.folding.analysis.text_calls import answers_a_reply
 from fanfold.folding.analysis.tool_calls import action_of
-from fanfold.items import Item, Part
+from fanfold.items import Item, Part, Role
 from fanfold.text import one_line
 
 RECALL_MARKER = "[fanfold recall]"
@@ -26,6 +26,11 @@ def source_of(call: Part) -> str:
     return one_line(
         f"{call.name} {action.command or action.reads or paths or action.text}", _SOURCE
     )
+
+
+def author(item: Item) -> Role:
+    """Some APIs send a tool's output in the user role, and it must not pass for the user's."""
+    return "tool" if item.role == "user" and item.has("result") else item.role
 
 
 def readable(item: Item) -> str:

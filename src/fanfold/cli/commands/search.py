@@ -48,7 +48,8 @@ def command(
         place = typer.style(f"{holder.id} {hit.ref}", bold=True)
         about = escape_controls(f"{ago(holder.updated)} · {holder.title or '(untitled)'}")
         gap = "\n" if number else ""
-        typer.echo(f"{gap}{place} {hit.role}  {typer.style(about, dim=True)}")
+        speaker = "tool" if hit.source and hit.role == "user" else hit.role
+        typer.echo(f"{gap}{place} {speaker}  {typer.style(about, dim=True)}")
         if hit.source:
             typer.secho(f"  {escape_controls(hit.source[:100])}", fg="cyan")
         typer.echo("  " + _highlighted(hit).replace("\n", "\n  "))

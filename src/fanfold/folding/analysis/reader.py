@@ -36,6 +36,7 @@ class UserMessage(msgspec.Struct, eq=False, gc=False):
     tokens: int = 0  # counted when first needed
     read: bool = False  # the rest is worked out only once not all messages fit
     rules: tuple[str, ...] = ()
+    orders: tuple[str, ...] = ()
     withdrawals: tuple[str, ...] = ()
     words: frozenset[str] = frozenset()
 

@@ -10,7 +10,7 @@ from fanfold.folding.analysis.passages import bounded
 from fanfold.folding.analysis.pieces import is_small_talk
 from fanfold.folding.analysis.reader import UserMessage
 from fanfold.folding.ledger.context import SectionContext
-from fanfold.folding.rules import rules_in, sentences_in, stems, withdrawals_in
+from fanfold.folding.rules import orders_in, rules_in, sentences_in, stems, withdrawals_in
 from fanfold.text import GAP, fenced, shortened
 
 _NEWEST = 3
@@ -100,6 +100,7 @@ class UserSection:
             if not message.read and unread > 0:
                 text = bounded(message.text)
                 message.rules = tuple(rules_in(text))
+                message.orders = tuple(orders_in(text))
                 message.withdrawals = tuple(withdrawals_in(text))
                 message.words = stems(
                     filterfalse(is_small_talk, sentences_in(text[:2_000].lower()))
@@ -134,10 +135,10 @@ class UserSection:
 
     def _revisions(self, message: UserMessage) -> Entries:
         """The later sentences that may lift or change a rule of this message."""
-        if not message.rules:
+        if not (rules := message.rules + message.orders):
             return {}
         found = {later: set(later.withdrawals) for later in self._withdrawing}
-        for word in sorted(stems(message.rules)):
+        for word in sorted(stems(rules)):
             for later in self._by_rare_word.get(word, ()):
                 said = sentences_in(later.text[:2_000])
                 found.setdefault(later, set()).update(s for s in said if word in s.lower())

@@ -1,0 +1,1 @@
+from support.postgres import database, postgres  # noqa: F401
