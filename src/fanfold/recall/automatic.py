@@ -37,7 +37,7 @@ class _Bar(NamedTuple):
 
     least: float  # the best one's share of the query's weight
     of_best: float  # each other one's score, beside the best
-    rare_words: float  # the best one's score in words that no other has, if its share is less
+    rare_words: float  # or failing that, a passage's score, counted in words that no other has
 
 
 _FOR_A_QUESTION, _FOR_A_STATEMENT = _Bar(0.17, 0.3, 1.0), _Bar(0.33, 0.6, math.inf)
@@ -97,9 +97,9 @@ def _telling_words(query: Query) -> int:
 def _fitting(matches: Matches, bar: _Bar) -> list[int]:
     best = matches.best[0].share if matches.best else 0
     covers = best >= bar.least and matches.rarest >= _TELLING and matches.unknown <= _MOST_UNKNOWN
-    if not (covers or best >= bar.rare_words * matches.unique):
-        return []
-    return [match.number for match in matches.best if match.share >= best * bar.of_best]
+    # Among many new words, rare ones that stand together in a passage are still no accident.
+    least = best * bar.of_best if covers else bar.rare_words * matches.unique
+    return [match.number for match in matches.best if match.share >= least]
 
 
 class _Block:
