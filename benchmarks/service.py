@@ -71,8 +71,11 @@ def main():
                 began = time.monotonic()
                 service.process.wait()
                 print(f"idle for {time.monotonic() - began:.0f} s: no process, 0 MB")
-                service = start(listener, home)
+                before, service = os.times(), start(listener, home)
                 print(f"its next request: {send(url, long):.2f} s, against {warm:.2f} s")
+                service.stop()
+                spent = sum(os.times()[2:4]) - sum(before[2:4])
+                print(f"processor time to start, answer it and end: {spent:.1f} s")
             finally:
                 service.stop()
 

@@ -275,6 +275,29 @@ def test_doctor_names_each_problem_and_its_cure(on, manager, cli, user, write, t
     assert cli("doctor").status == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("on/launcher", None),
+        ("on/record.json", None),
+        ("on/record.json", "{"),
+        ("~/.config/systemd/user/fanfold-on-move.service", None),
+        ("~/.claude/skills/fanfold/hooks/hooks.json", None),
+        (f"~/{SETTINGS}", "{}"),
+    ],
+)
+def test_doctors_cure_works(on, cli, write, home, name, damage):
+    write(SETTINGS, "{}")
+    on()
+    path = home / os.path.expanduser(name)
+    path.write_text(damage) if damage else path.unlink()
+    status, out, _ = cli("doctor")
+    assert status == 1
+    for command in re.findall(r"`(?:fanfold )?(o[nf]+\b.*?)`", re.search("Problem: .*", out)[0]):
+        assert cli(*command.split(), "--yes").status == 0
+    assert cli("doctor").status == 0 and post()[0] == 200
+
+
 def test_off_lists_the_sessions_that_have_outgrown_their_window(
     on, cli, write, home, manager, monkeypatch
 ):
