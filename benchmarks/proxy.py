@@ -4,9 +4,8 @@
 
 A peer is another proxy to time in the same run. Its command has {port} and {upstream} in it.
 
-A message takes about 400 bytes in the archive besides its text, so `archive` depends on their
-length. Memory grows until the proxy holds 1,000 conversations or about 100 MB of history. Then the
-one idle longest makes way, and its next request is read afresh.
+Memory grows until the proxy holds 1,000 conversations or about 100 MB of history. Then the one idle
+longest makes way, and its next request is read afresh.
 """
 
 import argparse

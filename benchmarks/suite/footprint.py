@@ -51,5 +51,6 @@ async def archive_ratio(client, server, count, turns, chatty):
     while server.stored(_BEHIND):
         await asyncio.sleep(0.2)
     server.stop()
-    size = sum(file.stat().st_size for file in server.home.glob("archive.db*"))
+    server.stored("PRAGMA wal_checkpoint(TRUNCATE)")  # the log is scratch space of a fixed size
+    size = (server.home / "archive.db").stat().st_size
     return size / sum(len(text.encode()) for text in texts)
