@@ -25,7 +25,7 @@ def test_a_server_that_exits_is_started_again_for_the_next_call(tmp_path):
 
     async def run():
         async with mcp_tools([("shop", shop)], notices.append) as tools:
-            process = next(tool for tool in tools if tool.name == "shop__process").call
+            process = next(tool for tool in tools if tool.name == "shop__process").run
             os.kill(first := int(await process({})), signal.SIGKILL)
             await gone(first)
             (second,) = set(await asyncio.gather(process({}), process({})))
