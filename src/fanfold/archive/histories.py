@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from fanfold.archive.compression import compress
 from fanfold.archive.deletion import drop_messages, drop_unused_originals
-from fanfold.archive.identities import ends_with, save_identity
+from fanfold.archive.identities import ends_with, identities, save_identity
 from fanfold.archive.records import HistoryRecord, Packed
 from fanfold.archive.rewriting import detach_messages, drop_index
-from fanfold.archive.statements import batches, insert_plain, lock_owners, more_cache
+from fanfold.archive.statements import batches, has_table, insert_plain, lock_owners, more_cache
 from fanfold.archive.tables import conversations, messages
 from fanfold.dialects.headers import Session
 from fanfold.items import Item
@@ -131,6 +131,8 @@ def stored_length(db: sa.Connection, links: Sequence[bytes]) -> int:
 
 def find_times(db: sa.Connection, links: Sequence[bytes]) -> dict[int, int]:
     """When the messages with these links were said, by their positions, as far as is known."""
+    if not has_table(db, identities):  # the same migration adds the column
+        return {}
     known = sa.select(messages.c.position, messages.c.at).where(messages.c.at.is_not(None))
     found = (db.execute(known.where(messages.c.link.in_(some))) for some in batches(links))
     return {position: at for rows in found for position, at in rows}
