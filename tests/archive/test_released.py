@@ -12,7 +12,7 @@ import sqlalchemy as sa
 import fanfold
 from fanfold.fleets import add_fleets
 from fanfold.team.server import serving_team
-from support import PATHS
+from support import PATHS, Conversation
 from support.doors import on_thread
 from support.team import PROVIDER_KEY, Caller
 from support.wire import after_instructions, entries
@@ -20,6 +20,11 @@ from support.wire import after_instructions, entries
 
 def released(name):
     return gzip.decompress((Path(__file__).with_name("released") / name).read_bytes())
+
+
+def as_cached(request):
+    """A provider's cache sees values and their order, but not the spaces between them."""
+    return json.loads(request, object_pairs_hook=list)
 
 
 def test_an_archive_of_version_1_opens_whole(tmp_path):
@@ -42,6 +47,40 @@ def test_an_archive_of_version_1_opens_whole(tmp_path):
         assert context.usage().total.calls == 52
         assert "Decimal" in context.search("Decimal")[0].text
         assert "Amounts are in euros." in context.preview(main.id).fold.text
+
+
+@pytest.fixture
+def version_2(home):
+    """An archive with a folded chat that has a pin and a recall, and a reply cut by a crash."""
+    home.mkdir()
+    (home / "archive.db").write_bytes(released("version-2.db.gz"))
+    return home / "archive.db"
+
+
+def test_an_archive_of_version_2_opens_whole(version_2):
+    with fanfold.Context(archive=version_2) as context:
+        crashed, chat = context.conversations()
+        assert (crashed.length, chat.length) == (3, 63)
+        last = json.loads(bytes(context.history(chat.id).entries[-1]))
+        assert last == {"role": "user", "content": "Where is the spare key to the boathouse?"}
+        assert [fold.number for fold in context.folds(chat.id)] == [1, 2, 3]
+        assert context.usage().total.calls == 19
+        assert context.search("flowerpot")[0].ref == "m4"
+        assert "Answer in Dutch." in context.preview(chat.id).fold.text
+
+
+def test_its_chat_goes_on_with_the_same_prompt(version_2, serve, provider):
+    exchange = json.loads(released("version-2.json.gz"))
+    client = Conversation("chat", serve(context_limit=4_000, summary={"enabled": False}).url)
+    client.body = lambda: exchange["received"]
+    client.send()
+    assert as_cached(provider.last.raw) == as_cached(exchange["sent"])
+
+
+def test_its_crashed_reply_is_kept(version_2, cli_process, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-fake")
+    cli_process("chat", "--resume", "--prompt", "Go on.", "--upstream", provider.url)
+    assert "Figs come first" in provider.last.text
 
 
 @pytest.fixture
@@ -80,7 +119,9 @@ def test_a_teams_archive_opens_whole(team, migrated):
         context.prepare([{"role": "user", "content": "Hello"}], owner="someone else")
         context.conversations(owner="someone else")
     assert team.admin.api("GET", "/people") == team.people
-    assert team.fleet.items() <= team.admin.api("GET", "/fleets/triage").items()
+    fleet = team.admin.api("GET", "/fleets/triage")
+    assert team.fleet.pop("spend").items() <= fleet["spend"].items()
+    assert team.fleet.items() <= fleet.items()
     assert "50" in json.dumps(team.member.api("GET", "/spend"))
     assert [found.id for found in context.conversations(owner=owner)] == list(team.conversations)
     for id, then in team.conversations.items():
@@ -93,12 +134,12 @@ def test_a_teams_archive_opens_whole(team, migrated):
     assert format_of(context) == (2 if migrated else 1)
 
 
-def test_its_conversations_go_on_with_the_same_bytes_and_their_pins(team, provider):
+def test_its_conversations_go_on_with_the_same_prompt_and_their_pins(team, provider):
     for dialect, exchange in team.next.items():
         response = team.member.request(
             "POST", PATHS[dialect], content=json.dumps(exchange["received"])
         )
-        assert response.is_success and provider.last.raw.decode() == exchange["sent"]
+        assert response.is_success and as_cached(provider.last.raw) == as_cached(exchange["sent"])
         client = team.member.conversation(dialect)
         client.history = after_instructions(entries(dialect, exchange["received"]))
         client.assistant("Done.").user("Read on.").loop(provider, 15)
