@@ -104,7 +104,7 @@ def test_pin_export_and_delete(folded, provider, page):
 
     page.get_by_role("button", name="Delete", exact=True).click()
     page.get_by_role("button", name="Delete for good").click()
-    expect(page.get_by_role("status")).to_have_text("Deleted 1 conversation.")
+    expect(page.get_by_role("status").filter(has_text="Deleted 1 conversation.")).to_be_visible()
     assert not server.context.conversations()
 
 

@@ -20,6 +20,6 @@ def test_delete_names_what_goes_and_takes_nothing_else(signed_in, page):
     expect(page.locator(f"#delete a[href$='{fork}/export']")).to_be_visible()
     client.fork(2).ask("Begun while the question was open.")
     page.get_by_role("button", name="Delete for good").click()
-    expect(page.get_by_role("status")).to_contain_text("Deleted 2 conversations.")
+    expect(page.get_by_role("status").filter(has_text="Deleted 2 conversations.")).to_be_visible()
     left = {found.id for found in server.context.conversations()}
     assert len(left) == 2 and not left & {root, fork}

@@ -161,7 +161,7 @@ def order_folds(user, server, provider):
     assert orders().narrative.text == "Mine."
     user.open("Delete")
     user.twice("Delete for good")
-    expect(tab.get_by_role("status")).to_have_text("Deleted 1 conversation.")
+    expect(tab.get_by_role("status").filter(has_text="Deleted 1 conversation.")).to_be_visible()
 
 
 def chat(user, server, provider, notes):
