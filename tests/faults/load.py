@@ -11,7 +11,6 @@ from contextlib import closing
 import httpx2
 
 from fanfold import Context
-from fanfold.recall.answering import Recall
 from support import DIALECTS, Call, Conversation, Reply, prose, wait_for
 
 FLAGS = ("--context-limit", 6000)
@@ -67,9 +66,9 @@ class Load:
         if not handle:
             assert not refs
             return
-        recall = Recall.of_handle(context.archive, handle[0], "local", "conversation")
         for ref in refs:
-            original, found = str(history[int(ref[1:]) - 1]), recall.answer({"ref": ref})
+            original = str(history[int(ref[1:]) - 1])
+            found = context.recall(handle[0], {"ref": ref})
             assert set(re.findall(r"mark_\d+", original)) == set(re.findall(r"mark_\d+", found))
         self.counts["refs"] += len(refs)
 
