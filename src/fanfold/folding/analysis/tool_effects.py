@@ -37,13 +37,17 @@ _FORBIDS_EDITS = re.compile(
     r"(?:do not|don't|without) (?:edit|modify|chang|mak\w{1,3} (?:any )?(?:change|edit))|read-only",
     re.IGNORECASE,
 )
-_REPORTS_EDITS = re.compile(
-    r"\b[1-9]\d{0,5} files? (?:reformatted|fixed)|\b(?:Fixed|Formatted) [1-9]\d{0,5} files?"
-    r"|\n> [^\n]{0,80} --(?:write|fix)\b|files were modified by this hook|\([1-9]\d{0,5} fixed, "
-    r"|\bI(?:'ve| have)? (?:edited|updated|modified|fixed|changed|rewrote|refactored) "
+# A pattern that opens with a literal is found many times sooner, so these look behind them.
+_REPORTS_EDITS = (
+    re.compile(r" file(?<=\d file)(?<!\b0 file)s? (?:reformatted|fixed)"),
+    re.compile(r"F(?<!\wF)(?:ixed|ormatted) [1-9]\d{0,5} file"),
+    re.compile(r"\n> [^\n]{0,80} --(?:write|fix)\b"),
+    re.compile(r"files were modified by this hook"),
+    re.compile(r"\([1-9]\d{0,5} fixed, "),
+    re.compile(
+        r"I(?<!\wI)(?:'ve| have)? (?:edited|updated|modified|fixed|changed|rewrote|refactored) "
+    ),
 )
-# One of these is in any such report, and is far quicker to look for.
-_REPORT_WORDS = ("ormatted", "ixed", " --", "modified", "I ", "I've ")
 
 
 def has_effect(tool: str, fields: dict[str, object]) -> bool:
@@ -93,7 +97,5 @@ def delegates_edits(fields: dict[str, object]) -> bool:
 
 def reports_edits(output: str) -> bool:
     """Whether a command or a sub-agent says that it changed files."""
-    ends = output[:600], output[600:][-600:]
-    return any(
-        any(map(end.__contains__, _REPORT_WORDS)) and _REPORTS_EDITS.search(end) for end in ends
-    )
+    ends = f"{output[:600]}\n{output[600:][-600:]}"
+    return any(report.search(ends) for report in _REPORTS_EDITS)

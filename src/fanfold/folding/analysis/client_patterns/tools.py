@@ -92,4 +92,7 @@ def fields_of(arguments: object) -> dict[str, object]:
 
 
 def first_text(fields: dict[str, object], names: Iterable[str]) -> str | None:
-    return next((value for name in names if isinstance(value := fields.get(name), str)), None)
+    for name in names:
+        if name in fields and isinstance(value := fields[name], str):
+            return value
+    return None
