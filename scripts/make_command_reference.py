@@ -1,10 +1,9 @@
 """Write docs/commands.md from the commands' own help."""
 
 import inspect
-from enum import Enum
 from pathlib import Path
 
-from typer.main import get_command
+import click
 
 from fanfold.cli.app import build
 from fanfold.cli.options import OTHER_SETTINGS
@@ -28,8 +27,7 @@ def is_setting(parameter):
 
 
 def spelling(parameter):
-    kind = type(parameter.default)
-    choices = "|".join(choice.value for choice in kind) if issubclass(kind, Enum) else ""
+    choices = "|".join(parameter.type.choices) if isinstance(parameter.type, click.Choice) else ""
     value = parameter.metavar or choices or parameter.name.upper()
     if parameter.param_type_name == "argument":
         value += "..." if parameter.nargs < 0 and not value.rstrip("]").endswith(("…", ".")) else ""
@@ -72,7 +70,7 @@ def sections(group, prefix, shared):
 
 
 def page():
-    root = get_command(build())
+    root = build()
     shared = list(map(row, root.commands["delete"].params))  # it has those, and no others
     return "\n\n".join([OPENING.rstrip(), table(shared), *sections(root, "fanfold", shared)]) + "\n"
 

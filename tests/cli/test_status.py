@@ -143,7 +143,7 @@ def test_the_line_loads_neither_the_engine_nor_the_command_line(two):
     command = [sys.executable, "-X", "importtime", "-m", "fanfold", "status"]
     done = subprocess.run(command, input=state("one"), capture_output=True, text=True)
     assert "fold 1" in done.stdout and "sqlite3" in done.stderr
-    assert not re.search("typer|msgspec|sqlalchemy|fanfold.settings", done.stderr)
+    assert not re.search("click|msgspec|sqlalchemy|fanfold.settings", done.stderr)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import os
 import re
 
 import anyio
+import click
 import pytest
-import typer
 from mcp import Client, StdioServerParameters
 
 from fanfold import Context
@@ -225,7 +225,7 @@ def test_search_prints_hits_harmlessly_and_as_json(context, cli):
 def test_search_highlights_on_a_terminal(context, cli, monkeypatch):
     context.conversation(context.prepare([{"role": "user", "content": "A quokka here."}]))
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    assert f"A {typer.style('quokka', fg='red', bold=True)} here." in cli("search", "quokka").out
+    assert f"A {click.style('quokka', fg='red', bold=True)} here." in cli("search", "quokka").out
 
 
 def test_searching_before_there_is_an_archive_makes_none(cli, home):

@@ -7,10 +7,9 @@ import io
 import keyword
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from fanfold.cli.terminal import complain
 from fanfold.errors import FanfoldError, InputError
@@ -24,6 +23,7 @@ COMMANDS = {
     "Set up": ("models", "config", "prices", "team", "fleet"),
 }
 _LASTING = {"run", "serve", "chat", "ui", "mcp", "fleet"}  # these can't afford a long collection
+_INTERRUPTED = 130  # 128 + SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,54 +50,40 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def build(wanted: str | None = None) -> typer.Typer:
+def build(wanted: str | None = None) -> click.Group:
     """The application, with only the wanted command loaded if there is one of that name."""
-    app = typer.Typer(
-        cls=_Headed,
-        rich_markup_mode=None,  # Rich's boxes would double the time that help takes
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["--help", "-h"]},
+
+    @click.group("fanfold", cls=_Root, context_settings={"help_option_names": ["--help", "-h"]})
+    @click.version_option(
+        package_name="fanfold", message="%(prog)s %(version)s", help="Print the version."
     )
-    app.callback()(_root)
+    @click.pass_context
+    def root(context: click.Context) -> None:
+        """Keeps long LLM conversations inside the context window."""
+        # Click ends quietly if a pipe's reader has gone, which Python's own last flush would not.
+        context.call_on_close(lambda: print(end="", flush=True))
+
     every = [name for names in COMMANDS.values() for name in names]
     for name in [wanted] if wanted in every else every:
         module = importlib.import_module(
             f"fanfold.cli.commands.{name}{'_' * keyword.iskeyword(name)}"
         )
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
-        else:
-            app.command(name, **getattr(module, "OPTIONS", {}))(module.command)
-    return app
+        root.add_command(module.group if hasattr(module, "group") else module.command)
+    return root
 
 
-class _Headed(TyperGroup):
-    """Lists the commands under their headings."""
+class _Root(click.Group):
+    """Lists the commands under their headings, and ends as a shell expects after Ctrl-C."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
         for heading, names in COMMANDS.items():
             rows = [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names]
             with formatter.section(heading):
                 formatter.write_dl(rows)
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"fanfold {version('fanfold')}")
-        raise typer.Exit
-
-
-def _root(
-    ctx: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Keeps long LLM conversations inside the context window."""
-    # Typer ends quietly if a pipe's reader has gone, which Python's own last flush would not.
-    ctx.call_on_close(lambda: print(end="", flush=True))
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)

@@ -5,7 +5,7 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
-import typer
+import click
 
 from fanfold.cli.terminal import escape_controls
 
@@ -18,7 +18,7 @@ def width() -> int | None:
 
 
 def heading(text: str) -> None:
-    typer.secho(escape_controls(text), bold=True)
+    click.secho(escape_controls(text), bold=True)
 
 
 def paragraph(text: str, dim: bool = False, hanging: int = 0) -> None:
@@ -31,15 +31,15 @@ def paragraph(text: str, dim: bool = False, hanging: int = 0) -> None:
             break_on_hyphens=False,
             subsequent_indent=" " * hanging,
         )
-    typer.secho(text, dim=dim or None)
+    click.secho(text, dim=dim or None)
 
 
 def table(rows: Sequence[Sequence[str]], columns: str, header: bool = True) -> None:
     """Print a table. `columns` has a sign for each: `<` or `>` to align, `~` to cut to fit."""
     lines = aligned(rows, columns)
     if header and lines:
-        lines[0] = typer.style(lines[0], bold=True)
-    typer.echo("".join(f"{line}\n" for line in lines), nl=False)
+        lines[0] = click.style(lines[0], bold=True)
+    click.echo("".join(f"{line}\n" for line in lines), nl=False)
 
 
 def aligned(rows: Sequence[Sequence[str]], columns: str) -> list[str]:

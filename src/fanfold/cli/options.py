@@ -4,72 +4,64 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TypeVar
 
-import typer
+import click
 
 from fanfold.settings import fields
 
 LOCAL = "local"
 DEFAULT_PORT = 8787
+PATH = click.Path(path_type=Path)
 
-Id = Annotated[
-    str, typer.Argument(metavar="ID", help="A conversation's id, the start of it, or `last`.")
-]
-Owner = Annotated[str, typer.Option(metavar="NAME", help="Whose conversations to use.")]
-Database = Annotated[str | None, typer.Option(metavar="PATH", help=fields()["database"].help)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
-Clients = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[CLIENT]...", help="claude, codex, opencode, pi, goose or gemini; otherwise all."
-    ),
-]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the request here.")
-]
+conversation_id = click.argument("id", help="A conversation's id, the start of it, or `last`.")
+clients = click.argument(
+    "clients",
+    nargs=-1,
+    metavar="[CLIENT]...",
+    help="claude, codex, opencode, pi, goose or gemini; otherwise all.",
+)
+owner = click.option(
+    "--owner", metavar="NAME", default=LOCAL, show_default=True, help="Whose conversations to use."
+)
+database = click.option("--database", metavar="PATH", help=fields()["database"].help)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes = click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
+output = click.option("--output", "-o", type=PATH, metavar="FILE", help="Write the request here.")
 
 # Shown in every command's help; the other settings work as flags too.
 COMMON = ("budget", "context_limit", "context_cap", "threshold", "strategy", "preset")
 OTHER_SETTINGS = "\n\nAny other setting works as a flag too: `fanfold config` lists them."
 
+_Command = TypeVar("_Command", bound=click.Command)
 
-def with_settings(*shown: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+
+def with_settings(*shown: str) -> Callable[[_Command], _Command]:
     """Give a command a flag for every setting. It gets those that were used as `given`, a dict."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "given"]
-        taken = {parameter.name for parameter in own}
-        names = {name.replace(".", "_"): name for name in fields() if name not in taken}
-
-        @functools.wraps(command)
-        def run(**values: Any) -> None:
-            flags = {name: values.pop(parameter) for parameter, name in names.items()}
-            command(
-                given={name: value for name, value in flags.items() if value is not None}, **values
-            )
-
-        flags = [
-            _flag(parameter, name, name in (*COMMON, *shown)) for parameter, name in names.items()
+    def decorate(command: _Command) -> _Command:
+        taken = {parameter.name for parameter in command.params}
+        command.params += [
+            _flag(name, name in (*COMMON, *shown)) for name in fields() if name not in taken
         ]
-        run.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
-        run.__doc__ = f"{inspect.getdoc(command)}{OTHER_SETTINGS}"
-        return run
+        command.help = inspect.cleandoc(command.help or "") + OTHER_SETTINGS
+        return command
 
     return decorate
 
 
 @functools.cache
-def _flag(parameter: str, name: str, shown: bool) -> inspect.Parameter:
-    option = typer.Option(
-        f"--{parameter.replace('_', '-')}",
+def _flag(name: str, shown: bool) -> click.Option:
+    def collect(context: click.Context, _: click.Parameter, value: str | None) -> None:
+        given = context.params.setdefault("given", {})
+        if value is not None:
+            given[name] = value
+
+    return click.Option(
+        [f"--{name.replace('.', '-').replace('_', '-')}"],
+        metavar="VALUE",
         help=fields()[name].help,
         hidden=not shown,
-        metavar="VALUE",
-    )
-    annotation = Annotated[str | None, option]
-    return inspect.Parameter(
-        parameter, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        expose_value=False,
+        callback=collect,
     )

@@ -2,12 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import typer
 
 from fanfold.cli.terminal import complain, console
 from fanfold.errors import InputError
@@ -17,7 +15,7 @@ if TYPE_CHECKING:
     from fanfold.transcripts.finding import File
 
 
-def files_in(paths: list[Path] | None) -> list["File"]:
+def files_in(paths: Sequence[Path]) -> list["File"]:
     """List the files at these paths, or with no paths the installed clients' transcripts."""
     from fanfold.transcripts.finding import client_places, find_files
 
@@ -53,4 +51,4 @@ def finish(errors: Mapping["File", str], read_any: bool) -> None:
     for error in errors.values():
         complain(error)
     if any(file.named for file in errors) or (errors and not read_any):
-        raise typer.Exit(2)
+        sys.exit(2)

@@ -8,8 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from fanfold.cli.layout import paragraph
 from fanfold.cli.terminal import complain, escape_controls
 from fanfold.errors import InputError
@@ -79,7 +77,7 @@ def confirm(question: str) -> None:
         raise InputError("nothing was changed: there was no answer; add --yes to go ahead")
     if answer.strip().lower() not in ("y", "yes"):
         complain("nothing was changed")
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def write_json(body: bytes, output: Path | None) -> None:

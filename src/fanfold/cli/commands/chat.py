@@ -1,35 +1,32 @@
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from fanfold.cli.options import with_settings
+from fanfold.cli import options
 from fanfold.errors import InputError
 
 
-@with_settings("model", "upstream", "dialect", "max_turns", "allowed_tools", "spend_limit")
+@options.with_settings("model", "upstream", "dialect", "max_turns", "allowed_tools", "spend_limit")
+@click.command("chat")
+@click.argument("id", required=False, help="With --resume, which conversation.")
+@click.option("--resume", "-r", is_flag=True, help="Continue conversation ID, or the last one.")
+@click.option("--prompt", "-p", metavar="TEXT", help="Ask this, print the reply and end.")
+@click.option(
+    "--mcp-config", type=options.PATH, metavar="FILE", help="A JSON file with more mcpServers."
+)
+@click.option("--trust", is_flag=True, help="Use this folder's settings, hooks and servers.")
 def command(
     given: dict[str, Any],
-    id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="With --resume, which conversation.")
-    ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", "-r", help="Continue conversation ID, or the last one.")
-    ] = False,
-    prompt: Annotated[
-        str | None,
-        typer.Option("--prompt", "-p", metavar="TEXT", help="Ask this, print the reply and end."),
-    ] = None,
-    mcp_config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A JSON file with more mcpServers.")
-    ] = None,
-    trust: Annotated[
-        bool, typer.Option("--trust", help="Use this folder's settings, hooks and servers.")
-    ] = False,
+    id: str | None,
+    resume: bool,
+    prompt: str | None,
+    mcp_config: Path | None,
+    trust: bool,
 ) -> None:
     """Talk to a model that never runs out of context."""
     import asyncio
-    import sys
 
     from fanfold.agent.connection import Connection
     from fanfold.cli.chat.project import settings_for
@@ -48,4 +45,4 @@ def command(
     else:
         from fanfold.cli.chat.unattended import run
 
-        raise typer.Exit(run(settings, which, prompt))
+        sys.exit(run(settings, which, prompt))

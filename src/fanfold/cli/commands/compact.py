@@ -2,12 +2,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import heading, paragraph, table
-from fanfold.cli.options import LOCAL, Output, Owner, Yes, with_settings
 from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import (
     NEXT_REQUEST,
@@ -28,26 +28,29 @@ if TYPE_CHECKING:
     from fanfold.transcripts import Transcript
 
 
-@with_settings()
+@options.with_settings()
+@click.command("compact")
+@click.argument(
+    "what",
+    metavar="FILE|ID",
+    help="A saved request, message list or transcript (- is standard input); or a stored "
+    "conversation's id, or `last`.",
+)
+@options.output
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the folded request, and the account to stderr."
+)
+@click.option("--focus", metavar="TEXT", default="", help="What the narrative should dwell on.")
+@options.yes
+@options.owner
 def command(
     given: dict[str, Any],
-    what: Annotated[
-        str,
-        typer.Argument(
-            metavar="FILE|ID",
-            help="A saved request, message list or transcript (- is standard input); or a stored "
-            "conversation's id, or `last`.",
-        ),
-    ],
-    output: Output = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the folded request, and the account to stderr.")
-    ] = False,
-    focus: Annotated[
-        str, typer.Option(metavar="TEXT", help="What the narrative should dwell on.")
-    ] = "",
-    yes: Yes = False,
-    owner: Owner = LOCAL,
+    what: str,
+    output: Path | None,
+    as_json: bool,
+    focus: str,
+    yes: bool,
+    owner: str,
 ) -> None:
     """Fold a file or a stored conversation now, whatever its size. A file is never changed."""
     import msgspec

@@ -1,10 +1,10 @@
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from fanfold.cli.options import AsJson, with_settings
+from fanfold.cli import options
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.settings import (
     Settings,
@@ -16,17 +16,14 @@ from fanfold.settings import (
 )
 from fanfold.settings.plausible import refuse_slips, slips
 
-app = typer.Typer()
-Name = Annotated[str, typer.Argument(help="A setting, such as budget or summary.model.")]
+name_argument = click.argument("name", help="A setting, such as budget or summary.model.")
 
 
-@app.callback(invoke_without_command=True)
-@with_settings()
-def show(
-    given: dict[str, Any],
-    context: typer.Context,
-    as_json: AsJson = False,
-) -> None:
+@options.with_settings()
+@click.group("config", invoke_without_command=True)
+@options.as_json
+@click.pass_context
+def group(context: click.Context, given: dict[str, Any], as_json: bool) -> None:
     """Show each setting and where its value came from, or change the settings file."""
     if context.invoked_subcommand:
         return
@@ -44,32 +41,34 @@ def show(
         complain(slip)
 
 
-@app.command("set", context_settings={"ignore_unknown_options": True})
-def set_value(name: Name, value: str) -> None:
+@group.command("set", context_settings={"ignore_unknown_options": True})
+@name_argument
+@click.argument("value")
+def set_value(name: str, value: str) -> None:
     """Save a value in the settings file."""
     refuse_slips({name: value})
     _save({name: value})
 
 
-@app.command()
-def unset(name: Name) -> None:
+@group.command()
+@name_argument
+def unset(name: str) -> None:
     """Remove a value from the settings file."""
     _save({name: None})
 
 
-@app.command("path")
+@group.command("path")
 def print_path() -> None:
     """Print where the settings file is."""
     say(str(settings_path()))
 
 
-@app.command("import")
-def import_file(
-    file: Annotated[
-        Path, typer.Argument(help="A settings file of goose, rousseau or agentsfleet.")
-    ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Save nothing.")] = False,
-) -> None:
+@group.command("import")
+@click.argument(
+    "file", type=options.PATH, help="A settings file of goose, rousseau or agentsfleet."
+)
+@click.option("--dry-run", is_flag=True, help="Save nothing.")
+def import_file(file: Path, dry_run: bool) -> None:
     """Translate another tool's settings into the settings file, and list what has no equivalent."""
     from fanfold.settings.foreign import translate_file
 

@@ -1,16 +1,18 @@
-from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner, Yes
+import click
+
+from fanfold.cli import options
 from fanfold.cli.stored import confirm, named, open_archive, report_deleted
 from fanfold.cli.terminal import print_json
 from fanfold.phrases import count
 
 
-def command(
-    id: Id,
-    yes: Yes = False,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("delete")
+@options.conversation_id
+@options.yes
+@options.as_json
+@options.owner
+@options.database
+def command(id: str, yes: bool, as_json: bool, owner: str, database: str | None) -> None:
     """Erase a conversation, with its forks and sub-agents."""
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)

@@ -1,10 +1,11 @@
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import paragraph
-from fanfold.cli.options import AsJson
 from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import print_json
 from fanfold.errors import FanfoldError
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from fanfold.setup.doctor import Diagnosis
 
 
-def command(as_json: AsJson = False) -> None:
+@click.command("doctor")
+@options.as_json
+def command(as_json: bool) -> None:
     """Check that each client goes through fanfold, and say how to cure each problem."""
     diagnoses = list(_examine())
     if as_json:
@@ -23,7 +26,7 @@ def command(as_json: AsJson = False) -> None:
         paragraph(f"{diagnosis.subject:<9} {diagnosis.state}", hanging=10)
         for problem in diagnosis.problems:
             paragraph(f"{'':<10}Problem: {problem.rstrip('.')}.", hanging=10)
-    raise typer.Exit(int(any(diagnosis.problems for diagnosis in diagnoses)))
+    sys.exit(int(any(diagnosis.problems for diagnosis in diagnoses)))
 
 
 def _examine() -> Iterator["Diagnosis"]:

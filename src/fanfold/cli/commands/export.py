@@ -1,8 +1,17 @@
-from fanfold.cli.options import LOCAL, Database, Id, Output, Owner
+from pathlib import Path
+
+import click
+
+from fanfold.cli import options
 from fanfold.cli.stored import open_archive, refuse_overwriting, write_json
 
 
-def command(id: Id, output: Output = None, owner: Owner = LOCAL, database: Database = None) -> None:
+@click.command("export")
+@options.conversation_id
+@options.output
+@options.owner
+@options.database
+def command(id: str, output: Path | None, owner: str, database: str | None) -> None:
     """Print a conversation's originals as a request body."""
     with open_archive(database) as context:
         refuse_overwriting(output, "the archive", context.archive.path)

@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from fanfold.cli.commands.team import Dollars, Per, PerOption, Workspace, report_limit
+from fanfold.cli import options
+from fanfold.cli.commands.team import dollars_argument, per_option, report_limit
 from fanfold.cli.layout import table
-from fanfold.cli.options import AsJson, Database, Yes
 from fanfold.cli.stored import confirm, open_archive
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.errors import InputError, require_extra
@@ -24,23 +24,21 @@ if TYPE_CHECKING:
     from fanfold.engine import Context
     from fanfold.fleets.runs import Run
 
-app = typer.Typer(help="Define fleets, send them events and follow runs.", no_args_is_help=True)
+group = click.Group("fleet", help="Define fleets, send them events and follow runs.")
 
-Fleet = Annotated[str, typer.Argument(metavar="FLEET")]
-AnyFleet = Annotated[str | None, typer.Argument(metavar="[FLEET]")]
-RunId = Annotated[str, typer.Argument(metavar="RUN")]
-Wait = Annotated[bool, typer.Option("--wait", help="Wait for the run, and print its last reply.")]
+wait_option = click.option(
+    "--wait", is_flag=True, help="Wait for the run, and print its last reply."
+)
 
 _POLL = 0.3  # seconds
 
 
-@app.command()
-def apply(
-    workspace: Workspace,
-    fleet: Fleet,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML, JSON, TOML or Markdown.")],
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("fleet")
+@click.argument("file", type=options.PATH, help="YAML, JSON, TOML or Markdown.")
+@options.database
+def apply(workspace: str, fleet: str, file: Path, database: str | None) -> None:
     """Make a fleet from a file, or save a new version of it."""
     from fanfold.fleets import catalog, definition, resources
 
@@ -57,8 +55,11 @@ def apply(
     say(f"{fleet} is at version {saved.version}.")
 
 
-@app.command("list")
-def list_(workspace: Workspace, as_json: AsJson = False, database: Database = None) -> None:
+@group.command("list")
+@click.argument("workspace")
+@options.as_json
+@options.database
+def list_(workspace: str, as_json: bool, database: str | None) -> None:
     """Show a workspace's fleets."""
     from fanfold.fleets import catalog
 
@@ -71,13 +72,19 @@ def list_(workspace: Workspace, as_json: AsJson = False, database: Database = No
         table([("fleet", "version", "owner of its conversations"), *rows], "<><")
 
 
-@app.command()
-def show(
-    workspace: Workspace,
-    fleet: Fleet,
-    version: Annotated[int, typer.Option(min=0, max=10**9, help="0 means the newest.")] = 0,
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("fleet")
+@click.option(
+    "--version",
+    type=click.IntRange(0, 10**9),
+    metavar="VERSION",
+    default=0,
+    show_default=True,
+    help="0 means the newest.",
+)
+@options.database
+def show(workspace: str, fleet: str, version: int, database: str | None) -> None:
     """Print a fleet's definition, in a form that `apply` reads."""
     from fanfold.fleets import catalog
 
@@ -85,16 +92,15 @@ def show(
         print_json(catalog.definition_of(db, catalog.find(db, workspace, fleet), version))
 
 
-@app.command()
+@group.command()
+@click.argument("workspace")
+@click.argument("fleet")
+@click.argument("text", help="The event, or - to read it in.")
+@click.option("--key", help="An idempotency key: sent again, the event runs only once.")
+@wait_option
+@options.database
 def send(
-    workspace: Workspace,
-    fleet: Fleet,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The event, or - to read it in.")],
-    key: Annotated[
-        str | None, typer.Option(help="An idempotency key: sent again, the event runs only once.")
-    ] = None,
-    wait: Wait = False,
-    database: Database = None,
+    workspace: str, fleet: str, text: str, key: str | None, wait: bool, database: str | None
 ) -> None:
     """Send an event, and print its run's id. A team's server does the work."""
     from fanfold.fleets import runs
@@ -112,10 +118,12 @@ def send(
         admin.follow(run, wait)
 
 
-@app.command("runs")
-def runs_(
-    workspace: Workspace, fleet: AnyFleet = None, as_json: AsJson = False, database: Database = None
-) -> None:
+@group.command("runs")
+@click.argument("workspace")
+@click.argument("fleet", required=False)
+@options.as_json
+@options.database
+def runs_(workspace: str, fleet: str | None, as_json: bool, database: str | None) -> None:
     """Show the newest runs."""
     from fanfold.fleets import runs
     from fanfold.text import one_line
@@ -129,8 +137,11 @@ def runs_(
         table([("run", "fleet", "state", "sent", "outcome"), *rows], "<<<<~")
 
 
-@app.command()
-def stop(workspace: Workspace, run: RunId, database: Database = None) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("run")
+@options.database
+def stop(workspace: str, run: str, database: str | None) -> None:
     """Stop a run. Its history is kept, and it can be resumed."""
     from fanfold.fleets import runs
 
@@ -139,8 +150,12 @@ def stop(workspace: Workspace, run: RunId, database: Database = None) -> None:
     say(f"The run is {found.state}.")
 
 
-@app.command()
-def resume(workspace: Workspace, run: RunId, wait: Wait = False, database: Database = None) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("run")
+@wait_option
+@options.database
+def resume(workspace: str, run: str, wait: bool, database: str | None) -> None:
     """Let a stopped run go on."""
     from fanfold.fleets import runs
 
@@ -150,10 +165,12 @@ def resume(workspace: Workspace, run: RunId, wait: Wait = False, database: Datab
         admin.follow(found, wait)
 
 
-@app.command("memory")
-def memory_(
-    workspace: Workspace, fleet: AnyFleet = None, as_json: AsJson = False, database: Database = None
-) -> None:
+@group.command("memory")
+@click.argument("workspace")
+@click.argument("fleet", required=False)
+@options.as_json
+@options.database
+def memory_(workspace: str, fleet: str | None, as_json: bool, database: str | None) -> None:
     """Show a fleet's memory, or with no fleet the workspace's."""
     from fanfold.fleets import memory
 
@@ -165,27 +182,30 @@ def memory_(
         say("\n".join(f"{one.key}: {one.text}" for one in found) or "Nothing has been saved yet.")
 
 
-@app.command()
-def limit(
-    workspace: Workspace,
-    fleet: Fleet,
-    dollars: Dollars,
-    per: PerOption = Per.month,
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("fleet")
+@dollars_argument
+@per_option
+@options.database
+def limit(workspace: str, fleet: str, dollars: str, per: str, database: str | None) -> None:
     """Limit what all of a fleet's runs may spend."""
     from fanfold.archive.spending import set_limit
     from fanfold.fleets import catalog
     from fanfold.team.spend import parse_limit
 
-    new = parse_limit(dollars, per.value)
+    new = parse_limit(dollars, per)
     with _open_admin(database, workspace) as admin, admin.writing() as db:
         set_limit(db, catalog.find(db, workspace, fleet).owner, new)
     report_limit(fleet, new)
 
 
-@app.command()
-def remove(workspace: Workspace, fleet: Fleet, yes: Yes = False, database: Database = None) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("fleet")
+@options.yes
+@options.database
+def remove(workspace: str, fleet: str, yes: bool, database: str | None) -> None:
     """Erase a fleet, with its runs, their histories and its memory."""
     from fanfold.fleets import catalog
 
@@ -237,7 +257,7 @@ class _WorkspaceAdmin:
                 complain(str(Silent()))
         if run.state == "stopped":
             complain(f"the run stopped: {run.outcome}")
-            raise typer.Exit(1)
+            sys.exit(1)
         return say(run.outcome)
 
 

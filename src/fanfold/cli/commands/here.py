@@ -1,9 +1,9 @@
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import click
 import msgspec
-import typer
 
 from fanfold.cli.stored import open_archive, write_json
 from fanfold.cli.terminal import escape_controls, say
@@ -14,8 +14,6 @@ from fanfold.settings import load_settings
 if TYPE_CHECKING:
     from fanfold.engine import Context
 
-# All that follows the action is text, even if it starts with a dash.
-OPTIONS = {"context_settings": {"allow_interspersed_args": False}}
 _ACTIONS = ("fold", "pin", "unpin", "console")
 # Clients set these for the commands that they run.
 _SESSION_VARIABLES = ("CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID", "AGENT_SESSION_ID")
@@ -31,18 +29,16 @@ class PluginOrder(msgspec.Struct):
     rows: list[Any] | None = None  # Claude Code's transcript, if its requests bypass the proxy
 
 
-def command(
-    action: Annotated[
-        str,
-        typer.Argument(
-            metavar="ACTION",
-            help="fold, pin, unpin or console. A plug-in gives - and its order as JSON.",
-        ),
-    ],
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[TEXT]", help="The pin, or the fold's focus.")
-    ] = None,
-) -> None:
+@click.command(
+    "here",
+    # All that follows the action is text, even if it starts with a dash.
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument(
+    "action", help="fold, pin, unpin or console. A plug-in gives - and its order as JSON."
+)
+@click.argument("words", nargs=-1, metavar="[TEXT]...", help="The pin, or the fold's focus.")
+def command(action: str, words: tuple[str, ...]) -> None:
     """Fold, pin or open the conversation of the client that runs this, as with Codex's `!`."""
     if action == "-":
         return write_json(msgspec.json.encode(_answer_plugin(_read_order())), None)
@@ -56,7 +52,7 @@ def command(
             "`fanfold compact ID`, `fanfold pin ID TEXT`."
         )
     with _open() as context:
-        return say(_act(context, action, hash_session(sessions.pop()), " ".join(words or ())))
+        return say(_act(context, action, hash_session(sessions.pop()), " ".join(words)))
 
 
 def _read_order() -> PluginOrder:

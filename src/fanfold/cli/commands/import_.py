@@ -1,10 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import paragraph
-from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.reading import files_in, finish, progress, skipped_text
 from fanfold.cli.terminal import print_json
 from fanfold.errors import InputError
@@ -14,14 +14,19 @@ if TYPE_CHECKING:
     from fanfold.transcripts.importing import Imported
 
 
-def command(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH…", help="Transcripts, or folders of them.")
-    ],
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("import")
+@click.argument(
+    "paths",
+    nargs=-1,
+    required=True,
+    type=options.PATH,
+    metavar="PATH…",
+    help="Transcripts, or folders of them.",
+)
+@options.as_json
+@options.owner
+@options.database
+def command(paths: tuple[Path, ...], as_json: bool, owner: str, database: str | None) -> None:
     """Copy transcripts into the archive, where they can be searched."""
     from fanfold.engine import Context, read_owner
     from fanfold.transcripts.importing import Importer

@@ -1,10 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import heading, paragraph, table, width
-from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import is_id, open_archive
 from fanfold.cli.terminal import print_json, say
 from fanfold.phrases import count, dollars
@@ -16,19 +16,21 @@ if TYPE_CHECKING:
 _ROWS = 10
 
 
+@click.command("inspect")
+@click.argument(
+    "what",
+    nargs=-1,
+    required=True,
+    metavar="FILE...|ID",
+    help="Request bodies, request logs or a transcript (- is standard input); or a stored "
+    "conversation's id, or `last`.",
+)
+@click.option("--full", is_flag=True, help="Cut no list short.")
+@options.as_json
+@options.owner
+@options.database
 def command(
-    what: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="FILE...|ID",
-            help="Request bodies, request logs or a transcript (- is standard input); or a stored "
-            "conversation's id, or `last`.",
-        ),
-    ],
-    full: Annotated[bool, typer.Option("--full", help="Cut no list short.")] = False,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
+    what: tuple[str, ...], full: bool, as_json: bool, owner: str, database: str | None
 ) -> None:
     """Show what a prompt is made of, where its rules land, and what breaks its cache."""
     from fanfold.prompts.anatomy import inspect_files, inspect_stored

@@ -1,9 +1,9 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import paragraph, table, width
-from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.stored import other_owners, reading_archive
 from fanfold.cli.terminal import complain, print_json
 from fanfold.phrases import RELATIONS, ago, short
@@ -15,14 +15,14 @@ SHOWN = 30
 _DEEPEST = 4
 
 
-def command(
-    everything: Annotated[
-        bool, typer.Option("--all", "-a", help=f"More than the latest {SHOWN}, on a terminal.")
-    ] = False,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("list")
+@click.option(
+    "--all", "-a", "everything", is_flag=True, help=f"More than the latest {SHOWN}, on a terminal."
+)
+@options.as_json
+@options.owner
+@options.database
+def command(everything: bool, as_json: bool, owner: str, database: str | None) -> None:
     """List conversations, with sub-agents and forks under their parent."""
     from fanfold.archive.conversations import check_owner, list_conversations
     from fanfold.archive.listing import count_folds, describe, in_families

@@ -1,20 +1,19 @@
 import threading
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from fanfold.cli.options import with_settings
+from fanfold.cli import options
 from fanfold.settings import load_settings
 
 if TYPE_CHECKING:
     from fanfold.engine import Context
 
 
-@with_settings("recall.scope")
-def command(
-    given: dict[str, Any],
-    owner: Annotated[str | None, typer.Option(help="Whose folds, if not your own.")] = None,
-) -> None:
+@options.with_settings("recall.scope")
+@click.command("mcp")
+@click.option("--owner", help="Whose folds, if not your own.")
+def command(given: dict[str, Any], owner: str | None) -> None:
     """Serve the recall tool to an agent, over MCP on standard input and output."""
     from cachetools import cached
 

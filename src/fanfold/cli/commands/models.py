@@ -1,8 +1,8 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from fanfold.cli.options import AsJson, with_settings
+from fanfold.cli import options
 from fanfold.cli.terminal import print_json, say
 from fanfold.settings import load_settings
 
@@ -11,12 +11,11 @@ if TYPE_CHECKING:
     from fanfold.models.table import Rates
 
 
-@with_settings("upstream")
-def command(
-    given: dict[str, Any],
-    name: Annotated[str, typer.Argument(help="The model, as a request would name it.")],
-    as_json: AsJson = False,
-) -> None:
+@options.with_settings("upstream")
+@click.command("models")
+@click.argument("name", help="The model, as a request would name it.")
+@options.as_json
+def command(given: dict[str, Any], name: str, as_json: bool) -> None:
     """Show a model's window and prices, and where each came from."""
     from msgspec.structs import asdict
 

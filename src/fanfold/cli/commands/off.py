@@ -1,13 +1,18 @@
-import typer
+import sys
 
+import click
+
+from fanfold.cli import options
 from fanfold.cli.layout import heading, paragraph
-from fanfold.cli.options import Clients, Yes
 from fanfold.cli.stored import confirm
 from fanfold.cli.terminal import complain
 from fanfold.errors import InputError
 
 
-def command(clients: Clients = None, yes: Yes = False) -> None:
+@click.command("off")
+@options.clients
+@options.yes
+def command(clients: tuple[str, ...], yes: bool) -> None:
     """Take back what `fanfold on` changed. Your own later edits and the archive stay."""
     from fanfold.cli.reports.setup import show_leftovers, show_outgrown, show_removal
     from fanfold.setup import switch
@@ -20,7 +25,7 @@ def command(clients: Clients = None, yes: Yes = False) -> None:
     if not (names or last):
         paragraph(f"Fanfold is off{' for ' * bool(named)}{', '.join(named)}. Nothing was changed.")
         show_outgrown(named)
-        raise typer.Exit(int(show_leftovers(named)))
+        sys.exit(int(show_leftovers(named)))
     for owner in [*names, *[switch.SERVICE] * last]:
         show_removal(owner)
     show_outgrown(named)
@@ -40,4 +45,4 @@ def command(clients: Clients = None, yes: Yes = False) -> None:
     if done or not still_on:
         which = f" for {', '.join(done)}" if still_on else ""
         heading(f"Fanfold is off{which}. Start any running client again.")
-    raise typer.Exit(int(show_leftovers(named) or len(done) < len(names)))
+    sys.exit(int(show_leftovers(named) or len(done) < len(names)))

@@ -1,9 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+import sys
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import heading, paragraph
-from fanfold.cli.options import DEFAULT_PORT, Clients, Yes
 from fanfold.cli.stored import confirm
 from fanfold.cli.terminal import complain
 from fanfold.errors import InputError
@@ -15,37 +16,42 @@ if TYPE_CHECKING:
     from fanfold.setup.switch import Consent
 
 
+@click.command("on")
+@options.clients
+@options.yes
+@click.option("--no-service", is_flag=True, help="Install no service: you run `fanfold serve`.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help=f"A free one, or {options.DEFAULT_PORT} with --no-service.",
+)
+@click.option(
+    "--give-up-managed-settings",
+    is_flag=True,
+    help="Use the proxy even if Claude Code loses your organisation's settings.",
+)
+@click.option(
+    "--proxy/--no-proxy",
+    default=None,
+    help="Without it, Claude Code keeps its own address, and a plug-in supplies its folds.",
+)
+@click.option(
+    "--trust-key",
+    multiple=True,
+    metavar="ID",
+    help="Forward the key that a refusal named, or `any`.",
+)
+@click.option("--move", is_flag=True, help="Only leave a port that another program has taken.")
 def command(
-    clients: Clients = None,
-    yes: Yes = False,
-    no_service: Annotated[
-        bool, typer.Option("--no-service", help="Install no service: you run `fanfold serve`.")
-    ] = False,
-    port: Annotated[
-        int | None,
-        typer.Option(min=1, max=65535, help=f"A free one, or {DEFAULT_PORT} with --no-service."),
-    ] = None,
-    give_up_managed_settings: Annotated[
-        bool,
-        typer.Option(
-            "--give-up-managed-settings",
-            help="Use the proxy even if Claude Code loses your organisation's settings.",
-        ),
-    ] = False,
-    proxy: Annotated[
-        bool | None,
-        typer.Option(
-            "--proxy/--no-proxy",
-            help="Without it, Claude Code keeps its own address, and a plug-in supplies its folds.",
-        ),
-    ] = None,
-    trust_key: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID", help="Forward the key that a refusal named, or `any`."),
-    ] = None,
-    move: Annotated[
-        bool, typer.Option("--move", help="Only leave a port that another program has taken.")
-    ] = False,
+    clients: tuple[str, ...],
+    yes: bool,
+    no_service: bool,
+    port: int | None,
+    give_up_managed_settings: bool,
+    proxy: bool | None,
+    trust_key: tuple[str, ...],
+    move: bool,
 ) -> None:
     """Send your coding agents through fanfold from now on, however they are started."""
     from fanfold.cli.reports.setup import show_client, show_service
@@ -56,8 +62,8 @@ def command(
     if move:
         return _move()
     settings = load_settings()
-    consent = switch.Consent(give_up_managed_settings, proxy, trust_key or [])
-    if trust_key and len(clients or ()) != 1:
+    consent = switch.Consent(give_up_managed_settings, proxy, list(trust_key))
+    if trust_key and len(clients) != 1:
         raise InputError("--trust-key is for one client: name it")
     if not (names := switch.known_clients(clients) or switch.installed_clients(settings)):
         raise InputError(f"found none of {', '.join(CLIENTS)}: name the client to set up")
@@ -83,7 +89,7 @@ def command(
             switch.remove_service()
     if done:
         _say_done(done, record)
-    raise typer.Exit(int(len(done) < len(names)))
+    sys.exit(int(len(done) < len(names)))
 
 
 def _record(no_service: bool, port: int | None) -> "SetupRecord":
@@ -97,7 +103,7 @@ def _record(no_service: bool, port: int | None) -> "SetupRecord":
     if stored and stored.manager and no_service:
         raise InputError("the service is installed: run `fanfold off` before --no-service")
     if no_service or (stored and not stored.manager):
-        record = stored or SetupRecord(DEFAULT_PORT, "")
+        record = stored or SetupRecord(options.DEFAULT_PORT, "")
     elif not (manager := find_manager()):
         raise InputError(
             "nothing was changed: no service manager (systemd or launchd) runs for you here. "

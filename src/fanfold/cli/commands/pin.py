@@ -1,22 +1,19 @@
-from typing import Annotated
+import click
 
-import typer
-
+from fanfold.cli import options
 from fanfold.cli.layout import paragraph
-from fanfold.cli.options import LOCAL, Database, Id, Owner
 from fanfold.cli.stored import NEXT_REQUEST, open_archive
 from fanfold.cli.terminal import say
 
 
-def command(
-    id: Id,
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[TEXT]", help="What to keep. Without it, the pins are listed."),
-    ] = None,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("pin")
+@options.conversation_id
+@click.argument(
+    "words", nargs=-1, metavar="[TEXT]...", help="What to keep. Without it, the pins are listed."
+)
+@options.owner
+@options.database
+def command(id: str, words: tuple[str, ...], owner: str, database: str | None) -> None:
     """Keep a text, word for word, in every later fold."""
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)

@@ -1,21 +1,18 @@
 import time
 from typing import Any
 
-import typer
+import click
 
-from fanfold.cli.options import AsJson, with_settings
+from fanfold.cli import options
 from fanfold.cli.terminal import print_json, say
 from fanfold.phrases import ago
 from fanfold.settings import load_settings
 
-app = typer.Typer()
 
-
-@app.callback(invoke_without_command=True)
-def show(
-    context: typer.Context,
-    as_json: AsJson = False,
-) -> None:
+@click.group("prices", invoke_without_command=True)
+@options.as_json
+@click.pass_context
+def group(context: click.Context, as_json: bool) -> None:
     """Show how old the prices are, or refresh them."""
     if context.invoked_subcommand:
         return
@@ -34,8 +31,8 @@ def show(
     say(f"Bundled: {priced:,} models from {bundled.origin}")
 
 
-@app.command()
-@with_settings("prices.url")
+@options.with_settings("prices.url")
+@group.command()
 def refresh(given: dict[str, Any]) -> None:
     """Fetch today's prices. If that fails, the old ones stay."""
     from fanfold.models import price_list

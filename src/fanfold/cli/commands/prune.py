@@ -1,12 +1,11 @@
 import re
 import sys
 import time
-from typing import Annotated
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.layout import paragraph
-from fanfold.cli.options import LOCAL, AsJson, Database, Owner, Yes
 from fanfold.cli.stored import confirm, named, open_archive, report_deleted
 from fanfold.cli.terminal import print_json, say
 from fanfold.errors import InputError
@@ -28,20 +27,26 @@ _SECONDS = {
 }
 
 
+@click.command("prune")
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    help="Such as 30d, 12h or 2w; a bare number is days. By default archive.keep_days.",
+)
+@click.option("--dry-run", is_flag=True, help="Only list their ids.")
+@click.option("--all-owners", is_flag=True, help="Everyone's.")
+@options.yes
+@options.as_json
+@options.owner
+@options.database
 def command(
-    older_than: Annotated[
-        str | None,
-        typer.Option(
-            metavar="AGE",
-            help="Such as 30d, 12h or 2w; a bare number is days. By default archive.keep_days.",
-        ),
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list their ids.")] = False,
-    all_owners: Annotated[bool, typer.Option("--all-owners", help="Everyone's.")] = False,
-    yes: Yes = False,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
+    older_than: str | None,
+    dry_run: bool,
+    all_owners: bool,
+    yes: bool,
+    as_json: bool,
+    owner: str,
+    database: str | None,
 ) -> None:
     """Erase the conversations that have been idle for some time. On a terminal, it asks first."""
     from fanfold.archive.deletion import idle_since, read_conversations

@@ -1,9 +1,9 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from fanfold.cli.options import AsJson, with_settings
+from fanfold.cli import options
 from fanfold.cli.reading import files_in, finish, progress
 from fanfold.cli.reports.replay import SHOWN, as_data, print_report
 from fanfold.cli.terminal import print_json
@@ -11,31 +11,40 @@ from fanfold.errors import InputError
 from fanfold.settings import Settings, load_settings, override, reset
 
 
-@with_settings()
+@options.with_settings()
+@click.command("replay")
+@click.argument(
+    "paths",
+    nargs=-1,
+    type=options.PATH,
+    metavar="[PATH]…",
+    help="Transcripts, or folders of them. By default, the installed clients'.",
+)
+@click.option(
+    "--budgets", metavar="LIST", help="Compare these, such as 48k,64k,100k, with the default."
+)
+@click.option(
+    "--model", metavar="NAME", default="", help="Use this model's window and prices for all."
+)
+@click.option(
+    "--from-text", is_flag=True, help="Count the text: ignore recorded usage and compactions."
+)
+@click.option(
+    "--all",
+    "-a",
+    "everything",
+    is_flag=True,
+    help=f"More than the costliest {SHOWN}, on a terminal.",
+)
+@options.as_json
 def command(
     given: dict[str, Any],
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="[PATH]…",
-            help="Transcripts, or folders of them. By default, the installed clients'.",
-        ),
-    ] = None,
-    budgets: Annotated[
-        str | None,
-        typer.Option(metavar="LIST", help="Compare these, such as 48k,64k,100k, with the default."),
-    ] = None,
-    model: Annotated[
-        str, typer.Option(metavar="NAME", help="Use this model's window and prices for all.")
-    ] = "",
-    from_text: Annotated[
-        bool,
-        typer.Option("--from-text", help="Count the text: ignore recorded usage and compactions."),
-    ] = False,
-    everything: Annotated[
-        bool, typer.Option("--all", "-a", help=f"More than the costliest {SHOWN}, on a terminal.")
-    ] = False,
-    as_json: AsJson = False,
+    paths: tuple[Path, ...],
+    budgets: str | None,
+    model: str,
+    from_text: bool,
+    everything: bool,
+    as_json: bool,
 ) -> None:
     """See what fanfold would have saved on past conversations. Needs no key, and writes nothing."""
     from fanfold.transcripts.replay.batch import Options, replay_files

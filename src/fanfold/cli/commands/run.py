@@ -4,48 +4,51 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.logs import log_to_home
-from fanfold.cli.options import Yes, with_settings
 from fanfold.cli.terminal import complain
 from fanfold.errors import InputError
 
 if TYPE_CHECKING:
     from fanfold.engine import Context
 
-# From the client's name on, every word is the client's.
-OPTIONS = {"context_settings": {"allow_interspersed_args": False}}
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
 
 
-@with_settings("upstream", "spend_limit")
+@options.with_settings("upstream", "spend_limit")
+@click.command(
+    "run",
+    # From the client's name on, every word is the client's.
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument(
+    "client",
+    nargs=-1,
+    required=True,
+    metavar="COMMAND...",
+    help="claude, codex, opencode, pi, goose or any other.",
+)
+@click.option("--verbose", "-v", is_flag=True, help="Log every request.")
+@click.option(
+    "--proxy/--no-proxy",
+    default=True,
+    show_default=True,
+    help="Without it, Claude Code keeps its own address, and with that Remote Control. A "
+    "plug-in then folds when it would compact.",
+)
+@options.yes
 def command(
-    given: dict[str, Any],
-    client: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="COMMAND",
-            help="claude, codex, opencode, pi, goose or any other.",
-        ),
-    ],
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
-    proxy: Annotated[
-        bool,
-        typer.Option(
-            help="Without it, Claude Code keeps its own address, and with that Remote Control. A "
-            "plug-in then folds when it would compact."
-        ),
-    ] = True,
-    yes: Yes = False,
+    given: dict[str, Any], client: tuple[str, ...], verbose: bool, proxy: bool, yes: bool
 ) -> None:
     """Run a client with its requests going through fanfold."""
     if not (program := shutil.which(client[0])):
         exists = os.sep in client[0] and os.path.exists(client[0])
         complain(f"{client[0]}: {'not executable' if exists else 'command not found'}")
-        raise typer.Exit(NOT_EXECUTABLE if exists else NOT_FOUND)
+        sys.exit(NOT_EXECUTABLE if exists else NOT_FOUND)
 
     from fanfold.cli.serving import run
     from fanfold.engine import Context
@@ -63,7 +66,7 @@ def command(
         status = run(_supervise(context, [program, *client[1:]], choices, yes))
     if verbose:
         complain(f"the log is {log}")
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 async def _supervise(

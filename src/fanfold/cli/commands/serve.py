@@ -1,12 +1,12 @@
 import gc
 import logging
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.logs import log_as_json, start_log
-from fanfold.cli.options import DEFAULT_PORT, with_settings
 from fanfold.errors import FanfoldError
 from fanfold.settings import load_settings, without_secrets
 
@@ -18,20 +18,29 @@ IDLE_SECONDS = 120
 log = logging.getLogger("fanfold")
 
 
-@with_settings("upstream", "spend_limit", "host", "allowed_hosts")
+@options.with_settings("upstream", "spend_limit", "host", "allowed_hosts")
+@click.command("serve")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    default=options.DEFAULT_PORT,
+    show_default=True,
+    help="0 takes a free one.",
+)
+@click.option("--team", is_flag=True, help="Serve workspaces: every request needs a person's key.")
+@click.option("--verbose", "-v", is_flag=True, help="Log every request.")
+@click.option("--service", is_flag=True, help="As `fanfold on` runs it: on an inherited socket.")
+@click.option(
+    "--idle",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    default=IDLE_SECONDS,
+    show_default=True,
+    help="When --service ends by itself.",
+)
 def command(
-    given: dict[str, Any],
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
-    team: Annotated[
-        bool, typer.Option("--team", help="Serve workspaces: every request needs a person's key.")
-    ] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every request.")] = False,
-    service: Annotated[
-        bool, typer.Option("--service", help="As `fanfold on` runs it: on an inherited socket.")
-    ] = False,
-    idle: Annotated[
-        float, typer.Option(min=0, metavar="SECONDS", help="When --service ends by itself.")
-    ] = IDLE_SECONDS,
+    given: dict[str, Any], port: int, team: bool, verbose: bool, service: bool, idle: float
 ) -> None:
     """Run the proxy and the console, on loopback unless --host says otherwise."""
     from fanfold.cli.serving import run

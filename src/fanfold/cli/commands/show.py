@@ -1,13 +1,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
+import click
 import msgspec
-import typer
 
+from fanfold.cli import options
 from fanfold.cli.layout import aligned, heading, paragraph, table, width
-from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import complain, print_json, say
@@ -25,24 +25,35 @@ _EXCERPT = 160
 _COUNTED = 250_000  # tokens; the sizes of messages before those are judged by their length
 
 
+@click.command("show")
+@options.conversation_id
+@click.argument(
+    "refs", nargs=-1, metavar="[REF]...", help="Print these originals, such as m7 or m7-m12."
+)
+@click.option("--view", is_flag=True, help="Print all that the model gets.")
+@click.option(
+    "--fold", type=click.IntRange(min=1), metavar="N", help="Print the text of the Nth fold."
+)
+@click.option("--full", is_flag=True, help="Print every original in full.")
+@click.option(
+    "--save",
+    type=options.PATH,
+    metavar="DIR",
+    help="Save the images and documents of the refs, or of all.",
+)
+@options.as_json
+@options.owner
+@options.database
 def command(
-    id: Id,
-    refs: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[REF]...", help="Print these originals, such as m7 or m7-m12."),
-    ] = None,
-    view: Annotated[bool, typer.Option("--view", help="Print all that the model gets.")] = False,
-    fold: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Print the text of the Nth fold.")
-    ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Print every original in full.")] = False,
-    save: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Save the images and documents of the refs, or of all."),
-    ] = None,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
+    id: str,
+    refs: tuple[str, ...],
+    view: bool,
+    fold: int | None,
+    full: bool,
+    save: Path | None,
+    as_json: bool,
+    owner: str,
+    database: str | None,
 ) -> None:
     """Show a conversation's history, its folds and the view that the model gets."""
     from fanfold.archive.listing import describe
@@ -54,7 +65,7 @@ def command(
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
         if refs or full or save:
-            originals = _read_originals(context, found, refs or [])
+            originals = _read_originals(context, found, refs)
             return _print_originals(originals, found, as_json, save)
         folds = context.folds(found.id, owner=owner)
         if fold:
@@ -193,7 +204,7 @@ def _print_history(preview: "View") -> None:
             paragraph(f"  ⋮ {count(at - before - 1, 'more message')}", dim=True)
         if cut and before < cut <= at:
             paragraph(_folded_line(cut))
-        typer.secho(line, dim=at < cut or None)
+        click.secho(line, dim=at < cut or None)
 
 
 def _folded_line(cut: int) -> str:

@@ -1,8 +1,8 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from fanfold.cli.options import LOCAL, AsJson, Database, Owner
+from fanfold.cli import options
 from fanfold.cli.stored import open_archive
 from fanfold.cli.terminal import print_json
 from fanfold.phrases import is_compaction
@@ -14,19 +14,17 @@ if TYPE_CHECKING:
     from fanfold.engine import Context
 
 
-def command(
-    id: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[ID]",
-            help="A conversation's id, or the start of it. Without it, the session that the JSON "
-            "on standard input names, or else `last`.",
-        ),
-    ] = None,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("status")
+@click.argument(
+    "id",
+    required=False,
+    help="A conversation's id, or the start of it. Without it, the session that the JSON "
+    "on standard input names, or else `last`.",
+)
+@options.as_json
+@options.owner
+@options.database
+def command(id: str | None, as_json: bool, owner: str, database: str | None) -> None:
     """Print a conversation's gauge and last fold on one line, as for a status bar."""
     from fanfold.plugins.sessions import plain_sql
 

@@ -1,24 +1,19 @@
-from typing import Annotated
+import click
 
-import typer
-
-from fanfold.cli import editor
+from fanfold.cli import editor, options
 from fanfold.cli.layout import paragraph
-from fanfold.cli.options import LOCAL, AsJson, Database, Id, Owner
 from fanfold.cli.stored import NEXT_REQUEST, open_archive
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.items import ref
 
 
-def command(
-    id: Id,
-    edit: Annotated[
-        bool, typer.Option("--edit", help="Open it, or an empty one, in $VISUAL or $EDITOR.")
-    ] = False,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("summary")
+@options.conversation_id
+@click.option("--edit", is_flag=True, help="Open it, or an empty one, in $VISUAL or $EDITOR.")
+@options.as_json
+@options.owner
+@options.database
+def command(id: str, edit: bool, as_json: bool, owner: str, database: str | None) -> None:
     """Show or edit a conversation's narrative."""
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)
@@ -35,7 +30,7 @@ def command(
             print_json(narrative)
         elif narrative:
             author = "Edited by a person" if narrative.edited else "Written by a model"
-            typer.secho(f"{author}, up to {ref(narrative.covers - 1)}:", dim=True, err=True)
+            click.secho(f"{author}, up to {ref(narrative.covers - 1)}:", dim=True, err=True)
             say(narrative.text)
         else:
             paragraph(

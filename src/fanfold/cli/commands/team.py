@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from fanfold.cli.options import AsJson, Database
+from fanfold.cli import options
 from fanfold.cli.terminal import complain, print_json, say
 from fanfold.settings import load_settings
 
@@ -16,29 +15,24 @@ if TYPE_CHECKING:
 
     from fanfold.archive.spending import Limit
 
-app = typer.Typer(help="Manage a team's workspaces, people, keys and limits.", no_args_is_help=True)
+group = click.Group("team", help="Manage a team's workspaces, people, keys and limits.")
 
-Workspace = Annotated[str, typer.Argument(metavar="WORKSPACE")]
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A person in the workspace.")]
-
-
-class Per(StrEnum):
-    day = "day"
-    week = "week"
-    month = "month"
-    ever = "ever"
-
-
-Dollars = Annotated[str, typer.Argument(metavar="DOLLARS", help="An amount, or `none`.")]
-PerOption = Annotated[Per, typer.Option(help="When the limit starts again.")]
+name_argument = click.argument("name", help="A person in the workspace.")
+dollars_argument = click.argument("dollars", help="An amount, or `none`.")
+per_option = click.option(
+    "--per",
+    type=click.Choice(["day", "week", "month", "ever"]),
+    default="month",
+    show_default=True,
+    help="When the limit starts again.",
+)
 
 
-@app.command()
-def create(
-    workspace: Workspace,
-    admin: Annotated[str, typer.Option(metavar="NAME", help="Its first admin.")],
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@click.option("--admin", metavar="NAME", required=True, help="Its first admin.")
+@options.database
+def create(workspace: str, admin: str, database: str | None) -> None:
     """Make a workspace, and print its first admin's key."""
     from fanfold.team import keys, people
 
@@ -48,13 +42,12 @@ def create(
     _show(secret, admin)
 
 
-@app.command()
-def add(
-    workspace: Workspace,
-    name: Name,
-    admin: Annotated[bool, typer.Option("--admin", help="Make them an admin.")] = False,
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@name_argument
+@click.option("--admin", is_flag=True, help="Make them an admin.")
+@options.database
+def add(workspace: str, name: str, admin: bool, database: str | None) -> None:
     """Add a person, and print their key."""
     from fanfold.team import keys, people
 
@@ -64,8 +57,11 @@ def add(
     _show(secret, name)
 
 
-@app.command()
-def key(workspace: Workspace, name: Name, database: Database = None) -> None:
+@group.command()
+@click.argument("workspace")
+@name_argument
+@options.database
+def key(workspace: str, name: str, database: str | None) -> None:
     """Print another key for a person."""
     from fanfold.team import keys, people
 
@@ -74,12 +70,11 @@ def key(workspace: Workspace, name: Name, database: Database = None) -> None:
     _show(secret, name)
 
 
-@app.command()
-def revoke(
-    workspace: Workspace,
-    key: Annotated[str, typer.Argument(metavar="KEY", help="The key, or its id.")],
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@click.argument("key", help="The key, or its id.")
+@options.database
+def revoke(workspace: str, key: str, database: str | None) -> None:
     """Stop a key from working."""
     from fanfold.team import keys
 
@@ -88,8 +83,11 @@ def revoke(
     say(f"Revoked the key {keys.id_of(key)}.")
 
 
-@app.command()
-def remove(workspace: Workspace, name: Name, database: Database = None) -> None:
+@group.command()
+@click.argument("workspace")
+@name_argument
+@options.database
+def remove(workspace: str, name: str, database: str | None) -> None:
     """Remove a person and their keys. Their conversations stay in the archive."""
     from fanfold.team import people
 
@@ -98,23 +96,20 @@ def remove(workspace: Workspace, name: Name, database: Database = None) -> None:
     say(f"Removed {name}. Their conversations have the owner {person.owner}.")
 
 
-@app.command()
-def limit(
-    workspace: Workspace,
-    dollars: Dollars,
-    person: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Limit one person, not the workspace.")
-    ] = None,
-    per: PerOption = Per.month,
-    database: Database = None,
-) -> None:
+@group.command()
+@click.argument("workspace")
+@dollars_argument
+@click.option("--person", metavar="NAME", help="Limit one person, not the workspace.")
+@per_option
+@options.database
+def limit(workspace: str, dollars: str, person: str | None, per: str, database: str | None) -> None:
     """Set a spending limit."""
     from fanfold.archive.spending import set_limit
     from fanfold.team import people
     from fanfold.team.owners import workspace_account
     from fanfold.team.spend import parse_limit
 
-    new = parse_limit(dollars, per.value)
+    new = parse_limit(dollars, per)
     with _changing(database) as db:
         people.check_workspace(db, workspace)
         own = people.find_person(db, workspace, name=person).owner if person is not None else None
@@ -128,8 +123,10 @@ def report_limit(who: str, new: "Limit | None") -> None:
     say(f"{who} may spend {describe(new) if new else 'without a limit'}.")
 
 
-@app.command("list")
-def list_(as_json: AsJson = False, database: Database = None) -> None:
+@group.command("list")
+@options.as_json
+@options.database
+def list_(as_json: bool, database: str | None) -> None:
     """Show the workspaces, with their people, keys, spending and limits."""
     from fanfold.cli.reports.team import gather, print_report
 

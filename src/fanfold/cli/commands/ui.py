@@ -1,17 +1,25 @@
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
+from fanfold.cli import options
 from fanfold.cli.logs import start_log
-from fanfold.cli.options import with_settings
 
 
-@with_settings("model", "upstream")
-def command(
-    given: dict[str, Any],
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8788,
-    browser: Annotated[bool, typer.Option(help="Open the link in a browser.")] = True,
-) -> None:
+@options.with_settings("model", "upstream")
+@click.command("ui")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    default=8788,
+    show_default=True,
+    help="0 takes a free one.",
+)
+@click.option(
+    "--browser/--no-browser", default=True, show_default=True, help="Open the link in a browser."
+)
+def command(given: dict[str, Any], port: int, browser: bool) -> None:
     """Open the console: conversations, costs, folds, chat and settings."""
     import threading
     import webbrowser

@@ -1,22 +1,18 @@
-from typing import Annotated
+import click
 
-import typer
-
+from fanfold.cli import options
 from fanfold.cli.layout import heading, paragraph
-from fanfold.cli.options import LOCAL, Database, Id, Owner
 from fanfold.cli.reports.view import print_view
 from fanfold.cli.stored import NEXT_REQUEST, open_archive
 from fanfold.cli.terminal import say
 
 
-def command(
-    id: Id,
-    resume_budget: Annotated[
-        bool, typer.Option("--resume-budget", help="Undo nothing, and end an undo's suspension.")
-    ] = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("undo")
+@options.conversation_id
+@click.option("--resume-budget", is_flag=True, help="Undo nothing, and end an undo's suspension.")
+@options.owner
+@options.database
+def command(id: str, resume_budget: bool, owner: str, database: str | None) -> None:
     """Go back one fold and suspend the budget, unless the view wouldn't fit."""
     with open_archive(database) as context:
         found = context.conversation(id, owner=owner)

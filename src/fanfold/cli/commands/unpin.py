@@ -1,20 +1,18 @@
-from typing import Annotated
+import click
 
-import typer
-
+from fanfold.cli import options
 from fanfold.cli.layout import paragraph
-from fanfold.cli.options import LOCAL, Database, Id, Owner
 from fanfold.cli.stored import NEXT_REQUEST, open_archive
 
 
-def command(
-    id: Id,
-    words: Annotated[
-        list[str], typer.Argument(metavar="TEXT", help="The pin's text, or the start of it.")
-    ],
-    owner: Owner = LOCAL,
-    database: Database = None,
-) -> None:
+@click.command("unpin")
+@options.conversation_id
+@click.argument(
+    "words", nargs=-1, required=True, metavar="TEXT...", help="The pin's text, or the start of it."
+)
+@options.owner
+@options.database
+def command(id: str, words: tuple[str, ...], owner: str, database: str | None) -> None:
     """Remove a pin."""
     with open_archive(database) as context:
         removed = context.unpin(id, " ".join(words), owner=owner)

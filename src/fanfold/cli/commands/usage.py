@@ -1,11 +1,11 @@
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 from msgspec.structs import asdict
 
+from fanfold.cli import options
 from fanfold.cli.layout import heading, paragraph
-from fanfold.cli.options import LOCAL, AsJson, Database, Owner
 from fanfold.cli.reports.usage import print_totals
 from fanfold.cli.stored import open_archive, other_owners
 from fanfold.cli.terminal import complain, print_json, say
@@ -15,17 +15,15 @@ if TYPE_CHECKING:
     from fanfold.costs.usage import Totals
 
 
+@click.command("usage")
+@click.argument("id", required=False, help="One conversation, if not all.")
+@click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Only the last N days.")
+@click.option("--by-day", is_flag=True, help="Add a line for each day.")
+@options.as_json
+@options.owner
+@options.database
 def command(
-    id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="One conversation, if not all.")
-    ] = None,
-    days: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=36_500, help="Only the last N days.")
-    ] = None,
-    by_day: Annotated[bool, typer.Option("--by-day", help="Add a line for each day.")] = False,
-    as_json: AsJson = False,
-    owner: Owner = LOCAL,
-    database: Database = None,
+    id: str | None, days: int | None, by_day: bool, as_json: bool, owner: str, database: str | None
 ) -> None:
     """Show tokens, estimated cost and what folding saved."""
     with open_archive(database) as context:

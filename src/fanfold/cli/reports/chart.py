@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-import typer
+import click
 
 from fanfold.phrases import short
 
@@ -31,7 +31,7 @@ def chart(area: Sequence[int], line: Sequence[int], columns: int) -> list[str]:
 
 def colour(cells: str) -> str:
     runs = groupby(cells, key=lambda cell: "yellow" if cell == DOT else "green")
-    return "".join(typer.style("".join(run), fg=colour) for colour, run in runs)
+    return "".join(click.style("".join(run), fg=colour) for colour, run in runs)
 
 
 def _cell(area: int, line: int) -> str:

@@ -3,8 +3,8 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+import click
 import msgspec
-import typer
 
 from fanfold.cli.layout import heading, paragraph, table, width
 from fanfold.cli.reading import skipped_text
@@ -149,8 +149,8 @@ def _draw(replayed: "Replayed", trial: int, alone: bool) -> None:
     )
     heading("Context size in tokens" + ("" if alone else ", for the first of these"))
     for line in chart(folded, recorded, min(width() or 80, 100)):
-        typer.echo(line)
-    typer.echo(f"{'':8}{colour(AREA)} with fanfold   {colour(DOT)} as recorded")
+        click.echo(line)
+    click.echo(f"{'':8}{colour(AREA)} with fanfold   {colour(DOT)} as recorded")
     say()
 
 

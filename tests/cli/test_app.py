@@ -18,3 +18,11 @@ def test_help_lists_every_command(cli):
     assert cli("help").out == listed
     for module in pkgutil.iter_modules(commands.__path__):
         assert re.search(rf"^\W+{module.name.rstrip('_')} ", listed, re.MULTILINE)
+
+
+def test_ctrl_c_ends_a_command_quietly_with_status_130(cli, monkeypatch):
+    def interrupted(**given):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fanfold.cli.commands.config.load_settings", interrupted)
+    assert cli("config") == (130, "", "")
