@@ -72,6 +72,8 @@ def kept_by(fold: "Fold") -> Iterator[str]:
         yield f"{count(excerpts, 'excerpt')} of files"
     if names := kept.pop("names", 0):
         yield f"{count(names, 'other name')} that came up"
+    if instructions := kept.pop("instructions from the client", 0):
+        yield f"{count(instructions, 'instruction')} from the client"
     yield from (f"{number:,} {what}" for what, number in kept.items())
 
 

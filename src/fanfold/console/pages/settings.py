@@ -119,7 +119,7 @@ def refresh_prices(request: PageRequest) -> web.Response:
 
 def _require_admin(request: PageRequest) -> None:
     if not request.viewer.may_configure:
-        raise web.HTTPForbidden(text="Only an administrator may see the settings.")
+        raise web.HTTPForbidden(text="The settings belong to whoever runs this server.")
 
 
 def _groups(settings: Settings) -> dict[str, dict[str, str]]:
