@@ -13,7 +13,6 @@ import json
 import re
 import statistics
 import sys
-import zlib
 from collections import defaultdict
 from importlib.metadata import distributions
 from pathlib import Path
@@ -150,7 +149,7 @@ def write_vocabulary(package):
     contents = (file.read_bytes() for file in files if file.is_file())
     ranks = next(data for data in contents if hashlib.sha256(data).hexdigest() == O200K_SHA256)
     tokens = [base64.b64decode(line.split()[0]) for line in ranks.splitlines()]
-    VOCABULARY.write_bytes(zlib.compress(msgspec.msgpack.encode(tokens), 9))
+    VOCABULARY.write_bytes(msgspec.msgpack.encode({token: n for n, token in enumerate(tokens)}))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import re
 import threading
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,7 +15,7 @@ from fanfold.models.traits import claude_release
 if TYPE_CHECKING:
     import tiktoken
 
-VOCABULARY = Path(__file__).with_name("data") / "o200k.msgpack.z"
+VOCABULARY = Path(__file__).with_name("data") / "o200k.msgpack"  # uncompressed, to load sooner
 FRAMING = 4  # what a provider wraps around each part
 SCALES = (0.5, 2.5)  # of o200k; outside these, a provider counted something other than the request
 
@@ -132,8 +131,7 @@ def _load() -> "tiktoken.Encoding":
         if _loaded is None:
             import tiktoken
 
-            tokens = msgspec.msgpack.decode(zlib.decompress(VOCABULARY.read_bytes()))
-            ranks = dict(zip(tokens, range(len(tokens)), strict=True))
+            ranks = msgspec.msgpack.decode(VOCABULARY.read_bytes())
             _loaded = tiktoken.Encoding(
                 "o200k", pat_str=_PIECE, mergeable_ranks=ranks, special_tokens={}
             )
