@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours
         # Modules and long histories are many objects and no garbage.
         gc.set_threshold(20_000 if _LASTING.intersection(arguments[:1]) else 500_000)
-        atexit.register(gc.freeze)  # so that leaving doesn't wait for a last collection
+        atexit.register(_abandon_objects)
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
     for stream in (sys.stdout, sys.stderr):
@@ -48,6 +48,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain("there is not enough memory for this")
         return 1
     return 0
+
+
+def _abandon_objects() -> None:
+    """Leave all memory for the system to take back. The tokenizer alone takes 40 ms to free."""
+    everything = gc.get_objects()
+    everything.append(everything)  # only a collection could free a cycle
+    gc.freeze()
 
 
 def build(wanted: str | None = None) -> click.Group:
