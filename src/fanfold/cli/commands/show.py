@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from fanfold.folding.types import Fold
 
 FIRST, LAST = 4, 16  # the messages that a terminal shows of a long history
-_EXCERPT = 160
 _COUNTED = 250_000  # tokens; the sizes of messages before those are judged by their length
 
 
@@ -183,6 +182,7 @@ def _print_overview(found: "Conversation", preview: "View", folds: Sequence["Fol
 
 
 def _print_history(preview: "View") -> None:
+    from fanfold.cli.reports.excerpts import excerpts
     from fanfold.models.tokens import estimate_each
 
     items, cut = preview.items, preview.fold.cut if preview.fold else 0
@@ -190,9 +190,10 @@ def _print_history(preview: "View") -> None:
     if width() and len(items) > 2 * (FIRST + LAST):
         del shown[FIRST:-LAST]
     listed = [items[at] for at in shown]
+    sizes = estimate_each(listed, _COUNTED)
     rows = [
-        (f"  {ref(at)}", speaker(item), _excerpt(item), "~" * (item.tokens is None) + short(size))
-        for at, item, size in zip(shown, listed, estimate_each(listed, _COUNTED), strict=True)
+        (f"  {ref(at)}", speaker(item), excerpt, "~" * (item.tokens is None) + short(size))
+        for at, item, excerpt, size in zip(shown, listed, excerpts(listed), sizes, strict=True)
     ]
     lines = aligned(rows, "<<~>")
     if not width():  # nothing is left out or dimmed, and one write is far quicker than thousands
@@ -215,15 +216,6 @@ def _describe_fold(fold: "Fold") -> dict[str, Any]:
     same = ("handle", "length", "cut", "before", "after", "undone", "kept", "pins", "text")
     narrative = fold.narrative.text if fold.narrative else None
     return {**{name: getattr(fold, name) for name in same}, "narrative": narrative}
-
-
-def _excerpt(item: Item) -> str:
-    from fanfold.folding.analysis.speakers import user_words
-    from fanfold.secrets import mask
-    from fanfold.text import one_line
-
-    text = user_words(item) or item.plain() or "(thinking)" * item.has("thinking")
-    return one_line(mask(text[: 25 * _EXCERPT]), _EXCERPT)
 
 
 def _positions(text: str, length: int) -> range:
