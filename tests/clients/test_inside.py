@@ -144,7 +144,7 @@ def test_claudes_gauge_and_pins_outlast_sub_agents_and_side_questions(start, scr
     pane.enter("/btw Errand aside")
     pane.expect("Answer aside")
     pane.press("Escape")
-    pane.expect(main)
+    pane.expect(f"{main}|{gauge(model.seen['aside'][-1])}")  # the question went with the history
     provider.script("So far, so good.")
     pane.enter("/recap")
     pane.expect("So far, so good")
