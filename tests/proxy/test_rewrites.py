@@ -95,6 +95,50 @@ def test_short_replies_are_enough(serve, provider, name):
     assert len(proxy.context.conversations()) == 1
 
 
+@pytest.mark.parametrize(
+    ("task", "stored"), [("Fix ticket {}.", False), ("Fix this:\nticket {}\nThen stop.", True)]
+)
+def test_like_tasks_stay_apart_on_two_servers(serve, provider, dialect, task, stored):
+    here, there = serve(), serve()
+    Conversation(dialect, here.url).user(task.format(1)).loop(provider, 1)
+    here.context.pin("last", PIN)
+    other = Conversation(dialect, there.url if stored else provider.url).user(task.format(2))
+    other.loop(provider, 1)
+    there.context.flush()
+    other.url = here.url
+    other.send()
+    assert not provider.last.fold
+    assert [found.length > 1 for found in here.context.conversations()] == [True, False]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("seen", [False, True])
+def test_the_same_short_exchange_does_not_join_two_chats(serve, provider, dialect, seen, restarts):
+    """A chat that was seen before may even open alike. Any other began without the proxy."""
+    proxy = serve()
+    one = Conversation(dialect, proxy.url)
+    other = Conversation(dialect, proxy.url if seen else provider.url)
+    for client, topic in ((other, "pears"), (one, "plums")):
+        for turn in range(3):
+            provider.script(prose(60, f"{topic} {turn}"))
+            client.ask("Hello" if seen and not turn else f"Tell me more about {topic}.")
+    provider.script("Done.")
+    one.ask("Write that down.")
+    one.ask("Go on.")
+    proxy.context.pin(first := proxy.context.conversation("last").id, "Answer in Dutch.")
+    if restarts:
+        proxy.stop()
+        proxy = serve()
+
+    # Another server answered these turns, and has not stored them yet.
+    other.url = proxy.url
+    other.user("Sum it up.").assistant("Done.").user("Go on.").assistant(prose(60, "more"))
+    other.ask("Thanks.")
+    assert not provider.last.fold
+    assert [found.length for found in proxy.context.conversations()] == [11, 9]
+    assert proxy.context.conversation("last").id != first
+
+
 @pytest.mark.parametrize("name", ["retrieved", "timed", "noted", "clearing"])
 def test_a_fold_lasts_while_the_end_is_rewritten(serve, provider, settle, dialect, name):
     proxy = serve(budget=3000)

@@ -60,11 +60,10 @@ class Recognised(NamedTuple):
 class _Lead(NamedTuple):
     reach: int  # how many of the history's messages it explains
     identity: Identity
-    known: KnownConversation | None = (
-        None  # set if the history goes on from it, and is no fork of it
-    )
+    known: KnownConversation | None = None  # that the history goes on from, and is no fork of
     shift: int = 0
     parent: str | None = None  # of a fork
+    is_weak: bool = False  # it may be a coincidence
 
 
 def find_conversation(
@@ -162,11 +161,11 @@ class _Search:
         own = [_going_on(extended.known())] if extended else []
         own += self._closest(near, own=True)
         own = own or self._answered_in_memory()
-        if any(matching.turns(self._items[lead.reach :]) <= 1 for lead in own):
-            return max(own, key=_reach)
+        if any(map(self._settles_it, own)):
+            return self._furthest(own)
         self._store_kin(but=None)
         own += self._ask(partial(self._branch, root=self._own_root)) or ()
-        if not any(lead.known and matching.turns(self._items[lead.reach :]) <= 1 for lead in own):
+        if not any(lead.known and self._settles_it(lead) for lead in own):
             near += self._ask(self._ending_alike) or ()
             own += self._closest(near, own=True)
             own += self._fork_in_memory(own=True)
@@ -177,16 +176,16 @@ class _Search:
         if not any(lead.known or lead.parent for lead in leads):
             leads = self._ask(self._holder) or leads
         new = _Lead(0, Identity(self._own_root, self._caller, len(self._items)))
-        return max(leads, key=_reach, default=new)
+        return self._furthest(leads) if leads else new
 
     def identity_after(self, lead: _Lead, model: str) -> Identity:
         identity, known, length = lead.identity, lead.known, len(self._items)
         if not known:
             began = identity.began if lead.parent else length
             return Identity(identity.root, self._caller, min(began, length))
-        history = self.rooted(identity.root)
-        if history.starts_with(known.head, known.length):
+        if self._extends(known):
             return replace(identity, caller=self._caller)
+        history = self.rooted(identity.root)
         if known.live:
             shared = history.shared_with(known.live.history)
         else:
@@ -236,10 +235,10 @@ class _Search:
         if not (found := matching.closest(chosen, self._items, self._caller, self._session)):
             return []
         known, fit = found
-        history = self.rooted(known.identity.root)
-        if not (fit.may_rewrite or history.starts_with(known.head, known.length)):
-            return []
-        return [_Lead(known.length + fit.shift, known.identity, known, fit.shift)]
+        if self._extends(known):
+            return [_going_on(known)]
+        lead = _Lead(known.length + fit.shift, known.identity, known, fit.shift, None, fit.is_weak)
+        return [lead] if fit.may_rewrite else []
 
     def _answered_in_memory(self) -> list[_Lead]:
         base, last = self._base, self._shared - 1
@@ -312,6 +311,29 @@ class _Search:
 
     # Helpers
 
+    def _settles_it(self, lead: _Lead) -> bool:
+        """Whether a lead explains all but the last turn, so that no better one need be sought."""
+        return not lead.is_weak and matching.turns(self._items[lead.reach :]) <= 1
+
+    def _furthest(self, leads: Sequence[_Lead]) -> _Lead:
+        """A weak lead gives way to another conversation that the history has, word for word."""
+        proven = [
+            known.conversation
+            for lead in leads
+            if (known := lead.known)
+            and self._extends(known)
+            and _tells_apart(self._items[known.identity.began : known.length])
+        ]
+
+        def is_credible(lead: _Lead) -> bool:
+            id = lead.known and lead.known.conversation
+            return not (lead.is_weak and proven) or (id is not None and id in proven)
+
+        return max(filter(is_credible, leads), key=lambda lead: (lead.reach, not lead.is_weak))
+
+    def _extends(self, known: KnownConversation) -> bool:
+        return self.rooted(known.identity.root).starts_with(known.head, known.length)
+
     def _store_kin(self, but: LiveConversation | None) -> None:
         """Brings the archive up to date, since it files a branch by what it has of the others."""
         for kin in self._kin:
@@ -363,10 +385,6 @@ class _Search:
         if not self._wait:
             raise BlockingIOError
         return self._writer.try_read(read)
-
-
-def _reach(lead: _Lead) -> int:
-    return lead.reach
 
 
 def _going_on(known: KnownConversation) -> _Lead:

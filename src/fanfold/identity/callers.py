@@ -55,6 +55,11 @@ def instructions_text(request: Request, lead: Sequence[Item]) -> str:
     return "\n".join([*fields, *(p.text for item in lead for p in item.parts if p.kind == "text")])
 
 
+def without_times(text: str) -> str:
+    """A text without the dates and times that a client may refresh in each request."""
+    return _CLOCK.sub("", text).strip()
+
+
 def _quick_hash(request: Request, lead: Sequence[Item]) -> int:
     return xxhash.xxh3_128_intdigest(b"".join([*_prompts(request), *[item.raw for item in lead]]))
 
@@ -62,8 +67,7 @@ def _quick_hash(request: Request, lead: Sequence[Item]) -> int:
 @cached(LRUCache(4_096), _quick_hash, threading.Lock())
 def _instructions(request: Request, lead: Sequence[Item]) -> bytes:
     """A digest of the instructions without any date or time in them."""
-    timeless = _CLOCK.sub("", instructions_text(request, lead)).strip()
-    return hashlib.sha256(timeless.encode()).digest()
+    return hashlib.sha256(without_times(instructions_text(request, lead)).encode()).digest()
 
 
 def _prompts(request: Request) -> list[Raw]:

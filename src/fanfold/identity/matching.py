@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from fanfold.archive.records import Identity
 from fanfold.folding.analysis.speakers import spans_of, user_words
+from fanfold.identity.callers import without_times
 from fanfold.identity.history import links_of
 from fanfold.identity.rewrites import volatile_depth
 from fanfold.items import Item
@@ -19,7 +20,6 @@ NEAR = 12  # messages at either end of a history, by which it is recognised
 DISTINCTIVE = 80  # characters of replies; fewer recur by chance
 _RECENT = 8  # replies, among which a conversation's newest is looked for
 _GIVEN = b"given"  # marks a reply that came with its conversation's first request
-_NO_DIGITS = str.maketrans("", "", "0123456789")
 _OPENCODE_SUMMARY = "What did we do so far?"
 
 
@@ -45,6 +45,7 @@ class HistoryMatch(NamedTuple):
     alike: float  # messages; one that was reworded counts half
     shift: int  # how far that reply has moved
     may_rewrite: bool  # if not, it goes on only if it has the conversation unchanged
+    is_weak: bool  # all that the two share, such as "Done." and "Go on", may recur by chance
 
 
 def closest(
@@ -183,7 +184,8 @@ def _fit_at(
     unchanged = all(kept[: newest + 1])
     own = caller in (identity.caller, b"")
     mostly = unchanged or alike >= NEAR * 2 // 3 or (drawn and alike > 1)
-    if weight(shared) < DISTINCTIVE and not (own and mostly):
+    is_weak = weight(shared) < DISTINCTIVE
+    if is_weak and (not (own and mostly) or _has_another_past(known, items, at)):
         return None
 
     answered = stop < len(items)
@@ -199,7 +201,17 @@ def _fit_at(
         goes_on = not caller or (unchanged and end[-1].has("result"))
     # A transcript, or fanfold's own agent, never rewrites what is stored.
     may_rewrite = bool(caller) and (drawn or answered)
-    return HistoryMatch(answered, at, alike, at - first - newest, may_rewrite) if goes_on else None
+    shift = at - first - newest
+    return HistoryMatch(answered, at, alike, shift, may_rewrite, is_weak) if goes_on else None
+
+
+def _has_another_past(known: KnownConversation, items: Sequence[Item], at: int) -> bool:
+    """Whether a history opens otherwise, and comes to `at` by replies that the other never had."""
+    if at < 1 or not known.opening or fingerprint(known.opening[0]) == fingerprint(items[0]):
+        return False
+    said = {part.text for item in known.end for part in item.parts}  # ids may be rewritten
+    before = (item for item in items[max(0, at - NEAR) : at] if _is_reply(item))
+    return weight(item for item in before if item.parts[-1].text not in said) >= DISTINCTIVE
 
 
 def _asks_again(asked: Sequence[Item], question: Sequence[Item]) -> bool:
@@ -220,9 +232,9 @@ def _repeats(item: Item, asked: Sequence[Item]) -> bool:
 
 
 def _lines(items: Sequence[Item]) -> set[str]:
-    """The first and last line of each of the user's messages, without their numbers."""
+    """The first and last line of each of the user's messages, without any date or time."""
     said = (words.splitlines() for item in items if (words := user_words(item).strip()))
-    return {line.translate(_NO_DIGITS) for lines in said for line in (lines[0], lines[-1])}
+    return {without_times(line) for lines in said for line in (lines[0], lines[-1])}
 
 
 def _is_reply(item: Item) -> bool:
