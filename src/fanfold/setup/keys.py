@@ -16,7 +16,7 @@ from fanfold.setup.record import ANY_KEY, RecordedRoute, SetupRecord
 _FORMS = {
     "anthropic": re.compile(r"sk-ant-"),
     "openai": re.compile(r"sk-(?:proj-|svcacct-|admin-|None-|\w{20}T3BlbkFJ)"),
-    "chatgpt": re.compile(r"eyJ[\w-]*\.[\w-]*\."),
+    "chatgpt": re.compile(r"\AeyJ[\w-]*+\.[\w-]*+\."),
     "openrouter": re.compile(r"sk-or-"),
     "gemini": re.compile(r"AIza|AQ\.|ya29\."),
 }
@@ -25,7 +25,7 @@ _KEY_HEADER = re.compile(
     r"(?i)(?!proxy-|(?:x-)?openai-)(?:.*-)?"
     r"(?:(?:api|virtual|subscription|functions)-?key|auth|authorization|secret|(?:access|auth)-token)"
 )
-_CUSTOM_HEADER = re.compile(r"([\w-]+) *[:=]([^,\n]*)")
+_CUSTOM_HEADER = re.compile(r"(?<![\w-])([\w-]++) *+[:=]([^,\n]*)")
 
 
 def keys_in(headers: Mapping[str, str], query: Mapping[str, str]) -> Iterator[str]:

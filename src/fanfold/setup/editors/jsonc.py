@@ -7,7 +7,9 @@ from typing import Any
 
 from fanfold.proxy.clients.launch import strip_jsonc
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|//[^\r\n]*|/\*(?s:.*?)\*/|[{}\[\],:]|[^\s{}\[\],:"/]+')
+_TOKEN = re.compile(
+    r'"(?:[^"\\]++|\\.)*+"?|//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)|[{}\[\],:]|[^\s{}\[\],:"/]+'
+)
 
 
 @dataclass
