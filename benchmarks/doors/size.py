@@ -1,6 +1,6 @@
 """The archive's size on disk, search index included, after conversations through the proxy.
 
-A message takes about 400 bytes besides its text, so the ratio depends on their length.
+Each message has rows and index entries besides its text, so the ratio depends on their length.
 """
 
 import asyncio
