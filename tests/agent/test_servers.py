@@ -16,6 +16,8 @@ async def gone(pid):
             while True:
                 os.kill(pid, 0)
                 await asyncio.sleep(0.05)
+    for _ in range(20):  # the loop has yet to see the end of its pipes
+        await asyncio.sleep(0.01)
 
 
 def test_a_server_that_exits_is_started_again_for_the_next_call(tmp_path):

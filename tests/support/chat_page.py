@@ -33,6 +33,7 @@ def box(page):
 
 def say(page, text):
     box(page).fill(text)
+    page.wait_for_load_state()  # until its script has come, Enter only adds a line
     page.keyboard.press("Enter")
 
 
