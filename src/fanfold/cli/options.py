@@ -28,6 +28,15 @@ database = click.option("--database", metavar="PATH", help=fields()["database"].
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes = click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
 output = click.option("--output", "-o", type=PATH, metavar="FILE", help="Write the request here.")
+verbose = click.option("--verbose", "-v", is_flag=True, help="Log every request.")
+port = functools.partial(
+    click.option,
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    show_default=True,
+    help="0 takes a free one.",
+)
 
 # Shown in every command's help; the other settings work as flags too.
 COMMON = ("budget", "context_limit", "context_cap", "threshold", "strategy", "preset")

@@ -32,7 +32,7 @@ NOT_EXECUTABLE, NOT_FOUND = 126, 127
     metavar="COMMAND...",
     help="claude, codex, opencode, pi, goose or any other.",
 )
-@click.option("--verbose", "-v", is_flag=True, help="Log every request.")
+@options.verbose
 @click.option(
     "--proxy/--no-proxy",
     default=True,

@@ -20,16 +20,9 @@ log = logging.getLogger("fanfold")
 
 @options.with_settings("upstream", "spend_limit", "host", "allowed_hosts")
 @click.command("serve")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="PORT",
-    default=options.DEFAULT_PORT,
-    show_default=True,
-    help="0 takes a free one.",
-)
+@options.port(default=options.DEFAULT_PORT)
 @click.option("--team", is_flag=True, help="Serve workspaces: every request needs a person's key.")
-@click.option("--verbose", "-v", is_flag=True, help="Log every request.")
+@options.verbose
 @click.option("--service", is_flag=True, help="As `fanfold on` runs it: on an inherited socket.")
 @click.option(
     "--idle",

@@ -8,14 +8,7 @@ from fanfold.cli.logs import start_log
 
 @options.with_settings("model", "upstream")
 @click.command("ui")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="PORT",
-    default=8788,
-    show_default=True,
-    help="0 takes a free one.",
-)
+@options.port(default=8788)
 @click.option(
     "--browser/--no-browser", default=True, show_default=True, help="Open the link in a browser."
 )
