@@ -317,19 +317,24 @@ class _Search:
 
     def _furthest(self, leads: Sequence[_Lead]) -> _Lead:
         """A weak lead gives way to another conversation that the history has, word for word."""
-        proven = [
+        if any(lead.is_weak for lead in leads) and (proven := self._proven(leads)):
+            stored = proven - {None}
+            leads = [
+                lead
+                for lead in leads
+                if not lead.is_weak or (lead.known and lead.known.conversation in stored)
+            ]
+        return max(leads, key=lambda lead: (lead.reach, not lead.is_weak))
+
+    def _proven(self, leads: Sequence[_Lead]) -> set[str | None]:
+        """The conversations that the history has unchanged, with replies that tell them apart."""
+        return {
             known.conversation
             for lead in leads
             if (known := lead.known)
             and self._extends(known)
             and _tells_apart(self._items[known.identity.began : known.length])
-        ]
-
-        def is_credible(lead: _Lead) -> bool:
-            id = lead.known and lead.known.conversation
-            return not (lead.is_weak and proven) or (id is not None and id in proven)
-
-        return max(filter(is_credible, leads), key=lambda lead: (lead.reach, not lead.is_weak))
+        }
 
     def _extends(self, known: KnownConversation) -> bool:
         return self.rooted(known.identity.root).starts_with(known.head, known.length)
