@@ -35,7 +35,7 @@ def test_from_a_setup_chat_to_a_run(server, provider, page):  # noqa: F811
     provider.script(propose("Something that nobody has reviewed."), "Changed.")
     server.member.request("POST", chat.removeprefix(server.url) + "/send", data={"text": "More."})
     press("Save as version 1")
-    expect(page.get_by_role("heading", name="triage")).to_be_visible()
+    expect(page.get_by_role("heading", name="triage", exact=True)).to_be_visible()
     assert instructions(1) == PROPOSED
 
     provider.script(propose("Sort tickets by age."), "Revised.")

@@ -4,12 +4,12 @@ import io
 import json
 import os
 import pty
-import select
 import shlex
 import shutil
 import signal
 import stat
 import sys
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import pytest
@@ -384,7 +384,7 @@ def test_ctrl_c_and_ctrl_z_are_the_clients_and_the_proxy_lives_on(spawn, provide
         os.write(ours, typed.encode())
         seen = len(screen)
         while awaited not in screen[seen:]:
-            assert select.select([ours], [], [], 60)[0], screen
+            assert wait([ours], 60), screen
             screen += os.read(ours, 1000).decode()
         if awaited == "Stopped":  # a client that has yet to stop would read the shell's next line
             state = Path("/proc", screen.partition("pid=")[2].split()[0], "status")

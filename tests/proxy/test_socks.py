@@ -1,11 +1,11 @@
 """Calls go through the SOCKS proxy that the environment names."""
 
 import io
-import select
 import socket
 import socketserver
 import sys
 import threading
+from multiprocessing.connection import wait
 
 import pytest
 
@@ -34,7 +34,7 @@ def socks(provider):
             port = int(provider.url.rpartition(":")[2])
             with socket.create_connection(("127.0.0.1", port)) as far:
                 other = {far: self.request, self.request: far}
-                while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                while data := (ready := wait(other)[0]).recv(65536):
                     other[ready].sendall(data)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:

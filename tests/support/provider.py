@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import select
 import socket
 import sys
 import threading
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from multiprocessing.connection import wait
 
 from support import gemini, render, rules, wire
 from support.replies import Gate, Raw, Reply, Usage, error, overflow
@@ -303,7 +303,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Waits for a gate to open, unless the caller hangs up or the provider closes first."""
         gate.reached.set()
         while not gate.wait(0.01):
-            readable = select.select([self.connection], [], [], 0)[0]
+            readable = wait([self.connection], 0)
             gone = readable and not self.connection.recv(1, socket.MSG_PEEK)
             if gone or self.server.provider.closing.is_set():
                 raise ConnectionAbortedError
