@@ -27,9 +27,9 @@ def test_a_record_that_is_fetched_again_replaces_the_old_one(history):
     assert "status=returned" in excerpts and "delivered" not in excerpts
 
 
-def listing():
+def listing(numbers=range(100, 130)):
     room = {"view": "over the courtyard", "breakfast": "served from seven until ten o'clock"}
-    return json.dumps([{"room_id": f"RM{n}7", **room, "price": 900 + n} for n in range(100, 130)])
+    return json.dumps([{"room_id": f"RM{n}7", **room, "price": 900 + n} for n in numbers])
 
 
 def test_a_long_listing_is_quoted_by_whole_entries(history):
@@ -54,6 +54,15 @@ def test_amounts_that_are_not_quoted_stand_beside_their_ids(history):
     table = history.section("Amounts in results, by id", 600)
     assert "price: [m3] RM" in table
     assert "RM1207 1020," in table
+
+
+def test_newer_amounts_leave_room_for_older_ids(history):
+    history.user("A room, please.").call("find_rooms", listing(), city="Porto")
+    for turn in range(10):
+        history.call("wait", "Still here.", turn=str(turn))
+    history.call("find_rooms", listing(range(200, 230)), city="Braga")
+    text = history.fold(room=400).text
+    assert all(f"RM{n}7" in text for n in [*range(100, 130), *range(200, 230)])
 
 
 def test_an_amount_that_is_quoted_is_not_listed_again(history):

@@ -12,7 +12,7 @@ from fanfold.folding.ledger.identifiers import NameSection, worth_of_data
 from fanfold.models.tokens import count_text
 
 FIGURES_HEADING = "## Amounts in results, by id"
-_SHARE = 0.5  # of an id's worth: without the id, nobody could even look them up again
+_SHARE = 0.2  # of an id's worth: without the id, nobody could even look them up again
 _MOST_ROOM = 0.6
 _REF_TOKENS = 5
 
