@@ -59,6 +59,21 @@ def test_a_block_is_sent_again_unchanged_even_after_a_restart(serve, provider, d
     assert len(blocks(provider.requests[-1])) == 1
 
 
+def test_quotations_dont_push_out_words_of_the_user_that_would_fit():
+    client, quoted = Conversation("chat", tools=None), 0
+    with Context(budget=3_000, summary={"enabled": False}) as context:
+        for lake in range(46):
+            client.user(f"What do you know of the boathouse on lake {lake}, its key and its oars?")
+            view = context.prepare(client.body())
+            quoted += bool(view.recalled)
+            pots = range(lake * 20, lake * 20 + 12)
+            client.assistant(
+                " ".join(f"The boathouse on lake {lake} has a key under pot {n}." for n in pots)
+            )
+    assert quoted > 10
+    assert "for lack of room.)" not in view.fold.text
+
+
 def test_signed_thinking_stays_valid_across_blocks_and_folds(serve, provider):
     provider.window = 4_000
     client = chat("messages", serve(**SMALL).url)

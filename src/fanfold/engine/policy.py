@@ -11,6 +11,7 @@ from fanfold.engine.orders import Orders
 from fanfold.engine.snapshot import Snapshot
 from fanfold.folding import timing
 from fanfold.folding.analysis.speakers import user_words
+from fanfold.folding.losses import count_losses
 from fanfold.folding.plan import Room, follows_prices
 from fanfold.folding.types import Model
 from fanfold.identity.rewrites import stable_length
@@ -232,7 +233,10 @@ def _whole(
     most = [snapshot.room(limits.fits), snapshot.room(limits.window)]
     if not snapshot.model.accepted and snapshot.model.scale > 1:
         most.append(limits.window - snapshot.instructions.tokens)
-    # Quotations that made this fold due will want their room under the next.
+    # Quotations that made this fold due will want their room under the next. The user's words
+    # may take it, for as long as none of them has had to go.
+    if not count_losses(snapshot.fold):
+        wide = max(wide, usual)
     usual -= min(snapshot.estimate.recalled, int(usual * RECALL_SHARE))
     rooms = tuple(Room(usual, each, max(0, wide - usual)) for each in most)
     model = Model(snapshot.request.model, snapshot.window)

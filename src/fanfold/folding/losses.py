@@ -34,19 +34,20 @@ def with_losses(fold: Fold, items: Sequence[Item], has_ledger: bool) -> Fold:
 
 
 def loss_headers(fold: Fold | None) -> dict[str, str]:
-    listed = ", ".join(f"{_KINDS[kind]}={number}" for kind, number in _losses(fold).items())
+    listed = ", ".join(f"{_KINDS[kind]}={number}" for kind, number in count_losses(fold).items())
     return {HEADER: listed} if listed else {}
 
 
 def loss_notice(fold: Fold, before: Fold | None) -> str:
     """For the log, or "" if this fold lacks no more than the one before."""
-    lost, earlier = _losses(fold), _losses(before)
+    lost, earlier = count_losses(fold), count_losses(before)
     if all(number <= earlier.get(kind, 0) for kind, number in lost.items()):
         return ""
     listed = ", ".join(f"{kind}: {number:,}" for kind, number in lost.items())
     return f"The view no longer holds all that the user sent ({listed})."
 
 
-def _losses(fold: Fold | None) -> dict[str, int]:
+def count_losses(fold: Fold | None) -> dict[str, int]:
+    """How many of the user's messages and attachments a fold lacks, by kind of loss."""
     kept = fold.kept if fold else {}
     return {kind: kept[kind] for kind in _KINDS if kept.get(kind)}
